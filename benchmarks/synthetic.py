@@ -1,0 +1,75 @@
+"""A generated stream whose truth is known."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from lifelong_fair import About, Benchmark, ConfigError, TaskTable
+
+MAX_CELLS = 100_000_000
+MINORITY_WEIGHT = 0.5
+LABEL_NOISE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synthetic(Benchmark):
+    """Gaussian features with a planted shift between tasks and a planted bias between groups.
+
+    The label follows x0 + x1. x1 is a proxy for the group, x2 carries the task's shift, and the
+    other features are noise, so x0 alone gives a perfectly fair predictor.
+
+    Parameters
+    ----------
+    rows
+        Rows per task.
+    tasks
+        Task ``t<k>`` is the k-th nearest to the labelled ``t0``. The rest arrive shuffled.
+    shift
+        How far the farthest task's mean is from the first's, in standard deviations.
+    bias
+        How far apart the outermost groups' means of x1 are, in standard deviations.
+    groups
+        The first is twice the size of each other one.
+    features
+        The number of features.
+    data_seed
+        Draws the data. The run's seed only splits it, as for a real dataset.
+    """
+
+    about = About(
+        source="generated",
+        licence="none needed",
+        weaknesses="The label is linear and the shift does not touch it: for tests, not rankings.",
+    )
+
+    rows: Annotated[int, Field(ge=20)] = 1000
+    tasks: Annotated[int, Field(ge=1, le=1000)] = 5
+    shift: NonNegativeFloat = 2.0
+    bias: NonNegativeFloat = 1.5
+    groups: Annotated[int, Field(ge=2, le=100)] = 2
+    features: Annotated[int, Field(ge=3, le=1000)] = 6
+    data_seed: NonNegativeInt = 0
+
+    def load(self) -> TaskTable:
+        total = self.rows * self.tasks
+        if total * self.features > MAX_CELLS:
+            raise ConfigError(f"rows x tasks x features must be at most {MAX_CELLS:,}.")
+        random = np.random.default_rng(self.data_seed)
+        task = np.repeat(np.arange(self.tasks), self.rows)
+        weights = np.array([1] + [MINORITY_WEIGHT] * (self.groups - 1))
+        group = random.choice(self.groups, total, p=weights / weights.sum())
+        x = random.normal(size=(total, self.features))
+        x[:, 1] += np.linspace(self.bias / 2, -self.bias / 2, self.groups)[group]
+        x[:, 2] += np.linspace(0, self.shift, self.tasks)[task]
+        label = x[:, 0] + x[:, 1] + LABEL_NOISE * random.normal(size=total) > 0
+        frame = pd.DataFrame(x).add_prefix("x")
+        frame["label"] = label.astype(int)
+        frame["group"] = pd.Categorical.from_codes(group, [f"g{g}" for g in range(self.groups)])
+        frame["task"] = pd.Categorical.from_codes(task, [f"t{t}" for t in range(self.tasks)])
+        order = [f"t{t}" for t in (0, *1 + random.permutation(self.tasks - 1))]
+        return TaskTable.from_frame(
+            frame, label="label", positive=1, sensitive="group", task="task", order=order
+        )

@@ -1,0 +1,15 @@
+"""The benchmark suite for fair lifelong learning. ``__init__.pyi`` lists its public API."""
+
+from pathlib import Path
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+# In a checkout, strategies/, benchmarks/ and configs/ lie beside this folder, not inside it.
+_checkout = Path(__file__).parent.parent
+if all((_checkout / name).exists() for name in ("pyproject.toml", "strategies", "benchmarks")):
+    __path__.append(str(_checkout))
+
+# Names are imported on first use: torch takes seconds, and `--help` should not wait for it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

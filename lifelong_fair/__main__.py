@@ -1,0 +1,3 @@
+from lifelong_fair.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,62 @@
+"""The Python twins of the commands."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.config import Choice, Settings, merge_config, read_config
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.data.benchmark import Benchmark
+from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.options import instantiate
+from lifelong_fair.record.result import Result
+from lifelong_fair.runner.loop import execute
+from lifelong_fair.runner.preparation import load_table
+
+BenchmarkChoice = str | Benchmark | type[Benchmark] | Mapping[str, Any]
+StrategyChoice = str | Strategy | type[Strategy] | Mapping[str, Any]
+
+
+def run(
+    benchmark: BenchmarkChoice | None = None,
+    strategy: StrategyChoice | None = None,
+    *,
+    config: str | Path | Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Result:
+    """Train and evaluate one strategy on one benchmark.
+
+    Parameters
+    ----------
+    benchmark, strategy
+        A name, a class, an object (which is copied), or ``{"name": ..., option: value}``.
+    config
+        A YAML file, a packaged configuration's name, or a mapping such as a result's ``config``.
+        The other arguments override it.
+    **settings
+        The flags of ``lifelong-fair run``, such as ``seed=0`` or ``labelled="all"``. Nothing is
+        written unless ``out`` is given.
+
+    Examples
+    --------
+    >>> run("synthetic", "constant").metrics["fair_accuracy"]
+    0.5
+    """
+    base = read_config(config) if isinstance(config, str | Path) else config or {}
+    chosen = {"benchmark": benchmark, "strategy": strategy}
+    given = {kind: choice for kind, choice in chosen.items() if choice is not None}
+    return execute(merge_config(base, given | settings))
+
+
+def load_stream(benchmark: BenchmarkChoice, **settings: Any) -> Stream:
+    """The Avalanche streams that `run` would use with the same `settings`.
+
+    Examples
+    --------
+    >>> stream = load_stream("adult", seed=0)
+    >>> stream.scenario.train_stream[0].task_name
+    'Adm-clerical'
+    """
+    options = dict(benchmark) if isinstance(benchmark, Mapping) else {"name": benchmark}
+    table, _ = load_table(Choice(options.pop("name", None), options))
+    return build_stream(table, instantiate(Settings, settings))

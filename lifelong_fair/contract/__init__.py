@@ -1,0 +1,1 @@
+"""What a strategy is, and what the runner hands it."""

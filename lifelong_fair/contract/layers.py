@@ -1,0 +1,45 @@
+"""Building blocks that most strategies share."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import torch
+from pydantic import ImportString
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from lifelong_fair.contract.learner import sum_over_devices
+from lifelong_fair.errors import StrategyError, first_line
+
+Encoder = Annotated[nn.Module | Callable[[int], nn.Module], ImportString()]
+"""A module, or a function from the number of features to one; as a flag, its import path."""
+
+
+def mlp(n_features: int, width: int = 64, depth: int = 1) -> nn.Module:
+    """The default encoder: `depth` linear layers, each followed by ReLU."""
+    layers: list[nn.Module] = []
+    for inputs in [n_features] + [width] * (depth - 1):
+        layers += [nn.Linear(inputs, width), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+def build_encoder(encoder: Encoder, n_features: int) -> tuple[nn.Module, int]:
+    """The module that an ``encoder`` argument stands for, and the width of its output."""
+    try:
+        module = encoder if isinstance(encoder, nn.Module) else encoder(n_features)
+        with torch.no_grad():
+            _, width = module.eval()(torch.zeros(2, n_features)).shape
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise StrategyError(
+            "The encoder must be a module, or a function from the number of features to one, "
+            f"that maps (rows, {n_features}) to (rows, width): {first_line(error)}."
+        ) from error
+    return module.train(), width
+
+
+def class_balanced_loss(logits: Tensor, y: Tensor) -> Tensor:
+    """Cross-entropy in which each class present in the batch weighs the same."""
+    classes = torch.stack([1 - y, y])
+    losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
+    totals, counts = sum_over_devices(torch.stack([classes @ losses, classes.sum(1)]))
+    return (totals / counts.clamp(min=1)).sum() / (counts > 0).sum()

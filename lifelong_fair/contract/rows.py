@@ -1,0 +1,106 @@
+"""What a strategy is shown: rows, the step they belong to, and their schema."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Target = Literal["binary", "numeric"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded rows as whole tensors. Index it like a tensor to get a subset.
+
+    Attributes
+    ----------
+    x : float32, (rows, features)
+    y : float32, (rows,)
+        The label, 0 or 1 when binary. NaN where it is hidden or blank.
+    group : int64, (rows,)
+        Position in ``Schema.groups``.
+    task : int64, (rows,)
+        The task's number. It does not depend on the order of learning.
+    """
+
+    x: Tensor
+    y: Tensor
+    group: Tensor
+    task: Tensor
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
+        return Rows(self.x[index], self.y[index], self.group[index], self.task[index])
+
+    @property
+    def has_label(self) -> Tensor:
+        """Which rows have a label."""
+        return ~self.y.isnan()
+
+    def labelled(self) -> "Rows":
+        """The rows that have a label."""
+        return self[self.has_label]
+
+    def without_labels(self) -> "Rows":
+        return replace(self, y=torch.full_like(self.y, torch.nan))
+
+    def clone(self) -> "Rows":
+        return Rows(self.x.clone(), self.y.clone(), self.group.clone(), self.task.clone())
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Rows":
+        return Rows(*(part.to(device, non_blocking=non_blocking) for part in vars(self).values()))
+
+    @staticmethod
+    def concat(parts: Sequence["Rows"]) -> "Rows":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Rows(*(torch.cat(column) for column in columns))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What is known before any row is seen. The number of tasks is not."""
+
+    features: tuple[str, ...]
+    groups: tuple[str, ...]
+    target: Target = "binary"
+
+    @property
+    def n_features(self) -> int:
+        return len(self.features)
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.groups)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of the stream.
+
+    Attributes
+    ----------
+    index : int
+        0 for the first step.
+    tasks : tuple of int
+        The task being learned; all of them for an offline strategy.
+    rows : Rows
+        Their training rows, in a copy that the strategy may keep.
+    """
+
+    index: int
+    tasks: tuple[int, ...]
+    rows: Rows
+
+    @property
+    def task(self) -> int:
+        """The task being learned; the first, for an offline strategy."""
+        return self.tasks[0]
+
+    @property
+    def labelled(self) -> bool:
+        """Whether any row has a label."""
+        return bool(self.rows.has_label.any())

@@ -1,0 +1,132 @@
+"""The contract between a strategy and the runner."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor
+
+from lifelong_fair.contract.batches import Batches
+from lifelong_fair.contract.learner import Fit, Learner
+from lifelong_fair.contract.rows import Rows, Schema, Step, Target
+from lifelong_fair.contract.state import rows_held
+from lifelong_fair.errors import StrategyError
+from lifelong_fair.options import Configurable
+
+Report = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a strategy asks for. The runner hands it nothing else.
+
+    Attributes
+    ----------
+    later_labels : {"optional", "required", "unused"}
+        Labels after the first task: taken where the run has them, needed, or never handed over.
+    offline : bool
+        All tasks with all labels, in one step. Such a run is an upper bound.
+    task_at_prediction, group_at_prediction : bool
+        Pass ``task=`` or ``group=`` to ``forward`` and ``represent``.
+    targets : tuple of {"binary", "numeric"}
+        The kinds of label it serves.
+    ddp : bool
+        Whether it runs on several devices.
+    """
+
+    later_labels: Literal["optional", "required", "unused"] = "optional"
+    offline: bool = False
+    task_at_prediction: bool = False
+    group_at_prediction: bool = False
+    targets: tuple[Target, ...] = ("binary",)
+    ddp: bool = True
+
+
+@dataclass(frozen=True)
+class Lookahead:
+    """What the ordering hook may look at.
+
+    Attributes
+    ----------
+    pending : mapping of task number to Rows
+        The visible tasks' training rows, without labels, in order of arrival.
+    notes : dict
+        Tensors and JSON that last from one call of the hook to the next. Only the hook sees them.
+    """
+
+    pending: Mapping[int, Rows]
+    notes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class NextTask:
+    """The ordering hook's answer: a task, and for the record the figures behind the choice."""
+
+    task: int
+    divergences: Mapping[int, float | None] = field(default_factory=dict)
+
+
+class Strategy(Configurable, Learner):
+    """Base of every method. The least one writes is `build`, `forward` and `loss`.
+
+    Typed constructor arguments become flags and config keys. Parameters, buffers and plain
+    attributes (tensors, `Rows`, JSON) are checkpointed after each step.
+
+    Attributes
+    ----------
+    needs : Needs
+    search_space : mapping of option to values
+        The settings worth trying, four in all.
+    trains_without_labels : bool
+        Whether the default `learn` also fits on rows whose ``y`` is NaN.
+    epochs, batch_size : int
+        Used by the default `learn`.
+    """
+
+    needs: ClassVar[Needs] = Needs()
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    trains_without_labels: ClassVar[bool] = False
+    epochs: int = 10
+    batch_size: int = 256
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def build(self, schema: Schema) -> None:
+        """Create layers and initial state. Called once, seeded, before any row is seen."""
+
+    def add_task(self, task: int) -> None:
+        """Create layers that belong to one task. Called before `learn`, and again on resume."""
+
+    def forward(self, *x: Any, **declared: Any) -> Tensor:
+        """One score per row of `x`, from that row alone. For a binary label, above 0 predicts 1.
+
+        Tasks are evaluated before they are learned too, so ``task=`` may hold an unseen number.
+        """
+        raise StrategyError(f"{type(self).__name__} defines no forward(x).")
+
+    def represent(self, *x: Any, **declared: Any) -> Tensor | None:
+        """The (rows, width) representation that predictions are made from, if there is one."""
+        return None
+
+    def learn(self, step: Step, fit: Fit) -> Report | None:
+        """Learn one step, calling `fit` any number of times. Returned JSON goes in the record."""
+        rows = step.rows if self.trains_without_labels else step.rows.labelled()
+        fit(self, Batches.shuffled(rows, self.batch_size, self.epochs))
+        return None
+
+    def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
+        """Pick the next task. Override it to be shown the pending ones.
+
+        It runs on a copy of the strategy that is then thrown away, so pending rows train nothing.
+        """
+        return NextTask(next(iter(lookahead.pending)))
+
+    def kept_rows(self) -> int:
+        """How many data rows the strategy holds. Override it if some are not held as `Rows`."""
+        return rows_held(self)
+
+
+def reorders(strategy: type[Strategy]) -> bool:
+    """Whether a strategy has an ordering hook of its own."""
+    return strategy.choose_next is not Strategy.choose_next

@@ -1,0 +1,1 @@
+"""From a table to tasks to an Avalanche stream."""

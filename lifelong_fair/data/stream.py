@@ -1,0 +1,133 @@
+"""A table as an Avalanche benchmark: split, encoded, and with hidden labels removed."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.utils.data import TensorDataset
+
+from lifelong_fair.config import Settings
+from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.split import Positions, split_tasks
+from lifelong_fair.data.table import TaskTable
+from lifelong_fair.errors import DataError, first_line
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One seed's view of a benchmark.
+
+    Attributes
+    ----------
+    scenario : avalanche.benchmarks.CLScenario
+        Has ``train_stream``, ``validation_stream`` and ``test_stream``, with one experience per
+        task. An experience has Avalanche's ``dataset`` (hidden labels are -1), the same data as
+        whole tensors in ``rows``, and ``task_name``.
+    tasks : tuple of str
+        Task names by task number.
+    arrival : tuple of int
+        Task numbers in order of arrival. The three streams are in this order.
+    test_origin : DataFrame
+        What identifies each row of the test stream.
+    """
+
+    scenario: Any
+    schema: Schema
+    encoding: Encoding
+    tasks: tuple[str, ...]
+    arrival: tuple[int, ...]
+    test_origin: pd.DataFrame
+
+    def train_rows(self, task: int) -> Rows:
+        rows: Rows = self.scenario.train_stream[self.arrival.index(task)].rows
+        return rows
+
+    def all_rows(self, part: str) -> Rows:
+        """Every task's "train", "validation" or "test" rows."""
+        return Rows.concat([experience.rows for experience in self.scenario.streams[part]])
+
+
+def build_stream(table: TaskTable, settings: Settings) -> Stream:
+    """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
+    splits = split_tasks(table, settings.seed)
+    _require_both_classes(table, splits[0].train)
+    inputs = list(table.groups) if settings.sensitive_input else []
+    encoding = Encoding.fit(table.features, splits[0].train, inputs)
+    later = np.arange(1, len(table.tasks))
+    if settings.order == "shuffled":
+        later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]
+    arrival = (0, *later.tolist())
+
+    parts: dict[str, list[Rows]] = {"train": [], "validation": [], "test": []}
+    for task in arrival:
+        positions = np.concatenate(splits[task])
+        rows = encode_rows(table, encoding, positions)
+        members = torch.arange(len(rows)).split([len(part) for part in splits[task]])
+        for part, index in zip(parts, members, strict=True):
+            hidden = task > 0 and settings.labelled != "all" and part != "test"
+            parts[part].append(rows[index].without_labels() if hidden else rows[index])
+
+    test_positions = np.concatenate([splits[task].test for task in arrival])
+    return Stream(
+        scenario=_avalanche_benchmark(parts, [table.tasks[task] for task in arrival]),
+        schema=Schema(encoding.outputs, table.groups),
+        encoding=encoding,
+        tasks=table.tasks,
+        arrival=arrival,
+        test_origin=table.origin.iloc[test_positions].reset_index(drop=True),
+    )
+
+
+def encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
+    group = table.group.codes[positions].astype(np.int64)
+    task = table.task.codes[positions].astype(np.int64)
+    x = encoding.transform(table.features.iloc[positions], group)
+    return Rows(*map(torch.from_numpy, (x, table.label[positions], group, task)))
+
+
+def _require_both_classes(table: TaskTable, first_rows: Positions) -> None:
+    if not {0, 1} <= set(np.unique(table.label[first_rows])):
+        raise DataError(
+            f"The training rows of the first task, {table.tasks[0]!r}, do not hold both classes "
+            "of the label. Start from a task with more labelled rows."
+        )
+
+
+def _avalanche_benchmark(parts: dict[str, list[Rows]], names: list[str]) -> Any:
+    benchmarks = import_avalanche().benchmarks
+    utils = benchmarks.utils
+
+    def dataset(rows: Rows) -> Any:
+        y = rows.y.nan_to_num(-1).long()
+        attributes = [
+            utils.DataAttribute(y.tolist(), "targets"),
+            utils.DataAttribute(rows.group.tolist(), "sensitive"),
+            utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
+        ]
+        plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
+        return utils.as_taskaware_classification_dataset(plain)
+
+    datasets = {part: [dataset(rows) for rows in tasks] for part, tasks in parts.items()}
+    scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
+    for part, tasks in parts.items():
+        for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
+            experience.rows, experience.task_name = rows, name
+    return scenario
+
+
+def import_avalanche() -> Any:
+    """Import Avalanche late and quietly: it is slow, warns, and writes a file in the home folder."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import avalanche
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"Avalanche could not start: {first_line(error)}. It needs to create and read "
+            "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
+        ) from error
+    return avalanche

@@ -1,0 +1,50 @@
+"""Failures that a user can mend. The command prints them as one message and exits with 2."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LifelongFairError(Exception):
+    """Base of every failure whose message is meant for the user."""
+
+
+class ConfigError(LifelongFairError):
+    """An unknown name, or an option with a bad value."""
+
+
+class DataError(LifelongFairError):
+    """Data that is missing, corrupt or unusable."""
+
+
+class StrategyError(LifelongFairError):
+    """A strategy that breaks the contract, or cannot serve this run."""
+
+
+class TrainingError(LifelongFairError):
+    """Training that produced NaN or infinity."""
+
+
+class RecordError(LifelongFairError):
+    """A run folder that cannot be read or written."""
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    """Join names for a message, cutting a long list short."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not among `known`, with the nearest one."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    choices = f"Choose from: {listed(by_folded.values())}." if by_folded else "There are none."
+    return f"Unknown {kind} {name!r}.{hint} {choices}"
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside a message of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Accuracy and fairness figures, from counts of outcomes."""

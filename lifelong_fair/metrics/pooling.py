@@ -1,0 +1,58 @@
+"""One figure, with its standard error, from the seeds of one setting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
+
+# Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
+_TEST_TO_TRAIN = 3 / 7
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A pooled figure. Either part is None where it is undefined."""
+
+    value: float | None
+    standard_error: float | None
+
+
+def pool_counts(
+    counts: Sequence[Counts], budget: float, others: Sequence[Mapping[str, float]] = ()
+) -> dict[str, Estimate]:
+    """Pool seeds' counts, and average any `others`: per-seed figures that counts cannot give.
+
+    The signed squared gap and the balanced accuracy are averaged before they are clipped and
+    scored, because a mean of per-seed scores is biased by up to 0.03.
+    """
+    seeds = len(counts)
+    figures = [
+        {**extra, **summarise(one, budget)}
+        for one, extra in zip(counts, others or [{}] * seeds, strict=True)
+    ]
+    gaps = [PairGaps.from_counts(one) for one in counts]
+
+    def pooled(kept: list[int]) -> dict[str, float]:
+        means = {name: float(_mean([figures[k][name] for k in kept])) for name in figures[0]}
+        squared, noise = _mean([gaps[k].squared for k in kept]), _mean([gaps[k].noise for k in kept])
+        gap = PairGaps(gaps[0].pairs, squared, noise).corrected_gap(budget)
+        score = fair_accuracy(means["balanced_accuracy"], gap, budget)
+        return means | {"dp_gap_corrected": gap, "fair_accuracy": score}
+
+    everyone = list(range(seeds))
+    left_out = [pooled([k for k in everyone if k != out]) for out in everyone] if seeds > 1 else []
+    inflation = math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))
+    estimates = {}
+    for name, value in pooled(everyone).items():
+        error = float(np.std([one[name] for one in left_out])) * inflation if left_out else np.nan
+        estimates[name] = Estimate(*(None if math.isnan(v) else v for v in (value, error)))
+    return estimates
+
+
+def _mean(values: Sequence[float] | Sequence[Floats]) -> Floats:
+    """The mean over the seeds where a figure is defined."""
+    stacked = np.asarray(values, dtype=float)
+    return share(np.nansum(stacked, axis=0), (~np.isnan(stacked)).sum(axis=0))

@@ -1,0 +1,128 @@
+"""Typed constructor arguments as options: found, checked and recorded."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from pathlib import PurePath
+from typing import Any, Self, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from lifelong_fair.errors import ConfigError, unknown
+
+T = TypeVar("T")
+REQUIRED = inspect.Parameter.empty
+_LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+_NULLS = ("null", "none")
+
+
+@dataclass(frozen=True)
+class Option:
+    """One constructor argument."""
+
+    name: str
+    annotation: Any
+    default: Any
+
+    def parse(self, value: Any, flag: str) -> Any:
+        """Convert `value`, which may be command-line text, to the annotated type."""
+        # Inside a tuple, since pydantic takes no config for a bare dataclass.
+        adapter: TypeAdapter[Any] = TypeAdapter(tuple[self.annotation], config=_LAX)  # type: ignore[name-defined]
+        is_null = isinstance(value, str) and value.lower() in _NULLS
+        for candidate in (None, value) if is_null else (value,):
+            try:
+                return adapter.validate_python((candidate,))[0]
+            except ValidationError as error:
+                reasons = dict.fromkeys(
+                    problem["msg"].removeprefix("Value error, ") for problem in error.errors()
+                )
+        raise ConfigError(f"Bad value {value!r} for {flag}: {'; or '.join(reasons)}.")
+
+
+class Configurable:
+    """Remembers the arguments it was built with, so that a run can record them."""
+
+    _given_options: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        positional = dict(zip(options_of(cls), args, strict=False)) if args else {}
+        object.__setattr__(instance, "_given_options", positional | kwargs)
+        return instance
+
+
+def options_of(cls: type) -> dict[str, Option]:
+    """The constructor arguments of `cls`, following ``**kwargs`` into its parents."""
+    found: dict[str, Option] = {}
+    for owner in cls.__mro__[:-1]:
+        constructor = vars(owner).get("__init__")
+        if constructor is None:
+            continue
+        try:
+            hints = get_type_hints(constructor, include_extras=True)
+        except NameError:
+            hints = {}
+        parameters = list(inspect.signature(constructor).parameters.values())[1:]
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                default = parameter.default
+                guess = type(default) if isinstance(default, bool | int | float | str) else Any
+                annotation = hints.get(parameter.name, guess)
+                found.setdefault(parameter.name, Option(parameter.name, annotation, default))
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return found
+
+
+def parse_options(cls: type, given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Check `given` against the constructor of `cls`. Messages name options as flags."""
+    options = options_of(cls)
+    for name in given:
+        if name not in options:
+            flags = [f"--{prefix}{known}" for known in options]
+            raise ConfigError(unknown("option", f"--{prefix}{name}", flags))
+    for name, option in options.items():
+        if option.default is REQUIRED and name not in given:
+            raise ConfigError(f"--{prefix}{name} is required.")
+    return {name: options[name].parse(value, f"--{prefix}{name}") for name, value in given.items()}
+
+
+def instantiate(cls: type[T], given: Mapping[str, Any], prefix: str = "") -> T:
+    """Build `cls` from checked options."""
+    return cls(**parse_options(cls, given, prefix))
+
+
+def resolved_options(instance: Configurable) -> dict[str, Any]:
+    """Every option of `instance`, defaults included, as JSON."""
+    resolved = {}
+    for name, option in options_of(type(instance)).items():
+        value = instance._given_options.get(name, option.default)
+        # An attribute set after construction is what the run will really use.
+        current = vars(instance).get(name)
+        if isinstance(value, int | float | str) and isinstance(current, int | float | str):
+            value = current
+        resolved[name] = as_json(value)
+    return resolved
+
+
+def as_json(value: Any) -> Any:
+    """Describe an option's value in JSON. Classes and functions become import paths."""
+    if isinstance(value, Enum):
+        return as_json(value.value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, partial):
+        return {"call": as_json(value.func), **as_json({"args": value.args, **value.keywords})}
+    if inspect.isclass(value) or inspect.isroutine(value):
+        return f"{value.__module__}:{value.__qualname__}"
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    return f"<{type(value).__qualname__} object>"

@@ -1,0 +1,82 @@
+"""A run's folder: one run, one writer, and ``result.json`` last."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lifelong_fair.errors import RecordError, listed
+from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.record.json_values import readable_json
+from lifelong_fair.record.result import (
+    IDENTITY,
+    PREDICTIONS_FILE,
+    RESULT_FILE,
+    Result,
+    differences,
+    load_result,
+)
+from lifelong_fair.storage import atomic_write
+
+
+def run_id(header: dict[str, Any]) -> str:
+    """A hash of everything that makes a run this run."""
+    identity = json.dumps([header[key] for key in IDENTITY], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise RecordError(f"Another process is writing to {self.path}.") from None
+        except OSError as error:
+            raise RecordError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def claimed(self, header: dict[str, Any]) -> Iterator[Result | Checkpoint | None]:
+        """Lock the folder, and give what it already holds of the run that `header` describes."""
+        with self.locked():
+            found: Result | Checkpoint | None = None
+            if (self.path / RESULT_FILE).exists():
+                found = load_result(self.path)
+                self._require_same_run(found.record, header)
+            elif (self.path / CHECKPOINT_FILE).exists():
+                found = Checkpoint.load(self.path / CHECKPOINT_FILE)
+                self._require_same_run(found.header, header)
+            yield found
+
+    def _require_same_run(self, stored: dict[str, Any], header: dict[str, Any]) -> None:
+        differing = differences(stored, header)
+        if differing:
+            raise RecordError(
+                f"{self.path} holds a different run (it differs in {listed(differing, 5)}). "
+                "Choose another --out, or delete that folder."
+            )
+
+    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save(self.path / CHECKPOINT_FILE)
+
+    def save_result(self, result: Result) -> Result:
+        if result.predictions is not None:
+            with atomic_write(self.path / PREDICTIONS_FILE) as file:
+                file.write(result.predictions.to_parquet(index=False))
+        with atomic_write(self.path / RESULT_FILE) as file:
+            file.write(f"{readable_json(result.record)}\n".encode())
+        return replace(result, folder=self.path)

@@ -1,0 +1,56 @@
+"""Strict JSON: undefined is null, never NaN."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.errors import RecordError
+
+
+def to_json(value: Any) -> Any:
+    """`value` with arrays and tensors as lists, and NaN and infinity as None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value
+
+
+def flattened(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
+    """``{"a": {"b": 1}}`` as ``{"a.b": 1}``."""
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{separator}{k}": v for k, v in flattened(value, separator).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def readable_json(value: Any, indent: str = "") -> str:
+    """Indented JSON, except that an array of numbers stays on one line however deep it nests."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(key)}: {readable_json(v, inner)}" for key, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(inner + readable_json(v, inner) for v in value) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
+def check_format(stored: Any, supported: int, path: Path) -> None:
+    """Refuse a file that is not ours, or that a later release wrote."""
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise RecordError(f"{path} was not written by lifelong_fair: it has no format_version.")
+    if version > supported:
+        raise RecordError(
+            f"{path} has format_version {version}, and this release reads up to {supported}. "
+            "Upgrade lifelong_fair."
+        )

@@ -1,0 +1,116 @@
+"""A finished run: in memory, read from its folder, and pooled with other seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.errors import RecordError, first_line, listed
+from lifelong_fair.metrics.pooling import Estimate, pool_counts
+from lifelong_fair.record.json_values import check_format, flattened
+
+if TYPE_CHECKING:
+    from lifelong_fair.contract.strategy import Strategy
+
+RESULT_FORMAT = 1
+RESULT_FILE = "result.json"
+PREDICTIONS_FILE = "predictions.parquet"
+IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished run.
+
+    Attributes
+    ----------
+    record : dict
+        The content of ``result.json``.
+    predictions : DataFrame or None
+        The content of ``predictions.parquet``; None if that file was not kept.
+    folder : Path or None
+        Where the run is saved.
+    strategy : Strategy or None
+        The trained strategy, if this call trained it.
+    """
+
+    record: dict[str, Any] = field(repr=False)
+    predictions: pd.DataFrame | None = field(default=None, repr=False)
+    folder: Path | None = None
+    strategy: "Strategy | None" = field(default=None, repr=False)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The final model's test figures. Undefined is None."""
+        return dict(self.record["metrics"])
+
+    @property
+    def order(self) -> list[str]:
+        """Task names, as learned."""
+        return list(self.record["order"])
+
+    @property
+    def per_task(self) -> pd.DataFrame:
+        """The final model's figures, a row per task in the order learned."""
+        return pd.DataFrame(self.record["per_task"], dtype=float).T.loc[self.order]
+
+    def matrix(self, metric: str) -> pd.DataFrame:
+        """A metric after each step (rows) on each task (columns, in the order learned)."""
+        values = self.record["matrices"][metric]
+        return pd.DataFrame(values, columns=self.record["tasks"], dtype=float)[self.order]
+
+
+def load_result(folder: str | Path) -> Result:
+    """Read a finished run's folder."""
+    folder = Path(folder)
+    path = folder / RESULT_FILE
+    if not path.is_file():
+        raise RecordError(f"{folder} holds no finished run: it has no {RESULT_FILE}.")
+    try:
+        record = json.loads(path.read_bytes())
+        check_format(record, RESULT_FORMAT, path)
+        path = folder / PREDICTIONS_FILE
+        predictions = pd.read_parquet(path) if path.is_file() else None
+    except (OSError, ValueError) as error:
+        raise RecordError(f"{path} is damaged: {first_line(error)}.") from error
+    return Result(record, predictions, folder)
+
+
+def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """The names of the settings and fingerprints in which two runs differ."""
+    a, b = (flattened({key: run.get(key) for key in IDENTITY}) for run in (one, other))
+    return [name.removeprefix("config.") for name in a | b if a.get(name) != b.get(name)]
+
+
+def pool(
+    results: Sequence[Result], *, part: str = "test", budget: float | None = None
+) -> dict[str, Estimate]:
+    """Pool runs that differ only in their seed, as a leaderboard does.
+
+    Parameters
+    ----------
+    part : {"test", "validation"}
+    budget : float, optional
+        Score with this budget instead of the runs' own.
+    """
+    records = [result.record for result in results]
+    if not records or len({record["seed"] for record in records}) < len(records):
+        raise RecordError("Pooling needs one or more runs, each with a seed of its own.")
+    for record in records:
+        differing = set(differences(records[0], record)) - {"seed", "threads", "probes"}
+        if differing:
+            raise RecordError(f"These runs differ in more than the seed: {listed(sorted(differing))}.")
+    others = [
+        {
+            name: np.nan if value is None else value
+            for name, value in record["metrics"].items()
+            if part == "test" and not isinstance(value, dict)
+        }
+        for record in records
+    ]
+    counts = [np.array(record["counts"][part]) for record in records]
+    return pool_counts(counts, budget or records[0]["config"]["budget"], others)

@@ -1,0 +1,1 @@
+"""Shows a run: in the terminal and in W&B."""

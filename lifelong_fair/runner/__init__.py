@@ -1,0 +1,1 @@
+"""Walks a strategy through a stream, under the protocol."""

@@ -1,0 +1,81 @@
+"""Scores a strategy on every task, learned or not."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.data.stream import Stream
+from lifelong_fair.metrics.accumulators import OutcomeCounts, TaskAUC
+from lifelong_fair.metrics.probes import PROBE_METRICS, probe_aucs
+from lifelong_fair.runner.prediction import Predictor, decide
+
+PROBE_FIT_ROWS = 8_000
+PROBE_TEST_ROWS = 50_000
+
+
+class Evaluator:
+    """Holds the validation and test rows, which a strategy never gets."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
+
+    def measure(self, strategy: Strategy) -> dict[str, Any]:
+        """What the record keeps of one step: counts of outcomes, and each task's test AUC."""
+        predictor = Predictor(strategy)
+        scores = predictor.scores(self._test)
+        auc = TaskAUC(len(self._stream.tasks), sync_on_compute=False)
+        auc.update(scores, self._test.y, self._test.task)
+        return {
+            "counts": {
+                "validation": self._count(predictor.scores(self._validation), self._validation),
+                "test": self._count(scores, self._test),
+            },
+            "auc": auc.compute().reshape(-1).tolist(),
+        }
+
+    def _count(self, scores: Tensor, rows: Rows) -> list[Any]:
+        shape = (len(self._stream.tasks), self._stream.schema.n_groups, 3, 2)
+        counts = OutcomeCounts(shape[1], shape[0], sync_on_compute=False)
+        counts.update(decide(scores), rows.y, rows.group, rows.task)
+        nested: list[Any] = counts.compute().reshape(shape).tolist()
+        return nested
+
+    def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
+        """Fit probes on validation rows, topped up with training rows; score them on test rows."""
+        predictor = Predictor(strategy)
+        fit = _sample(self._validation, PROBE_FIT_ROWS)
+        if len(fit) < PROBE_FIT_ROWS:
+            extra = _sample(self._stream.all_rows("train"), PROBE_FIT_ROWS - len(fit))
+            fit = Rows.concat([fit, extra])
+        encoded = []
+        for rows in (fit, _sample(self._test, PROBE_TEST_ROWS)):
+            representation = predictor.representation(rows)
+            if representation is None:
+                return dict.fromkeys(PROBE_METRICS, np.nan)
+            encoded.append(replace(rows, x=representation))
+        return probe_aucs(encoded[0], encoded[1], seed)
+
+    def predictions(self, strategy: Strategy) -> pd.DataFrame:
+        """The content of ``predictions.parquet``, in the source's order."""
+        stream, rows = self._stream, self._test
+        scores = Predictor(strategy).scores(rows)
+        frame = stream.test_origin.assign(
+            task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
+            group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
+            label=pd.array(rows.y.numpy(), dtype="Int64"),
+            score=scores.numpy(),
+            prediction=decide(scores).numpy(),
+        )
+        keys = [key for key in ("source", "row") if key in frame]
+        return frame.sort_values(keys, ignore_index=True)
+
+
+def _sample(rows: Rows, most: int) -> Rows:
+    return rows[torch.randperm(len(rows))[:most]]

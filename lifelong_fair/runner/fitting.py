@@ -1,0 +1,106 @@
+"""The ``fit`` that strategies are handed: one Lightning Trainer per call."""
+
+import signal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch import Tensor
+
+from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.errors import TrainingError
+from lifelong_fair.runner.devices import Devices
+
+# Reading a loss makes a GPU wait, so it is not done at every batch.
+_CHECK_EVERY = 50
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Implements `Fit`. A strategy holds it, so it must hold no data.
+
+    `activity` ends the sentence "The loss became NaN while ...".
+    """
+
+    devices: Devices
+    activity: str
+
+    def __call__(self, module: LightningModule, batches: SizedBatches) -> None:
+        if not len(batches):
+            return
+        # An empty folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
+        with TemporaryDirectory() as root:
+            trainer = Trainer(
+                **self.devices.trainer_arguments(),
+                max_epochs=1,
+                callbacks=[_FiniteLoss(self.activity, len(batches))],
+                default_root_dir=root,
+                logger=False,
+                enable_checkpointing=False,
+                enable_model_summary=False,
+                enable_progress_bar=False,
+                use_distributed_sampler=False,
+            )
+            try:
+                trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
+            except SIGTERMException:
+                # Lightning's own exit status would be 0.
+                raise SystemExit(128 + signal.SIGTERM) from None
+            except SystemExit as stop:
+                if isinstance(stop.__context__, KeyboardInterrupt):
+                    raise KeyboardInterrupt from None
+                raise
+        module.trainer = None
+
+
+class _Shards:
+    """One process's part of every batch, so all processes take the same number of steps."""
+
+    def __init__(self, batches: SizedBatches, rank: int, count: int) -> None:
+        self._batches, self._rank, self._count = batches, rank, count
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._shard, self._batches) if self._count > 1 else iter(self._batches)
+
+    def _shard(self, batch: Any) -> Any:
+        if isinstance(batch, Rows) or (isinstance(batch, Tensor) and batch.ndim):
+            return batch[self._rank :: self._count] if len(batch) >= self._count else batch
+        if isinstance(batch, Mapping):
+            return {key: self._shard(part) for key, part in batch.items()}
+        if isinstance(batch, list | tuple):
+            parts = [self._shard(part) for part in batch]
+            return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
+        return batch
+
+
+class _FiniteLoss(Callback):
+    """Stops every process together once any of them has seen a loss that is not finite."""
+
+    def __init__(self, activity: str, n_batches: int) -> None:
+        self._activity, self._n_batches = activity, n_batches
+        self._losses: list[Tensor] = []
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        if isinstance(outputs, Mapping) and "loss" in outputs:
+            self._losses.append(outputs["loss"])
+        if (index + 1) % _CHECK_EVERY and index + 1 < self._n_batches:
+            return
+        # The weights too: the last update comes after the last loss.
+        values = torch.cat([value.detach().flatten() for value in (*self._losses, *module.parameters())])
+        self._losses.clear()
+        if sum_over_devices((~values.isfinite()).sum()):
+            raise TrainingError(
+                f"The loss became NaN or infinite while {self._activity}. Try a lower learning "
+                "rate or smaller loss weights. (In a strategy of your own, note that y is NaN on "
+                "rows without a label.)"
+            )

@@ -1,0 +1,125 @@
+"""One run, from its configuration to its result."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from lifelong_fair.config import RunConfig
+from lifelong_fair.contract.state import capture_state, restore_state
+from lifelong_fair.record.checkpoint import Checkpoint
+from lifelong_fair.record.folder import RunFolder
+from lifelong_fair.record.result import Result
+from lifelong_fair.record.summary import build_record
+from lifelong_fair.reporting.observer import Observer
+from lifelong_fair.reporting.progress import ProgressBar
+from lifelong_fair.reporting.wandb_log import WandbLog
+from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.evaluation import Evaluator
+from lifelong_fair.runner.preparation import PreparedRun, prepare
+from lifelong_fair.runner.protocol import Protocol, add_tasks
+from lifelong_fair.runner.seeding import seeded
+
+
+def execute(config: RunConfig, name_folder: bool = False) -> Result:
+    """Run `config`, resuming from its folder if that holds part of the same run.
+
+    With `name_folder`, a run that has no ``out`` gets a folder of its own under ``runs/``.
+    """
+    with run_environment(config.settings.threads), ExitStack() as cleanup:
+        devices = Devices(config.settings)
+        # Before the launch, so that bad input is reported once and downloads happen once.
+        run = prepare(config)
+        out = run.settings.out or (run.default_folder() if name_folder else None)
+        folder = RunFolder(out) if out else None
+        devices.launch()
+
+        def claim() -> Checkpoint | Result | None:
+            return cleanup.enter_context(folder.claimed(run.header)) if folder else None
+
+        found = devices.on_rank_zero(claim)
+        observers: list[Observer] = []
+        if devices.rank == 0 and run.settings.wandb:
+            observers.append(WandbLog(run.settings.wandb, out))
+        if devices.rank == 0 and run.settings.progress:
+            observers.append(ProgressBar())
+        if isinstance(found, Result):
+            for observer in observers:
+                observer.found_finished(found)
+            return found
+        for observer in observers:
+            cleanup.callback(observer.close)
+        return _Walk(run, devices, folder, observers, found).finish()
+
+
+class _Walk:
+    """The steps of a run that remain."""
+
+    def __init__(
+        self,
+        run: PreparedRun,
+        devices: Devices,
+        folder: RunFolder | None,
+        observers: list[Observer],
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
+        self.protocol = Protocol(run.stream, run.strategy, run.settings, devices)
+        self.evaluator = Evaluator(run.stream)
+        self.steps: list[dict[str, Any]] = checkpoint.steps if checkpoint else []
+        self.notes: dict[str, Any] = checkpoint.ordering_notes if checkpoint else {}
+        self.learned = checkpoint.learned if checkpoint else []
+        if checkpoint:
+            add_tasks(run.strategy, self.learned, run.settings.seed)
+            restore_state(run.strategy, checkpoint.strategy_state)
+
+    def finish(self) -> Result:
+        for observer in self.observers:
+            observer.started(self.run.header, self.steps)
+        while len(self.learned) < len(self.run.stream.tasks):
+            self._take_step()
+        result = self.devices.on_rank_zero(self._conclude)
+        for observer in self.observers:
+            observer.finished(result)
+        return replace(result, strategy=self.run.strategy)
+
+    def _take_step(self) -> None:
+        stream, index = self.run.stream, len(self.steps)
+        pending = [task for task in stream.arrival if task not in self.learned]
+        start = time.perf_counter()
+        choice = self.protocol.choose(index, pending, self.notes)
+        tasks = tuple(pending) if self.run.strategy.needs.offline else (choice.task,)
+        names = [stream.tasks[task] for task in tasks]
+        for observer in self.observers:
+            observer.learning(names)
+        report = self.protocol.learn(index, tasks)
+        step = {
+            "tasks": names,
+            "train_seconds": time.perf_counter() - start,
+            "divergences": {stream.tasks[int(t)]: v for t, v in choice.divergences.items()},
+            "kept_rows": int(self.run.strategy.kept_rows()),
+            "report": report,
+        }
+        self.learned += tasks
+        self.steps.append(step)
+        self.devices.on_rank_zero(self._evaluate_and_save)
+        for observer in self.observers:
+            observer.learned(self.run.header, self.steps)
+
+    def _evaluate_and_save(self) -> None:
+        run = self.run
+        # Captured even with nowhere to save it, so that unsaveable state always fails early.
+        state = capture_state(run.strategy)
+        with seeded(run.settings.seed, "evaluate"):
+            self.steps[-1] |= self.evaluator.measure(run.strategy)
+        if self.folder:
+            encoding = run.stream.encoding.to_json()
+            self.folder.save_checkpoint(Checkpoint(run.header, self.steps, encoding, state, self.notes))
+
+    def _conclude(self) -> Result:
+        run = self.run
+        with seeded(run.settings.seed, "evaluate"):
+            predictions = self.evaluator.predictions(run.strategy)
+            probes = self.evaluator.probe(run.strategy, run.settings.seed) if run.settings.probes else {}
+        result = Result(build_record(run.header, self.steps, probes), predictions)
+        return self.folder.save_result(result) if self.folder else result

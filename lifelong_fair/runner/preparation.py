@@ -1,0 +1,85 @@
+"""Turns a configuration into a stream, a built strategy and the facts that identify the run."""
+
+import hashlib
+import inspect
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.config import Choice, RunConfig, Settings
+from lifelong_fair.contract.strategy import Strategy, reorders
+from lifelong_fair.data.benchmark import Benchmark
+from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.data.table import TaskTable
+from lifelong_fair.options import resolved_options
+from lifelong_fair.record.folder import run_id
+from lifelong_fair.record.json_values import to_json
+from lifelong_fair.registry import create
+from lifelong_fair.runner.protocol import check_needs
+from lifelong_fair.runner.seeding import seeded
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """`header` is the part of ``result.json`` that is known before training."""
+
+    settings: Settings
+    stream: Stream
+    strategy: Strategy
+    header: dict[str, Any]
+
+    def default_folder(self) -> Path:
+        header = self.header
+        name = f"{header['benchmark']}-{header['strategy']}-seed{header['seed']}"
+        return Path("runs") / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[-100:]}-{run_id(header)[:6]}"
+
+
+def load_table(choice: Choice) -> tuple[TaskTable, dict[str, Any]]:
+    """A benchmark's table, and its entry in the resolved configuration."""
+    name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
+    return benchmark.load(), {"name": name, **resolved_options(benchmark)}
+
+
+def prepare(config: RunConfig) -> PreparedRun:
+    settings = config.settings
+    with seeded(settings.seed, "construct"):
+        name, strategy = create("strategy", Strategy, config.strategy.what, config.strategy.options)
+    if strategy.needs.offline:
+        settings = replace(settings, labelled="all")
+    check_needs(name, strategy, settings)
+    table, benchmark = load_table(config.benchmark)
+    settings = replace(settings, lookahead=settings.lookahead or table.lookahead or "all")
+    stream = build_stream(table, settings)
+    header = {
+        "benchmark": benchmark["name"],
+        "strategy": name,
+        "seed": settings.seed,
+        "config": {
+            "benchmark": benchmark,
+            "strategy": {"name": name, **resolved_options(strategy)},
+            **settings.recorded(),
+        },
+        "data_fingerprint": table.fingerprint(),
+        "plugin_fingerprint": _plugin_fingerprint(strategy),
+        "tasks": stream.tasks,
+        "groups": stream.schema.groups,
+        "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},
+        "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
+        "notices": table.notices,
+    }
+    with seeded(settings.seed, "build"):
+        strategy.build(stream.schema)
+    return PreparedRun(settings, stream, strategy, to_json(header))
+
+
+def _plugin_fingerprint(strategy: Strategy) -> str | None:
+    """A hash of the user's own classes, so that an edited method is not taken for a finished run."""
+    sources = []
+    for cls in type(strategy).__mro__:
+        if issubclass(cls, Strategy) and not cls.__module__.startswith("lifelong_fair."):
+            try:
+                sources.append(inspect.getsource(cls))
+            except (OSError, TypeError):
+                sources.append(cls.__qualname__)
+    return hashlib.sha256("".join(sources).encode()).hexdigest() if sources else None

@@ -1,0 +1,86 @@
+"""The one place where rows pass from a stream to a strategy."""
+
+import json
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from lifelong_fair.config import Settings
+from lifelong_fair.contract.rows import Rows, Step
+from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
+from lifelong_fair.data.stream import Stream
+from lifelong_fair.errors import ConfigError, StrategyError
+from lifelong_fair.record.json_values import to_json
+from lifelong_fair.runner.devices import Devices
+from lifelong_fair.runner.fitting import Fitter
+from lifelong_fair.runner.seeding import seeded
+
+
+def check_needs(name: str, strategy: Strategy, settings: Settings) -> None:
+    """Refuse a run that cannot give a strategy what it declared."""
+    needs = strategy.needs
+    if "binary" not in needs.targets:
+        raise ConfigError(f"{name} serves only numeric labels, and this benchmark's is binary.")
+    if needs.later_labels == "required" and settings.labelled != "all":
+        raise ConfigError(f"{name} needs labels on every task. Add --labelled all.")
+    if settings.devices > 1 and not needs.ddp:
+        raise ConfigError(f"{name} runs on one device. Leave out --devices.")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Hands a strategy copies of training rows, and only those it is due."""
+
+    stream: Stream
+    strategy: Strategy
+    settings: Settings
+    devices: Devices
+
+    def choose(self, index: int, pending: list[int], notes: dict[str, Any]) -> NextTask:
+        """The task of step `index`: the next to arrive, unless the strategy may and does choose."""
+        lookahead = self.settings.lookahead
+        visible = pending[:lookahead] if isinstance(lookahead, int) else pending
+        if index == 0 or len(visible) == 1 or not reorders(type(self.strategy)):
+            return NextTask(pending[0])
+        rows = {task: self.stream.train_rows(task).without_labels().clone() for task in visible}
+        fit = Fitter(self.devices, f"choosing the task of step {index + 1}")
+        with seeded(self.settings.seed, "order", index):
+            choice = deepcopy(self.strategy).choose_next(Lookahead(rows, notes), fit)
+        if not isinstance(choice, NextTask) or choice.task not in visible:
+            raise StrategyError(
+                f"{type(self.strategy).__name__}.choose_next must return NextTask(task) with one "
+                f"of {visible}, but gave {choice!r}."
+            )
+        # Rank 0 decides, in case rounding ever splits a tie differently.
+        return self.devices.on_rank_zero(lambda: NextTask(int(choice.task), to_json(choice.divergences)))
+
+    def learn(self, index: int, tasks: tuple[int, ...]) -> dict[str, Any]:
+        """Let the strategy learn `tasks`, and return its report."""
+        rows = Rows.concat([self.stream.train_rows(task) for task in tasks])
+        names = ", ".join(repr(self.stream.tasks[task]) for task in tasks)
+        step = Step(index, tasks, rows)
+        return learn_step(self.strategy, step, self.settings.seed, self.devices, names)
+
+
+def add_tasks(strategy: Strategy, tasks: tuple[int, ...] | list[int], seed: int) -> None:
+    for task in tasks:
+        with seeded(seed, "add task", task):
+            strategy.add_task(task)
+
+
+def learn_step(
+    strategy: Strategy, step: Step, seed: int, devices: Devices, task_names: str
+) -> dict[str, Any]:
+    """Grow, seed and train a strategy for one step."""
+    if step.index > 0 and strategy.needs.later_labels == "unused":
+        step = Step(step.index, step.tasks, step.rows.without_labels())
+    add_tasks(strategy, step.tasks, seed)
+    with seeded(seed, "learn", step.index):
+        report = strategy.train().learn(step, Fitter(devices, f"learning task {task_names}"))
+    try:
+        plain: dict[str, Any] = json.loads(json.dumps(to_json(dict(report or {}))))
+    except (TypeError, ValueError) as error:
+        raise StrategyError(
+            f"{type(strategy).__name__}.learn must return None or a dict of JSON values: {error}."
+        ) from error
+    return plain

@@ -1,0 +1,51 @@
+"""Adversaries that try to recover a class (the group, or the domain) from each layer.
+
+Each takes features (depth, rows, width) and one-hot membership (rows, classes). It returns the
+penalty on each layer for what its features give away, and the adversary's own training loss.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from lifelong_fair import sum_over_devices
+
+from .network import StackedLinear
+
+_VARIANCE_FLOOR = 1e-4
+
+
+class BestResponse(nn.Module):
+    """A linear adversary in closed form: the squared difference of mean standardised features."""
+
+    def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
+        counts = sum_over_devices(membership.sum(0))
+        present = counts > 0
+        if present.sum() < 2:
+            return features.new_zeros(len(features)), features.new_zeros(())
+        averaging = (membership[:, present] / counts[present]).T
+        means = sum_over_devices(averaging @ features)
+        squares = sum_over_devices(averaging.mean(0) @ features.square())
+        variance = (squares - means.mean(1).square()).clamp(min=0) + _VARIANCE_FLOOR
+        # Twice the variance of the class means is their mean squared pairwise difference.
+        return (2 * means.var(1) / variance).mean(-1), features.new_zeros(())
+
+
+class LearnedHeads(nn.Module):
+    """A head per layer that learns the class, while the features pull its output to uniform."""
+
+    def __init__(self, depth: int, width: int, classes: int) -> None:
+        super().__init__()
+        self.heads = StackedLinear(depth, width, classes)
+
+    def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
+        counts = sum_over_devices(membership.sum(0))
+        present = counts > 0
+        if present.sum() < 2:
+            return features.new_zeros(len(features)), features.new_zeros(())
+        membership = membership[:, present]
+        row_weights = membership @ (1 / counts[present]) / present.sum()
+        learning = self.heads(features.detach())[..., present].log_softmax(-1)
+        frozen = torch.baddbmm(self.heads.bias.detach(), features, self.heads.weight.detach())
+        from_uniform = -frozen[..., present].log_softmax(-1).mean(-1) - present.sum().log()
+        own_loss = -(learning * membership).sum(-1) @ row_weights
+        return sum_over_devices(from_uniform @ row_weights), sum_over_devices(own_loss.sum())

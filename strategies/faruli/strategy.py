@@ -1,0 +1,251 @@
+"""FaRULi's stream steps, and UnFaIRL, which is FaRULi without re-ordering."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+
+from lifelong_fair import (
+    Batches,
+    Encoder,
+    Fit,
+    Lookahead,
+    NextTask,
+    Report,
+    Rows,
+    Schema,
+    Step,
+    Strategy,
+    build_encoder,
+    sum_over_devices,
+)
+
+from .adversaries import BestResponse, LearnedHeads
+from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
+from .hedge import DEFAULT_BETA
+from .network import ElasticNetwork
+from .retention import RetainedSet, trust_top_share
+
+Share = Annotated[float, Field(ge=0, le=1)]
+ADVERSARY_SPEEDUP = 10
+
+
+class UnFaIRL(Strategy):
+    """FaRULi without re-ordering: it learns the tasks as they arrive.
+
+    Parameters
+    ----------
+    fairness_weight
+        Weight of the group adversary.
+    domain_weight
+        Weight of the adversary that tells retained rows from the incoming task's.
+    adversary
+        Both adversaries as a linear best response in closed form, or as learned heads.
+    trust
+        Trust a row by its label's margin, or by how much it looks like a retained row.
+    trust_share
+        The share of each group and predicted label that is trusted.
+    trust_threshold
+        Trust all rows above this probability instead. The authors use 0.8, with trust=domain.
+    retained_limit
+        The most rows kept.
+    divergence
+        The estimate that orders the tasks.
+    depth
+        Layers of the elastic network.
+    width
+        Units per layer.
+    beta
+        Hedge's discount.
+    hedge_floor
+        The share of the training weight that is spread evenly over the layers.
+    first_batches
+        Batches for the first task.
+    batches
+        Batches for each later task.
+    domain_batches
+        Batches for each domain network.
+    batch_size
+        Rows per batch from the retained set, and as many again from the incoming task.
+    learning_rate
+        Adam's step size at the start of each task's cosine schedule.
+    encoder
+        Applied to the features before the elastic network.
+    """
+
+    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+
+    def __init__(
+        self,
+        fairness_weight: NonNegativeFloat = 3.0,
+        domain_weight: NonNegativeFloat = 0.1,
+        adversary: Literal["closed_form", "learned"] = "closed_form",
+        trust: Literal["margin", "domain"] = "margin",
+        trust_share: Share = 0.5,
+        trust_threshold: Share | None = None,
+        retained_limit: Annotated[int, Field(ge=2)] = 8000,
+        divergence: Literal["h_divergence", "q"] = "h_divergence",
+        depth: PositiveInt = 5,
+        width: Annotated[int, Field(ge=2)] = 64,
+        beta: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_BETA,
+        hedge_floor: Share = 0.2,
+        first_batches: PositiveInt = 150,
+        batches: PositiveInt = 60,
+        domain_batches: PositiveInt = 40,
+        batch_size: PositiveInt = 128,
+        learning_rate: PositiveFloat = 2e-3,
+        encoder: Encoder | None = None,
+    ) -> None:
+        super().__init__()
+        self.fairness_weight, self.domain_weight = fairness_weight, domain_weight
+        self.adversary, self.divergence = adversary, divergence
+        self.trust, self.trust_share, self.trust_threshold = trust, trust_share, trust_threshold
+        self.retained_limit = retained_limit
+        self.depth, self.width, self.beta, self.hedge_floor = depth, width, beta, hedge_floor
+        self.first_batches, self.batches = first_batches, batches
+        self.domain_batches, self.batch_size = domain_batches, batch_size
+        self.learning_rate = learning_rate
+        self.encoder: Any = nn.Identity if encoder is None else encoder
+
+    def build(self, schema: Schema) -> None:
+        self.n_groups = schema.n_groups
+        self.encoder, inputs = build_encoder(self.encoder, schema.n_features)
+        self.network = ElasticNetwork(inputs, self.width, self.depth, self.beta)
+        self.group_adversary, self.domain_adversary = (
+            LearnedHeads(self.depth, self.width, classes)
+            if self.adversary == "learned"
+            else BestResponse()
+            for classes in (schema.n_groups, 2)
+        )
+        self.retained = RetainedSet(schema.n_features, self.retained_limit)
+        self.register_buffer("label_weights", torch.ones(schema.n_groups, 2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.encoder(x).unsqueeze(0))
+        return logits[0]
+
+    def represent(self, x: Tensor) -> Tensor:
+        """All layers' features side by side, since the prediction reads them all."""
+        return self._features(x)[0].transpose(0, 1).flatten(1)
+
+    def _features(self, x: Tensor) -> Tensor:
+        return self.network.features(self.encoder(x).unsqueeze(0))
+
+    def learn(self, step: Step, fit: Fit) -> Report:
+        incoming = step.rows
+        distance = self._divergences([incoming], fit) if step.index else None
+        n_compared = min(len(self.retained.rows), len(incoming))
+        labelled = incoming.labelled()
+        self.retained.add(labelled, labelled.has_label)
+
+        retained = self.retained.rows
+        self.label_weights = _label_weights(retained, self.n_groups)
+        count = self.batches if step.index else self.first_batches
+        sources = [retained, incoming] if step.index else [retained]
+        draws = (Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources)
+        fit(self, Batches.zip(*draws))
+
+        report: dict[str, Any] = {"hedge_weights": self.network.hedge.weights[0], "trusted": 0}
+        if distance is not None:
+            report |= self._theorem_2(distance, n_compared)
+            trusted = self._trusted(incoming[~incoming.has_label], distance.networks)
+            self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
+            report["trusted"] = len(trusted)
+        return report | {"retained": self.retained.counts()}
+
+    def loss(self, batch: Sequence[Rows]) -> Tensor:
+        """`batch` holds retained rows and, after the first step, the incoming task's."""
+        retained, sizes = batch[0], [len(rows) for rows in batch]
+        features = self._features(torch.cat([rows.x for rows in batch]))
+        logits = self.network.layer_logits(features)[0, :, : len(retained)]
+        errors = binary_cross_entropy_with_logits(
+            logits, retained.y.expand_as(logits), reduction="none"
+        )
+        weights = self.label_weights[retained.group, retained.y.long()]
+        losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
+
+        games = [
+            (self.fairness_weight / len(batch), self.group_adversary, side, rows.group, self.n_groups)
+            for rows, side in zip(batch, features[0].split(sizes, dim=1), strict=True)
+        ]
+        if len(batch) > 1:
+            is_incoming = torch.arange(sum(sizes), device=self.device) >= len(retained)
+            games.append((self.domain_weight, self.domain_adversary, features[0], is_incoming, 2))
+        adversaries_loss = losses.new_zeros(())
+        for weight, adversary, seen, classes, n_classes in games:
+            penalty, own_loss = adversary(seen, one_hot(classes.long(), n_classes).to(seen.dtype))
+            losses, adversaries_loss = losses + weight * penalty, adversaries_loss + own_loss
+        return self.network.hedge.combine(losses.unsqueeze(0), self.hedge_floor) + adversaries_loss
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        adversaries = [*self.group_adversary.parameters(), *self.domain_adversary.parameters()]
+        groups: list[dict[str, Any]] = [
+            {"params": [*self.encoder.parameters(), *self.network.parameters()]},
+            {"params": adversaries, "lr": ADVERSARY_SPEEDUP * self.learning_rate},
+        ]
+        optimizer = torch.optim.Adam(groups, lr=self.learning_rate, fused=True)
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _divergences(self, tasks: Sequence[Rows], fit: Fit) -> Divergences:
+        retained = self.retained.rows.x
+        networks = DomainNetworks(
+            len(tasks), retained.shape[1], self.depth, self.beta, self.hedge_floor
+        )
+        candidates = [rows.x for rows in tasks]
+        return estimate_divergences(retained, candidates, networks, self.domain_batches, fit)
+
+    @torch.no_grad()
+    def _scores(self, x: Tensor) -> Tensor:
+        return torch.cat([self.eval()(part) for part in x.split(1024)])
+
+    def _trusted(self, rows: Rows, domain: DomainNetworks) -> Rows:
+        """The rows worth retaining, under the model's own labels."""
+        if not len(rows):
+            return rows
+        scores = self._scores(rows.x)
+        logits = scores.abs() if self.trust == "margin" else domain(rows.x.unsqueeze(0))[0]
+        if self.trust_threshold is None:
+            trusted = trust_top_share(logits, 2 * rows.group + (scores > 0), self.trust_share)
+        else:
+            trusted = logits.sigmoid() > self.trust_threshold
+        return replace(rows, y=(scores > 0).float())[trusted]
+
+    def _theorem_2(self, distance: Divergences, n_rows: int) -> dict[str, Any]:
+        """The bound's terms but gamma, the best joint error, which needs the hidden labels."""
+        retained = self.retained.rows
+        # The VC dimension is unknown; the number of weights is the usual stand-in.
+        capacity = sum(weights.numel() for weights in self.network.parameters())
+        return {
+            "h_divergence": distance.h_divergence[0],
+            "q": distance.q[0],
+            "bound": {
+                "retained_error": ((self._scores(retained.x) > 0) != retained.y).float().mean(),
+                "half_divergence": distance.h_divergence[0] / 2,
+                "sampling_term": sampling_term(capacity, n_rows),
+            },
+        }
+
+
+class FaRULi(UnFaIRL):
+    """An elastic network with group and domain adversaries that learns the nearest task next."""
+
+    def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
+        estimates = self._divergences(list(lookahead.pending.values()), fit)
+        values = estimates.q if self.divergence == "q" else estimates.h_divergence
+        nearest = list(lookahead.pending)[values.nan_to_num(math.inf).argmin()]
+        return NextTask(nearest, dict(zip(lookahead.pending, values.tolist(), strict=True)))
+
+
+def _label_weights(rows: Rows, n_groups: int) -> Tensor:
+    """By group and label: undoes the batches' equal rows per group, and balances the classes."""
+    group_sizes = rows.group.bincount(minlength=n_groups)
+    class_sizes = rows.y.long().bincount(minlength=2).clamp(min=1)
+    return group_sizes.unsqueeze(1) / class_sizes
