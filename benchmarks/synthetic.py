@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from lifelong_fair import About, Benchmark, ConfigError, TaskTable
+from lifelong_fair import About, Benchmark, ConfigError, TaskTable, tabulate
 
 MAX_CELLS = 100_000_000
 MINORITY_WEIGHT = 0.5
@@ -42,11 +42,13 @@ class Synthetic(Benchmark):
     about = About(
         source="generated",
         licence="none needed",
+        task_sizes=(1000, 1000, 1000, 1000, 1000),
+        group_shares={'g0': 0.665, 'g1': 0.335},
         weaknesses="The label is linear and the shift does not touch it: for tests, not rankings.",
     )
 
     rows: Annotated[int, Field(ge=20)] = 1000
-    tasks: Annotated[int, Field(ge=1, le=1000)] = 5
+    tasks: Annotated[int, Field(ge=1, le=500)] = 5
     shift: NonNegativeFloat = 2.0
     bias: NonNegativeFloat = 1.5
     groups: Annotated[int, Field(ge=2, le=100)] = 2
@@ -70,6 +72,4 @@ class Synthetic(Benchmark):
         frame["group"] = pd.Categorical.from_codes(group, [f"g{g}" for g in range(self.groups)])
         frame["task"] = pd.Categorical.from_codes(task, [f"t{t}" for t in range(self.tasks)])
         order = [f"t{t}" for t in (0, *1 + random.permutation(self.tasks - 1))]
-        return TaskTable.from_frame(
-            frame, label="label", positive=1, sensitive="group", task="task", order=order
-        )
+        return tabulate(frame, label="label", sensitive="group", task="task", task_order=order)

@@ -6,8 +6,8 @@ from typing import Any
 
 from lifelong_fair.config import Choice, Settings, merge_config, read_config
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.data.benchmark import Benchmark
-from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.tables.benchmark import Benchmark
+from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.options import instantiate
 from lifelong_fair.record.result import Result
 from lifelong_fair.runner.loop import execute

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.data.stream import Stream
+from lifelong_fair.streams.stream import Stream
 from lifelong_fair.metrics.accumulators import OutcomeCounts, TaskAUC
 from lifelong_fair.metrics.probes import PROBE_METRICS, probe_aucs
 from lifelong_fair.runner.prediction import Predictor, decide

@@ -9,9 +9,9 @@ from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
-from lifelong_fair.data.benchmark import Benchmark
-from lifelong_fair.data.stream import Stream, build_stream
-from lifelong_fair.data.table import TaskTable
+from lifelong_fair.tables.benchmark import Benchmark
+from lifelong_fair.streams.stream import Stream, build_stream
+from lifelong_fair.tables.table import TaskTable
 from lifelong_fair.options import resolved_options
 from lifelong_fair.record.folder import run_id
 from lifelong_fair.record.json_values import to_json

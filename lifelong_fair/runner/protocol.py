@@ -8,7 +8,7 @@ from typing import Any
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Step
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
-from lifelong_fair.data.stream import Stream
+from lifelong_fair.streams.stream import Stream
 from lifelong_fair.errors import ConfigError, StrategyError
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.runner.devices import Devices

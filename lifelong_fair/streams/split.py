@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lifelong_fair.data.table import TaskTable
+from lifelong_fair.sources.sheet import fold
+from lifelong_fair.tables.table import TaskTable
 
 Positions = NDArray[np.int64]
 VALIDATION_SHARE = 0.14
@@ -31,7 +32,7 @@ def split_tasks(table: TaskTable, seed: int) -> list[Split]:
     ends = np.bincount(codes, minlength=len(table.tasks)).cumsum()
     members = np.split(codes.argsort(kind="stable"), ends[:-1])
     return [
-        _split_task(positions, table.group.codes[positions], [seed, zlib.crc32(name.encode())])
+        _split_task(positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())])
         for name, positions in zip(table.tasks, members, strict=True)
     ]
 

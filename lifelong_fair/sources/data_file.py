@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from lifelong_fair.data.download import DownloadError, download, extract
+from lifelong_fair.sources.download import DownloadError, download, extract
 from lifelong_fair.errors import DataError, first_line
 from lifelong_fair.storage import atomic_write
 
@@ -64,13 +64,13 @@ class DataFile:
                 content = gzip.decompress(content)
         except (OSError, EOFError, zlib.error) as error:
             raise self._corrupt(path, first_line(error)) from error
+        if self._matches(content):
+            return content
         # Git and editors change line endings, which changes no value.
         unix = content.replace(b"\r\n", b"\n")
-        for candidate in (content, unix):
+        for candidate in (unix, unix.replace(b"\n", b"\r\n")):
             if self._matches(candidate):
                 return candidate
-        if self._matches(windows := unix.replace(b"\n", b"\r\n")):
-            return windows
         raise self._corrupt(path, f"its SHA-256 is not {self.sha256}")
 
     def _matches(self, content: bytes) -> bool:

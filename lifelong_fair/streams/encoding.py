@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lifelong_fair.data.split import Positions
+from lifelong_fair.errors import listed
+from lifelong_fair.streams.split import Positions
+from lifelong_fair.tables.categories import positions_in
 
 Matrix = NDArray[np.float32]
 # Beyond this many standard deviations a value grows as its logarithm.
@@ -72,9 +74,9 @@ class CategoryColumn:
         return [*named, f"{self.name} is missing"] if self.flags_missing else named
 
     def write(self, column: pd.Series, out: Matrix) -> None:
-        slots = pd.Index(self.categories).get_indexer(column.cat.categories.astype(str))
-        slot_of_missing = len(self.categories) if self.flags_missing else -1
-        slot = np.append(slots, slot_of_missing)[column.cat.codes.to_numpy()]
+        slot = positions_in(self.categories, column.array)
+        if self.flags_missing:
+            slot[column.isna().to_numpy()] = len(self.categories)
         rows = np.flatnonzero(slot >= 0)
         out[rows, slot[rows]] = 1
 
@@ -112,6 +114,20 @@ class Encoding:
         if self.groups:
             matrix[np.arange(len(matrix)), start + group] = 1
         return matrix
+
+    def unseen_categories(self, features: pd.DataFrame) -> list[str]:
+        """A notice for each column of new rows that holds values the encoding has no place for."""
+        notices = []
+        for column in self.columns:
+            if isinstance(column, CategoryColumn):
+                values = features[column.name].array
+                unseen = values[(positions_in(column.categories, values) < 0) & values.notna()]
+                if len(unseen):
+                    notices.append(
+                        f"{len(unseen):,} row(s) have a value of {column.name!r} that the model "
+                        f"has not seen, and count as having none: {listed(unseen.unique(), 5)}."
+                    )
+        return notices
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -11,9 +11,9 @@ from torch.utils.data import TensorDataset
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.data.encoding import Encoding
-from lifelong_fair.data.split import Positions, split_tasks
-from lifelong_fair.data.table import TaskTable
+from lifelong_fair.streams.encoding import Encoding
+from lifelong_fair.streams.split import Positions, split_tasks
+from lifelong_fair.tables.table import TaskTable
 from lifelong_fair.errors import DataError, first_line
 
 

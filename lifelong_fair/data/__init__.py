@@ -1,1 +1,0 @@
-"""From a table to tasks to an Avalanche stream."""

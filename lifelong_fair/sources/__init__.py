@@ -1,0 +1,1 @@
+"""From files to columns of cells: benchmark downloads, and users' own files."""

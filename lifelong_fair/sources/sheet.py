@@ -1,0 +1,70 @@
+"""One file's or one DataFrame's table, read a column at a time."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lifelong_fair.errors import DataError
+
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+
+
+def tidy(text: object) -> str:
+    """Text without stray spaces or invisible marks, and with its accents composed."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", str(text))).split())
+
+
+def fold(text: object) -> str:
+    """The form in which two spellings of one name are equal."""
+    return tidy(text).casefold().replace("\u2019", "'")
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """Columns of cells: text as the file has it, or already typed.
+
+    Attributes
+    ----------
+    name : str
+        What messages and ``predictions.parquet`` call it.
+    read : callable
+        Gives the column at a position in `header`.
+    rows : array
+        Each row's position among the source's data rows.
+    lines : array, optional
+        Each row's line in the file, for messages.
+    task_name : str
+        The task that its name stands for; empty for a lone DataFrame, which has no name.
+    """
+
+    name: str
+    header: Sequence[str]
+    read: Callable[[int], pd.Series]
+    rows: NDArray[np.int64]
+    lines: NDArray[np.int64] | None = None
+    delimiter: str = ""
+    task_name: str = ""
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        repeated = Counter(fold(name) for name in self.header if name)
+        for name, count in repeated.items():
+            if count > 1:
+                raise DataError(f"{self.name} has {count} columns called {name!r}. Rename one.")
+
+    def where(self, position: int) -> str:
+        if self.lines is None:
+            return f"row {self.rows[position]} (from 0) of {self.name}"
+        return f"line {self.lines[position]} of {self.name}"
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, name: str, rows: pd.Index | None = None) -> "Sheet":
+        positions = np.arange(len(frame)) if rows is None else rows.to_numpy(np.int64)
+        header = [tidy(column) for column in frame.columns]
+        return cls(name, header, lambda at: frame.iloc[:, at].reset_index(drop=True), positions)

@@ -1,0 +1,1 @@
+"""From a table of tasks to split, encoded Avalanche streams."""

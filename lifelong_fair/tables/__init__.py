@@ -1,0 +1,1 @@
+"""From columns of cells to a table of tasks."""

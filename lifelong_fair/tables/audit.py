@@ -1,0 +1,48 @@
+"""Things about a table that would mislead a reader of its results."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from lifelong_fair.errors import listed
+
+SMALL_TASK_ROWS = 50
+LEAK_AUC = 0.99
+_LEAK_SAMPLE = 20_000
+_MIN_ROWS_PER_CLASS = 10
+
+
+def audit(
+    features: pd.DataFrame, label: NDArray[np.float32], group: pd.Categorical, task: pd.Categorical
+) -> Iterator[str]:
+    sizes = task.value_counts()
+    if small := [f"{name} ({rows})" for name, rows in sizes.items() if rows < SMALL_TASK_ROWS]:
+        yield f"Tasks under {SMALL_TASK_ROWS} rows are kept, but their figures are noisy: {listed(small, 8)}."
+    groups_of_task = pd.Series(group.codes).groupby(task, observed=True).nunique()
+    if lone := list(groups_of_task.index[groups_of_task < 2]):
+        yield f"Tasks with one group are learned, but have no gap: {listed(lone, 8)}."
+    labelled = np.flatnonzero(~np.isnan(label))
+    rows = labelled[:: max(1, len(labelled) // _LEAK_SAMPLE)]
+    if np.bincount(label[rows].astype(int), minlength=2).min() < _MIN_ROWS_PER_CLASS:
+        return
+    for name, column in features.iloc[rows].items():
+        if _separation(column, label[rows]) >= LEAK_AUC:
+            yield (
+                f"Warning: {name!r} all but equals the label. If it is not known at prediction "
+                f"time, leave it out with --drop {name!r}."
+            )
+
+
+def _separation(column: pd.Series, label: NDArray[np.float32]) -> float:
+    """The AUC of one column on its own, in whichever direction is higher."""
+    if column.dtype != "category":
+        auc = roc_auc_score(label, column.fillna(column.min() - 1).fillna(0))
+        return float(max(auc, 1 - auc))
+    # Each category's mean label without the row itself, or rare categories would look perfect.
+    by_category = pd.Series(label).groupby(column.cat.codes.to_numpy())
+    others = by_category.transform("size") - 1
+    score = ((by_category.transform("sum") - label) / others.where(others > 0)).fillna(label.mean())
+    return float(roc_auc_score(label, score))

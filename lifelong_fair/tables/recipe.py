@@ -1,0 +1,38 @@
+"""How a run read its data, kept so that new raw rows are read the same way."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pandas as pd
+
+from lifelong_fair.errors import DataError, unknown
+from lifelong_fair.options import as_json
+from lifelong_fair.tables.cells import Cells
+from lifelong_fair.tables.features import Kind, read_feature
+from lifelong_fair.tables.roles import Roles
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The `Roles` as JSON, each feature's kind, and the label's negative and positive value."""
+
+    roles: dict[str, Any]
+    kinds: dict[str, Kind]
+    label_values: list[str]
+
+    @classmethod
+    def of(cls, roles: Roles, kinds: dict[str, Kind], label_values: tuple[str, str]) -> "Recipe":
+        stored = {field.name: as_json(getattr(roles, field.name)) for field in fields(Roles)}
+        return cls(stored, kinds, list(label_values))
+
+    def read_features(self, cells: Cells) -> pd.DataFrame:
+        """The features of new rows, in the run's order. Other columns are ignored."""
+        for name in self.kinds:
+            if name not in cells:
+                others = [column for column in cells.columns if column not in self.kinds]
+                raise DataError(
+                    f"The model needs a column that the data lacks. {unknown('column', name, others)}"
+                )
+            cells.require_everywhere(name, "The model needs it.")
+        columns = {name: read_feature(cells, name, kind) for name, kind in self.kinds.items()}
+        return pd.DataFrame(columns, copy=False)

@@ -1,0 +1,96 @@
+"""Which column is what: the options that divide a table into tasks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, PositiveInt
+
+from lifelong_fair.errors import ConfigError
+
+Names = str | tuple[str, ...]
+_LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing")
+
+
+def _parse_cuts(value: Any) -> Any:
+    """Accept ``age=25,60`` and lists of those, beside ``{"age": [25, 60]}``."""
+    if not isinstance(value, Mapping):
+        specs = [str(spec).rpartition("=") for spec in (value if isinstance(value, list) else [value])]
+        if not all(column for column, _, _ in specs):
+            raise ValueError("write it as COLUMN=POINT,POINT, such as age=25,60")
+        value = {column: points.split(",") for column, _, points in specs}
+    return {c: p if isinstance(p, list | tuple) else [p] for c, p in value.items()}
+
+
+@dataclass(kw_only=True, eq=False)
+class Roles:
+    """The roles of a table's columns. Names and values match whatever their case or spacing.
+
+    Parameters
+    ----------
+    label
+        The column to predict. It has two values, and may be blank.
+    positive
+        The label's value that counts as 1. Not needed for 0/1, yes/no or true/false.
+    sensitive
+        The column of groups. Several are crossed.
+    cut
+        Points at which to cut a numeric sensitive column, such as age=25,60.
+    task
+        The column of tasks. Leave it out when each file is a task.
+    period
+        Make tasks from the dates in the task column.
+    first_task
+        The labelled task to start from. The default is the one with most labels.
+    task_order
+        Tasks that arrive first, in this order. The rest follow by name.
+    min_task_rows
+        Leave out tasks with fewer rows.
+    id
+        A column that identifies rows. It is copied to the predictions and is no feature.
+    drop
+        Columns that are not features.
+    categorical
+        Columns to one-hot encode, whatever they look like.
+    numeric
+        Columns to keep as numbers, whatever they look like.
+    missing
+        More spellings of a blank cell, such as -999.
+    decimal
+        The decimal mark, where a value such as 1,234 leaves it open.
+    date_order
+        The order of day and month, where a date such as 01/02/2024 leaves it open.
+    """
+
+    label: str = ""
+    positive: str | bool | int | float | None = None
+    sensitive: Names = ()
+    cut: Annotated[Mapping[str, tuple[float, ...]], BeforeValidator(_parse_cuts)] = field(
+        default_factory=dict
+    )
+    task: str | None = None
+    period: Literal["month", "quarter", "year"] | None = None
+    first_task: str | None = None
+    task_order: Names = ()
+    min_task_rows: PositiveInt = 1
+    id: str | None = None
+    drop: Names = ()
+    categorical: Names = ()
+    numeric: Names = ()
+    missing: Names = ()
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:
+            value = getattr(self, name)
+            setattr(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for name in ("label", "sensitive"):
+            if not getattr(self, name):
+                raise ConfigError(f"--{name} is required: it names the {name} column.")
+        if self.period and not self.task:
+            raise ConfigError("--period needs --task, the column that holds the dates.")
+
+    @property
+    def named_columns(self) -> list[str]:
+        return [name for name in (self.label, *self.sensitive, self.task, self.id) if name]
