@@ -27,13 +27,31 @@ class AcsIncome(TableBenchmark):
         source=FOLDER,
         licence="US government work; copying is allowed with acknowledgement of NIST",
         citation="NIST, ACS Data Excerpts (2018 and 2019), in usnistgov/SDNist",
-        task_sizes=(4347, 1045, 3786, 2078, 1706, 3533, 2024, 3602, 1646, 1627, 1485, 2797, 1705, 2974, 3299, 1695),
-        group_shares={'female': 0.516, 'male': 0.484},
+        task_sizes=(
+            4347,
+            1045,
+            3786,
+            2078,
+            1706,
+            3533,
+            2024,
+            3602,
+            1646,
+            1627,
+            1485,
+            2797,
+            1705,
+            2974,
+            3299,
+            1695,
+        ),
+        group_shares={"female": 0.516, "male": 0.484},
         weaknesses="Not folktables' ACSIncome: it has no occupation or hours worked. Each state is "
         "one or two areas picked for diversity, which do not represent it.",
     )
     files = tuple(
-        DataFile(f"acs_nist/{name}", sha256, f"{FOLDER}/{name}") for name, sha256 in CHECKSUMS.items()
+        DataFile(f"acs_nist/{name}", sha256, f"{FOLDER}/{name}")
+        for name, sha256 in CHECKSUMS.items()
     )
     label = "high_income"
     sensitive = "SEX"

@@ -27,7 +27,7 @@ class Adult(TableBenchmark):
         licence="CC BY 4.0",
         citation="Becker and Kohavi (1996), Adult, doi:10.24432/C5XW20",
         task_sizes=(5611, 6112, 6086, 1490, 2072, 3022, 4923, 6172, 983, 5504, 1446, 2355),
-        group_shares={'Female': 0.321, 'Male': 0.679},
+        group_shares={"Female": 0.321, "Male": 0.679},
         weaknesses="From 1994. `relationship` (Husband, Wife) gives away sex. Positives are rare "
         "in some occupations, so accepting almost nobody scores well: compare with low_rate.",
     )

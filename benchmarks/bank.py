@@ -20,7 +20,7 @@ class Bank(TableBenchmark):
         licence="CC BY 4.0",
         citation="Moro, Rita and Cortez (2014), Bank Marketing, doi:10.24432/C5K306",
         task_sizes=(9732, 5171, 1487, 1240, 9458, 2264, 1579, 4154, 938, 7597, 1303, 288),
-        group_shares={'married': 0.602, 'not married': 0.398},
+        group_shares={"married": 0.602, "not married": 0.398},
         weaknesses="There is no sex column; single, divorced and unknown all count as not married. "
         "Positives are rare, and without `duration` hard to predict.",
     )
@@ -42,8 +42,29 @@ class BankMonths(Bank):
 
     about = replace(
         Bank.about,
-        task_sizes=(7763, 4374, 6685, 5175, 3616, 282, 2458, 5794, 715, 770, 267, 447, 357, 264, 212, 229, 311, 233, 303, 204),
-        group_shares={'married': 0.606, 'not married': 0.394},
+        task_sizes=(
+            7763,
+            4374,
+            6685,
+            5175,
+            3616,
+            282,
+            2458,
+            5794,
+            715,
+            770,
+            267,
+            447,
+            357,
+            264,
+            212,
+            229,
+            311,
+            233,
+            303,
+            204,
+        ),
+        group_shares={"married": 0.606, "not married": 0.394},
         weaknesses="The positive rate drifts from 3% to over 50%. The five economic indicators act "
         "as a clock, and are constant in the first month.",
     )

@@ -28,7 +28,11 @@ def read_census(*contents: bytes) -> pd.DataFrame:
     """Both files, without the sampling weight."""
     text = BytesIO(b"".join(contents))
     frame = pd.read_csv(text, names=COLUMNS.split(), skipinitialspace=True, keep_default_na=False)
-    return frame.drop(columns="weight").astype(dict.fromkeys(CODES, str)).astype(dict.fromkeys(CODES, "category"))
+    return (
+        frame.drop(columns="weight")
+        .astype(dict.fromkeys(CODES, str))
+        .astype(dict.fromkeys(CODES, "category"))
+    )
 
 
 class CensusKdd(TableBenchmark):
@@ -39,7 +43,7 @@ class CensusKdd(TableBenchmark):
         licence="CC BY 4.0",
         citation="US Census Bureau, Census-Income (KDD), doi:10.24432/C5N30T",
         task_sizes=(108099, 4330, 11617, 4913, 12725, 6394),
-        group_shares={'Female': 0.472, 'Male': 0.528},
+        group_shares={"Female": 0.472, "Male": 0.528},
         weaknesses="From 1994 and 1995. Private employees are three quarters of the rows, so the "
         "labelled task dominates every mean. Wage, gains and dividends are parts of income.",
     )
@@ -64,8 +68,31 @@ class CensusIndustry(CensusKdd):
 
     about = replace(
         CensusKdd.about,
-        task_sizes=(25782, 4481, 8636, 1776, 9051, 12510, 2472, 9164, 289, 5815, 13460, 10291, 6987, 888, 6686, 4393, 1440, 6788, 3771, 6420, 1748, 5418),
-        group_shares={'Female': 0.473, 'Male': 0.527},
+        task_sizes=(
+            25782,
+            4481,
+            8636,
+            1776,
+            9051,
+            12510,
+            2472,
+            9164,
+            289,
+            5815,
+            13460,
+            10291,
+            6987,
+            888,
+            6686,
+            4393,
+            1440,
+            6788,
+            3771,
+            6420,
+            1748,
+            5418,
+        ),
+        group_shares={"Female": 0.473, "Male": 0.527},
         weaknesses="From 1994 and 1995. Some industries have almost no positives, or few women. "
         "Wage, gains and dividends are parts of income.",
     )

@@ -11,7 +11,27 @@ SHA256 = "0689e7ec031237dc63031b938805c48377748761a3b26acab621567afa24df97"
 DIED_OR_HOSPICE = (11, 13, 14, 19, 20, 21)
 CODES = ("admission_type_id", "discharge_disposition_id", "admission_source_id")
 # Where each chapter of ICD-9 starts. Diabetes, 250, is set apart.
-CHAPTERS = (1, 140, 240, 250, 251, 280, 290, 320, 390, 460, 520, 580, 630, 680, 710, 740, 760, 780, 800)
+CHAPTERS = (
+    1,
+    140,
+    240,
+    250,
+    251,
+    280,
+    290,
+    320,
+    390,
+    460,
+    520,
+    580,
+    630,
+    680,
+    710,
+    740,
+    760,
+    780,
+    800,
+)
 
 
 class Diabetes(TableBenchmark):
@@ -23,7 +43,7 @@ class Diabetes(TableBenchmark):
         citation="Clore, Cios, DeShazo and Strack (2014), Diabetes 130-US Hospitals for Years "
         "1999-2008, doi:10.24432/C5230J",
         task_sizes=(17748, 534, 1121, 2692, 6828, 12349, 15683, 11102, 1760),
-        group_shares={'Female': 0.532, 'Male': 0.468},
+        group_shares={"Female": 0.532, "Male": 0.468},
         weaknesses="There is almost no disparity to remove, and the label is hard to predict. "
         "Diagnoses are reduced to their ICD-9 chapter.",
     )

@@ -23,7 +23,7 @@ class Dutch(TableBenchmark):
         citation="Statistics Netherlands and Minnesota Population Center, Dutch Virtual Census "
         "2001; extract of Žliobaitė, Kamiran and Calders (2011)",
         task_sizes=(8748, 3801, 4770, 6292, 8289, 8478, 7880, 7021, 3881, 1022),
-        group_shares={'female': 0.502, 'male': 0.498},
+        group_shares={"female": 0.502, "male": 0.498},
         weaknesses="Every column is a category code, with no codebook; 1 as male is the customary "
         "reading. Seven rows in ten repeat an earlier one, so the splits share identical rows.",
     )

@@ -23,7 +23,7 @@ class LawSchool(TableBenchmark):
         citation="Wightman (1998), LSAC National Longitudinal Bar Passage Study; "
         "extract of Le Quy et al. (2022), doi:10.1002/widm.1452",
         task_sizes=(5321, 6980, 3205, 1248, 1538, 400),
-        group_shares={'black': 0.064, 'white': 0.936},
+        group_shares={"black": 0.064, "white": 0.936},
         weaknesses="Nine in ten pass, so plain accuracy says little. Most tiers have a few dozen "
         "black students among their test rows, so gaps are noisy. Four features are law-school "
         "grades, which are not known at admission.",

@@ -43,7 +43,7 @@ class Synthetic(Benchmark):
         source="generated",
         licence="none needed",
         task_sizes=(1000, 1000, 1000, 1000, 1000),
-        group_shares={'g0': 0.665, 'g1': 0.335},
+        group_shares={"g0": 0.665, "g1": 0.335},
         weaknesses="The label is linear and the shift does not touch it: for tests, not rankings.",
     )
 

@@ -16,10 +16,6 @@ from .contract.strategy import Needs as Needs
 from .contract.strategy import NextTask as NextTask
 from .contract.strategy import Report as Report
 from .contract.strategy import Strategy as Strategy
-from .tables.benchmark import About as About
-from .tables.benchmark import Benchmark as Benchmark
-from .sources.data_file import DataFile as DataFile
-from .tables.table import TaskTable as TaskTable
 from .errors import ConfigError as ConfigError
 from .errors import DataError as DataError
 from .errors import LifelongFairError as LifelongFairError
@@ -34,9 +30,15 @@ from .record.result import load_result as load_result
 from .record.result import pool as pool
 from .registry import list_benchmarks as list_benchmarks
 from .registry import list_strategies as list_strategies
+from .saved.model import Model as Model
+from .saved.model import load as load
+from .sources.data_file import DataFile as DataFile
+from .tables.benchmark import About as About
+from .tables.benchmark import Benchmark as Benchmark
 from .tables.benchmark import TableBenchmark as TableBenchmark
 from .tables.own_data import FromAvalanche as FromAvalanche
 from .tables.own_data import OwnData as OwnData
+from .tables.table import TaskTable as TaskTable
 from .tables.tabulate import tabulate as tabulate
 
 __version__: str

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.config import Choice, Settings, merge_config, read_config
+from lifelong_fair.config import benchmark_config, merge_config, read_config
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.tables.benchmark import Benchmark
-from lifelong_fair.streams.stream import Stream, build_stream
-from lifelong_fair.options import instantiate
 from lifelong_fair.record.result import Result
 from lifelong_fair.runner.loop import execute
 from lifelong_fair.runner.preparation import load_table
+from lifelong_fair.streams.stream import Stream, build_stream
+from lifelong_fair.tables.benchmark import Benchmark
 
-BenchmarkChoice = str | Benchmark | type[Benchmark] | Mapping[str, Any]
+BenchmarkChoice = str | Path | Benchmark | type[Benchmark] | Mapping[str, Any]
 StrategyChoice = str | Strategy | type[Strategy] | Mapping[str, Any]
 
 
@@ -30,11 +29,13 @@ def run(
     ----------
     benchmark, strategy
         A name, a class, an object (which is copied), or ``{"name": ..., option: value}``.
+        A benchmark may also be a YAML file, or an Avalanche benchmark with ``sensitive=``.
     config
         A YAML file, a packaged configuration's name, or a mapping such as a result's ``config``.
         The other arguments override it.
     **settings
-        The flags of ``lifelong-fair run``, such as ``seed=0`` or ``labelled="all"``. Nothing is
+        The flags of ``lifelong-fair run``, such as ``seed=0`` or ``labelled="all"``. For your own
+        data, ``data=`` (a path or DataFrame), ``label=``, ``sensitive=`` and ``task=``. Nothing is
         written unless ``out`` is given.
 
     Examples
@@ -48,7 +49,7 @@ def run(
     return execute(merge_config(base, given | settings))
 
 
-def load_stream(benchmark: BenchmarkChoice, **settings: Any) -> Stream:
+def load_stream(benchmark: BenchmarkChoice | None = None, **settings: Any) -> Stream:
     """The Avalanche streams that `run` would use with the same `settings`.
 
     Examples
@@ -57,6 +58,5 @@ def load_stream(benchmark: BenchmarkChoice, **settings: Any) -> Stream:
     >>> stream.scenario.train_stream[0].task_name
     'Adm-clerical'
     """
-    options = dict(benchmark) if isinstance(benchmark, Mapping) else {"name": benchmark}
-    table, _ = load_table(Choice(options.pop("name", None), options))
-    return build_stream(table, instantiate(Settings, settings))
+    choice, parsed = benchmark_config({"benchmark": benchmark, **settings})
+    return build_stream(load_table(choice)[0], parsed)

@@ -1,18 +1,22 @@
 """A run's configuration, from keywords, flags or YAML."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from lifelong_fair.errors import ConfigError, first_line, listed
+from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.options import instantiate
+from lifelong_fair.sources.yaml_file import read_yaml
+from lifelong_fair.tables.roles import Roles
 
-CONFIG_FORMAT = 1
+OWN_DATA = "lifelong_fair:OwnData"
+FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
+# Short for benchmark.KEY.
+DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
 DEFAULT_BUDGET = 0.05
 _COMPONENTS = ("benchmark", "strategy")
 _ONE_AS_TEXT = BeforeValidator(lambda value: 1 if value == "1" else value)
@@ -20,7 +24,38 @@ _ONE_AS_TEXT = BeforeValidator(lambda value: 1 if value == "1" else value)
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything about a run but its benchmark and strategy. Each field is also a flag."""
+    """Everything about a run but its benchmark and strategy. Each field is also a flag.
+
+    Parameters
+    ----------
+    seed
+        Draws the split and everything random in training.
+    labelled
+        1: only the first task has labels. all: every task has them on arrival.
+    lookahead
+        How many pending tasks a strategy may choose among; 1 forbids re-ordering. The default
+        is all, or 1 for tasks in time order.
+    order
+        The order in which tasks arrive after the first: given or shuffled.
+    sensitive_input
+        Add the group to the features. The run then counts as seeing it.
+    budget
+        The parity gap that fair_accuracy allows.
+    probes
+        Measure probe_auc at the end.
+    devices
+        Processes to train with, by DDP.
+    accelerator
+        cpu, gpu or auto.
+    threads
+        CPU threads per process.
+    out
+        The run's folder. The same command again resumes it.
+    wandb
+        Log to this W&B project; offline unless you are logged in.
+    progress
+        Show a progress bar.
+    """
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     labelled: Annotated[Literal[1, "all"], _ONE_AS_TEXT] = 1
@@ -59,17 +94,41 @@ class RunConfig:
 
 def merge_config(*layers: Mapping[str, Any]) -> RunConfig:
     """Combine configurations; a later one overrides an earlier one, key by key."""
+    flat = _merged(layers)
+    benchmark, strategy = _pop_choice(flat, "benchmark"), _pop_choice(flat, "strategy")
+    return RunConfig(benchmark, strategy, instantiate(Settings, flat))
+
+
+def benchmark_config(layer: Mapping[str, Any]) -> tuple[Choice, Settings]:
+    """Like `merge_config`, for a stream without a strategy."""
+    flat = _merged([layer])
+    return _pop_choice(flat, "benchmark"), instantiate(Settings, flat)
+
+
+def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for layer in layers:
         flat |= _flattened(layer)
-    choices = {}
-    for kind in _COMPONENTS:
-        if flat.get(kind) is None:
-            raise ConfigError(f"--{kind} is required; `lifelong-fair list` shows the choices.")
-        keys = [key for key in flat if key.startswith(f"{kind}.")]
-        options = {key.removeprefix(f"{kind}."): flat.pop(key) for key in keys}
-        choices[kind] = Choice(flat.pop(kind), options)
-    return RunConfig(**choices, settings=instantiate(Settings, flat))
+    return flat
+
+
+def _pop_choice(flat: dict[str, Any], kind: str) -> Choice:
+    keys = [key for key in flat if key.startswith(f"{kind}.")]
+    options = {key.removeprefix(f"{kind}."): flat.pop(key) for key in keys}
+    what = flat.pop(kind, None)
+    if kind == "benchmark":
+        if isinstance(what, str | Path) and Path(what).suffix.lower() in (".yaml", ".yml"):
+            what, options = OWN_DATA, _read_benchmark(Path(what)) | options
+        elif hasattr(what, "streams"):
+            what, options = FROM_AVALANCHE, {"scenario": what, **options}
+        elif what is None and "data" in options:
+            what = OWN_DATA
+        elif isinstance(what, str) and ":" not in what and "data" in options:
+            raise ConfigError("Give either --benchmark or --data, not both.")
+    if what is None:
+        either = " (or --data)" if kind == "benchmark" else ""
+        raise ConfigError(f"--{kind}{either} is required; `lifelong-fair list` shows the choices.")
+    return Choice(what, options)
 
 
 def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,11 +139,12 @@ def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
             flat |= {key if name == "name" else f"{key}.{name}": v for name, v in value.items()}
         else:
             flat[key] = value
-    return {str(key).replace("-", "_"): value for key, value in flat.items()}
+    flat = {str(key).replace("-", "_"): value for key, value in flat.items()}
+    return {f"benchmark.{key}" if key in DATA_KEYS else key: value for key, value in flat.items()}
 
 
 def read_config(source: str | Path) -> dict[str, Any]:
-    """Read a YAML file, or a packaged configuration by name."""
+    """Read a YAML file, or a packaged configuration by name. Its paths are relative to it."""
     packaged = {
         entry.name.removesuffix(".yaml"): Path(str(entry))
         for entry in files("lifelong_fair.configs").iterdir()
@@ -95,42 +155,20 @@ def read_config(source: str | Path) -> dict[str, Any]:
         raise ConfigError(
             f"The config file {source} does not exist. Packaged ones: {listed(sorted(packaged))}."
         )
+    return _beside(path, _flattened(read_yaml(path)))
+
+
+def _read_benchmark(path: Path) -> dict[str, Any]:
+    """The options in a YAML benchmark, whose keys are those of `OwnData`, and ``name``."""
     content = read_yaml(path)
-    version = content.pop("format_version", CONFIG_FORMAT)
-    if version != CONFIG_FORMAT:
-        raise ConfigError(
-            f"{path} has format_version {version!r}, and this release reads {CONFIG_FORMAT}. "
-            "Upgrade lifelong_fair."
-        )
-    return content
+    content.setdefault("title", content.pop("name", path.stem))
+    flat = _beside(path, _flattened({"benchmark": content}))
+    return {key.removeprefix("benchmark."): value for key, value in flat.items()}
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping in UTF-8, UTF-16 or Windows-1252."""
-    try:
-        raw = path.read_bytes()
-        try:
-            content = yaml.load(raw, _UniqueKeyLoader)
-        except yaml.reader.ReaderError:
-            content = yaml.load(raw.decode("cp1252"), _UniqueKeyLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ConfigError(f"{path} is not valid YAML, at line {line}: {error.problem}.") from error
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise ConfigError(f"{path} cannot be read: {first_line(error)}.") from error
-    if not isinstance(content, dict):
-        raise ConfigError(f"{path} must hold `key: value` lines, such as `strategy: faruli`.")
-    return content
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would let the last of two equal keys win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"the key {key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+def _beside(path: Path, flat: dict[str, Any]) -> dict[str, Any]:
+    for key, value in flat.items():
+        is_yaml = key == "benchmark" and str(value).lower().endswith((".yaml", ".yml"))
+        if is_yaml or (key == "benchmark.data" and isinstance(value, str)):
+            flat[key] = str(path.parent / Path(value).expanduser())
+    return flat

@@ -1,21 +1,23 @@
 """Typed constructor arguments as options: found, checked and recorded."""
 
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from typing import Any, Self, TypeVar, get_type_hints
+from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+import docstring_parser
+from pydantic import ConfigDict, ImportString, TypeAdapter, ValidationError
 
+import lifelong_fair
 from lifelong_fair.errors import ConfigError, unknown
 
 T = TypeVar("T")
 REQUIRED = inspect.Parameter.empty
 _LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-_NULLS = ("null", "none")
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,39 @@ class Option:
         """Convert `value`, which may be command-line text, to the annotated type."""
         # Inside a tuple, since pydantic takes no config for a bare dataclass.
         adapter: TypeAdapter[Any] = TypeAdapter(tuple[self.annotation], config=_LAX)  # type: ignore[name-defined]
-        is_null = isinstance(value, str) and value.lower() in _NULLS
-        for candidate in (None, value) if is_null else (value,):
+        for candidate in _readings(value):
             try:
                 return adapter.validate_python((candidate,))[0]
             except ValidationError as error:
-                reasons = dict.fromkeys(
-                    problem["msg"].removeprefix("Value error, ") for problem in error.errors()
-                )
-        raise ConfigError(f"Bad value {value!r} for {flag}: {'; or '.join(reasons)}.")
+                if candidate is value:
+                    messages = (p["msg"].removeprefix("Value error, ") for p in error.errors())
+                    reasons = "; or ".join(dict.fromkeys(messages))
+        raise ConfigError(f"Bad value {value!r} for {flag}: {reasons}.")
+
+    @property
+    def imports_code(self) -> bool:
+        """Whether text given for it is imported, as an encoder's path is."""
+
+        def mentions(annotation: Any) -> bool:
+            origin = get_origin(annotation) or annotation
+            is_import = origin is ImportString or isinstance(annotation, ImportString)  # type: ignore[misc]
+            return is_import or any(map(mentions, get_args(annotation)))
+
+        return mentions(self.annotation)
+
+
+def _readings(value: Any) -> list[Any]:
+    """What a value may mean, in the order to try: command-line text has no types of its own."""
+    if not isinstance(value, str):
+        return [value]
+    if value == "null":
+        return [None, value]
+    if value.lower() == "none":
+        return [value, None]
+    try:
+        return [value, json.loads(value), [value]]
+    except ValueError:
+        return [value, [value]]
 
 
 class Configurable:
@@ -122,7 +148,25 @@ def as_json(value: Any) -> Any:
     if isinstance(value, partial):
         return {"call": as_json(value.func), **as_json({"args": value.args, **value.keywords})}
     if inspect.isclass(value) or inspect.isroutine(value):
-        return f"{value.__module__}:{value.__qualname__}"
+        return import_path(value)
     if getattr(value, "ndim", None) == 0:
         return value.item()
     return f"<{type(value).__qualname__} object>"
+
+
+def import_path(code: Any) -> str:
+    """``module:name``. Our own names go by their public path, which outlives any refactoring."""
+    name = code.__qualname__
+    is_public = (
+        code.__module__.startswith("lifelong_fair.") and getattr(lifelong_fair, name, None) is code
+    )
+    return f"{'lifelong_fair' if is_public else code.__module__}:{name}"
+
+
+def option_help(cls: type) -> dict[str, str]:
+    """Each option's description, from the docstrings of `cls` and its parents."""
+    helps = {}
+    for owner in reversed(cls.__mro__[:-1]):
+        for parameter in docstring_parser.parse(owner.__doc__ or "").params:
+            helps[parameter.arg_name] = " ".join((parameter.description or "").split())
+    return helps

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal, TypeVar
 
 from lifelong_fair.errors import ConfigError, first_line, unknown
-from lifelong_fair.options import Configurable, instantiate
+from lifelong_fair.options import Configurable, import_path, instantiate, parse_options
 
 Kind = Literal["strategy", "benchmark"]
 Component = TypeVar("Component", bound=Configurable)
@@ -47,7 +47,7 @@ def name_of(kind: Kind, cls: type) -> str:
         # A package may export a class that one of its modules defines.
         if point.attr == cls.__qualname__ and f"{cls.__module__}.".startswith(f"{point.module}."):
             return name
-    return f"{cls.__module__}:{cls.__qualname__}"
+    return import_path(cls)
 
 
 def create(
@@ -57,7 +57,9 @@ def create(
     if isinstance(choice, base):
         if options:
             raise ConfigError(f"Give a {kind} object its options in its constructor.")
-        return name_of(kind, type(choice)), deepcopy(choice)
+        parse_options(type(choice), choice._given_options, f"{kind}.")
+        # Training changes a strategy, and the caller may use theirs again.
+        return name_of(kind, type(choice)), deepcopy(choice) if kind == "strategy" else choice
     cls = find_class(kind, choice) if isinstance(choice, str) else choice
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise ConfigError(

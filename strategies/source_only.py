@@ -7,12 +7,9 @@ from torch import Tensor, nn
 
 from lifelong_fair import (
     Encoder,
-    Fit,
     Needs,
-    Report,
     Rows,
     Schema,
-    Step,
     Strategy,
     build_encoder,
     class_balanced_loss,

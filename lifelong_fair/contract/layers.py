@@ -42,4 +42,5 @@ def class_balanced_loss(logits: Tensor, y: Tensor) -> Tensor:
     classes = torch.stack([1 - y, y])
     losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
     totals, counts = sum_over_devices(torch.stack([classes @ losses, classes.sum(1)]))
-    return (totals / counts.clamp(min=1)).sum() / (counts > 0).sum()
+    loss: Tensor = (totals / counts.clamp(min=1)).sum() / (counts > 0).sum()
+    return loss

@@ -78,19 +78,14 @@ class PairGaps:
 
     @classmethod
     def from_counts(cls, counts: Counts) -> "PairGaps":
-        sizes = group_rows(counts)
-        n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
-        p = positive_rates(counts)
-        variance = p * (1 - p) / (n - 1)
-        a, b = np.triu_indices(counts.shape[1], k=1)
-        q = (p[:, a] - p[:, b]) ** 2 - variance[:, a] - variance[:, b]
-        weights = np.where(np.isnan(q), 0, task_rows(counts)[:, None])
+        squared, worst_variance = _pair_terms(counts)
+        weights = np.where(np.isnan(squared), 0, task_rows(counts)[:, None])
         weights = share(weights, weights.sum(axis=0))
-        worst_variance = np.nan_to_num(0.25 / n[:, a] + 0.25 / n[:, b])
+        first, second = np.triu_indices(counts.shape[1], k=1)
         return cls(
-            pairs=tuple(zip(a.tolist(), b.tolist(), strict=True)),
-            squared=(weights * np.nan_to_num(q)).sum(axis=0),
-            noise=np.sqrt(2 * ((weights * worst_variance) ** 2).sum(axis=0)),
+            pairs=tuple(zip(first.tolist(), second.tolist(), strict=True)),
+            squared=(weights * np.nan_to_num(squared)).sum(axis=0),
+            noise=np.sqrt(2 * ((weights * np.nan_to_num(worst_variance)) ** 2).sum(axis=0)),
         )
 
     @property
@@ -115,6 +110,32 @@ class PairGaps:
     def corrected_gap(self, budget: float) -> float:
         scored = self.scored(budget)
         return float(self.gaps[scored].max()) if scored.any() else np.nan
+
+
+def _pair_terms(counts: Counts) -> tuple[Floats, Floats]:
+    """Per task and pair: the estimate q, and the variance of the gap if both rates were 0.5."""
+    sizes = group_rows(counts)
+    n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
+    p = positive_rates(counts)
+    variance = p * (1 - p) / (n - 1)
+    a, b = np.triu_indices(counts.shape[1], k=1)
+    q = (p[:, a] - p[:, b]) ** 2 - variance[:, a] - variance[:, b]
+    return q, 0.25 / n[:, a] + 0.25 / n[:, b]
+
+
+def scores_per_task(counts: Counts, budget: float) -> dict[str, Floats]:
+    """`per_task`, with the positive rate, corrected gap and score of each task on its own."""
+    figures = per_task(counts)
+    terms = zip(*_pair_terms(counts), strict=True)
+    gaps = np.array([PairGaps((), q, 2**0.5 * v).corrected_gap(budget) for q, v in terms])
+    scores = [
+        fair_accuracy(b, g, budget) for b, g in zip(figures["balanced_accuracy"], gaps, strict=True)
+    ]
+    return figures | {
+        "positive_rate": share(counts[..., 1].sum(axis=(1, 2)), task_rows(counts)),
+        "dp_gap_corrected": gaps,
+        "fair_accuracy": np.array(scores),
+    }
 
 
 def fair_accuracy(balanced_accuracy: float, gap: float, budget: float) -> float:

@@ -37,7 +37,10 @@ def pool_counts(
 
     def pooled(kept: list[int]) -> dict[str, float]:
         means = {name: float(_mean([figures[k][name] for k in kept])) for name in figures[0]}
-        squared, noise = _mean([gaps[k].squared for k in kept]), _mean([gaps[k].noise for k in kept])
+        squared, noise = (
+            _mean([gaps[k].squared for k in kept]),
+            _mean([gaps[k].noise for k in kept]),
+        )
         gap = PairGaps(gaps[0].pairs, squared, noise).corrected_gap(budget)
         score = fair_accuracy(means["balanced_accuracy"], gap, budget)
         return means | {"dp_gap_corrected": gap, "fair_accuracy": score}

@@ -38,7 +38,7 @@ def probe_aucs(fit: Rows, held_out: Rows, seed: int) -> dict[str, float]:
             probe.fit(x_fit, fit.group.numpy())
         probabilities = torch.from_numpy(probe.predict_proba(x_held_out))
         aucs.append(_within_task_auc(probabilities, probe.classes_.tolist(), held_out))
-    return dict(zip(PROBE_METRICS, [float(np.fmax(*aucs)), *aucs], strict=True))
+    return dict(zip(PROBE_METRICS, [float(np.fmax.reduce(aucs)), *aucs], strict=True))
 
 
 def _within_task_auc(probabilities: Tensor, groups: list[int], rows: Rows) -> float:

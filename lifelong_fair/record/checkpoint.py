@@ -23,6 +23,7 @@ CHECKPOINT_FILE = "checkpoint.pt"
 class Checkpoint:
     header: dict[str, Any]
     steps: list[dict[str, Any]]
+    recipe: dict[str, Any]
     encoding: dict[str, Any]
     strategy_state: dict[str, Any]
     ordering_notes: dict[str, Any]
@@ -40,7 +41,7 @@ class Checkpoint:
                 f"lookahead.notes holds a {error}, which cannot be checkpointed. "
                 "Keep tensors and JSON values there."
             ) from None
-        run = {"header": self.header, "steps": self.steps, "encoding": self.encoding}
+        run = {part: getattr(self, part) for part in ("header", "steps", "recipe", "encoding")}
         content = {
             "format_version": CHECKPOINT_FORMAT,
             "run": json.dumps(run, separators=(",", ":")),
@@ -73,6 +74,7 @@ class Checkpoint:
             EOFError,
             KeyError,
             RuntimeError,
+            TypeError,
             ValueError,
             pickle.UnpicklingError,
             zipfile.BadZipFile,

@@ -14,6 +14,7 @@ from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.json_values import readable_json
 from lifelong_fair.record.result import (
+    GROUPS_FILE,
     IDENTITY,
     PREDICTIONS_FILE,
     RESULT_FILE,
@@ -21,6 +22,7 @@ from lifelong_fair.record.result import (
     differences,
     load_result,
 )
+from lifelong_fair.record.table_files import write_table
 from lifelong_fair.storage import atomic_write
 
 
@@ -60,6 +62,11 @@ class RunFolder:
             elif (self.path / CHECKPOINT_FILE).exists():
                 found = Checkpoint.load(self.path / CHECKPOINT_FILE)
                 self._require_same_run(found.header, header)
+            elif theirs := [n for n in (PREDICTIONS_FILE, GROUPS_FILE) if (self.path / n).exists()]:
+                raise RecordError(
+                    f"{self.path} holds no run, but its {theirs[0]} would be overwritten. "
+                    "Choose another --out."
+                )
             yield found
 
     def _require_same_run(self, stored: dict[str, Any], header: dict[str, Any]) -> None:
@@ -75,8 +82,8 @@ class RunFolder:
 
     def save_result(self, result: Result) -> Result:
         if result.predictions is not None:
-            with atomic_write(self.path / PREDICTIONS_FILE) as file:
-                file.write(result.predictions.to_parquet(index=False))
+            write_table(result.predictions, self.path / PREDICTIONS_FILE)
+        write_table(result.groups, self.path / GROUPS_FILE)
         with atomic_write(self.path / RESULT_FILE) as file:
             file.write(f"{readable_json(result.record)}\n".encode())
         return replace(result, folder=self.path)

@@ -24,7 +24,7 @@ def to_json(value: Any) -> Any:
 
 def flattened(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     """``{"a": {"b": 1}}`` as ``{"a.b": 1}``."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}{separator}{k}": v for k, v in flattened(value, separator).items()}

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lifelong_fair.errors import RecordError, first_line, listed
 from lifelong_fair.metrics.pooling import Estimate, pool_counts
+from lifelong_fair.record.group_table import group_table
 from lifelong_fair.record.json_values import check_format, flattened
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
-IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint")
+GROUPS_FILE = "groups.csv"
+IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint", "continues")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,11 @@ class Result:
     def per_task(self) -> pd.DataFrame:
         """The final model's figures, a row per task in the order learned."""
         return pd.DataFrame(self.record["per_task"], dtype=float).T.loc[self.order]
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """The content of ``groups.csv``: positive rates and their ratios, by task and group."""
+        return group_table(self.record)
 
     def matrix(self, metric: str) -> pd.DataFrame:
         """A metric after each step (rows) on each task (columns, in the order learned)."""
@@ -103,7 +110,9 @@ def pool(
     for record in records:
         differing = set(differences(records[0], record)) - {"seed", "threads", "probes"}
         if differing:
-            raise RecordError(f"These runs differ in more than the seed: {listed(sorted(differing))}.")
+            raise RecordError(
+                f"These runs differ in more than the seed: {listed(sorted(differing))}."
+            )
     others = [
         {
             name: np.nan if value is None else value

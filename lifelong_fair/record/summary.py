@@ -13,9 +13,8 @@ from lifelong_fair.metrics.figures import (
     PairGaps,
     group_rows,
     mean_over_tasks,
-    per_task,
     positive_rates,
-    share,
+    scores_per_task,
     summarise,
     task_rows,
 )
@@ -24,6 +23,8 @@ from lifelong_fair.metrics.transfer import transfer_per_task
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.record.result import RESULT_FORMAT
 
+NEAR_CONSTANT = 0.02
+_ROWS_TO_TELL = 10
 _LIBRARIES = (
     "torch",
     "lightning",
@@ -36,39 +37,33 @@ _LIBRARIES = (
 )
 
 
-def step_metrics(step: dict[str, Any], budget: float) -> dict[str, float]:
-    """One step's test figures over all tasks, learned or not."""
-    counts = np.array(step["counts"]["test"])
-    auc = mean_over_tasks(np.array(step["auc"], dtype=float), task_rows(counts))
-    return summarise(counts, budget) | {"auc": auc}
-
-
-def task_figures(step: dict[str, Any], budget: float) -> dict[str, Floats]:
-    """One step's row of each step x task matrix."""
-    counts = np.array(step["counts"]["test"])
-    alone = [summarise(task[None], budget) for task in counts]
-    return per_task(counts) | {
-        "auc": np.array(step["auc"], dtype=float),
-        "positive_rate": share(counts[..., 1].sum(axis=(1, 2)), task_rows(counts)),
-        "dp_gap_corrected": np.array([figures["dp_gap_corrected"] for figures in alone]),
-        "fair_accuracy": np.array([figures["fair_accuracy"] for figures in alone]),
-    }
+def step_figures(counts: Counts, auc: Floats, budget: float) -> dict[str, Any]:
+    """What a step's entry keeps of its test counts, over all tasks, learned or not."""
+    figures: dict[str, Any] = to_json(
+        {
+            "metrics": summarise(counts, budget) | {"auc": mean_over_tasks(auc, task_rows(counts))},
+            "squared_gaps": PairGaps.from_counts(counts).squared,
+            "per_task": scores_per_task(counts, budget) | {"auc": auc},
+        }
+    )
+    return figures
 
 
 def build_record(
-    header: dict[str, Any], steps: list[dict[str, Any]], probes: dict[str, float]
+    header: dict[str, Any],
+    steps: list[dict[str, Any]],
+    final_counts: dict[str, Counts],
+    probes: dict[str, float],
 ) -> dict[str, Any]:
     tasks, groups, budget = header["tasks"], header["groups"], header["config"]["budget"]
-    final = steps[-1]
-    counts = np.array(final["counts"]["test"])
-    rows = [task_figures(step, budget) for step in steps]
-    matrices = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    final, counts = steps[-1], final_counts["test"]
+    matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}
     transfer = transfer_per_task(matrices, np.array([step_of[name] for name in tasks]))
-    by_task = rows[-1] | transfer
+    by_task = {name: matrix[-1] for name, matrix in matrices.items()} | transfer
     pair_gaps = PairGaps.from_counts(counts)
     metrics = {
-        **step_metrics(final, budget),
+        **final["metrics"],
         **{name: mean_over_tasks(values, task_rows(counts)) for name, values in transfer.items()},
         **dict.fromkeys(PROBE_METRICS),
         **probes,
@@ -80,8 +75,9 @@ def build_record(
             **header,
             "order": list(step_of),
             "metrics": metrics,
-            "validation_metrics": summarise(np.array(final["counts"]["validation"]), budget),
+            "validation_metrics": summarise(final_counts["validation"], budget),
             "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
+            "near_constant_tasks": _near_constant(tasks, by_task["positive_rate"], counts),
             "gap_is_noisy": pair_gaps.noisy(budget),
             "group_pairs": _pairs(pair_gaps, groups, budget),
             "per_task": {
@@ -96,12 +92,23 @@ def build_record(
                 "python": platform.python_version(),
                 **{library: version(library) for library in _LIBRARIES},
             },
-            "counts": final["counts"],
+            "counts": final_counts,
             "matrices": matrices,
-            "steps": [step | {"metrics": step_metrics(step, budget)} for step in steps],
+            "steps": [{k: v for k, v in step.items() if k != "per_task"} for step in steps],
         }
     )
     return record
+
+
+def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
+    """Step x task. A task that was added to a saved run has no figure at the earlier steps."""
+    rows = [step["per_task"][name] for step in steps]
+    return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
+
+
+def _near_constant(tasks: list[str], rates: Floats, counts: Counts) -> list[str]:
+    flagged = (np.minimum(rates, 1 - rates) < NEAR_CONSTANT) & (task_rows(counts) >= _ROWS_TO_TELL)
+    return [task for task, flag in zip(tasks, flagged, strict=True) if flag]
 
 
 def _by_task_and_group(

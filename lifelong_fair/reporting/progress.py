@@ -1,6 +1,5 @@
 """The progress bar."""
 
-from rich.console import Console
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
@@ -13,13 +12,14 @@ from rich.progress import (
 from lifelong_fair.errors import listed
 from lifelong_fair.record.result import Result
 from lifelong_fair.reporting.observer import Header, Observer, Steps
+from lifelong_fair.reporting.tables import plain_console
 
 
 class ProgressBar(Observer):
     """A bar over tasks on standard error; in a log file, a line per step instead."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self._console = plain_console(stderr=True)
         self._progress = Progress(
             SpinnerColumn(),
             BarColumn(),

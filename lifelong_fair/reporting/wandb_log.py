@@ -12,7 +12,6 @@ from lightning.pytorch.loggers import WandbLogger
 from lifelong_fair.errors import first_line
 from lifelong_fair.record.json_values import flattened
 from lifelong_fair.record.result import Result
-from lifelong_fair.record.summary import step_metrics
 from lifelong_fair.reporting.observer import Header, Observer, Steps
 
 log = logging.getLogger("lifelong_fair")
@@ -76,7 +75,9 @@ class WandbLog(Observer):
             for index, step in list(enumerate(steps))[self._logged_steps :]:
                 figures = {
                     AXIS: index,
-                    **flattened({"test": step_metrics(step, header["config"]["budget"])}, "/"),
+                    **flattened(
+                        {"test": {k: v for k, v in step["metrics"].items() if v is not None}}, "/"
+                    ),
                     "kept_rows": step["kept_rows"],
                     "train_seconds": sum(done["train_seconds"] for done in steps[: index + 1]),
                 }

@@ -1,7 +1,6 @@
 """The processes and threads of one run."""
 
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.fabric.strategies import DDPStrategy as FabricDDP
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
 from lightning.pytorch.strategies import DDPStrategy
 from threadpoolctl import threadpool_limits
 
@@ -48,7 +47,9 @@ class Devices:
         """Start the other processes. Each runs the command again from the top, up to here."""
         if self.count > 1:
             strategy = FabricDDP(timeout=DDP_TIMEOUT)
-            self._fabric = Fabric(accelerator=self.accelerator, devices=self.count, strategy=strategy)
+            self._fabric = Fabric(
+                accelerator=self.accelerator, devices=self.count, strategy=strategy
+            )
             self._fabric.launch()
 
     @property
@@ -80,11 +81,6 @@ class Devices:
             timeout=DDP_TIMEOUT, find_unused_parameters=True, broadcast_buffers=False
         )
         return arguments | {"strategy": strategy}
-
-
-def is_helper_process() -> bool:
-    """Whether a launcher started this process as a rank other than 0."""
-    return os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) != "0"
 
 
 @contextmanager

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.streams.stream import Stream
 from lifelong_fair.metrics.accumulators import OutcomeCounts, TaskAUC
+from lifelong_fair.metrics.figures import Counts
 from lifelong_fair.metrics.probes import PROBE_METRICS, probe_aucs
+from lifelong_fair.record.summary import step_figures
 from lifelong_fair.runner.prediction import Predictor, decide
+from lifelong_fair.streams.stream import Stream
 
 PROBE_FIT_ROWS = 8_000
 PROBE_TEST_ROWS = 50_000
@@ -26,26 +28,25 @@ class Evaluator:
         self._stream = stream
         self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
 
-    def measure(self, strategy: Strategy) -> dict[str, Any]:
-        """What the record keeps of one step: counts of outcomes, and each task's test AUC."""
-        predictor = Predictor(strategy)
-        scores = predictor.scores(self._test)
+    def measure(self, strategy: Strategy, budget: float) -> dict[str, Any]:
+        """One step's figures on the test rows."""
+        scores = Predictor(strategy).scores(self._test)
         auc = TaskAUC(len(self._stream.tasks), sync_on_compute=False)
         auc.update(scores, self._test.y, self._test.task)
-        return {
-            "counts": {
-                "validation": self._count(predictor.scores(self._validation), self._validation),
-                "test": self._count(scores, self._test),
-            },
-            "auc": auc.compute().reshape(-1).tolist(),
-        }
+        counts = self._count(scores, self._test)
+        return step_figures(counts, auc.compute().numpy().reshape(-1), budget)
 
-    def _count(self, scores: Tensor, rows: Rows) -> list[Any]:
-        shape = (len(self._stream.tasks), self._stream.schema.n_groups, 3, 2)
-        counts = OutcomeCounts(shape[1], shape[0], sync_on_compute=False)
-        counts.update(decide(scores), rows.y, rows.group, rows.task)
-        nested: list[Any] = counts.compute().reshape(shape).tolist()
-        return nested
+    def counts(self, strategy: Strategy) -> dict[str, Counts]:
+        predictor = Predictor(strategy)
+        parts = {"validation": self._validation, "test": self._test}
+        return {part: self._count(predictor.scores(rows), rows) for part, rows in parts.items()}
+
+    def _count(self, scores: Tensor, rows: Rows) -> Counts:
+        stream = self._stream
+        metric = OutcomeCounts(stream.schema.n_groups, len(stream.tasks), sync_on_compute=False)
+        metric.update(decide(scores), rows.y, rows.group, rows.task)
+        counts: Counts = metric.compute().numpy()
+        return counts
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""
@@ -73,8 +74,7 @@ class Evaluator:
             score=scores.numpy(),
             prediction=decide(scores).numpy(),
         )
-        keys = [key for key in ("source", "row") if key in frame]
-        return frame.sort_values(keys, ignore_index=True)
+        return frame.sort_index().reset_index(drop=True)
 
 
 def _sample(rows: Rows, most: int) -> Rows:

@@ -96,7 +96,9 @@ class _FiniteLoss(Callback):
         if (index + 1) % _CHECK_EVERY and index + 1 < self._n_batches:
             return
         # The weights too: the last update comes after the last loss.
-        values = torch.cat([value.detach().flatten() for value in (*self._losses, *module.parameters())])
+        values = torch.cat(
+            [value.detach().flatten() for value in (*self._losses, *module.parameters())]
+        )
         self._losses.clear()
         if sum_over_devices((~values.isfinite()).sum()):
             raise TrainingError(

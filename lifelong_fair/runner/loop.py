@@ -1,8 +1,10 @@
 """One run, from its configuration to its result."""
 
+import logging
 import time
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import RunConfig
@@ -20,17 +22,25 @@ from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.runner.protocol import Protocol, add_tasks
 from lifelong_fair.runner.seeding import seeded
 
+log = logging.getLogger("lifelong_fair")
+
 
 def execute(config: RunConfig, name_folder: bool = False) -> Result:
     """Run `config`, resuming from its folder if that holds part of the same run.
 
     With `name_folder`, a run that has no ``out`` gets a folder of its own under ``runs/``.
     """
-    with run_environment(config.settings.threads), ExitStack() as cleanup:
+    with run_environment(config.settings.threads):
         devices = Devices(config.settings)
         # Before the launch, so that bad input is reported once and downloads happen once.
         run = prepare(config)
         out = run.settings.out or (run.default_folder() if name_folder else None)
+        return walk(run, devices, out)
+
+
+def walk(run: PreparedRun, devices: Devices, out: Path | None) -> Result:
+    """Take the steps of `run` that `out` does not hold yet."""
+    with ExitStack() as cleanup:
         folder = RunFolder(out) if out else None
         devices.launch()
 
@@ -43,13 +53,15 @@ def execute(config: RunConfig, name_folder: bool = False) -> Result:
             observers.append(WandbLog(run.settings.wandb, out))
         if devices.rank == 0 and run.settings.progress:
             observers.append(ProgressBar())
+        for notice in run.header["notices"] if devices.rank == 0 else ():
+            log.warning(notice)
         if isinstance(found, Result):
             for observer in observers:
                 observer.found_finished(found)
             return found
         for observer in observers:
             cleanup.callback(observer.close)
-        return _Walk(run, devices, folder, observers, found).finish()
+        return _Walk(run, devices, folder, observers, found or run.start).finish()
 
 
 class _Walk:
@@ -66,8 +78,8 @@ class _Walk:
         self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
         self.protocol = Protocol(run.stream, run.strategy, run.settings, devices)
         self.evaluator = Evaluator(run.stream)
-        self.steps: list[dict[str, Any]] = checkpoint.steps if checkpoint else []
-        self.notes: dict[str, Any] = checkpoint.ordering_notes if checkpoint else {}
+        self.steps: list[dict[str, Any]] = list(checkpoint.steps) if checkpoint else []
+        self.notes: dict[str, Any] = dict(checkpoint.ordering_notes) if checkpoint else {}
         self.learned = checkpoint.learned if checkpoint else []
         if checkpoint:
             add_tasks(run.strategy, self.learned, run.settings.seed)
@@ -111,15 +123,20 @@ class _Walk:
         # Captured even with nowhere to save it, so that unsaveable state always fails early.
         state = capture_state(run.strategy)
         with seeded(run.settings.seed, "evaluate"):
-            self.steps[-1] |= self.evaluator.measure(run.strategy)
+            self.steps[-1] |= self.evaluator.measure(run.strategy, run.settings.budget)
         if self.folder:
-            encoding = run.stream.encoding.to_json()
-            self.folder.save_checkpoint(Checkpoint(run.header, self.steps, encoding, state, self.notes))
+            reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
+            self.folder.save_checkpoint(
+                Checkpoint(run.header, self.steps, *reading, state, self.notes)
+            )
 
     def _conclude(self) -> Result:
         run = self.run
         with seeded(run.settings.seed, "evaluate"):
             predictions = self.evaluator.predictions(run.strategy)
-            probes = self.evaluator.probe(run.strategy, run.settings.seed) if run.settings.probes else {}
-        result = Result(build_record(run.header, self.steps, probes), predictions)
+            counts = self.evaluator.counts(run.strategy)
+            probes = (
+                self.evaluator.probe(run.strategy, run.settings.seed) if run.settings.probes else {}
+            )
+        result = Result(build_record(run.header, self.steps, counts, probes), predictions)
         return self.folder.save_result(result) if self.folder else result

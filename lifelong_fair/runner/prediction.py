@@ -1,6 +1,6 @@
 """Asks a strategy for scores and representations, giving it only what it declared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -11,7 +11,7 @@ from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import StrategyError, TrainingError
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS = 1024
 
 
 class Predictor:
@@ -32,7 +32,7 @@ class Predictor:
                     f"{got} for {len(chunk)} rows."
                 )
             parts.append(score.flatten().float())
-        return self._finite(torch.cat(parts) if parts else torch.empty(0), "scores")
+        return self._finite(torch.cat([*parts, torch.empty(0)])[: len(rows)], "scores")
 
     def representation(self, rows: Rows) -> Tensor | None:
         parts = []
@@ -41,7 +41,7 @@ class Predictor:
             if part is None:
                 return None
             parts.append(part.reshape(len(chunk), -1).float())
-        return self._finite(torch.cat(parts), "a representation") if parts else None
+        return self._finite(torch.cat(parts)[: len(rows)], "a representation") if parts else None
 
     @torch.no_grad()
     def _call(self, method: Callable[..., Any], rows: Rows) -> Any:
@@ -63,5 +63,7 @@ def decide(scores: Tensor) -> Tensor:
     return (scores > 0).long()
 
 
-def _chunks(rows: Rows) -> list[Rows]:
-    return [rows[start : start + _CHUNK_ROWS] for start in range(0, len(rows), _CHUNK_ROWS)]
+def _chunks(rows: Rows) -> Iterator[Rows]:
+    """Chunks of one size, the last one padded: a matrix product's rounding depends on its shape."""
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        yield rows[torch.arange(start, start + _CHUNK_ROWS).clamp(max=len(rows) - 1)]

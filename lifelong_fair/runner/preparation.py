@@ -9,25 +9,31 @@ from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
-from lifelong_fair.tables.benchmark import Benchmark
-from lifelong_fair.streams.stream import Stream, build_stream
-from lifelong_fair.tables.table import TaskTable
 from lifelong_fair.options import resolved_options
+from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import run_id
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.registry import create
-from lifelong_fair.runner.protocol import check_needs
+from lifelong_fair.runner.protocol import check_labels, check_needs
 from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.streams.stream import Stream, build_stream
+from lifelong_fair.tables.benchmark import Benchmark
+from lifelong_fair.tables.table import TaskTable
 
 
 @dataclass(frozen=True)
 class PreparedRun:
-    """`header` is the part of ``result.json`` that is known before training."""
+    """A run that is ready to train.
+
+    `header` is the part of ``result.json`` that is known before training. `start` is the state
+    to go on from, when the run adds tasks to a saved one.
+    """
 
     settings: Settings
     stream: Stream
     strategy: Strategy
     header: dict[str, Any]
+    start: Checkpoint | None = None
 
     def default_folder(self) -> Path:
         header = self.header
@@ -51,8 +57,9 @@ def prepare(config: RunConfig) -> PreparedRun:
     table, benchmark = load_table(config.benchmark)
     settings = replace(settings, lookahead=settings.lookahead or table.lookahead or "all")
     stream = build_stream(table, settings)
+    check_labels(name, strategy, stream)
     header = {
-        "benchmark": benchmark["name"],
+        "benchmark": benchmark.get("title") or benchmark["name"],
         "strategy": name,
         "seed": settings.seed,
         "config": {
@@ -61,7 +68,8 @@ def prepare(config: RunConfig) -> PreparedRun:
             **settings.recorded(),
         },
         "data_fingerprint": table.fingerprint(),
-        "plugin_fingerprint": _plugin_fingerprint(strategy),
+        "plugin_fingerprint": plugin_fingerprint(strategy),
+        "continues": None,
         "tasks": stream.tasks,
         "groups": stream.schema.groups,
         "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},
@@ -73,8 +81,8 @@ def prepare(config: RunConfig) -> PreparedRun:
     return PreparedRun(settings, stream, strategy, to_json(header))
 
 
-def _plugin_fingerprint(strategy: Strategy) -> str | None:
-    """A hash of the user's own classes, so that an edited method is not taken for a finished run."""
+def plugin_fingerprint(strategy: Strategy) -> str | None:
+    """A hash of the user's own classes, so that an edited method counts as another run."""
     sources = []
     for cls in type(strategy).__mro__:
         if issubclass(cls, Strategy) and not cls.__module__.startswith("lifelong_fair."):

@@ -1,6 +1,7 @@
 """The one place where rows pass from a stream to a strategy."""
 
 import json
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Step
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
-from lifelong_fair.streams.stream import Stream
-from lifelong_fair.errors import ConfigError, StrategyError
+from lifelong_fair.errors import ConfigError, StrategyError, listed
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.runner.fitting import Fitter
 from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.streams.stream import Stream
 
 
 def check_needs(name: str, strategy: Strategy, settings: Settings) -> None:
@@ -25,6 +26,18 @@ def check_needs(name: str, strategy: Strategy, settings: Settings) -> None:
         raise ConfigError(f"{name} needs labels on every task. Add --labelled all.")
     if settings.devices > 1 and not needs.ddp:
         raise ConfigError(f"{name} runs on one device. Leave out --devices.")
+
+
+def check_labels(name: str, strategy: Strategy, stream: Stream) -> None:
+    """Refuse tasks whose labels are blank to a strategy that needs them all."""
+    if strategy.needs.offline or strategy.needs.later_labels == "required":
+        blank = [
+            stream.tasks[t] for t in stream.arrival if not stream.train_rows(t).has_label.any()
+        ]
+        if blank:
+            raise ConfigError(
+                f"{name} needs labels on every task, and these have none: {listed(blank)}."
+            )
 
 
 @dataclass(frozen=True)
@@ -52,35 +65,31 @@ class Protocol:
                 f"of {visible}, but gave {choice!r}."
             )
         # Rank 0 decides, in case rounding ever splits a tie differently.
-        return self.devices.on_rank_zero(lambda: NextTask(int(choice.task), to_json(choice.divergences)))
+        return self.devices.on_rank_zero(
+            lambda: NextTask(int(choice.task), to_json(choice.divergences))
+        )
 
     def learn(self, index: int, tasks: tuple[int, ...]) -> dict[str, Any]:
         """Let the strategy learn `tasks`, and return its report."""
+        strategy, seed = self.strategy, self.settings.seed
         rows = Rows.concat([self.stream.train_rows(task) for task in tasks])
-        names = ", ".join(repr(self.stream.tasks[task]) for task in tasks)
-        step = Step(index, tasks, rows)
-        return learn_step(self.strategy, step, self.settings.seed, self.devices, names)
+        if index > 0 and strategy.needs.later_labels == "unused":
+            rows = rows.without_labels()
+        add_tasks(strategy, tasks, seed)
+        names = listed((repr(self.stream.tasks[task]) for task in tasks), 3)
+        fit = Fitter(self.devices, f"learning task {names}")
+        with seeded(seed, "learn", index):
+            report = strategy.train().learn(Step(index, tasks, rows), fit)
+        try:
+            plain: dict[str, Any] = json.loads(json.dumps(to_json(dict(report or {}))))
+        except (TypeError, ValueError) as error:
+            raise StrategyError(
+                f"{type(strategy).__name__}.learn must return None or a JSON dict: {error}."
+            ) from error
+        return plain
 
 
-def add_tasks(strategy: Strategy, tasks: tuple[int, ...] | list[int], seed: int) -> None:
+def add_tasks(strategy: Strategy, tasks: Sequence[int], seed: int) -> None:
     for task in tasks:
         with seeded(seed, "add task", task):
             strategy.add_task(task)
-
-
-def learn_step(
-    strategy: Strategy, step: Step, seed: int, devices: Devices, task_names: str
-) -> dict[str, Any]:
-    """Grow, seed and train a strategy for one step."""
-    if step.index > 0 and strategy.needs.later_labels == "unused":
-        step = Step(step.index, step.tasks, step.rows.without_labels())
-    add_tasks(strategy, step.tasks, seed)
-    with seeded(seed, "learn", step.index):
-        report = strategy.train().learn(step, Fitter(devices, f"learning task {task_names}"))
-    try:
-        plain: dict[str, Any] = json.loads(json.dumps(to_json(dict(report or {}))))
-    except (TypeError, ValueError) as error:
-        raise StrategyError(
-            f"{type(strategy).__name__}.learn must return None or a dict of JSON values: {error}."
-        ) from error
-    return plain

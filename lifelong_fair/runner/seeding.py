@@ -16,7 +16,9 @@ def seeded(seed: int, purpose: str, step: int = 0) -> Iterator[None]:
     No step inherits random state from another, so a resumed run needs none saved, and neither
     evaluation nor ordering can change what is learned.
     """
-    derived = int(np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), step]).generate_state(1)[0])
+    derived = int(
+        np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), step]).generate_state(1)[0]
+    )
     python_state, numpy_state = random.getstate(), np.random.get_state()
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:

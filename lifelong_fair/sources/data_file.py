@@ -7,12 +7,11 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from lifelong_fair.sources.download import DownloadError, download, extract
 from lifelong_fair.errors import DataError, first_line
+from lifelong_fair.sources.download import DownloadError, download, extract
 from lifelong_fair.storage import atomic_write
 
 DATA_VARIABLE = "LIFELONG_FAIR_DATA"
@@ -47,7 +46,11 @@ class DataFile:
 
     def locate(self) -> Path | None:
         """The copy on this machine, if there is one."""
-        folders = (self.bundled, os.environ.get(DATA_VARIABLE), cache_folder())
+        folders: list[Path | str | None] = [
+            self.bundled,
+            os.environ.get(DATA_VARIABLE),
+            cache_folder(),
+        ]
         for folder in filter(None, folders):
             for suffix in ("", ".gz"):
                 candidate = Path(folder).expanduser() / f"{self.path}{suffix}"

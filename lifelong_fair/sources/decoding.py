@@ -50,7 +50,14 @@ def decompressed(path: Path, name: str, scratch: Path) -> Path:
                 limits.require_at_most(
                     target.tell(), MAX_UNPACKED_BYTES, f"Bytes in {name}", "Use a sample of it."
                 )
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
         raise DataError(f"{name} cannot be unpacked: {first_line(error)}.") from error
     return scratch
 

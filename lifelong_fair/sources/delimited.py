@@ -56,4 +56,6 @@ def _records(lines: Iterator[str], delimiter: str, name: str) -> Iterator[Record
 def _swallowed(cell: str, delimiter: str, width: int) -> bool:
     """Whether a cell of several lines holds a whole row of the table."""
     lines = cell.splitlines()
-    return cell.endswith(_END) or any(part.count(delimiter) == width - 1 > 1 for part in lines[1:-1])
+    return cell.endswith(_END) or any(
+        part.count(delimiter) == width - 1 > 1 for part in lines[1:-1]
+    )

@@ -31,7 +31,6 @@ def parsed_once(
         stored = frame.to_parquet(write_page_checksum=True)
         # Parquet does not keep every type, and a cached run must equal the first.
         if pd.read_parquet(pa.BufferReader(stored)).dtypes.equals(frame.dtypes):
-            path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 file.write(stored)
     return frame

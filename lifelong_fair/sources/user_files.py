@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,13 +22,15 @@ from lifelong_fair.sources.grid import sheet_of_records
 from lifelong_fair.sources.sheet import Sheet, fold, tidy
 from lifelong_fair.sources.workbook import workbook_records
 
-Data = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
+Data: TypeAlias = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 
 
 @contextmanager
-def open_sheets(data: Data, wanted: Collection[str], sheet: str | None = None) -> Iterator[list[Sheet]]:
+def open_sheets(
+    data: Data, wanted: Collection[str], sheet: str | None = None
+) -> Iterator[list[Sheet]]:
     """The sheets of `data`, readable until the block ends. `wanted` names help find the header."""
     with TemporaryDirectory(prefix="lifelong_fair-") as scratch:
         sheets: list[Sheet] = []
@@ -42,7 +45,9 @@ def open_sheets(data: Data, wanted: Collection[str], sheet: str | None = None) -
         yield sheets
 
 
-def _each_sheet(data: Data, wanted: Collection[str], sheet: str | None, scratch: Path) -> Iterator[Sheet]:
+def _each_sheet(
+    data: Data, wanted: Collection[str], sheet: str | None, scratch: Path
+) -> Iterator[Sheet]:
     if isinstance(data, pd.DataFrame):
         yield Sheet.of_frame(data, "the DataFrame")
     elif isinstance(data, Mapping):
@@ -52,7 +57,9 @@ def _each_sheet(data: Data, wanted: Collection[str], sheet: str | None, scratch:
         paths, skipped = _find_files(str(data))
         root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
         names = [path.absolute().relative_to(root) for path in paths]
-        for number, (path, name, task) in enumerate(zip(paths, names, _task_names(names), strict=True)):
+        for number, (path, name, task) in enumerate(
+            zip(paths, names, _task_names(names), strict=True)
+        ):
             opened = _read_file(path, name.as_posix(), wanted, sheet, scratch / str(number))
             if skipped and number == 0:
                 opened.notices.append(f"Not read, as they are not tables: {listed(skipped, 5)}.")
@@ -87,12 +94,16 @@ def _suffix(path: Path) -> str:
 def _task_names(files: list[Path]) -> list[str]:
     """Each file's name without its endings; with its folder too if that alone tells them apart."""
     stems = [_uncompressed_name(file) for file in files]
-    stems = [s.with_suffix("") if s.suffix.lower() in {*TABLE_SUFFIXES, ".txt"} else s for s in stems]
+    stems = [
+        s.with_suffix("") if s.suffix.lower() in {*TABLE_SUFFIXES, ".txt"} else s for s in stems
+    ]
     distinct = len({fold(stem.name) for stem in stems}) == len(stems)
     return [tidy(stem.name if distinct else stem.as_posix()) for stem in stems]
 
 
-def _read_file(path: Path, name: str, wanted: Collection[str], sheet: str | None, scratch: Path) -> Sheet:
+def _read_file(
+    path: Path, name: str, wanted: Collection[str], sheet: str | None, scratch: Path
+) -> Sheet:
     spool = scratch.with_suffix(".spool")
     try:
         path = decompressed(path, name, scratch)

@@ -1,6 +1,6 @@
 """Turns feature columns into the float matrix that strategies see."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -128,9 +128,6 @@ class Encoding:
                         f"has not seen, and count as having none: {listed(unseen.unique(), 5)}."
                     )
         return notices
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":

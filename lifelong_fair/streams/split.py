@@ -32,7 +32,9 @@ def split_tasks(table: TaskTable, seed: int) -> list[Split]:
     ends = np.bincount(codes, minlength=len(table.tasks)).cumsum()
     members = np.split(codes.argsort(kind="stable"), ends[:-1])
     return [
-        _split_task(positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())])
+        _split_task(
+            positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())]
+        )
         for name, positions in zip(table.tasks, members, strict=True)
     ]
 

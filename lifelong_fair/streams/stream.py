@@ -11,10 +11,11 @@ from torch.utils.data import TensorDataset
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.streams.encoding import Encoding
-from lifelong_fair.streams.split import Positions, split_tasks
-from lifelong_fair.tables.table import TaskTable
 from lifelong_fair.errors import DataError, first_line
+from lifelong_fair.streams.encoding import Encoding
+from lifelong_fair.streams.split import Positions, Split, split_tasks
+from lifelong_fair.tables.recipe import Recipe
+from lifelong_fair.tables.table import TaskTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,13 @@ class Stream:
     arrival : tuple of int
         Task numbers in order of arrival. The three streams are in this order.
     test_origin : DataFrame
-        What identifies each row of the test stream.
+        What identifies each row of the test stream, indexed by its position in the table.
     """
 
     scenario: Any
     schema: Schema
     encoding: Encoding
+    recipe: Recipe
     tasks: tuple[str, ...]
     arrival: tuple[int, ...]
     test_origin: pd.DataFrame
@@ -60,29 +62,40 @@ def build_stream(table: TaskTable, settings: Settings) -> Stream:
     later = np.arange(1, len(table.tasks))
     if settings.order == "shuffled":
         later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]
-    arrival = (0, *later.tolist())
+    return assemble_stream(table, splits, encoding, (0, *later.tolist()), settings)
 
-    parts: dict[str, list[Rows]] = {"train": [], "validation": [], "test": []}
+
+def assemble_stream(
+    table: TaskTable,
+    splits: list[Split],
+    encoding: Encoding,
+    arrival: tuple[int, ...],
+    settings: Settings,
+) -> Stream:
+    """The stream of the tasks in `arrival`, under an encoding that is already fitted."""
+    parts: dict[str, list[Rows]] = {part: [] for part in Split._fields}
     for task in arrival:
-        positions = np.concatenate(splits[task])
-        rows = encode_rows(table, encoding, positions)
+        rows = _encode_rows(table, encoding, np.concatenate(splits[task]))
         members = torch.arange(len(rows)).split([len(part) for part in splits[task]])
         for part, index in zip(parts, members, strict=True):
             hidden = task > 0 and settings.labelled != "all" and part != "test"
             parts[part].append(rows[index].without_labels() if hidden else rows[index])
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
+    if not len(test_positions):
+        raise DataError("The tasks are too small to split: no group has two rows in any of them.")
     return Stream(
         scenario=_avalanche_benchmark(parts, [table.tasks[task] for task in arrival]),
         schema=Schema(encoding.outputs, table.groups),
         encoding=encoding,
+        recipe=table.recipe,
         tasks=table.tasks,
         arrival=arrival,
-        test_origin=table.origin.iloc[test_positions].reset_index(drop=True),
+        test_origin=table.origin.iloc[test_positions],
     )
 
 
-def encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
+def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
     group = table.group.codes[positions].astype(np.int64)
     task = table.task.codes[positions].astype(np.int64)
     x = encoding.transform(table.features.iloc[positions], group)
@@ -120,7 +133,7 @@ def _avalanche_benchmark(parts: dict[str, list[Rows]], names: list[str]) -> Any:
 
 
 def import_avalanche() -> Any:
-    """Import Avalanche late and quietly: it is slow, warns, and writes a file in the home folder."""
+    """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -20,7 +20,7 @@ def audit(
 ) -> Iterator[str]:
     sizes = task.value_counts()
     if small := [f"{name} ({rows})" for name, rows in sizes.items() if rows < SMALL_TASK_ROWS]:
-        yield f"Tasks under {SMALL_TASK_ROWS} rows are kept, but their figures are noisy: {listed(small, 8)}."
+        yield f"Tasks under {SMALL_TASK_ROWS} rows are kept, but are noisy: {listed(small, 8)}."
     groups_of_task = pd.Series(group.codes).groupby(task, observed=True).nunique()
     if lone := list(groups_of_task.index[groups_of_task < 2]):
         yield f"Tasks with one group are learned, but have no gap: {listed(lone, 8)}."

@@ -60,7 +60,10 @@ class TableBenchmark(Roles, Benchmark):
         inherited = {option.name: option.type for option in fields(cls) if option.name in vars(cls)}
         cls.__annotations__ = inherited | cls.__annotations__
         if "task" in vars(cls) and "task_order" not in vars(cls):
-            cls.__annotations__["task_order"], cls.task_order = Roles.__annotations__["task_order"], ()
+            cls.__annotations__["task_order"], cls.task_order = (
+                Roles.__annotations__["task_order"],
+                (),
+            )
         if "__init__" not in vars(cls):
             dataclass(kw_only=True, eq=False)(cls)
 
@@ -76,7 +79,11 @@ class TableBenchmark(Roles, Benchmark):
 
     def frame(self) -> pd.DataFrame:
         """The raw rows, as a saved model's ``predict`` takes them."""
-        own = {k: v for k, v in vars(self).items() if k not in {*Roles.__annotations__, "_given_options"}}
+        own = {
+            k: v
+            for k, v in vars(self).items()
+            if k not in {*Roles.__annotations__, "_given_options"}
+        }
         return parsed_once(self.files, self.read, own)
 
     def load(self) -> TaskTable:

@@ -92,7 +92,9 @@ class Cells:
         for number, sheet in enumerate(self.sheets):
             rows = self.kept[ends[number] : ends[number + 1]] - self._starts[number]
             at = self._positions[number].get(fold(name))
-            cells = pd.Series(np.nan, index=range(len(sheet.rows))) if at is None else sheet.read(at)
+            cells = (
+                pd.Series(np.nan, index=range(len(sheet.rows))) if at is None else sheet.read(at)
+            )
             yield cells if len(rows) == len(cells) else cells.iloc[rows].reset_index(drop=True)
 
     def raw(self, name: str) -> pd.Series:
@@ -117,16 +119,21 @@ class Cells:
 
     def _without_sentinels(self, readings: Readings) -> Readings:
         """Blank the numbers that --missing names, however they are written."""
-        sentinels = pd.to_numeric(pd.Series(list(self.roles.missing), dtype=object), errors="coerce")
+        sentinels = pd.to_numeric(
+            pd.Series(list(self.roles.missing), dtype=object), errors="coerce"
+        )
         blank = readings.blank | np.isin(readings.values(), sentinels.to_numpy(float))
-        return Readings({k: np.where(blank, np.nan, v) for k, v in readings.by_convention.items()}, blank)
+        return Readings(
+            {k: np.where(blank, np.nan, v) for k, v in readings.by_convention.items()}, blank
+        )
 
     def numbers(self, name: str, way_out: str) -> Floats:
         """A column's finite numbers, NaN where blank."""
         values = self._settle(name, self.number_readings, self._decimal_mark, "a number", way_out)
         if np.isinf(values).any():
+            place = self.where(int(np.isinf(values).argmax()))
             raise DataError(
-                f"Column {name!r} holds an infinite value on {self.where(int(np.isinf(values).argmax()))}. "
+                f"Column {name!r} holds an infinite value on {place}. "
                 "Mend the cell, or read such cells as blank with --missing inf."
             )
         return values
@@ -153,7 +160,9 @@ class Cells:
             for doubtful in (reading.failed, reading.ambiguous):
                 if doubtful.any():
                     at = int(doubtful.argmax())
-                    cell = f"Column {name!r} holds {str(part.iloc[at])!r} on {self.where(start + at)}"
+                    cell = (
+                        f"Column {name!r} holds {str(part.iloc[at])!r} on {self.where(start + at)}"
+                    )
                     if reading.failed.any():
                         raise DataError(f"{cell}, which is not {kind}. {way_out}")
                     chosen = convention(number, readings, str(part.iloc[at]), cell)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from lifelong_fair.tables.dates import read_dates
 from lifelong_fair.tables.readings import Floats
 
 Kind = Literal["number", "category", "date"]
-Column = Floats | pd.Categorical
+Column: TypeAlias = Floats | pd.Categorical
 MAX_CATEGORIES = 1000
 # A column with this few distinct numbers beside its text, such as 0, 1, 2 and 3+, is categorical.
 FEW_NUMBERS = 20
@@ -32,7 +32,9 @@ def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the c
 
 def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[str, Kind]]:
     """The usable ones of the columns `names`, and their kinds."""
-    forced: dict[str, Kind] = {cells.find(n, "--categorical"): "category" for n in cells.roles.categorical}
+    forced: dict[str, Kind] = {
+        cells.find(n, "--categorical"): "category" for n in cells.roles.categorical
+    }
     forced |= {cells.find(name, "--numeric"): "number" for name in cells.roles.numeric}
     columns: dict[str, Column] = {}
     kinds: dict[str, Kind] = {}
@@ -85,7 +87,9 @@ def _guess_kind(cells: Cells, name: str) -> Kind:
         if not whole.failed.any():
             return "number"
         example = column.iloc[int(whole.failed.argmax())]
-        cells.notices.append(f"Read {name!r} as categories, as it holds {example!r} beside numbers.")
+        cells.notices.append(
+            f"Read {name!r} as categories, as it holds {example!r} beside numbers."
+        )
         return "category"
     dates = read_dates(sample, cells.blanks, bare_numbers=False)
     return "date" if dates.failed.sum() < filled / 10 else "category"
@@ -99,7 +103,11 @@ def _is_text_id(cells: Cells, name: str) -> bool:
     else:
         values = cells.categories(name)
         distinct, filled = len(values.categories), int(values.notna().sum())
-    if distinct > MAX_CATEGORIES or distinct > max(_FEW_IDS, filled / 2) or distinct == len(cells) > 10:
+    if (
+        distinct > MAX_CATEGORIES
+        or distinct > max(_FEW_IDS, filled / 2)
+        or distinct == len(cells) > 10
+    ):
         cells.notices.append(
             f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
             "text; --categorical keeps it."
@@ -124,4 +132,6 @@ def _require_room(widths: Mapping[str, int], n_rows: int) -> None:
         widest = sorted(widths, key=lambda name: -widths[name])[:3]
         way_out = f"Use --drop; the widest are {listed(f'{n!r} ({widths[n]})' for n in widest)}."
         limits.require_at_most(total, limits.ENCODED_COLUMNS, "Encoded columns", way_out)
-        limits.require_at_most(total * n_rows, limits.ENCODED_CELLS, "Rows x encoded columns", way_out)
+        limits.require_at_most(
+            total * n_rows, limits.ENCODED_CELLS, "Rows x encoded columns", way_out
+        )

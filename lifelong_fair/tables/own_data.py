@@ -76,7 +76,11 @@ class FromAvalanche(Benchmark):
         features = [column for column in frame if column.startswith("x")]
         roles = {"label": "label", "sensitive": "group", "task": "task", "first_task": "0"}
         table = tabulate(frame, **roles, numeric=features)
-        unused = [] if matched or not test else ["The test stream does not match the tasks, and is unused."]
+        unused = (
+            []
+            if matched or not test
+            else ["The test stream does not match the tasks, and is unused."]
+        )
         return replace(table, notices=(*table.notices, *unused))
 
     def _collate(self, dataset: Any) -> pd.DataFrame:
@@ -85,7 +89,9 @@ class FromAvalanche(Benchmark):
             raise DataError(unknown("DataAttribute", self.sensitive, attributes))
         rows = dataset.eval()
         if len(rows) and np.ndim(rows[0][0]) != 1:
-            raise DataError("Each row must be a vector of features: images and text are not supported.")
+            raise DataError(
+                "Each row must be a vector of features: images and text are not supported."
+            )
         items = [rows[at] for at in range(len(rows))]
         frame = pd.DataFrame(np.array([np.asarray(item[0]) for item in items], dtype=float))
         label = np.array([float(item[1]) for item in items])

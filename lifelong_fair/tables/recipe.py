@@ -31,7 +31,7 @@ class Recipe:
             if name not in cells:
                 others = [column for column in cells.columns if column not in self.kinds]
                 raise DataError(
-                    f"The model needs a column that the data lacks. {unknown('column', name, others)}"
+                    f"The data lacks a feature of the model. {unknown('column', name, others)}"
                 )
             cells.require_everywhere(name, "The model needs it.")
         columns = {name: read_feature(cells, name, kind) for name, kind in self.kinds.items()}

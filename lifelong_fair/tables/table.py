@@ -65,7 +65,7 @@ class TaskTable:
             else:
                 digest.update(json.dumps(fold(name)).encode())
                 # NaN and zero each have more than one bit pattern.
-                digest.update((np.where(np.isnan(values), np.inf, values) + 0.0).astype("<f8"))
+                digest.update((np.where(np.isnan(values), np.inf, values) + 0.0).astype("<f8").data)
 
         for name, column in self.features.items():
             add(name, column.array if column.dtype == "category" else column.to_numpy())

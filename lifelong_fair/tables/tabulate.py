@@ -124,8 +124,8 @@ def _require_both_classes(
     if len(present) < 2:
         found = f"only the value {present[0]!r}" if present else "no value"
         raise DataError(
-            f"In the first task, {task.categories[0]!r}, the label column {cells.roles.label!r} has "
-            f"{found}. Learning needs both classes: choose another with --first-task."
+            f"In the first task, {task.categories[0]!r}, the label column {cells.roles.label!r} "
+            f"has {found}. Learning needs both classes: choose another with --first-task."
         )
 
 

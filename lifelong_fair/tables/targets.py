@@ -31,14 +31,17 @@ def label_values(cells: Cells) -> tuple[str, str]:
         raise DataError(
             f"The label column {name!r} has {len(values)} values, and only two are supported: "
             f"{listed((f'{value!r} ({n:,})' for value, n in counts.items()), 6)}. The rarest is on "
-            f"{cells.where(rarest)}. Merge them into two, or read one as blank with --missing VALUE."
+            f"{cells.where(rarest)}. Merge them into two, or read one as blank with "
+            "--missing VALUE."
         )
     if len(values) < 2:
         found = f"only the value {values[0]!r}" if values else "no value"
         raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
     wanted = cells.roles.positive
     if wanted is None:
-        matches = [v for v in values if _truth(v)] if {*map(_truth, values)} == {True, False} else []
+        matches = (
+            [v for v in values if _truth(v)] if {*map(_truth, values)} == {True, False} else []
+        )
     else:
         matches = [value for value in values if _same_label(value, spelling(wanted))]
     if len(matches) != 1 and wanted is None:
@@ -63,7 +66,7 @@ def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
         if not matches:
             raise DataError(unknown(f"value of the label column {name!r}:", category, values))
         classes.append(matches[0])
-    return np.array([*classes, np.nan], dtype=np.float32)[column.codes]
+    return np.array([*classes, np.nan], dtype=np.float32).take(np.asarray(column.codes))
 
 
 def _label_column(cells: Cells, name: str) -> pd.Categorical:
@@ -98,7 +101,10 @@ def read_group(cells: Cells) -> pd.Categorical:
     filled = (codes >= 0).all(axis=1)
     combinations, inverse = np.unique(codes[filled], axis=0, return_inverse=True)
     limits.require_at_most(
-        len(combinations), limits.GROUPS, f"Groups in {listed(map(repr, names))}", "Merge rare ones."
+        len(combinations),
+        limits.GROUPS,
+        f"Groups in {listed(map(repr, names))}",
+        "Merge rare ones.",
     )
     crossed = np.full(len(codes), -1)
     crossed[filled] = inverse.reshape(-1)
@@ -117,11 +123,17 @@ def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -
         shown = [f"{edge:.15g}" for edge in edges]
         middle = [f"{low}<={name}<{high}" for low, high in pairwise(shown)]
         codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values, side="right"))
-        return pd.Categorical.from_codes(codes, [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"])
+        return pd.Categorical.from_codes(
+            codes, [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"]
+        )
     column = cells.categories(name, na_may_be_a_name=True)
     distinct = pd.Series(column.categories)
     declared = fold(name) in map(fold, cells.roles.categorical)
-    if len(distinct) > FEW_NUMBERS and not declared and not cells.number_readings(distinct).failed.any():
+    if (
+        len(distinct) > FEW_NUMBERS
+        and not declared
+        and not cells.number_readings(distinct).failed.any()
+    ):
         raise DataError(
             f"The sensitive column {name!r} holds {len(distinct):,} different numbers. Cut it into "
             f"groups, such as with --cut '{name}=25,60', or keep them with --categorical {name!r}."
@@ -135,8 +147,12 @@ def read_task(cells: Cells) -> pd.Categorical:
     if roles.task is None:
         names = [sheet.task_name for sheet in cells.sheets]
         if len({fold(name) for name in names}) < len(names):
-            twice = [s.name for s in cells.sheets if [*map(fold, names)].count(fold(s.task_name)) > 1]
-            raise DataError(f"These files would be one task: {listed(twice)}. Keep one, or rename it.")
+            twice = [
+                s.name for s in cells.sheets if [*map(fold, names)].count(fold(s.task_name)) > 1
+            ]
+            raise DataError(
+                f"These files would be one task: {listed(twice)}. Keep one, or rename it."
+            )
         tasks = categorise(pd.Series(names), {""}, na_may_be_a_name=False)
         return pd.Categorical.from_codes(tasks.codes[cells.sheet_of_row], tasks.categories)
     name = cells.find(roles.task, "task")

@@ -171,7 +171,13 @@ class UnFaIRL(Strategy):
         losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
 
         games = [
-            (self.fairness_weight / len(batch), self.group_adversary, side, rows.group, self.n_groups)
+            (
+                self.fairness_weight / len(batch),
+                self.group_adversary,
+                side,
+                rows.group,
+                self.n_groups,
+            )
             for rows, side in zip(batch, features[0].split(sizes, dim=1), strict=True)
         ]
         if len(batch) > 1:

@@ -1,0 +1,88 @@
+"""What ``lifelong-fair list`` prints."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
+from lifelong_fair.registry import Kind, find_class, registered
+from lifelong_fair.reporting.tables import plain_console
+
+_HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
+
+
+def print_catalogue(name: str | None) -> None:
+    console = plain_console()
+    kinds = [kind for kind, heading in _HEADINGS.items() if name in (None, heading)]
+    for kind in kinds:
+        console.print(_HEADINGS[kind].capitalize(), style="bold underline")
+        for entry in registered(kind):
+            try:
+                _print_entry(console, kind, entry)
+            except ConfigError as error:
+                console.print(f"\n{entry}: {error}", style="red")
+        console.print()
+    if name is None or kinds:
+        console.print("`lifelong-fair list NAME` shows the options of one.")
+        return
+    matches = [kind for kind in _HEADINGS if name in registered(kind)]
+    if not matches:
+        names = [entry for kind in _HEADINGS for entry in registered(kind)]
+        raise ConfigError(unknown("strategy or benchmark", name, names))
+    for kind in matches:
+        cls = _print_entry(console, kind, name)
+        console.print("\nOptions", style="bold")
+        console.print(_two_columns(_options(kind, cls)))
+
+
+def _print_entry(console: Console, kind: Kind, name: str) -> Any:
+    cls = find_class(kind, name)
+    summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
+    console.print(f"\n{name}", style="bold", end="")
+    console.print(f": {summary}")
+    console.print(_two_columns(_needs(cls.needs) if kind == "strategy" else _about(cls.about)))
+    return cls
+
+
+def _two_columns(rows: Iterator[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for key, value in rows:
+        if value:
+            table.add_row(f"  {key}", value)
+    return table
+
+
+def _needs(needs: Any) -> Iterator[tuple[str, str]]:
+    seen = {"features": True, "task": needs.task_at_prediction, "group": needs.group_at_prediction}
+    yield "predicts from", ", ".join(name for name, used in seen.items() if used)
+    yield "later labels", "all at once (offline)" if needs.offline else needs.later_labels
+
+
+def _about(about: Any) -> Iterator[tuple[str, str]]:
+    if sizes := about.task_sizes:
+        spread = f"{min(sizes):,} to {max(sizes):,} rows each"
+        yield "tasks", f"{len(sizes)}; {spread}, {sizes[0]:,} in the first, {sum(sizes):,} in all"
+    yield "groups", ", ".join(f"{group} {share:.1%}" for group, share in about.group_shares.items())
+    for fact in ("source", "licence", "citation", "weaknesses"):
+        yield fact, getattr(about, fact)
+
+
+def _options(kind: Kind, cls: type) -> Iterator[tuple[str, str]]:
+    helps = option_help(cls)
+    for name, option in options_of(cls).items():
+        default = as_json(option.default)
+        if option.default is REQUIRED:
+            note = "Required."
+        else:
+            note = (
+                ""
+                if default in (None, [], {}) or str(default).startswith("<")
+                else f"Default: {default}."
+            )
+        yield f"--{kind}.{name}", f"{helps.get(name, '')} {note}".strip() or " "

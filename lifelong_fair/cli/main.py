@@ -1,0 +1,95 @@
+"""The ``lifelong-fair`` command. Each handler imports what it needs, so `--help` stays quick."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.cli.parser import parse
+from lifelong_fair.config import merge_config, read_config
+from lifelong_fair.errors import ConfigError, LifelongFairError
+
+BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    handlers = {"run": _run, "predict": _predict, "learn": _learn, "list": _list}
+    log, to_stderr = logging.getLogger("lifelong_fair"), logging.StreamHandler()
+    log.addHandler(to_stderr)
+    try:
+        command, arguments = parse(sys.argv[1:] if argv is None else argv)
+        handlers[command](arguments)
+    except LifelongFairError as error:
+        if _is_rank_zero():
+            print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        if _is_rank_zero():
+            print(
+                "Interrupted. The same command resumes after the last whole step.", file=sys.stderr
+            )
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # As in `lifelong-fair list | head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        log.removeHandler(to_stderr)
+    return 0
+
+
+def _is_rank_zero() -> bool:
+    """Under DDP every process runs the command, and one speaks for all."""
+    return os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0"
+
+
+def _run(arguments: dict[str, Any]) -> None:
+    from_file = read_config(arguments.pop("config")) if "config" in arguments else {}
+    config = merge_config({"progress": True}, from_file, arguments)
+    from lifelong_fair.runner.loop import execute
+
+    _show(execute(config, name_folder=True))
+
+
+def _show(result: Any) -> None:
+    from lifelong_fair.reporting.tables import print_result
+
+    if _is_rank_zero():
+        print_result(result)
+
+
+def _load(arguments: dict[str, Any]) -> Any:
+    from lifelong_fair.saved.model import load
+
+    return load(arguments.pop("folder"), trust_code=arguments.pop("trust_code", False))
+
+
+def _predict(arguments: dict[str, Any]) -> None:
+    from lifelong_fair.record.result import GROUPS_FILE, PREDICTIONS_FILE
+    from lifelong_fair.record.table_files import check_table_name, write_table
+
+    out = Path(arguments.pop("out"))
+    check_table_name(out)
+    own_files = [Path(arguments["folder"]) / name for name in (PREDICTIONS_FILE, GROUPS_FILE)]
+    if out.resolve() in [path.resolve() for path in (Path(arguments["data"]), *own_files)]:
+        raise ConfigError(f"--out would overwrite {out}. Choose another file.")
+    model = _load(arguments)
+    predictions = model.predict(**arguments)
+    write_table(predictions, out)
+    print(
+        f"Wrote {len(predictions):,} predictions to {out}; "
+        f"{predictions['prediction'].mean():.1%} are 1 ({model.label_values[1]})."
+    )
+
+
+def _learn(arguments: dict[str, Any]) -> None:
+    _show(_load(arguments).learn(**{"progress": True} | arguments))
+
+
+def _list(arguments: dict[str, Any]) -> None:
+    from lifelong_fair.cli.catalogue import print_catalogue
+
+    print_catalogue(arguments.get("name"))

@@ -1,0 +1,143 @@
+"""The command's arguments. Values stay text here: their constructors' types check them."""
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from lifelong_fair import __version__
+from lifelong_fair.config import Settings
+from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.options import option_help, options_of
+from lifelong_fair.tables.roles import Roles
+
+_MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
+_COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
+_DOTTED = re.compile(r"--((?:strategy|benchmark)\.[^=]+)(?:=(.*))?", re.DOTALL)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **kwargs)
+
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and the arguments that were given."""
+    parser = _Parser(prog="lifelong-fair", description="Benchmarks for fair lifelong learning.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary, add_arguments in (
+        ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
+        ("predict", "Predict new rows with a saved run.", _predict),
+        ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
+        ("list", "Show the strategies and benchmarks, or one of them with its options.", _list),
+    ):
+        add_arguments(commands.add_parser(name, help=summary, description=summary))
+    if not argv:
+        parser.print_help()
+        parser.exit()
+    if not argv[0].startswith("-") and argv[0] not in commands.choices:
+        raise ConfigError(unknown("command", argv[0], commands.choices))
+    rest, dotted = _split_dotted(argv) if argv[0] == "run" else (argv, {})
+    known, extra = parser.parse_known_args(rest)
+    if extra:
+        chosen = commands.choices.get(argv[0], parser)
+        flags = [action.option_strings[0] for action in chosen._actions if action.option_strings]
+        raise ConfigError(unknown("option", extra[0].partition("=")[0], flags))
+    arguments = vars(known) | dotted
+    return arguments.pop("command"), arguments
+
+
+def _split_dotted(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Take out ``--strategy.NAME VALUE``, whose names are known only once the class is imported."""
+    rest, dotted, words = [], {}, list(argv)
+    while words:
+        word = words.pop(0)
+        if not (match := _DOTTED.fullmatch(word)):
+            rest.append(word)
+        elif match[2] is not None:
+            dotted[match[1]] = match[2]
+        elif words and not words[0].startswith("--"):
+            dotted[match[1]] = words.pop(0)
+        else:
+            raise ConfigError(f"{word} needs a value.")
+    return rest, dotted
+
+
+def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
+    options, helps = options_of(cls), option_help(cls)
+    for name in names or options:
+        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        default = options[name].default
+        shown = (
+            f" Default: {default}."
+            if cls is Settings and isinstance(default, int | float | str)
+            else ""
+        )
+        style: dict[str, Any] = {
+            "metavar": "COL" if name in _COLUMNS else name.split("_")[-1].upper()
+        }
+        if isinstance(default, bool):
+            style, shown = {"action": argparse.BooleanOptionalAction}, ""
+        elif name in _MANY:
+            style |= {"nargs": "+", "action": "extend"}
+        first, *aliases = flags
+        group.add_argument(first, help=(helps[name] + shown).replace("%", "%%"), **style)
+        for alias in aliases:
+            group.add_argument(alias, help=argparse.SUPPRESS, **style)
+
+
+def _add_data(group: Any, required: bool) -> None:
+    text = "A CSV, TSV, Parquet or xlsx file, or a folder or quoted glob of them."
+    group.add_argument("--data", metavar="FILE", required=required, help=text)
+    group.add_argument("--sheet", metavar="NAME", help="The sheet of a workbook.")
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (--benchmark NAME | --data FILE ...) --strategy NAME [options]"
+    parser.epilog = (
+        "A strategy's or benchmark's own options are --strategy.NAME VALUE and --benchmark.NAME "
+        "VALUE. `lifelong-fair list faruli` shows those of faruli."
+    )
+    parser.add_argument("--benchmark", metavar="NAME", help="A name, module:Class or YAML file.")
+    parser.add_argument("--strategy", metavar="NAME", help="A name, or module:Class.")
+    parser.add_argument("--config", metavar="FILE", help="YAML with these keys. Flags override it.")
+    _add_options(parser, Settings)
+    own = parser.add_argument_group("your own data (all but --data also change a benchmark)")
+    _add_data(own, required=False)
+    _add_options(own, Roles)
+
+
+def _add_saved_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
+    _add_data(parser, required=True)
+    parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
+    _add_options(parser, Roles, ("id", "missing", "decimal", "date_order"))
+    text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."
+    parser.add_argument("--trust-code", action="store_true", help=text)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    _add_saved_run(parser)
+    parser.add_argument(
+        "--out", metavar="FILE", required=True, help="A .csv, .tsv or .parquet file."
+    )
+    parser.add_argument("--representation", action="store_true", help="Add it, as z0, z1, ...")
+
+
+def _learn(parser: argparse.ArgumentParser) -> None:
+    _add_saved_run(parser)
+    parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
+    parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
+    _add_options(
+        parser, Settings, ("devices", "accelerator", "threads", "probes", "wandb", "progress")
+    )
+
+
+def _list(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "name", nargs="?", help="A strategy or benchmark; or strategies, benchmarks."
+    )

@@ -1,0 +1,106 @@
+"""A finished run, for the terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from lifelong_fair.errors import listed
+from lifelong_fair.record.group_table import FOUR_FIFTHS
+from lifelong_fair.record.result import GROUPS_FILE, Result
+from lifelong_fair.record.summary import NEAR_CONSTANT
+
+_COLUMNS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced\naccuracy",
+    "auc": "auc",
+    "positive_rate": "positive\nrate",
+    "dp_gap": "dp_gap",
+    "dp_ratio": "dp_ratio",
+    "eo_gap": "eo_gap",
+}
+_HEADLINES = ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc")
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console that prints users' text as it is, and does not squeeze tables in a log file."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    return console
+
+
+def print_result(result: Result) -> None:
+    console, record = plain_console(), result.record
+    console.print(
+        f"\n{record['strategy']} on {record['benchmark']}, seed {record['seed']}", style="bold"
+    )
+    console.print(_task_table(record))
+    console.print(f"Order: {' > '.join(result.order)}", soft_wrap=True)
+    for name in _HEADLINES:
+        style = "bold" if name == "fair_accuracy" else ""
+        console.print(f"{name:<19}{_figure(record['metrics'][name])}", style=style)
+    console.print(f"{'train_seconds':<19}{record['train_seconds']:.1f}\n")
+    for remark in _remarks(result):
+        console.print(
+            remark, style="yellow" if remark.startswith("Warning") else "", soft_wrap=True
+        )
+
+
+def _task_table(record: dict[str, Any]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, padding=0, pad_edge=False)
+    table.add_column("task", overflow="fold")
+    for heading in ("test\nrows", *_COLUMNS.values()):
+        table.add_column(heading, justify="right", no_wrap=True)
+    sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
+    for task, size in sizes.items():
+        table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in _COLUMNS))
+    accepted = sum(
+        size * (record["per_task"][t]["positive_rate"] or 0) for t, size in sizes.items()
+    )
+    means = record["metrics"] | {"positive_rate": accepted / sum(sizes.values())}
+    figures = (_figure(means[name]) for name in _COLUMNS)
+    table.add_row("weighted mean", f"{sum(sizes.values()):,}", *figures, style="bold")
+    return table
+
+
+def _tasks_with_data(record: dict[str, Any]) -> list[str]:
+    earlier = record["continues"]["tasks"] if record["continues"] else []
+    return [task for task in record["order"] if task not in earlier]
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    record, tasks = result.record, _tasks_with_data(result.record)
+    if record["continues"]:
+        yield "The figures cover the new data only: the earlier tasks' rows are not kept."
+    accuracy, gap = (
+        sum(record["per_task"][task][name] is not None for task in tasks)
+        for name in ("accuracy", "dp_gap")
+    )
+    yield f"Accuracy was measured on {accuracy} of {len(tasks)} tasks, and the gap on {gap}."
+    if record["needs"]["offline"]:
+        yield "This strategy saw all tasks and labels at once: it is an upper bound."
+    if record["sees_group"]:
+        yield "This run sees each row's group when it predicts."
+    if record["gap_is_noisy"]:
+        yield "The groups are too small to resolve a gap within the budget: the score is noisy."
+    if constant := record["near_constant_tasks"]:
+        yield (
+            f"Warning: predictions are near-constant (over {1 - NEAR_CONSTANT:.0%} alike) on "
+            f"{len(constant)} task(s), where a small gap means little: {listed(constant, 8)}."
+        )
+    flagged = result.groups.query("flagged.fillna(False)")
+    if len(flagged):
+        cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
+        yield (
+            f"Warning: the positive rate is under {FOUR_FIFTHS} of the task's highest for "
+            f"{listed(cases, 4)}. {GROUPS_FILE} has the intervals."
+        )
+    if result.folder:
+        yield f"Saved in {result.folder}"
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"

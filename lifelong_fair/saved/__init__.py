@@ -1,0 +1,1 @@
+"""A saved run at work: predicting new rows, and learning new tasks."""

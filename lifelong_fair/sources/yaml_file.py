@@ -1,0 +1,62 @@
+"""Reads the YAML that configs and benchmarks are written in."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lifelong_fair.errors import ConfigError, first_line
+
+YAML_FORMAT = 1
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9]*)",
+    "float": r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Without YAML 1.1's surprises: NO, 2_1, 007 and 2024-01-01 stay text; no key comes twice."""
+
+    yaml_implicit_resolvers = {
+        None: [
+            (f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{form})$"))
+            for tag, form in _SCALARS.items()
+        ]
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"the key {key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping in UTF-8, UTF-16 or Windows-1252, without its ``format_version``."""
+    try:
+        raw = path.read_bytes()
+        try:
+            content = yaml.load(raw, _Loader)
+        except yaml.reader.ReaderError:
+            content = yaml.load(raw.decode("cp1252"), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise ConfigError(f"{path} is not valid YAML, at line {line}: {error.problem}.") from error
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise ConfigError(f"{path} cannot be read: {first_line(error)}.") from error
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} must hold `key: value` lines, such as `strategy: faruli`.")
+    version = content.pop("format_version", YAML_FORMAT)
+    if str(version) != str(YAML_FORMAT):
+        raise ConfigError(
+            f"{path} has format_version {version!r}, and this release reads {YAML_FORMAT}. "
+            "Upgrade lifelong_fair."
+        )
+    return content
