@@ -93,7 +93,12 @@ def options_of(cls: type) -> dict[str, Option]:
         parameters = list(inspect.signature(constructor).parameters.values())[1:]
         for parameter in parameters:
             if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-                default = parameter.default
+                factory = getattr(
+                    getattr(owner, "__dataclass_fields__", {}).get(parameter.name),
+                    "default_factory",
+                    None,
+                )
+                default = factory() if callable(factory) else parameter.default
                 guess = type(default) if isinstance(default, bool | int | float | str) else Any
                 annotation = hints.get(parameter.name, guess)
                 found.setdefault(parameter.name, Option(parameter.name, annotation, default))

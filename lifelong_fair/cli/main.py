@@ -1,5 +1,6 @@
 """The ``lifelong-fair`` command. Each handler imports what it needs, so `--help` stays quick."""
 
+import io
 import logging
 import os
 import signal
@@ -17,6 +18,8 @@ BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     handlers = {"run": _run, "predict": _predict, "learn": _learn, "list": _list}
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, to_stderr = logging.getLogger("lifelong_fair"), logging.StreamHandler()
     log.addHandler(to_stderr)
     try:

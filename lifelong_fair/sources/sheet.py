@@ -22,7 +22,9 @@ def tidy(text: object) -> str:
 
 def fold(text: object) -> str:
     """The form in which two spellings of one name are equal."""
-    return tidy(text).casefold().replace("\u2019", "'")
+    plain = unicodedata.normalize("NFKC", tidy(text)).casefold().replace("\u2019", "'")
+    # A full stop after a word is punctuation, as in Adult's ">50K."
+    return plain[:-1] if re.search(r"\w\.$", plain) else plain
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,9 +43,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
         try:
-            content = yaml.load(raw, _Loader)
-        except yaml.reader.ReaderError:
-            content = yaml.load(raw.decode("cp1252"), _Loader)
+            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252")
+        # Text pasted from a web page has no-break spaces, which YAML takes for letters.
+        content = yaml.load(text.replace("\u00a0", " "), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise ConfigError(f"{path} is not valid YAML, at line {line}: {error.problem}.") from error

@@ -9,7 +9,7 @@ import pandas as pd
 from lifelong_fair.sources.sheet import fold, tidy
 
 BLANKS = frozenset(
-    {"", "?", "-", "--", ".", "\u2013", "\u2014", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null"}
+    {"", "?", "-", "--", ".", "\u2013", "\u2014", "na", "n/a", "n.a", "nan", "nat", "<na>", "null"}
     | {"\\n", "#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")

@@ -23,6 +23,7 @@ def read_numbers(cells: pd.Series, blanks: Collection[str]) -> Readings:
     if plain is not None:
         without_point = np.where(text.str.contains(".", regex=False), np.nan, plain)
         return Readings({".": plain, ",": without_point}, blank)
+    text = text.str.normalize("NFKC") if not text.str.isascii().all() else text
     for pattern, replacement in (
         ("\u2212|\u2013", "-"),
         (f"[{_SPACES}]*[$€£¥₹][{_SPACES}]*|^'", ""),

@@ -13,7 +13,7 @@ from lifelong_fair.options import instantiate
 from lifelong_fair.sources.sheet import Sheet, fold
 from lifelong_fair.sources.user_files import Data, open_sheets
 from lifelong_fair.tables.audit import audit
-from lifelong_fair.tables.categories import spelling
+from lifelong_fair.tables.categories import natural_key, spelling
 from lifelong_fair.tables.cells import Cells
 from lifelong_fair.tables.features import infer_features
 from lifelong_fair.tables.recipe import Recipe
@@ -48,7 +48,9 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
     label = read_label(cells, values)
     task = task.reorder_categories(_arrival_order(cells, task, label))
     _require_both_classes(cells, task, label, values)
-    features, kinds = infer_features(cells, [c for c in cells.columns if c not in reserved])
+    # By name, so that the order of a file's columns cannot change a result.
+    names = sorted(set(cells.columns) - reserved, key=natural_key)
+    features, kinds = infer_features(cells, names)
     return TaskTable(
         features,
         label,

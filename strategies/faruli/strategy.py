@@ -79,15 +79,15 @@ class UnFaIRL(Strategy):
         Applied to the features before the elastic network.
     """
 
-    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 3.0,
-        domain_weight: NonNegativeFloat = 0.1,
+        fairness_weight: NonNegativeFloat = 10.0,
+        domain_weight: NonNegativeFloat = 1.0,
         adversary: Literal["closed_form", "learned"] = "closed_form",
         trust: Literal["margin", "domain"] = "margin",
-        trust_share: Share = 0.5,
+        trust_share: Share = 0.8,
         trust_threshold: Share | None = None,
         retained_limit: Annotated[int, Field(ge=2)] = 8000,
         divergence: Literal["h_divergence", "q"] = "h_divergence",
@@ -131,8 +131,10 @@ class UnFaIRL(Strategy):
         return logits[0]
 
     def represent(self, x: Tensor) -> Tensor:
-        """All layers' features side by side, since the prediction reads them all."""
-        return self._features(x)[0].transpose(0, 1).flatten(1)
+        """The layers' features blended by their hedge weights, and last the blended logit."""
+        features, weights = self._features(x), self.network.hedge.weights[0]
+        logit = weights @ self.network.layer_logits(features)[0]
+        return torch.column_stack([torch.tensordot(weights, features[0], dims=1), logit])
 
     def _features(self, x: Tensor) -> Tensor:
         return self.network.features(self.encoder(x).unsqueeze(0))

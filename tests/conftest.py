@@ -1,0 +1,60 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import applicants
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_network_and_a_private_cache(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("home")
+    os.environ.update(
+        LIFELONG_FAIR_OFFLINE="1",
+        LIFELONG_FAIR_CACHE=str(scratch / "cache"),
+        WANDB_MODE="offline",
+        WANDB_ERROR_REPORTING="false",
+        **{f"WANDB_{name}DIR": str(scratch) for name in ("", "CACHE_", "CONFIG_", "DATA_")},
+    )
+
+
+@pytest.fixture
+def frame():
+    return applicants()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process; gives its exit status, output and error text."""
+    from lifelong_fair.cli.main import main
+
+    def call(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return (status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def refusal(cli):
+    """Run a command that must exit 2 with one line, and give that line."""
+
+    def call(*words):
+        status, out, err = cli(*words)
+        assert (status, out) == (2, "")
+        assert err.startswith("Error: ")
+        assert err.count("\n") == 1
+        return err
+
+    return call

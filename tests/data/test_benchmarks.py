@@ -1,0 +1,62 @@
+import pytest
+
+import lifelong_fair as lf
+from lifelong_fair.benchmarks.adult import Adult
+from lifelong_fair.registry import find_class
+from support import ROOT, require_data
+
+# Tasks, the first task, the positive rate, and columns that must not be features.
+EXPECTED = {
+    "acs_income": (16, "51", 0.37, "PINCP PINCP_DECILE POVPIP PUMA DENSITY PWGTP WGTP SEX"),
+    "adult": (12, "Adm-clerical", 0.249, "fnlwgt sex occupation"),
+    "bank": (12, "blue-collar", 0.117, "duration marital job"),
+    "bank_months": (20, "2008-05", 0.106, "duration marital month"),
+    "census_industry": (22, "Retail trade", 0.116, "weight industry industry_code sex"),
+    "census_kdd": (6, "Private", 0.116, "weight class_of_worker sex"),
+    "diabetes": (9, "[70-80)", 0.408, "encounter_id patient_nbr gender age"),
+    "dutch": (10, "8", 0.475, "sex age"),
+    "law_school": (6, "4", 0.902, "race tier"),
+    "synthetic": (5, "t0", 0.566, "group task"),
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_benchmark_is_what_it_says(name):
+    require_data(name)
+    benchmark = find_class("benchmark", name)()
+    table, (tasks, first, positive_rate, excluded) = benchmark.load(), EXPECTED[name]
+    assert (len(table.tasks), table.tasks[0]) == (tasks, first)
+    assert table.label.mean() == pytest.approx(positive_rate, abs=0.001)
+    assert not set(excluded.split()) & set(table.features)
+    assert not [notice for notice in table.notices if "Left out tasks" not in notice]
+    assert tuple(table.task.value_counts()) == benchmark.about.task_sizes
+    shares = (table.group.value_counts() / len(table)).to_dict()
+    assert shares == pytest.approx(benchmark.about.group_shares, abs=0.001)
+
+
+@pytest.mark.parametrize("name", lf.list_benchmarks())
+def test_the_docs_give_each_benchmarks_facts(name):
+    about = find_class("benchmark", name).about
+    page = " ".join((ROOT / "docs/benchmarks.md").read_text().split())
+    sizes = f"{min(about.task_sizes):,} to {max(about.task_sizes):,}"
+    for fact in (f"`{name}`", about.source, about.licence, about.citation, about.weaknesses, sizes):
+        assert fact in page
+
+
+def test_months_arrive_in_time_order_and_cannot_be_reordered():
+    require_data("bank_months")
+    record = lf.run("bank_months", "constant").record
+    assert record["order"] == sorted(record["order"])
+    assert record["config"]["lookahead"] == 1
+
+
+def test_a_definition_is_changed_by_a_flag_or_a_subclass():
+    class ByRace(Adult):
+        sensitive = "race"
+        task = "workclass"
+
+    table = ByRace().load()
+    assert (len(table.groups), table.tasks[0]) == (5, "Private")
+    assert {"sex", "occupation"} <= set(table.features)
+    assert Adult(sensitive="race", task="workclass").load().fingerprint() == table.fingerprint()
+    assert lf.load_stream("adult", first_task="sales").tasks[:2] == ("Sales", "Adm-clerical")

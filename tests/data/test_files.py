@@ -1,0 +1,203 @@
+"""A file as people save it gives the table that a clean one does."""
+
+import bz2
+import gzip
+import lzma
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lifelong_fair as lf
+from lifelong_fair.tables.categories import BLANKS
+from lifelong_fair.tables.dates import read_dates
+from lifelong_fair.tables.numbers import read_numbers
+from support import ROLES, applicants
+
+CLEAN = applicants()
+CLEAN.loc[::11, "skill"] = np.nan
+CLEAN.loc[::13, "degree"] = np.nan
+TEXT = CLEAN.to_csv(index=False)
+
+
+def csv(frame=CLEAN, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def some(column, change):
+    return CLEAN.assign(
+        **{column: CLEAN[column].mask(CLEAN.index % 3 == 0, CLEAN[column].map(change))}
+    )
+
+
+def german(value):
+    return f"{value:,}".replace(",", ".")
+
+
+SAVED = {
+    "tabs": csv(sep="\t"),
+    "semicolons and decimal commas": csv(sep=";", decimal=","),
+    "quoted decimal commas": csv(decimal=","),
+    "German thousands": csv(CLEAN.assign(salary=CLEAN["salary"].map(german)), sep=";", decimal=","),
+    "dollars": csv(CLEAN.assign(salary=CLEAN["salary"].map("${:,}".format))),
+    "sep line": "sep=;\n" + csv(sep=";"),
+    "BOM": TEXT.encode("utf-8-sig"),
+    "UTF-16": csv(sep="\t").encode("utf-16"),
+    "UTF-16 without a BOM": TEXT.encode("utf-16-le"),
+    "Windows-1252": TEXT.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac lines": TEXT.replace("\n", "\r"),
+    "decomposed accents": csv(some("city", lambda city: unicodedata.normalize("NFD", city))),
+    "title rows": "Hiring, by city\nExported:,today,,,,,\n\n" + TEXT,
+    "blank rows": TEXT.replace("Yes\n", "Yes\n\n,,,,,,\n"),
+    "totals and a note": TEXT + "Total,1,2,3,,,\nSource: HR\n",
+    "repeated header": csv(CLEAN[:100]) + csv(CLEAN[100:]),
+    "stray spaces": TEXT.replace(",", " , "),
+    "trailing delimiter": TEXT.replace("\n", ",\n"),
+    "label case": csv(some("hired", lambda value: f"{value.lower()} ")),
+    "label synonyms": csv(some("hired", {"Yes": "TRUE", "No": "0"})),
+    "group case": csv(some("sex", str.upper)),
+    "header case": csv(CLEAN.rename(columns=str.upper)),
+    "NA for blank": csv(na_rep="NA"),
+    "index column": CLEAN.to_csv(),
+    "column order": csv(CLEAN.iloc[:, ::-1]),
+    "gzip": gzip.compress(TEXT.encode()),
+    "bzip2": bz2.compress(TEXT.encode()),
+    "xz": lzma.compress(TEXT.encode()),
+}
+
+
+def table_of(tmp_path, content, **roles):
+    path = tmp_path / "rows.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return lf.tabulate(path, **ROLES | roles)
+
+
+def assert_clean(table):
+    assert table.fingerprint() == lf.tabulate(CLEAN, **ROLES).fingerprint()
+    assert (table.tasks, table.groups) == (("Zürich", "Köln", "São Paulo"), ("Female", "Male"))
+    assert table.origin["row"].tolist() == list(range(len(CLEAN)))
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_text_files(tmp_path, form):
+    assert_clean(table_of(tmp_path, SAVED[form]))
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.csv.zip", "a.parquet.gz", "a.xlsx.gz"])
+def test_other_formats(tmp_path, name):
+    path = tmp_path / name
+    if "parquet" in name:
+        CLEAN.astype({"sex": "category"}).to_parquet(path)
+    elif "xlsx" in name:
+        with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+            pd.DataFrame({"Read me": ["notes"]}).to_excel(book, sheet_name="Notes")
+            CLEAN.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    else:
+        CLEAN.to_csv(path, index=False)
+    if name.endswith(".gz"):
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    assert_clean(lf.tabulate(path, **ROLES))
+
+
+def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        CLEAN[:50].to_excel(book, sheet_name="Draft", index=False)
+        CLEAN.to_excel(book, sheet_name="Final", index=False)
+    with pytest.raises(lf.DataError, match=r"Draft, Final.*--sheet"):
+        lf.OwnData(data=tmp_path / "a.xlsx", **ROLES).load()
+    assert_clean(lf.OwnData(data=tmp_path / "a.xlsx", sheet="final", **ROLES).load())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (TEXT.partition("\n")[0], "header but no rows"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "not a table"),
+        (gzip.compress(TEXT.encode())[:500], "cannot be unpacked"),
+        (b"PAR1 cut short", "cannot be read"),
+        (TEXT + "Köln,1,2,3,B,Sc,Male,No\n", "Line 362 .* 8 cells"),
+        (TEXT + 'Köln,1,2,3,"BSc,Male,No\n' + TEXT, "line 362 .* never closed"),
+        (TEXT.replace("height", "Skill"), "2 columns called 'skill'"),
+        (TEXT + "Köln,1,tall,3,BSc,Male,No\n", "'height' holds 'tall' on line 362"),
+        (TEXT + "Köln,1,-inf,3,BSc,Male,No\n", "'height' holds an infinite value on line 362"),
+    ],
+    ids=range(10),
+)
+def test_a_broken_file_gets_its_cause(tmp_path, content, message):
+    with pytest.raises(lf.DataError, match=message):
+        table_of(tmp_path, content)
+
+
+def test_an_ambiguous_mark_needs_a_choice(tmp_path):
+    text = csv(
+        CLEAN.drop(columns=["skill", "height"]).assign(salary=CLEAN["salary"].map(german)), sep=";"
+    )
+    with pytest.raises(lf.DataError, match=r"'salary' .* --decimal"):
+        table_of(tmp_path, text)
+    assert (
+        table_of(tmp_path, text, decimal=",").features["salary"].tolist()
+        == CLEAN["salary"].tolist()
+    )
+
+
+@given(st.integers(-(10**11), 10**11), st.sampled_from([",.", ".,", " ,", "'.", "\u202f,"]))
+def test_any_amount_is_read_back_in_any_locale(cents, marks):
+    text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
+    assert read_numbers(pd.Series([text]), BLANKS).values()[0] == cents / 100
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("12.5%", 0.125),
+        ("(30)", -30),
+        ("\u22122", -2),
+        ("5 €", 5),
+        ("1,5E+3", 1500),
+        ("2_1", np.nan),
+    ],
+)
+def test_number_spellings(text, value):
+    assert read_numbers(pd.Series([text]), BLANKS).values()[0] == pytest.approx(value, nan_ok=True)
+
+
+DATE_FORMS = ["%Y-%m-%d", "%Y/%m/%d 23:59", "%Y-%m-%dT01:00:00+09:00", "%d.%m.%Y", "%d %b %Y"]
+DATE_FORMS += ["%A, %B %d, %Y", "%d-%b-%y", "%Y%m%d", "%d/%m/%Y", "%m/%d/%y 1:05 PM"]
+
+
+@given(st.integers(0, 25_000), st.sampled_from(DATE_FORMS))
+def test_any_date_is_read_back_in_any_spelling(days, form):
+    text = pd.Timestamp(days, unit="D").strftime(form)
+    readings = read_dates(pd.Series([text]), set(BLANKS), bare_numbers=True)
+    assert readings.values("mdy" if form.startswith("%m") else "dmy")[0] == days
+
+
+@pytest.mark.parametrize(
+    ("period", "tasks"),
+    [
+        ("month", ["2023-12", "2024-01", "2024-02"]),
+        ("quarter", ["2023-Q4", "2024-Q1"]),
+        ("year", ["2023", "2024"]),
+    ],
+)
+def test_tasks_from_dates(tmp_path, period, tasks):
+    dates = pd.Series(pd.Timestamp("2023-12-01") + pd.to_timedelta(CLEAN.index % 90, "D"))
+    typed = lf.tabulate(CLEAN.assign(city=dates), **ROLES, period=period)
+    assert (sorted(typed.tasks), typed.lookahead) == (tasks, 1)
+    for form in ("%d/%m/%Y", "%m/%d/%Y"):
+        text = csv(CLEAN.assign(city=dates.dt.strftime(form)))
+        assert table_of(tmp_path, text, period=period).fingerprint() == typed.fingerprint()
+
+
+def test_an_ambiguous_date_order_needs_a_choice():
+    data = CLEAN.assign(city=np.where(CLEAN.index % 3, "01/02/2024", "01/03/2024"))
+    with pytest.raises(lf.DataError, match=r"'01/03/2024'.*--date-order"):
+        lf.tabulate(data, **ROLES, period="month")
+    assert lf.tabulate(data, **ROLES, period="month", date_order="dmy").tasks == (
+        "2024-02",
+        "2024-03",
+    )

@@ -1,0 +1,101 @@
+import pytest
+from scipy.stats import norm
+
+import lifelong_fair as lf
+from lifelong_fair.benchmarks.law_school import LawSchool
+from support import QUICK_FARULI, SMALL, require_data
+
+SHIFTED = {"name": "synthetic", "rows": 2000, "tasks": 4, "shift": 4.5, "data_seed": 1}
+
+
+@pytest.mark.parametrize("divergence", ["h_divergence", "q"])
+def test_planted_shifts_are_learned_from_near_to_far(divergence):
+    strategy = QUICK_FARULI | {"divergence": divergence, "depth": 5, "domain_batches": 40}
+    result = lf.run(SHIFTED, strategy, probes=False)
+    assert result.record["tasks"] != ["t0", "t1", "t2", "t3"]
+    assert result.order == ["t0", "t1", "t2", "t3"]
+
+
+def test_the_h_divergence_is_near_its_closed_form():
+    result = lf.run(SHIFTED, QUICK_FARULI | {"domain_batches": 40}, probes=False)
+    for task, estimate in result.record["steps"][1]["divergences"].items():
+        bayes_error = norm.cdf(-1.5 * int(task[1]) / 2)
+        assert estimate == pytest.approx(2 * (1 - 2 * bayes_error), abs=0.2)
+
+
+def test_without_lookahead_faruli_is_unfairl():
+    blind = lf.run(SMALL, QUICK_FARULI, lookahead=1, probes=False)
+    plain = lf.run(SMALL, QUICK_FARULI | {"name": "unfairl"}, probes=False)
+    assert plain.order == plain.record["tasks"]
+    assert blind.predictions.equals(plain.predictions)
+
+
+def test_each_step_records_hedge_weights_divergences_and_retained_rows():
+    steps = lf.run(SMALL, QUICK_FARULI | {"retained_limit": 150}, probes=False).record["steps"]
+    assert [len(step["divergences"]) for step in steps] == [0, 3, 2, 0]
+    assert [step["kept_rows"] for step in steps] == [112, 150, 150, 150]
+    for step in steps[1:]:
+        report = step["report"]
+        assert sum(report["hedge_weights"]) == pytest.approx(1)
+        assert report["retained"]["truly_labelled"] == 75
+        assert report["bound"]["half_divergence"] == report["h_divergence"] / 2
+
+
+def test_true_labels_replace_the_models_own():
+    result = lf.run(SMALL, QUICK_FARULI, labelled="all", probes=False)
+    assert result.strategy.retained.truly_labelled.all()
+    assert result.record["kept_rows"] == 4 * 112
+
+
+def test_the_domain_rule_trusts_rows_that_look_retained():
+    strategy = QUICK_FARULI | {"trust": "domain", "trust_share": 0.2, "domain_batches": 40}
+    result = lf.run(SHIFTED | {"tasks": 2, "shift": 2}, strategy, probes=False)
+    rows = result.strategy.retained.rows
+    assert rows.x[rows.task == 1, 2].mean() < 1.2  # The task's own mean is 2.
+
+
+@pytest.mark.parametrize(("adversary", "groups"), [("closed_form", 3), ("learned", 2)])
+def test_the_group_adversary_finds_the_planted_fair_predictor(adversary, groups):
+    data = {"name": "synthetic", "rows": 3000, "tasks": 2, "groups": groups}
+    unfair, fair = (
+        lf.run(
+            data, {"name": "faruli", "adversary": adversary, "fairness_weight": w}, probes=False
+        ).metrics
+        for w in (0, 10)
+    )
+    assert fair["dp_gap"] < unfair["dp_gap"] / 2
+    assert fair["balanced_accuracy"] > 0.62
+
+
+@pytest.mark.parametrize("benchmark", ["law_school", "adult"])
+def test_on_real_data_the_weight_lowers_the_gap_and_the_probe(benchmark):
+    require_data(benchmark)
+    unfair = lf.run(benchmark, {"name": "faruli", "fairness_weight": 0}, seed=100)
+    fair = lf.run(benchmark, "faruli", seed=100)
+    assert fair.metrics["dp_gap"] < unfair.metrics["dp_gap"] / 2
+    assert fair.metrics["probe_auc"] < unfair.metrics["probe_auc"] - 0.05
+    assert fair.metrics["balanced_accuracy"] > 0.58
+    assert not fair.record["near_constant_tasks"]
+
+
+def test_it_is_as_fair_whichever_group_comes_first():
+    require_data("law_school")
+    frame = LawSchool().frame()
+    frame["race"] = frame["race"].map({"black": "white", "white": "black"})
+    roles = {"label": "pass_bar", "sensitive": "race", "task": "tier", "first_task": "4"}
+    swapped = lf.run(data=frame, **roles, strategy="faruli", seed=100, probes=False).metrics
+    assert swapped["dp_gap"] < 0.15
+    assert swapped["balanced_accuracy"] > 0.58
+
+
+def test_the_floors():
+    constant, source, low = (
+        lf.run("adult", name, seed=100, probes=False)
+        for name in ("constant", "source_only", "low_rate")
+    )
+    assert constant.predictions["prediction"].eq(0).all()
+    assert constant.metrics["fair_accuracy"] == 0.5
+    assert source.metrics["balanced_accuracy"] > 0.75
+    assert source.metrics["forgetting_balanced_accuracy"] == 0
+    assert low.per_task["positive_rate"].between(0.02, 0.08).all()
+    assert low.metrics["auc"] == pytest.approx(source.metrics["auc"], abs=1e-4)

@@ -1,0 +1,110 @@
+"""Data and small strategies that several test files share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from torch import nn
+
+import lifelong_fair as lf
+from lifelong_fair.registry import find_class
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+ROLES = {"label": "hired", "sensitive": "sex", "task": "city"}
+ROLE_FLAGS = ["--label", "hired", "--sensitive", "sex", "--task", "city"]
+SMALL = {"name": "synthetic", "rows": 200, "tasks": 4}
+QUICK_FARULI = {
+    "name": "faruli",
+    "width": 8,
+    "depth": 3,
+    "first_batches": 12,
+    "batches": 6,
+    "domain_batches": 6,
+}
+
+
+def applicants(rows=360, seed=0):
+    """Three cities; Zürich is the largest. `height` is a proxy for sex."""
+    random = np.random.default_rng(seed)
+    sex = random.choice(["Female", "Male"], rows)
+    skill = random.normal(size=rows).round(2)
+    height = (random.normal(170, 5, rows) + 8 * (sex == "Male")).round(1)
+    hired = skill + (height - 174) / 8 + random.normal(0, 0.5, rows) > 0
+    return pd.DataFrame(
+        {
+            "city": random.choice(["Zürich", "Köln", "São Paulo"], rows, p=[0.5, 0.3, 0.2]),
+            "skill": skill,
+            "height": height,
+            "salary": random.integers(800, 90_000, rows),
+            "degree": random.choice(["BSc", "MSc", "École"], rows),
+            "sex": sex,
+            "hired": np.where(hired, "Yes", "No"),
+        }
+    )
+
+
+def require_data(benchmark):
+    for file in getattr(find_class("benchmark", benchmark), "files", ()):
+        if file.locate() is None:
+            pytest.skip(f"{file.path} is not here: set LIFELONG_FAIR_DATA to a folder with it")
+
+
+def flags(kind, choice):
+    """A mapping such as `SMALL` as command-line words."""
+    words = []
+    for key, value in choice.items():
+        words += [f"--{kind}" if key == "name" else f"--{kind}.{key}", str(value)]
+    return words
+
+
+def command(*words, **kwargs):
+    """Run the installed command in a process of its own, with these helpers importable."""
+    program = Path(sys.executable).with_name("lifelong-fair")
+    environment = os.environ | {"PYTHONPATH": str(TESTS)}
+    return subprocess.run(
+        [program, *map(str, words)],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=300,
+        **kwargs,
+    )
+
+
+class Linear(lf.Strategy):
+    """The least that a strategy writes."""
+
+    def __init__(self, learning_rate: float = 0.05):
+        super().__init__()
+        self.learning_rate = learning_rate
+
+    def build(self, schema):
+        self.layer = nn.Linear(schema.n_features, 1)
+
+    def forward(self, x):
+        return self.layer(x).squeeze(1)
+
+    def loss(self, batch):
+        return lf.class_balanced_loss(self(batch.x), batch.y)
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at_step(monkeypatch, cls, index):
+    """Make `cls` fail once it has learned step `index`, before that step is saved."""
+    learn = cls.learn
+
+    def failing(self, step, fit):
+        report = learn(self, step, fit)
+        if step.index == index:
+            raise Crash
+        return report
+
+    monkeypatch.setattr(cls, "learn", failing)
