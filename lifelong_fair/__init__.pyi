@@ -1,5 +1,7 @@
 from .api import load_stream as load_stream
 from .api import run as run
+from .checking.checks import Outcome as Outcome
+from .checking.checks import check as check
 from .contract.batches import Batches as Batches
 from .contract.layers import Encoder as Encoder
 from .contract.layers import build_encoder as build_encoder
@@ -19,6 +21,7 @@ from .contract.strategy import Strategy as Strategy
 from .errors import ConfigError as ConfigError
 from .errors import DataError as DataError
 from .errors import LifelongFairError as LifelongFairError
+from .errors import NeedsError as NeedsError
 from .errors import RecordError as RecordError
 from .errors import StrategyError as StrategyError
 from .errors import TrainingError as TrainingError
@@ -33,6 +36,7 @@ from .registry import list_strategies as list_strategies
 from .saved.model import Model as Model
 from .saved.model import load as load
 from .sources.data_file import DataFile as DataFile
+from .streams.experiences import as_experience as as_experience
 from .tables.benchmark import About as About
 from .tables.benchmark import Benchmark as Benchmark
 from .tables.benchmark import TableBenchmark as TableBenchmark

@@ -12,12 +12,16 @@ class ConfigError(LifelongFairError):
     """An unknown name, or an option with a bad value."""
 
 
+class NeedsError(ConfigError):
+    """A run outside what its strategy declared that it serves."""
+
+
 class DataError(LifelongFairError):
     """Data that is missing, corrupt or unusable."""
 
 
 class StrategyError(LifelongFairError):
-    """A strategy that breaks the contract, or cannot serve this run."""
+    """A strategy that breaks the contract."""
 
 
 class TrainingError(LifelongFairError):

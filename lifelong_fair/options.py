@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
@@ -132,7 +132,9 @@ def resolved_options(instance: Configurable) -> dict[str, Any]:
         value = instance._given_options.get(name, option.default)
         # An attribute set after construction is what the run will really use.
         current = vars(instance).get(name)
-        if isinstance(value, int | float | str) and isinstance(current, int | float | str):
+        if is_dataclass(instance) or all(
+            isinstance(v, int | float | str) for v in (value, current)
+        ):
             value = current
         resolved[name] = as_json(value)
     return resolved

@@ -1,12 +1,13 @@
-"""Finds strategies and benchmarks by entry point or import path."""
+"""Finds strategies and benchmarks by entry point, import path or file."""
 
+import sys
 from collections.abc import Mapping
 from copy import deepcopy
 from importlib.metadata import EntryPoint, entry_points
-from pkgutil import resolve_name
 from typing import Any, Literal, TypeVar
 
-from lifelong_fair.errors import ConfigError, first_line, unknown
+from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.importing import import_object
 from lifelong_fair.options import Configurable, import_path, instantiate, parse_options
 
 Kind = Literal["strategy", "benchmark"]
@@ -14,9 +15,17 @@ Component = TypeVar("Component", bound=Configurable)
 _GROUPS = {"strategy": "lifelong_fair.strategies", "benchmark": "lifelong_fair.benchmarks"}
 
 
-def registered(kind: Kind) -> dict[str, EntryPoint]:
+def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
     """The installed entry points of one kind, by name. Nothing is imported."""
-    return dict(sorted({point.name: point for point in entry_points(group=_GROUPS[kind])}.items()))
+    found: dict[str, dict[str, EntryPoint]] = {}
+    for point in entry_points(group=_GROUPS[kind]):
+        found.setdefault(point.name, {})[point.value] = point
+    # A published name such as faruli always means our method.
+    return {
+        name: [p for p in points.values() if p.value.startswith("lifelong_fair.")]
+        or [*points.values()]
+        for name, points in sorted(found.items())
+    }
 
 
 def list_strategies() -> list[str]:
@@ -30,24 +39,39 @@ def list_benchmarks() -> list[str]:
 
 
 def find_class(kind: Kind, name: str) -> Any:
-    """Import what a registered name, or a ``module:Class`` path, stands for."""
+    """Import what a registered name, ``module:Class`` or ``file.py:Class`` stands for."""
     points = registered(kind)
+    if name.endswith(".py"):
+        raise ConfigError(f"Name the class in {name} too, as in {name}:MyMethod.")
     if name not in points and ":" not in name:
         raise ConfigError(unknown(kind, name, points))
+    paths = [point.value for point in points.get(name, ())] or [name]
+    if len(paths) > 1:
+        raise ConfigError(
+            f"Several packages register the {kind} {name!r}. Give one of: {listed(paths)}."
+        )
     try:
-        return points[name].load() if name in points else resolve_name(name)
-    except Exception as error:
-        reason = f"{type(error).__name__}: {first_line(error)}"
-        raise ConfigError(f"The {kind} {name!r} could not be imported ({reason}).") from error
+        return import_object(paths[0])
+    except ConfigError as error:
+        raise ConfigError(f"The {kind} {name!r} could not be imported. {error}") from error
 
 
 def name_of(kind: Kind, cls: type) -> str:
     """The registered name of a class, or else its import path."""
-    for name, point in registered(kind).items():
+    for name, (point, *rivals) in registered(kind).items():
         # A package may export a class that one of its modules defines.
-        if point.attr == cls.__qualname__ and f"{cls.__module__}.".startswith(f"{point.module}."):
+        module, _, attribute = point.value.partition(":")
+        inside = f"{cls.__module__}.".startswith(f"{module}.")
+        if inside and not rivals and getattr(sys.modules.get(module), attribute, None) is cls:
             return name
     return import_path(cls)
+
+
+def require_subclass(kind: Kind, base: type, cls: object, name: object) -> None:
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise ConfigError(
+            f"{name!r} is not a {kind}: it must subclass lifelong_fair.{base.__name__}."
+        )
 
 
 def create(
@@ -60,10 +84,7 @@ def create(
         parse_options(type(choice), choice._given_options, f"{kind}.")
         # Training changes a strategy, and the caller may use theirs again.
         return name_of(kind, type(choice)), deepcopy(choice) if kind == "strategy" else choice
-    cls = find_class(kind, choice) if isinstance(choice, str) else choice
-    if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise ConfigError(
-            f"{choice!r} is not a {kind}: it must subclass lifelong_fair.{base.__name__}."
-        )
+    cls: Any = find_class(kind, choice) if isinstance(choice, str) else choice
+    require_subclass(kind, base, cls, choice)
     name = choice if isinstance(choice, str) else name_of(kind, cls)
     return name, instantiate(cls, options, f"{kind}.")

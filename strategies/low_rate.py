@@ -30,7 +30,7 @@ class LowRate(SourceOnly):
     def learn(self, step: Step, fit: Fit) -> Report:
         super().learn(step, fit)
         with torch.no_grad():
-            scores = SourceOnly.forward(self.eval(), step.rows.x)
+            scores = self.eval().logits(step.rows.x)
         self.thresholds[step.task] = float(scores.quantile(1 - self.rate))
         return {"threshold": self.thresholds[step.task]}
 
@@ -38,4 +38,4 @@ class LowRate(SourceOnly):
         # A task that has not arrived yet borrows the first one's threshold.
         first = next(iter(self.thresholds.values()))
         thresholds = [self.thresholds.get(number, first) for number in range(int(task.max()) + 1)]
-        return super().forward(x) - torch.tensor(thresholds)[task]
+        return self.logits(x) - torch.tensor(thresholds)[task]

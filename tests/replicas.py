@@ -1,12 +1,14 @@
 """Strategies that the DDP tests start in processes of their own."""
 
+import sys
 from pathlib import Path
 
 import torch
 
+import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
 from lifelong_fair.strategies.faruli import FaRULi
-from support import Linear
+from support import SMALL, Linear, quick
 
 
 class Reporting(FaRULi):
@@ -27,3 +29,8 @@ class Reporting(FaRULi):
 class NanOnRankOne(Linear):
     def loss(self, batch):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        lf.run(SMALL, quick(name), labelled="all", devices=2, probes=False, out=name)

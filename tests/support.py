@@ -11,6 +11,7 @@ import pytest
 from torch import nn
 
 import lifelong_fair as lf
+from lifelong_fair.options import options_of
 from lifelong_fair.registry import find_class
 
 TESTS = Path(__file__).parent
@@ -108,3 +109,12 @@ def crash_at_step(monkeypatch, cls, index):
         return report
 
     monkeypatch.setattr(cls, "learn", failing)
+
+
+def quick(name):
+    """A built-in strategy with its training cut short."""
+    if name in ("faruli", "unfairl"):
+        return QUICK_FARULI | {"name": name}
+    short = {"epochs": 2, "first_batches": 8, "batches": 4}
+    options = options_of(find_class("strategy", name))
+    return {"name": name} | {key: value for key, value in short.items() if key in options}

@@ -7,9 +7,10 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from lifelong_fair.errors import ConfigError, unknown
+import lifelong_fair
+from lifelong_fair.errors import ConfigError, first_line, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
-from lifelong_fair.registry import Kind, find_class, registered
+from lifelong_fair.registry import Kind, find_class, registered, require_subclass
 from lifelong_fair.reporting.tables import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
@@ -23,13 +24,15 @@ def print_catalogue(name: str | None) -> None:
         for entry in registered(kind):
             try:
                 _print_entry(console, kind, entry)
-            except ConfigError as error:
-                console.print(f"\n{entry}: {error}", style="red")
+            except Exception as error:  # A broken plug-in must not hide the others.
+                console.print(f"\n{entry}: broken. {first_line(error)}", style="red")
         console.print()
     if name is None or kinds:
         console.print("`lifelong-fair list NAME` shows the options of one.")
         return
     matches = [kind for kind in _HEADINGS if name in registered(kind)]
+    if ":" in name:
+        matches = ["strategy" if hasattr(find_class("strategy", name), "needs") else "benchmark"]
     if not matches:
         names = [entry for kind in _HEADINGS for entry in registered(kind)]
         raise ConfigError(unknown("strategy or benchmark", name, names))
@@ -41,6 +44,9 @@ def print_catalogue(name: str | None) -> None:
 
 def _print_entry(console: Console, kind: Kind, name: str) -> Any:
     cls = find_class(kind, name)
+    require_subclass(
+        kind, lifelong_fair.Strategy if kind == "strategy" else lifelong_fair.Benchmark, cls, name
+    )
     summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
     console.print(f"\n{name}", style="bold", end="")
     console.print(f": {summary}")

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,20 @@ BAD_INPUT = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    handlers = {"run": _run, "predict": _predict, "learn": _learn, "list": _list}
+    handlers: dict[str, Callable[[dict[str, Any]], int | None]] = {
+        "run": _run,
+        "predict": _predict,
+        "learn": _learn,
+        "check": _check,
+        "list": _list,
+    }
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log, to_stderr = logging.getLogger("lifelong_fair"), logging.StreamHandler()
     log.addHandler(to_stderr)
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        handlers[command](arguments)
+        return handlers[command](arguments) or 0
     except LifelongFairError as error:
         if _is_rank_zero():
             print(f"Error: {error}", file=sys.stderr)
@@ -41,7 +47,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         log.removeHandler(to_stderr)
-    return 0
 
 
 def _is_rank_zero() -> bool:
@@ -67,7 +72,8 @@ def _show(result: Any) -> None:
 def _load(arguments: dict[str, Any]) -> Any:
     from lifelong_fair.saved.model import load
 
-    return load(arguments.pop("folder"), trust_code=arguments.pop("trust_code", False))
+    code = {key: arguments.pop(key) for key in ("strategy", "trust_code") if key in arguments}
+    return load(arguments.pop("folder"), **code)
 
 
 def _predict(arguments: dict[str, Any]) -> None:
@@ -90,6 +96,18 @@ def _predict(arguments: dict[str, Any]) -> None:
 
 def _learn(arguments: dict[str, Any]) -> None:
     _show(_load(arguments).learn(**{"progress": True} | arguments))
+
+
+def _check(arguments: dict[str, Any]) -> int:
+    choice = merge_config({"benchmark": "synthetic"}, arguments).strategy
+    from lifelong_fair.checking.checks import outcomes
+
+    failures = 0
+    for outcome in outcomes(choice):
+        print(outcome, flush=True)
+        failures += outcome.failed
+    print(f"{failures} check(s) failed." if failures else "All checks passed.")
+    return int(failures > 0)
 
 
 def _list(arguments: dict[str, Any]) -> None:

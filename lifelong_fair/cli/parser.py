@@ -33,6 +33,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
+        ("check", "Test a strategy against the contract.", _check),
         ("list", "Show the strategies and benchmarks, or one of them with its options.", _list),
     ):
         add_arguments(commands.add_parser(name, help=summary, description=summary))
@@ -41,7 +42,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         parser.exit()
     if not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise ConfigError(unknown("command", argv[0], commands.choices))
-    rest, dotted = _split_dotted(argv) if argv[0] == "run" else (argv, {})
+    rest, dotted = _split_dotted(argv) if argv[0] in ("run", "check") else (argv, {})
     known, extra = parser.parse_known_args(rest)
     if extra:
         chosen = commands.choices.get(argv[0], parser)
@@ -103,7 +104,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
         "VALUE. `lifelong-fair list faruli` shows those of faruli."
     )
     parser.add_argument("--benchmark", metavar="NAME", help="A name, module:Class or YAML file.")
-    parser.add_argument("--strategy", metavar="NAME", help="A name, or module:Class.")
+    parser.add_argument("--strategy", metavar="NAME", help="A name, module:Class or file.py:Class.")
     parser.add_argument("--config", metavar="FILE", help="YAML with these keys. Flags override it.")
     _add_options(parser, Settings)
     own = parser.add_argument_group("your own data (all but --data also change a benchmark)")
@@ -117,6 +118,9 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
     _add_options(parser, Roles, ("id", "missing", "decimal", "date_order"))
     text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."
+    parser.add_argument(
+        "--strategy", metavar="CLASS", help="Where its class is now, as file.py:Class."
+    )
     parser.add_argument("--trust-code", action="store_true", help=text)
 
 
@@ -134,6 +138,13 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
     _add_options(
         parser, Settings, ("devices", "accelerator", "threads", "probes", "wandb", "progress")
+    )
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Its options are --strategy.NAME VALUE. Exits with 1 if a check fails."
+    parser.add_argument(
+        "strategy", metavar="STRATEGY", help="A name, module:Class or file.py:Class."
     )
 
 

@@ -51,8 +51,11 @@ class Batches:
     def balanced(cls, rows: Rows, by: Tensor, batch_size: int, count: int) -> "Batches":
         """`count` batches with equal rows for each value of `by`, drawn with replacement."""
         order = by.argsort(stable=True)
-        sizes = by.unique(return_counts=True)[1].unsqueeze(1)
+        sizes = by.unique(return_counts=True)[1]
         starts = sizes.cumsum(0) - sizes
+        # In order of first appearance, so that renaming the groups changes no batch.
+        appearance = order[starts].argsort().unsqueeze(1)
+        sizes, starts = sizes[appearance], starts[appearance]
         per_value = max(2, batch_size // max(1, len(sizes)))
         random = _own_generator()
 

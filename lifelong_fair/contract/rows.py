@@ -55,6 +55,11 @@ class Rows:
         return Rows(*(part.to(device, non_blocking=non_blocking) for part in vars(self).values()))
 
     @staticmethod
+    def empty(n_features: int) -> "Rows":
+        none = torch.empty(0, dtype=torch.long)
+        return Rows(torch.empty(0, n_features), torch.empty(0), none, none)
+
+    @staticmethod
     def concat(parts: Sequence["Rows"]) -> "Rows":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return Rows(*(torch.cat(column) for column in columns))

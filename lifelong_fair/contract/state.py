@@ -1,122 +1,123 @@
-"""A strategy's whole state as tensors and plain values, which load without running code."""
+"""A strategy's whole state: captured, restored and copied."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import is_dataclass
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from inspect import isroutine
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.errors import StrategyError
+from lifelong_fair.contract.packing import PLAIN, pack, unpack
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.errors import StrategyError, first_line
 
-_PLAIN = (type(None), bool, int, float, str)
-_SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
-_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
-_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
+Module = TypeVar("Module", bound=nn.Module)
 # Set by the library or by Lightning during a fit; not the strategy's own.
 _BOOKKEEPING = {"_given_options", "_hparams", "_hparams_initial", "_hparams_name"}
 
 
-def pack(value: Any) -> Any:
-    """`value` in a form that a weights-only load accepts. Raises TypeError if it has none."""
-    kind = type(value)
-    if kind in _PLAIN:
-        return value
-    if isinstance(value, Tensor):
-        # A view would drag its whole storage into the file.
-        return value.detach().cpu().clone()
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        return ("array" if isinstance(value, np.ndarray) else "scalar", torch.tensor(value))
-    if kind is Rows or kind is Schema:
-        return (kind.__name__, pack(vars(value)))
-    if kind in _SEQUENCES.values():
-        return (kind.__name__, [pack(item) for item in value])
-    if kind in _MAPPINGS.values():
-        return (kind.__name__, [(pack(key), pack(item)) for key, item in value.items()])
-    if kind is defaultdict and value.default_factory in _FACTORIES.values():
-        return ("defaultdict", (value.default_factory.__name__, pack(dict(value))))
-    if kind is deque:
-        return ("deque", (pack(list(value)), value.maxlen))
-    raise TypeError(kind.__name__)
+class Blueprint:
+    """What the constructor, `build` and `add_task` made, and so will make again on a resume."""
+
+    def __init__(self, built: nn.Module) -> None:
+        self.modules, self.attributes = set(dict(built.named_modules())), dict(_attributes(built))
+
+    @contextmanager
+    def extended(self, strategy: nn.Module) -> Iterator[None]:
+        """Add whatever the block creates."""
+        before = Blueprint(strategy)
+        yield
+        after = Blueprint(strategy)
+        self.modules |= after.modules - before.modules
+        for path, value in after.attributes.items():
+            if before.attributes.get(path) is not value:
+                self.attributes[path] = value
 
 
-def unpack(packed: Any) -> Any:
-    """The inverse of `pack`."""
-    if not isinstance(packed, tuple):
-        return packed
-    kind, content = packed
-    match kind:
-        case "array":
-            return content.numpy()
-        case "scalar":
-            return content.numpy()[()]
-        case "Rows":
-            return Rows(**unpack(content))
-        case "Schema":
-            return Schema(**unpack(content))
-        case "defaultdict":
-            return defaultdict(_FACTORIES[content[0]], unpack(content[1]))
-        case "deque":
-            return deque(unpack(content[0]), content[1])
-        case _ if kind in _MAPPINGS:
-            return _MAPPINGS[kind]({unpack(key): unpack(item) for key, item in content})
-    return _SEQUENCES[kind](unpack(item) for item in content)
+def capture_state(strategy: nn.Module, blueprint: Blueprint | None = None) -> dict[str, Any]:
+    """Parameters, buffers and plain attributes of a strategy and its submodules.
 
-
-def capture_state(strategy: nn.Module) -> dict[str, Any]:
-    """Parameters, buffers and plain attributes of a strategy and its submodules."""
+    Given a `blueprint`, it refuses state that would be lost. Without, it leaves that out.
+    """
+    name = type(strategy).__name__
+    for path, _ in strategy.named_modules():
+        if blueprint and path not in blueprint.modules:
+            raise StrategyError(
+                f"{name}.{path} was created while learning, so a saved run could not be rebuilt. "
+                "Create layers in build() or add_task(), and copy weights into them."
+            )
     attributes = {}
     for path, value in _attributes(strategy):
         try:
             attributes[path] = pack(value)
         except TypeError as error:
-            if not _is_setting(value):
+            if blueprint and not (blueprint.attributes.get(path) is value and _is_setting(value)):
                 raise StrategyError(
-                    f"{type(strategy).__name__}.{path} holds a {error}, which cannot be "
-                    "checkpointed. Keep state as tensors, Rows, submodules or JSON values."
+                    f"{name}.{path} holds a {error}, which cannot be checkpointed. "
+                    "Keep state as tensors, Rows, submodules or JSON values."
                 ) from None
+    parameters = dict(strategy.named_parameters(remove_duplicate=False))
     # Not state_dict(), which leaves out buffers that are marked as not persistent.
-    tensors = dict(strategy.named_parameters()) | dict(strategy.named_buffers())
-    return {"tensors": {path: pack(t) for path, t in tensors.items()}, "attributes": attributes}
+    tensors = parameters | dict(strategy.named_buffers(remove_duplicate=False))
+    return {
+        "tensors": {path: pack(tensor) for path, tensor in tensors.items()},
+        "trainable": {path: parameter.requires_grad for path, parameter in parameters.items()},
+        "attributes": attributes,
+    }
 
 
 def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
     """Load `capture_state`'s output into a freshly built strategy. Tensors may have grown."""
     absent = set(dict(strategy.named_parameters())) - set(state["tensors"])
     if absent:
-        raise StrategyError(
-            f"The checkpoint has no value for {type(strategy).__name__}.{min(absent)}: "
-            "the strategy's code has changed since it was saved."
-        )
+        raise _changed(strategy, min(absent))
     for path, tensor in state["tensors"].items():
         owner, name = _owner(strategy, path)
         current = getattr(owner, name, None)
-        if isinstance(current, nn.Parameter):
-            current.data = tensor.clone()
-        else:
+        if path not in state["trainable"]:
             owner.register_buffer(name, tensor.clone())
+        elif isinstance(current, nn.Parameter):
+            current.data = tensor.clone()
+            current.requires_grad_(state["trainable"][path])
+        else:
+            setattr(owner, name, nn.Parameter(tensor.clone(), state["trainable"][path]))
     for path, packed in state["attributes"].items():
         setattr(*_owner(strategy, path), unpack(packed))
 
 
+def copy_of(strategy: Module) -> Module:
+    """A deep copy. Tensors kept from a training step are detached, since torch cannot copy them."""
+    attached = (v for v in _leaves(strategy) if isinstance(v, Tensor) and not v.is_leaf)
+    try:
+        return deepcopy(strategy, {id(tensor): tensor.detach().clone() for tensor in attached})
+    except (TypeError, RuntimeError) as error:
+        raise StrategyError(
+            f"{type(strategy).__name__} cannot be copied for evaluation: {first_line(error)}. "
+            "Keep state as tensors, Rows, submodules or JSON values."
+        ) from error
+
+
 def rows_held(strategy: nn.Module) -> int:
     """The total length of the `Rows` among a strategy's attributes."""
+    return sum(len(value) for value in _leaves(strategy) if isinstance(value, Rows))
 
-    def count(value: Any) -> int:
-        if isinstance(value, Mapping):
-            return sum(map(count, value.values()))
-        if isinstance(value, list | tuple | deque):
-            return sum(map(count, value))
-        return len(value) if isinstance(value, Rows) else 0
 
-    return sum(count(value) for _, value in _attributes(strategy))
+def _leaves(strategy: nn.Module) -> Iterator[Any]:
+    stack = [*(value for _, value in _attributes(strategy)), *strategy.buffers()]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, Mapping | list | tuple | deque):
+            stack.extend(value.values() if isinstance(value, Mapping) else value)
+        else:
+            yield value
 
 
 def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:
@@ -135,14 +136,14 @@ def _framework_attributes() -> set[str]:
 
 
 def _is_setting(value: Any) -> bool:
-    """Values that the constructor makes again and that learning does not change."""
-    if isinstance(value, nn.Module):
-        return False
+    """Values that learning cannot change in place."""
     if isinstance(value, list | tuple):
-        return all(type(item) in _PLAIN or _is_setting(item) for item in value)
+        return all(type(item) in PLAIN or _is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    return callable(value) or isinstance(value, Enum | PurePath | range | torch.dtype)
+    return isroutine(value) or isinstance(
+        value, type | partial | Enum | PurePath | range | torch.dtype
+    )
 
 
 def _owner(strategy: nn.Module, path: str) -> tuple[nn.Module, str]:
@@ -150,7 +151,11 @@ def _owner(strategy: nn.Module, path: str) -> tuple[nn.Module, str]:
     try:
         return strategy.get_submodule(prefix), name
     except AttributeError:
-        raise StrategyError(
-            f"The checkpoint has {type(strategy).__name__}.{path}, but the rebuilt strategy has "
-            f"no {prefix}. Create layers in build() or add_task(), not in learn()."
-        ) from None
+        raise _changed(strategy, path) from None
+
+
+def _changed(strategy: nn.Module, path: str) -> StrategyError:
+    return StrategyError(
+        f"The checkpoint and {type(strategy).__name__} disagree about {path}: "
+        "the strategy's code has changed since it was saved."
+    )

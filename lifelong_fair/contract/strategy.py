@@ -32,6 +32,10 @@ class Needs:
         The kinds of label it serves.
     ddp : bool
         Whether it runs on several devices.
+    resumable : bool
+        If not, state that cannot be saved is let pass, and an interrupted run starts again.
+    max_groups, min_task_groups, min_task_rows : int
+        Data outside these is refused before training. The last two count training rows.
     """
 
     later_labels: Literal["optional", "required", "unused"] = "optional"
@@ -40,6 +44,10 @@ class Needs:
     group_at_prediction: bool = False
     targets: tuple[Target, ...] = ("binary",)
     ddp: bool = True
+    resumable: bool = True
+    max_groups: int | None = None
+    min_task_groups: int = 1
+    min_task_rows: int = 1
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import RunConfig
-from lifelong_fair.contract.state import capture_state, restore_state
+from lifelong_fair.contract.state import Blueprint, capture_state, restore_state
 from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import RunFolder
 from lifelong_fair.record.result import Result
@@ -38,7 +38,7 @@ def execute(config: RunConfig, name_folder: bool = False) -> Result:
         return walk(run, devices, out)
 
 
-def walk(run: PreparedRun, devices: Devices, out: Path | None) -> Result:
+def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observer) -> Result:
     """Take the steps of `run` that `out` does not hold yet."""
     with ExitStack() as cleanup:
         folder = RunFolder(out) if out else None
@@ -48,7 +48,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None) -> Result:
             return cleanup.enter_context(folder.claimed(run.header)) if folder else None
 
         found = devices.on_rank_zero(claim)
-        observers: list[Observer] = []
+        observers: list[Observer] = [*watching]
         if devices.rank == 0 and run.settings.wandb:
             observers.append(WandbLog(run.settings.wandb, out))
         if devices.rank == 0 and run.settings.progress:
@@ -61,7 +61,8 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None) -> Result:
             return found
         for observer in observers:
             cleanup.callback(observer.close)
-        return _Walk(run, devices, folder, observers, found or run.start).finish()
+        start = found if found and run.strategy.needs.resumable else run.start
+        return _Walk(run, devices, folder, observers, start).finish()
 
 
 class _Walk:
@@ -81,8 +82,9 @@ class _Walk:
         self.steps: list[dict[str, Any]] = list(checkpoint.steps) if checkpoint else []
         self.notes: dict[str, Any] = dict(checkpoint.ordering_notes) if checkpoint else {}
         self.learned = checkpoint.learned if checkpoint else []
+        add_tasks(run.strategy, self.learned, run.settings.seed)
+        self.blueprint = Blueprint(run.strategy)
         if checkpoint:
-            add_tasks(run.strategy, self.learned, run.settings.seed)
             restore_state(run.strategy, checkpoint.strategy_state)
 
     def finish(self) -> Result:
@@ -104,6 +106,8 @@ class _Walk:
         names = [stream.tasks[task] for task in tasks]
         for observer in self.observers:
             observer.learning(names)
+        with self.blueprint.extended(self.run.strategy):
+            add_tasks(self.run.strategy, tasks, self.run.settings.seed)
         report = self.protocol.learn(index, tasks)
         step = {
             "tasks": names,
@@ -121,7 +125,9 @@ class _Walk:
     def _evaluate_and_save(self) -> None:
         run = self.run
         # Captured even with nowhere to save it, so that unsaveable state always fails early.
-        state = capture_state(run.strategy)
+        state = capture_state(
+            run.strategy, self.blueprint if run.strategy.needs.resumable else None
+        )
         with seeded(run.settings.seed, "evaluate"):
             self.steps[-1] |= self.evaluator.measure(run.strategy, run.settings.budget)
         if self.folder:

@@ -1,13 +1,13 @@
 """Asks a strategy for scores and representations, giving it only what it declared."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.state import copy_of
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import StrategyError, TrainingError
 
@@ -18,7 +18,7 @@ class Predictor:
     """A frozen copy of a strategy: nothing done with it can reach the one that is learning."""
 
     def __init__(self, strategy: Strategy) -> None:
-        self._strategy = deepcopy(strategy).eval()
+        self._strategy = copy_of(strategy).eval()
         self._name = type(strategy).__name__
 
     def scores(self, rows: Rows) -> Tensor:

@@ -1,7 +1,5 @@
 """Turns a configuration into a stream, a built strategy and the facts that identify the run."""
 
-import hashlib
-import inspect
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,12 +7,14 @@ from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
+from lifelong_fair.errors import StrategyError
 from lifelong_fair.options import resolved_options
 from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import run_id
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.registry import create
-from lifelong_fair.runner.protocol import check_labels, check_needs
+from lifelong_fair.runner.fingerprint import plugin_fingerprint
+from lifelong_fair.runner.needs import check_settings, check_stream
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.tables.benchmark import Benchmark
@@ -51,13 +51,15 @@ def prepare(config: RunConfig) -> PreparedRun:
     settings = config.settings
     with seeded(settings.seed, "construct"):
         name, strategy = create("strategy", Strategy, config.strategy.what, config.strategy.options)
+    if "_modules" not in vars(strategy):
+        raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
     if strategy.needs.offline:
         settings = replace(settings, labelled="all")
-    check_needs(name, strategy, settings)
+    check_settings(name, strategy, settings)
     table, benchmark = load_table(config.benchmark)
     settings = replace(settings, lookahead=settings.lookahead or table.lookahead or "all")
     stream = build_stream(table, settings)
-    check_labels(name, strategy, stream)
+    check_stream(name, strategy, stream)
     header = {
         "benchmark": benchmark.get("title") or benchmark["name"],
         "strategy": name,
@@ -79,15 +81,3 @@ def prepare(config: RunConfig) -> PreparedRun:
     with seeded(settings.seed, "build"):
         strategy.build(stream.schema)
     return PreparedRun(settings, stream, strategy, to_json(header))
-
-
-def plugin_fingerprint(strategy: Strategy) -> str | None:
-    """A hash of the user's own classes, so that an edited method counts as another run."""
-    sources = []
-    for cls in type(strategy).__mro__:
-        if issubclass(cls, Strategy) and not cls.__module__.startswith("lifelong_fair."):
-            try:
-                sources.append(inspect.getsource(cls))
-            except (OSError, TypeError):
-                sources.append(cls.__qualname__)
-    return hashlib.sha256("".join(sources).encode()).hexdigest() if sources else None

@@ -2,42 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Step
+from lifelong_fair.contract.state import copy_of
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
-from lifelong_fair.errors import ConfigError, StrategyError, listed
+from lifelong_fair.errors import StrategyError, listed
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.runner.fitting import Fitter
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream
-
-
-def check_needs(name: str, strategy: Strategy, settings: Settings) -> None:
-    """Refuse a run that cannot give a strategy what it declared."""
-    needs = strategy.needs
-    if "binary" not in needs.targets:
-        raise ConfigError(f"{name} serves only numeric labels, and this benchmark's is binary.")
-    if needs.later_labels == "required" and settings.labelled != "all":
-        raise ConfigError(f"{name} needs labels on every task. Add --labelled all.")
-    if settings.devices > 1 and not needs.ddp:
-        raise ConfigError(f"{name} runs on one device. Leave out --devices.")
-
-
-def check_labels(name: str, strategy: Strategy, stream: Stream) -> None:
-    """Refuse tasks whose labels are blank to a strategy that needs them all."""
-    if strategy.needs.offline or strategy.needs.later_labels == "required":
-        blank = [
-            stream.tasks[t] for t in stream.arrival if not stream.train_rows(t).has_label.any()
-        ]
-        if blank:
-            raise ConfigError(
-                f"{name} needs labels on every task, and these have none: {listed(blank)}."
-            )
 
 
 @dataclass(frozen=True)
@@ -58,7 +35,7 @@ class Protocol:
         rows = {task: self.stream.train_rows(task).without_labels().clone() for task in visible}
         fit = Fitter(self.devices, f"choosing the task of step {index + 1}")
         with seeded(self.settings.seed, "order", index):
-            choice = deepcopy(self.strategy).choose_next(Lookahead(rows, notes), fit)
+            choice = copy_of(self.strategy).choose_next(Lookahead(rows, notes), fit)
         if not isinstance(choice, NextTask) or choice.task not in visible:
             raise StrategyError(
                 f"{type(self.strategy).__name__}.choose_next must return NextTask(task) with one "
@@ -75,7 +52,6 @@ class Protocol:
         rows = Rows.concat([self.stream.train_rows(task) for task in tasks])
         if index > 0 and strategy.needs.later_labels == "unused":
             rows = rows.without_labels()
-        add_tasks(strategy, tasks, seed)
         names = listed((repr(self.stream.tasks[task]) for task in tasks), 3)
         fit = Fitter(self.devices, f"learning task {names}")
         with seeded(seed, "learn", index):

@@ -21,6 +21,7 @@ from lifelong_fair.options import instantiate
 from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.result import Result
 from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.fingerprint import plugin_fingerprint
 from lifelong_fair.runner.loop import walk
 from lifelong_fair.runner.prediction import Predictor, decide
 from lifelong_fair.runner.protocol import add_tasks
@@ -48,7 +49,8 @@ def load(folder: str | Path, *, strategy: object = None, trust_code: bool = Fals
     Parameters
     ----------
     strategy
-        The run's strategy class or a fresh object of it, if it is not a registered plug-in.
+        The run's strategy, if it is not a registered plug-in: its class, ``file.py:Class``, or a
+        fresh object.
     trust_code
         Instead, import whatever strategy and encoder the folder names.
     """
@@ -136,6 +138,10 @@ class Model:
 
     def _untrained_strategy(self) -> Strategy:
         strategy = saved_strategy(self._header, self._given, self._trust_code)
+        if plugin_fingerprint(strategy) != self._header["plugin_fingerprint"]:
+            log.warning(
+                "Warning: the code of %s has changed since the run.", self._header["strategy"]
+            )
         with seeded(self._header["seed"], "build"):
             strategy.build(Schema(self._encoding.outputs, tuple(self._header["groups"])))
         return strategy
@@ -145,10 +151,13 @@ class Model:
         for key in reading.keys() - set(READING_OPTIONS):
             raise ConfigError(unknown("option", key, READING_OPTIONS))
         given = {k: v for k, v in reading.items() if k in self._recipe.roles and v is not None}
-        roles = instantiate(Roles, self._recipe.roles | {"min_task_rows": 1} | given)
+        # The run's marks and orders are in its conventions, which the new file may overrule.
+        fresh = {"min_task_rows": 1, "decimal": None, "date_order": None}
+        roles = instantiate(Roles, self._recipe.roles | fresh | given)
+        roles.missing = (*roles.missing, *self._recipe.roles["missing"])
         wanted = [*roles.named_columns, *self._recipe.kinds]
         with open_sheets(data, wanted, reading.get("sheet")) as sheets:
-            cells = Cells(sheets, roles)
+            cells = Cells(sheets, roles, self._recipe.conventions)
             if "id" in given:
                 cells.find(given["id"], "id")
             yield cells

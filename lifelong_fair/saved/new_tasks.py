@@ -7,12 +7,12 @@ import pandas as pd
 from lifelong_fair import limits
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import run_id
 from lifelong_fair.record.json_values import to_json
-from lifelong_fair.runner.preparation import PreparedRun, plugin_fingerprint
-from lifelong_fair.runner.protocol import check_labels, check_needs
+from lifelong_fair.runner.needs import check_settings, check_stream
+from lifelong_fair.runner.preparation import PreparedRun
 from lifelong_fair.streams.encoding import Encoding
 from lifelong_fair.streams.split import split_tasks
 from lifelong_fair.streams.stream import assemble_stream
@@ -30,23 +30,26 @@ def prepare_continuation(
 ) -> PreparedRun:
     """`strategy` is built but untrained; the runner loads `saved` into it, as on a resume."""
     name, earlier = saved.header["strategy"], saved.header["tasks"]
-    if strategy.needs.offline:
-        raise ConfigError(f"{name} learns all tasks at once. Run it again with every file.")
-    check_needs(name, strategy, settings)
+    if strategy.needs.offline or not strategy.needs.resumable:
+        raise ConfigError(f"{name} cannot go on from a saved run. Run it again with every file.")
+    check_settings(name, strategy, settings)
     table = _table_of_new_tasks(saved, cells, task)
     arrival = tuple(range(len(earlier), len(table.tasks)))
     encoding = Encoding.from_json(saved.encoding)
     stream = assemble_stream(table, split_tasks(table, settings.seed), encoding, arrival, settings)
-    check_labels(name, strategy, stream)
+    check_stream(name, strategy, stream)
     notices = [*table.notices, *encoding.unseen_categories(table.features)]
     if settings.labelled != "all" and pd.notna(table.label).any():
         notices.append(
             "The new labels only measure accuracy. To train on them, add --labelled all."
         )
+    if settings.labelled == "all" and pd.isna(table.label).all():
+        label = cells.roles.label
+        why = "It is blank." if label in cells else unknown("label column", label, cells.columns)
+        notices.append(f"Warning: the new rows have no labels, and are learned without. {why}")
     header = saved.header | {
         "config": saved.header["config"] | settings.recorded(),
         "data_fingerprint": table.fingerprint(),
-        "plugin_fingerprint": plugin_fingerprint(strategy),
         "continues": {"run": run_id(saved.header), "tasks": earlier},
         "tasks": table.tasks,
         "notices": notices,

@@ -1,10 +1,11 @@
 """Builds a saved run's strategy again, without importing code that only the folder names."""
 
-import sys
+import re
 from typing import Any
 
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import ConfigError, RecordError, listed
+from lifelong_fair.importing import imported_module
 from lifelong_fair.options import as_json, options_of, resolved_options
 from lifelong_fair.registry import create, find_class, registered
 from lifelong_fair.runner.seeding import seeded
@@ -28,6 +29,11 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> S
         for key, option in options_of(cls).items() if isinstance(cls, type) else ():
             if key in options and options[key] == as_json(option.default):
                 del options[key]
+            elif re.search(r"<.+>|^{'call'", str(options.get(key))):
+                raise RecordError(
+                    f"This run's {key} was a Python object, which a folder cannot hold. "
+                    "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
+                )
             elif key in options and option.imports_code and not trust_code:
                 raise _untrusted(options[key])
         return create("strategy", Strategy, cls, options)[1]
@@ -37,7 +43,8 @@ def _find(name: str, trust_code: bool) -> Any:
     module, _, attribute = name.partition(":")
     if trust_code or name in registered("strategy") or not attribute:
         return find_class("strategy", name)
-    loaded = vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+    already = imported_module(module)
+    loaded = vars(already).get(attribute) if already else None
     if loaded is None:
         raise _untrusted(name)
     return loaded

@@ -3,12 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
 from lifelong_fair.errors import DataError
-from lifelong_fair.sources.grid import Record
+from lifelong_fair.sources.grid import HEADER_SEARCH, Record
+from lifelong_fair.sources.sheet import fold
 
 # A comma comes last in a tie, because it is also a decimal mark.
 DELIMITERS = "\t;|,"
@@ -16,24 +17,26 @@ _SAMPLE_LINES = 200
 _END = "\uffff"
 
 
-def split_records(file: TextIO, name: str) -> tuple[str, Iterator[Record]]:
+def split_records(file: TextIO, name: str, wanted: Collection[str]) -> tuple[str, Iterator[Record]]:
     """The delimiter, and each record with its line number."""
     sample = list(islice(file, _SAMPLE_LINES))
     declared = re.fullmatch(r'"?sep=(.)"?[\r\n]*', sample[0], re.IGNORECASE) if sample else None
     if declared:
         sample[0] = "\n"
-    delimiter = declared[1] if declared else max(DELIMITERS, key=lambda d: _regularity(sample, d))
+    names = {fold(column) for column in wanted}
+    delimiter = declared[1] if declared else max(DELIMITERS, key=lambda d: _fit(sample, d, names))
     return delimiter, _records(chain(sample, file), delimiter, name)
 
 
-def _regularity(lines: list[str], delimiter: str) -> int:
-    """How many lines have the commonest number of cells, of two or more."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _fit(lines: list[str], delimiter: str, wanted: set[str]) -> tuple[int, int]:
+    """The most wanted names on one line; then how many lines share a width of two or more."""
     try:
-        widths = Counter(len(cells) for cells in reader if len(cells) > 1)
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
-        return 0
-    return max(widths.values(), default=0)
+        return 0, 0
+    hits = (len(wanted & set(map(fold, cells))) for cells in rows[:HEADER_SEARCH])
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    return max(hits, default=0), max(widths.values(), default=0)
 
 
 def _records(lines: Iterator[str], delimiter: str, name: str) -> Iterator[Record]:

@@ -52,6 +52,8 @@ def _each_sheet(
         yield Sheet.of_frame(data, "the DataFrame")
     elif isinstance(data, Mapping):
         for name, frame in data.items():
+            if not isinstance(frame, pd.DataFrame):
+                raise DataError(f"The task {name!r} is not a DataFrame. For files, give a folder.")
             yield replace(Sheet.of_frame(frame, str(name)), task_name=tidy(name))
     else:
         paths, skipped = _find_files(str(data))
@@ -116,7 +118,7 @@ def _read_file(
         encoding = text_encoding(path, name)
         errors = "replace" if encoding == "cp1252" else "strict"
         with path.open(encoding=encoding, errors=errors, newline=None) as file:
-            delimiter, records = split_records(file, name)
+            delimiter, records = split_records(file, name, wanted)
             return sheet_of_records(records, name, wanted, spool, delimiter)
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise DataError(f"{name} cannot be read: {first_line(error)}.") from error

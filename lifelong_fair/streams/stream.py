@@ -1,18 +1,17 @@
 """A table as an Avalanche benchmark: split, encoded, and with hidden labels removed."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch.utils.data import TensorDataset
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.errors import DataError, first_line
+from lifelong_fair.errors import DataError
 from lifelong_fair.streams.encoding import Encoding
+from lifelong_fair.streams.experiences import avalanche_benchmark
 from lifelong_fair.streams.split import Positions, Split, split_tasks
 from lifelong_fair.tables.recipe import Recipe
 from lifelong_fair.tables.table import TaskTable
@@ -85,7 +84,7 @@ def assemble_stream(
     if not len(test_positions):
         raise DataError("The tasks are too small to split: no group has two rows in any of them.")
     return Stream(
-        scenario=_avalanche_benchmark(parts, [table.tasks[task] for task in arrival]),
+        scenario=avalanche_benchmark(parts, [table.tasks[task] for task in arrival]),
         schema=Schema(encoding.outputs, table.groups),
         encoding=encoding,
         recipe=table.recipe,
@@ -108,39 +107,3 @@ def _require_both_classes(table: TaskTable, first_rows: Positions) -> None:
             f"The training rows of the first task, {table.tasks[0]!r}, do not hold both classes "
             "of the label. Start from a task with more labelled rows."
         )
-
-
-def _avalanche_benchmark(parts: dict[str, list[Rows]], names: list[str]) -> Any:
-    benchmarks = import_avalanche().benchmarks
-    utils = benchmarks.utils
-
-    def dataset(rows: Rows) -> Any:
-        y = rows.y.nan_to_num(-1).long()
-        attributes = [
-            utils.DataAttribute(y.tolist(), "targets"),
-            utils.DataAttribute(rows.group.tolist(), "sensitive"),
-            utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
-        ]
-        plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
-        return utils.as_taskaware_classification_dataset(plain)
-
-    datasets = {part: [dataset(rows) for rows in tasks] for part, tasks in parts.items()}
-    scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
-    for part, tasks in parts.items():
-        for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
-            experience.rows, experience.task_name = rows, name
-    return scenario
-
-
-def import_avalanche() -> Any:
-    """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            import avalanche
-    except (OSError, ValueError) as error:
-        raise DataError(
-            f"Avalanche could not start: {first_line(error)}. It needs to create and read "
-            "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
-        ) from error
-    return avalanche

@@ -1,13 +1,13 @@
 """What a benchmark is, and the short way to define one from a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, dataclass_transform
 
 import pandas as pd
 
 from lifelong_fair.errors import DataError
-from lifelong_fair.options import Configurable
+from lifelong_fair.options import Configurable, options_of
 from lifelong_fair.sources.data_file import DataFile
 from lifelong_fair.sources.parsed_cache import parsed_once
 from lifelong_fair.sources.sheet import Sheet
@@ -57,13 +57,15 @@ class TableBenchmark(Roles, Benchmark):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Make ``sensitive = "race"`` in a subclass the new default of that option."""
         super().__init_subclass__(**kwargs)
-        inherited = {option.name: option.type for option in fields(cls) if option.name in vars(cls)}
-        cls.__annotations__ = inherited | cls.__annotations__
-        if "task" in vars(cls) and "task_order" not in vars(cls):
-            cls.__annotations__["task_order"], cls.task_order = (
-                Roles.__annotations__["task_order"],
-                (),
-            )
+        if "task" in vars(cls):
+            # Both were facts about the parent's task column.
+            cls.task_order = vars(cls).get("task_order", ())
+            cls.time_ordered = vars(cls).get("time_ordered", False)
+        for name, option in options_of(Roles).items():
+            if name in vars(cls):
+                value = option.parse(vars(cls)[name], f"{cls.__name__}.{name}")
+                cls.__annotations__[name] = option.annotation
+                setattr(cls, name, field(default_factory=value.copy) if name == "cut" else value)
         if "__init__" not in vars(cls):
             dataclass(kw_only=True, eq=False)(cls)
 

@@ -1,6 +1,6 @@
 """Several sheets as one table, whose columns can be read as categories, numbers or dates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,19 +10,21 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from lifelong_fair.errors import DataError, unknown
 from lifelong_fair.sources.sheet import Sheet, fold
 from lifelong_fair.tables.categories import BLANKS, categorise, spelling
+from lifelong_fair.tables.conventions import Conventions
 from lifelong_fair.tables.dates import read_dates
 from lifelong_fair.tables.numbers import read_numbers
 from lifelong_fair.tables.readings import Floats, Mask, Readings
 from lifelong_fair.tables.roles import Roles
 
-_EVIDENCE_ROWS = 2000
-
 
 class Cells:
     """The rows in `kept`, across sheets. `notices` gathers what the user should be told."""
 
-    def __init__(self, sheets: Sequence[Sheet], roles: Roles) -> None:
+    def __init__(
+        self, sheets: Sequence[Sheet], roles: Roles, saved: Mapping[str, str] | None = None
+    ) -> None:
         self.sheets, self.roles = sheets, roles
+        self.conventions = Conventions(self, saved or {})
         self.blanks = {*BLANKS, *(fold(spelling(value)) for value in roles.missing)}
         self.notices = [notice for sheet in sheets for notice in sheet.notices]
         self._positions = [
@@ -105,7 +107,12 @@ class Cells:
         return pd.concat(parts, ignore_index=True)
 
     def categories(self, name: str, na_may_be_a_name: bool = False) -> pd.Categorical:
-        return categorise(self.raw(name), self.blanks, na_may_be_a_name)
+        may_be = na_may_be_a_name and "na" not in map(fold, self.roles.missing)
+        column = categorise(self.raw(name), self.blanks, may_be)
+        notice = f"Took NA in {name!r} for a name. If it marks a blank, add --missing NA."
+        if "na" in map(fold, column.categories) and notice not in self.notices:
+            self.notices.append(notice)
+        return column
 
     def number_readings(self, cells: pd.Series) -> Readings:
         if is_numeric_dtype(cells) and not is_bool_dtype(cells):
@@ -129,7 +136,12 @@ class Cells:
 
     def numbers(self, name: str, way_out: str) -> Floats:
         """A column's finite numbers, NaN where blank."""
-        values = self._settle(name, self.number_readings, self._decimal_mark, "a number", way_out)
+        readings = self._readings(name, self.number_readings, "a number", way_out)
+        parts = [
+            one.values(self.conventions.decimal_mark(name, at, one))
+            for at, one in enumerate(readings)
+        ]
+        values = np.concatenate(parts)
         if np.isinf(values).any():
             place = self.where(int(np.isinf(values).argmax()))
             raise DataError(
@@ -141,61 +153,23 @@ class Cells:
     def days(self, name: str, way_out: str, bare_numbers: bool = False) -> Floats:
         """A column's dates as days since 1970, NaN where blank."""
         read = partial(read_dates, blanks=self.blanks, bare_numbers=bare_numbers)
-        return self._settle(name, read, self._date_order, "a date", way_out)
+        readings = self._readings(name, read, "a date", way_out)
+        orders = [self.conventions.date_order(name, at, readings) for at in range(len(readings))]
+        return np.concatenate([r.values(order) for r, order in zip(readings, orders, strict=True)])
 
-    def _settle(
-        self,
-        name: str,
-        read: Callable[[pd.Series], Readings],
-        convention: Callable[[int, list[Readings], str, str], str],
-        kind: str,
-        way_out: str,
-    ) -> Floats:
-        """Read a column; `convention` decides a sheet's ambiguous cells, or says why it cannot."""
-        parts = self.parts(name)
-        readings = [read(part) for part in parts]
-        values, start = [], 0
-        for number, (part, reading) in enumerate(zip(parts, readings, strict=True)):
-            chosen = None
-            for doubtful in (reading.failed, reading.ambiguous):
-                if doubtful.any():
-                    at = int(doubtful.argmax())
-                    cell = (
-                        f"Column {name!r} holds {str(part.iloc[at])!r} on {self.where(start + at)}"
-                    )
-                    if reading.failed.any():
-                        raise DataError(f"{cell}, which is not {kind}. {way_out}")
-                    chosen = convention(number, readings, str(part.iloc[at]), cell)
-            values.append(reading.values(chosen))
-            start += len(part)
-        return np.concatenate(values)
+    def _readings(
+        self, name: str, read: Callable[[pd.Series], Readings], kind: str, way_out: str
+    ) -> list[Readings]:
+        readings = [read(part) for part in self.parts(name)]
+        for at, one in enumerate(readings):
+            if one.failed.any():
+                raise DataError(
+                    f"{self.first_cell(name, at, one.failed)}, which is not {kind}. {way_out}"
+                )
+        return readings
 
-    def _decimal_mark(self, number: int, column: list[Readings], value: str, cell: str) -> str:
-        sheet = self.sheets[number]
-        if self.roles.decimal:
-            return self.roles.decimal
-        proven = column[number].proven or self._marks_of_sheet(sheet)
-        if len(proven) == 1:
-            return proven.pop()
-        if "." in value and sheet.delimiter != ";" and not column[number].proven:
-            return "."
-        raise DataError(
-            f"{cell}, where the mark may be decimal or may separate thousands. "
-            "Say which mark is decimal, with --decimal . or --decimal ,"
-        )
-
-    def _marks_of_sheet(self, sheet: Sheet) -> set[str]:
-        samples = (sheet.read(at).head(_EVIDENCE_ROWS) for at in range(len(sheet.header)))
-        readings = (self.number_readings(sample) for sample in samples)
-        return set().union(*(one.proven for one in readings if not one.failed.any()))
-
-    def _date_order(self, number: int, column: list[Readings], value: str, cell: str) -> str:
-        if self.roles.date_order:
-            return self.roles.date_order
-        proven = column[number].proven or set().union(*(one.proven for one in column))
-        if len(proven) == 1:
-            return proven.pop()
-        raise DataError(
-            f"{cell}, where either the day or the month may come first. "
-            "Say which, with --date-order dmy or --date-order mdy."
-        )
+    def first_cell(self, name: str, sheet: int, marked: Mask) -> str:
+        """Names the first marked cell of a column in one sheet."""
+        parts, row = self.parts(name), int(marked.argmax())
+        place = self.where(sum(map(len, parts[:sheet])) + row)
+        return f"Column {name!r} holds {str(parts[sheet].iloc[row])!r} on {place}"

@@ -1,7 +1,6 @@
 """Dates as people write them. The time of day is ignored."""
 
 import re
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from lifelong_fair.tables.readings import Readings
 
+ORDERS = ("dmy", "mdy", "ymd")
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _MONTHS = "january february march april may june july august september october november december"
@@ -17,51 +17,33 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of)?")
 
 
-@dataclass(frozen=True)
-class _Parsed:
-    """Days since 1970, if the day comes before the month, and if after it."""
-
-    day_first: float = np.nan
-    month_first: float = np.nan
-
-
 def read_dates(cells: pd.Series, blanks: set[str], bare_numbers: bool) -> Readings:
-    """Each cell as days since 1970, with the day first and with the month first.
+    """Each cell as days since 1970, under each order of day, month and year.
 
-    With `bare_numbers`, 2024, 202403, 20240315 and Excel's day numbers are dates too.
+    With `bare_numbers`, 2024, 202403, 2024.03, 20240315 and Excel's day numbers are dates too.
     """
     text = cells.astype("str").fillna("").str.strip().str.lower()
     codes, distinct = pd.factorize(text.str.replace(_TIME, "", regex=True))
-    parsed = [_parse(value, bare_numbers) for value in distinct]
-    day_first = np.array([one.day_first for one in parsed])[codes]
-    month_first = np.array([one.month_first for one in parsed])[codes]
-    return Readings({"dmy": day_first, "mdy": month_first}, text.isin(blanks).to_numpy())
+    parsed = np.array([_parse(value, bare_numbers) for value in distinct]).reshape(-1, len(ORDERS))
+    return Readings(dict(zip(ORDERS, parsed[codes].T, strict=True)), text.isin(blanks).to_numpy())
 
 
-def _parse(text: str, bare_numbers: bool) -> _Parsed:
+def _parse(text: str, bare_numbers: bool) -> list[float]:
     text = _ORDINAL.sub("", _WEEKDAY.sub("", text))
-    if re.fullmatch(r"\d+(\.\d+)?", text):
-        return _certain(_bare_number(text.partition(".")[0])) if bare_numbers else _Parsed()
-    if not re.fullmatch(r"[a-z\d\s.,/-]+", text):
-        return _Parsed()
     words, numbers = re.findall(r"[a-z]+", text), re.findall(r"\d+", text)
-    if words:
-        return _certain(_with_month_name(words, numbers, text))
-    if len(numbers) == 2 and 4 in map(len, numbers) and "," not in text:
+    days = np.nan
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        days = _bare_number(*numbers) if bare_numbers else np.nan
+    elif words and re.fullmatch(r"[a-z\d\s.,/-]+", text):
+        days = _with_month_name(words, numbers, text)
+    elif re.fullmatch(r"\d{4}[/-]\d\d?|\d\d?[/-]\d{4}", text):
         month, year = sorted(numbers, key=len)
-        return _certain(_days(year, month, "1"))
-    if len(numbers) != 3 or "," in text:
-        return _Parsed()
-    if len(numbers[0]) == 4:
-        return _certain(_days(*numbers))
-    first, second, year = numbers
-    if "." in text:
-        return _certain(_days(year, second, first))
-    return _Parsed(_days(year, second, first), _days(year, first, second))
-
-
-def _certain(days: float) -> _Parsed:
-    return _Parsed(days, days)
+        days = _days(year, month, "1")
+    elif len(numbers) == 3 and re.fullmatch(r"[\d\s./-]+", text):
+        if len(numbers[0]) < 4:
+            return [_days(*(numbers[order.index(part)] for part in "ymd")) for order in ORDERS]
+        days = _days(*numbers)
+    return [days] * len(ORDERS)
 
 
 def _with_month_name(words: list[str], numbers: list[str], text: str) -> float:
@@ -76,9 +58,13 @@ def _with_month_name(words: list[str], numbers: list[str], text: str) -> float:
     return _days(year, str(months[0]), day)
 
 
-def _bare_number(digits: str) -> float:
+def _bare_number(digits: str, fraction: str = "0") -> float:
     if len(digits) == 5:
         return int(digits) + _EXCEL_EPOCH
+    if int(fraction):
+        # A spreadsheet turns 2024.10 into 2024.1.
+        month, year = sorted([digits, fraction.ljust(2, "0")], key=len)
+        return _days(year, month, "1")
     if len(digits) in (4, 6, 8):
         return _days(digits[:4], digits[4:6] or "1", digits[6:] or "1")
     return np.nan

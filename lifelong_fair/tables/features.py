@@ -20,8 +20,9 @@ MAX_CATEGORIES = 1000
 # A column with this few distinct numbers beside its text, such as 0, 1, 2 and 3+, is categorical.
 FEW_NUMBERS = 20
 _FEW_IDS = 50
+_LONG_NUMBER = 1e7
 _SAMPLE_ROWS = 2000
-_ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|index|key|nbr)$|^unnamed: \d+$)|[a-z]I[Dd]$")
+_ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|nbr)$|^(index|key|unnamed: \d+)$)|[a-z]I[Dd]$")
 
 
 def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the cell.") -> Column:
@@ -117,13 +118,14 @@ def _is_text_id(cells: Cells, name: str) -> bool:
 
 
 def _is_numeric_id(name: str, values: Floats) -> bool:
-    """Whole numbers that count the rows, or that are mostly distinct and named as an ID."""
+    """Whole numbers that are named as an ID, or that never repeat and count rows or are long."""
     if np.isnan(values).any() or (values != values.round()).any():
         return False
     distinct = len(pd.unique(values))
     if _ID_NAME.search(name):
         return distinct > min(_FEW_IDS, len(values) / 2)
-    return bool(distinct == len(values) > _FEW_IDS and np.ptp(values) < 2 * len(values))
+    serial = np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER
+    return bool(distinct == len(values) > _FEW_IDS and serial)
 
 
 def _require_room(widths: Mapping[str, int], n_rows: int) -> None:

@@ -1,5 +1,6 @@
-"""Cells that can be read by either of two conventions."""
+"""Cells that can be read by more than one convention."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,26 +18,28 @@ class Readings:
     blank: Mask
 
     @property
+    def _stacked(self) -> Floats:
+        return np.stack(list(self.by_convention.values()))
+
+    @property
     def failed(self) -> Mask:
-        """Cells that fit neither."""
-        one, other = self.by_convention.values()
-        return np.isnan(one) & np.isnan(other) & ~self.blank
+        """Cells that fit none."""
+        return np.asarray(np.isnan(self._stacked).all(axis=0) & ~self.blank)
 
     @property
-    def ambiguous(self) -> Mask:
-        """Cells such as 1,234 and 01/02/2024."""
-        one, other = self.by_convention.values()
-        return (one < other) | (one > other)
+    def possible(self) -> set[str]:
+        """The conventions that fit every cell that any does."""
+        readable = ~np.isnan(self._stacked).all(axis=0)
+        return {name for name, v in self.by_convention.items() if not np.isnan(v[readable]).any()}
 
-    @property
-    def proven(self) -> set[str]:
-        """The conventions that some cell fits alone."""
-        fits = {name: ~np.isnan(values) for name, values in self.by_convention.items()}
-        both = np.logical_and(*fits.values())
-        return {name for name, fit in fits.items() if (fit & ~both).any()}
+    def ambiguous(self, among: Collection[str]) -> Mask:
+        """Cells such as 1,234 and 01/02/2024, which two of the conventions read differently."""
+        stacked = np.stack([self.by_convention[name] for name in among])
+        return np.asarray(np.fmin.reduce(stacked) < np.fmax.reduce(stacked))
 
     def values(self, convention: str | None = None) -> Floats:
-        """Each cell by `convention`, or by the other where only that fits."""
-        one, other = self.by_convention.values()
-        preferred = self.by_convention[convention] if convention else one
-        return np.where(np.isnan(preferred), np.fmax(one, other), preferred)
+        """Each cell by `convention`, or by the first other that fits it."""
+        values = self.by_convention[convention or next(iter(self.by_convention))]
+        for other in self.by_convention.values():
+            values = np.where(np.isnan(values), other, values)
+        return values

@@ -14,16 +14,17 @@ from lifelong_fair.tables.roles import Roles
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `Roles` as JSON, each feature's kind, and the label's negative and positive value."""
+    """The `Roles` as JSON, feature kinds, the negative and positive label, and marks and orders."""
 
     roles: dict[str, Any]
     kinds: dict[str, Kind]
     label_values: list[str]
+    conventions: dict[str, str]
 
     @classmethod
-    def of(cls, roles: Roles, kinds: dict[str, Kind], label_values: tuple[str, str]) -> "Recipe":
-        stored = {field.name: as_json(getattr(roles, field.name)) for field in fields(Roles)}
-        return cls(stored, kinds, list(label_values))
+    def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, str]) -> "Recipe":
+        roles = {field.name: as_json(getattr(cells.roles, field.name)) for field in fields(Roles)}
+        return cls(roles, kinds, list(label_values), cells.conventions.settled)
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, PositiveInt
 
 from lifelong_fair.errors import ConfigError
+from lifelong_fair.options import options_of
 
 Names = str | tuple[str, ...]
 _LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing")
@@ -61,7 +62,7 @@ class Roles:
     decimal
         The decimal mark, where a value such as 1,234 leaves it open.
     date_order
-        The order of day and month, where a date such as 01/02/2024 leaves it open.
+        dmy, mdy or ymd, where a date such as 01/02/2024 leaves it open.
     """
 
     label: str = ""
@@ -81,12 +82,13 @@ class Roles:
     numeric: Names = ()
     missing: Names = ()
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
             value = getattr(self, name)
             setattr(self, name, (value,) if isinstance(value, str) else tuple(value))
+        self.cut = options_of(Roles)["cut"].parse(self.cut, "--cut")
         for name in ("label", "sensitive"):
             if not getattr(self, name):
                 raise ConfigError(f"--{name} is required: it names the {name} column.")

@@ -57,7 +57,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         group,
         task,
         origin(cells),
-        Recipe.of(roles, kinds, values),
+        Recipe.of(cells, kinds, values),
         # Months that have not happened yet cannot be looked at.
         lookahead=1 if time_ordered or roles.period else None,
         notices=(*cells.notices, *audit(features, label, group, task)),
@@ -115,7 +115,13 @@ def _arrival_order(cells: Cells, task: pd.Categorical, label: NDArray[np.float32
         if fold(spelling(name)) not in by_key:
             raise DataError(unknown("task", name, task.categories))
         leading.append(by_key[fold(spelling(name))])
-    leading = leading or [task[~np.isnan(label)].value_counts().idxmax()]
+    if not leading:
+        leading = [task[~np.isnan(label)].value_counts().idxmax()]
+        if roles.period and leading[0] != task.categories[0]:
+            cells.notices.append(
+                f"Starting from {leading[0]}, which has most labels, though "
+                f"{task.categories[0]} is earlier. For strict time order, use --first-task."
+            )
     return list(dict.fromkeys([*leading, *task.categories]))
 
 

@@ -26,14 +26,15 @@ from lifelong_fair import (
     sum_over_devices,
 )
 
+from ..common import cosine_adam
+from ..common.memory import top_share
 from .adversaries import BestResponse, LearnedHeads
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
 from .network import ElasticNetwork
-from .retention import RetainedSet, trust_top_share
+from .retention import RetainedSet
 
 Share = Annotated[float, Field(ge=0, le=1)]
-ADVERSARY_SPEEDUP = 10
 
 
 class UnFaIRL(Strategy):
@@ -192,15 +193,7 @@ class UnFaIRL(Strategy):
         return self.network.hedge.combine(losses.unsqueeze(0), self.hedge_floor) + adversaries_loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        adversaries = [*self.group_adversary.parameters(), *self.domain_adversary.parameters()]
-        groups: list[dict[str, Any]] = [
-            {"params": [*self.encoder.parameters(), *self.network.parameters()]},
-            {"params": adversaries, "lr": ADVERSARY_SPEEDUP * self.learning_rate},
-        ]
-        optimizer = torch.optim.Adam(groups, lr=self.learning_rate, fused=True)
-        steps = int(self.trainer.estimated_stepping_batches)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])
 
     def _divergences(self, tasks: Sequence[Rows], fit: Fit) -> Divergences:
         retained = self.retained.rows.x
@@ -221,7 +214,8 @@ class UnFaIRL(Strategy):
         scores = self._scores(rows.x)
         logits = scores.abs() if self.trust == "margin" else domain(rows.x.unsqueeze(0))[0]
         if self.trust_threshold is None:
-            trusted = trust_top_share(logits, 2 * rows.group + (scores > 0), self.trust_share)
+            # By group and label, so that each group keeps the positive rate that training gave it.
+            trusted = top_share(logits, 2 * rows.group + (scores > 0), self.trust_share)
         else:
             trusted = logits.sigmoid() > self.trust_threshold
         return replace(rows, y=(scores > 0).float())[trusted]

@@ -60,3 +60,13 @@ def test_a_definition_is_changed_by_a_flag_or_a_subclass():
     assert {"sex", "occupation"} <= set(table.features)
     assert Adult(sensitive="race", task="workclass").load().fingerprint() == table.fingerprint()
     assert lf.load_stream("adult", first_task="sales").tasks[:2] == ("Sales", "Adm-clerical")
+
+
+@pytest.mark.parametrize("points", ["age=25,60", {"age": [25, 60]}])
+def test_class_attributes_take_any_spelling_that_flags_and_configs_do(points):
+    class ByAge(Adult):
+        sensitive, cut, drop = "age", points, ["race"]
+
+    table = ByAge().load()
+    assert table.groups == ("age<25", "25<=age<60", "age>=60")
+    assert "race" not in table.features

@@ -51,6 +51,7 @@ SAVED = {
     "old Mac lines": TEXT.replace("\n", "\r"),
     "decomposed accents": csv(some("city", lambda city: unicodedata.normalize("NFD", city))),
     "title rows": "Hiring, by city\nExported:,today,,,,,\n\n" + TEXT,
+    "titles with commas": "Hiring, by city\nJanuary, 2024\n" + csv(sep=";", decimal=","),
     "blank rows": TEXT.replace("Yes\n", "Yes\n\n,,,,,,\n"),
     "totals and a note": TEXT + "Total,1,2,3,,,\nSource: HR\n",
     "repeated header": csv(CLEAN[:100]) + csv(CLEAN[100:]),
@@ -188,7 +189,7 @@ def test_tasks_from_dates(tmp_path, period, tasks):
     dates = pd.Series(pd.Timestamp("2023-12-01") + pd.to_timedelta(CLEAN.index % 90, "D"))
     typed = lf.tabulate(CLEAN.assign(city=dates), **ROLES, period=period)
     assert (sorted(typed.tasks), typed.lookahead) == (tasks, 1)
-    for form in ("%d/%m/%Y", "%m/%d/%Y"):
+    for form in ("%d/%m/%Y", "%m/%d/%Y", "%m.%d.%Y", "%d/%m/%y", "%Y.%m"):
         text = csv(CLEAN.assign(city=dates.dt.strftime(form)))
         assert table_of(tmp_path, text, period=period).fingerprint() == typed.fingerprint()
 
@@ -201,3 +202,22 @@ def test_an_ambiguous_date_order_needs_a_choice():
         "2024-02",
         "2024-03",
     )
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "message"),
+    [
+        (["01/02/2024", "01/25/2024"], {"date_order": "dmy"}, "no date in the order dmy"),
+        (["25/01/2024", "01/25/2024"], {}, "no date in the order"),
+        (["24-01-02", "24-03-25"], {}, "--date-order ymd"),
+    ],
+)
+def test_dates_that_fit_no_one_order_are_refused(dates, options, message):
+    with pytest.raises(lf.DataError, match=message):
+        lf.tabulate(CLEAN.assign(city=dates * 180), **ROLES, period="month", **options)
+
+
+def test_a_list_of_codes_does_not_turn_decimals_into_thousands(tmp_path):
+    rows = CLEAN.drop(columns=["skill", "height"]).assign(ratio=["1.234", "2.345"] * 180)
+    table = table_of(tmp_path, csv(rows.assign(choices=["1,2", "2,3"] * 180)))
+    assert table.features["ratio"].max() == 2.345

@@ -32,6 +32,7 @@ def test_a_folder_whose_later_tasks_have_no_labels(cli, folder, frame, tmp_path)
     assert (status, result.order) == (0, ["Köln", "São Paulo", "Zürich"])
     assert "Accuracy was measured on 1 of 3 tasks, and the gap on 3." in out
     assert "README.md" in err
+    assert result.record["benchmark"] == "cities [2024]"
     assert result.per_task["accuracy"].isna().tolist() == [False, True, True]
     assert result.record["undefined_tasks"]["accuracy"] == 2
     assert set(result.predictions["source"]) == {"Köln.csv.gz", "Zürich.parquet", "São Paulo.xlsx"}
@@ -71,9 +72,11 @@ def test_ids_are_left_out_with_a_notice_and_one_is_carried_along(frame):
     frame = frame.assign(
         email=[f"{n}@example.org" for n in numbers], line=numbers, customerId=numbers // 3 * 77
     )
+    frame = frame.assign(body_mass_index=numbers % 60, account=10**8 + 7919 * numbers)
     frame["ref"] = [f"{n:05}" for n in numbers]
     result = lf.run(data=frame, **ROLES, id="ref", strategy="constant")
     assert [notice.split("'")[1] for notice in result.record["notices"]] == [
+        "account",
         "customerId",
         "email",
         "line",
@@ -111,6 +114,8 @@ def test_rows_without_a_group_are_reported_and_north_america_is_not_blank(frame)
     frame.loc[[4, 9], "sex"] = ["NA", ""]
     table = lf.tabulate(frame, **ROLES)
     assert (table.tasks, len(table)) == (("EU", "LATAM", "NA"), len(frame) - 2)
+    assert "Took NA in 'city' for a name" in notices(table)
+    assert lf.tabulate(frame, **ROLES, missing="NA").tasks == ("EU", "LATAM")
     assert "2 row(s) where 'sex' is blank, the first on row 4" in notices(table)
 
 

@@ -2,8 +2,7 @@ import pytest
 from scipy.stats import norm
 
 import lifelong_fair as lf
-from lifelong_fair.benchmarks.law_school import LawSchool
-from support import QUICK_FARULI, SMALL, require_data
+from support import QUICK_FARULI, ROLES, SMALL, require_data
 
 SHIFTED = {"name": "synthetic", "rows": 2000, "tasks": 4, "shift": 4.5, "data_seed": 1}
 
@@ -78,14 +77,13 @@ def test_on_real_data_the_weight_lowers_the_gap_and_the_probe(benchmark):
     assert not fair.record["near_constant_tasks"]
 
 
-def test_it_is_as_fair_whichever_group_comes_first():
-    require_data("law_school")
-    frame = LawSchool().frame()
-    frame["race"] = frame["race"].map({"black": "white", "white": "black"})
-    roles = {"label": "pass_bar", "sensitive": "race", "task": "tier", "first_task": "4"}
-    swapped = lf.run(data=frame, **roles, strategy="faruli", seed=100, probes=False).metrics
-    assert swapped["dp_gap"] < 0.15
-    assert swapped["balanced_accuracy"] > 0.58
+def test_swapping_the_groups_names_changes_no_prediction(frame):
+    swapped = frame.assign(sex=frame["sex"].map({"Female": "Male", "Male": "Female"}))
+    one, other = (
+        lf.run(data=data, **ROLES, strategy=QUICK_FARULI, probes=False).predictions["score"]
+        for data in (frame, swapped)
+    )
+    assert one.tolist() == pytest.approx(other.tolist(), abs=1e-4)
 
 
 def test_the_floors():

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from torch.nn.functional import one_hot
 
 import lifelong_fair as lf
+from lifelong_fair.strategies.common.memory import top_share
 from lifelong_fair.strategies.faruli import Hedge, regret_bound
 from lifelong_fair.strategies.faruli.adversaries import BestResponse, LearnedHeads
 from lifelong_fair.strategies.faruli.divergence import DomainNetworks, depth_entropy
-from lifelong_fair.strategies.faruli.retention import RetainedSet, trust_top_share
+from lifelong_fair.strategies.faruli.retention import RetainedSet
 
 SEEDS = st.integers(0, 10**6)
 
@@ -84,7 +85,7 @@ def test_learned_heads_and_features_each_follow_their_own_loss():
 
 def test_trust_takes_the_top_share_of_every_cell():
     confidence = torch.tensor([9.0, 8, 7, 6, 1, 2])
-    trusted = trust_top_share(confidence, torch.tensor([0, 0, 0, 0, 1, 1]), 0.5)
+    trusted = top_share(confidence, torch.tensor([0, 0, 0, 0, 1, 1]), 0.5)
     assert trusted.tolist() == [True, True, False, False, False, True]
 
 

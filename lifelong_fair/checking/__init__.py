@@ -1,0 +1,1 @@
+"""Tests any strategy against the contract."""

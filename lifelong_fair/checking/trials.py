@@ -1,0 +1,71 @@
+"""Small runs of a strategy, on data made to find its faults."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.config import Choice, RunConfig, Settings
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.record.result import Result
+from lifelong_fair.reporting.observer import Header, Observer, Steps
+from lifelong_fair.runner.devices import Devices
+from lifelong_fair.runner.loop import walk
+from lifelong_fair.runner.preparation import PreparedRun, prepare
+from lifelong_fair.tables.own_data import OwnData
+
+N_FEATURES = 4
+
+
+def trial_rows(sizes: tuple[int, ...] = (300, 200, 200), groups: int = 2) -> pd.DataFrame:
+    """A task per size. x1 is a proxy for the group, and x2 shifts with the task."""
+    random = np.random.default_rng(0)
+    task = np.repeat(np.arange(len(sizes)), sizes)
+    group = np.arange(len(task)) % groups
+    x = random.normal(size=(len(task), N_FEATURES))
+    x[:, 1] += group - (groups - 1) / 2
+    x[:, 2] += task / 2
+    label = x[:, 0] + x[:, 1] + random.normal(scale=0.5, size=len(task)) > 0
+    return pd.DataFrame(x).add_prefix("x").assign(label=label, group=group, task=task)
+
+
+class _Interruption(Exception):
+    pass
+
+
+class _InterruptEachStep(Observer):
+    def learned(self, header: Header, steps: Steps) -> None:
+        raise _Interruption
+
+
+class Trials:
+    """Runs one strategy, each time from a fresh object."""
+
+    def __init__(self, choice: Choice, example: Strategy, scratch: Path) -> None:
+        self.choice, self.example, self._scratch = choice, example, scratch
+
+    def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
+        data = OwnData(data=rows, label="label", sensitive="group", task="task", first_task="0")
+        everywhere = all_labels or self.example.needs.later_labels == "required"
+        settings = Settings(labelled="all" if everywhere else 1, probes=False)
+        return prepare(RunConfig(Choice(data), self.choice, settings))
+
+    def run(self, rows: pd.DataFrame, all_labels: bool = False) -> Result:
+        run = self.prepared(rows, all_labels)
+        return walk(run, Devices(run.settings), None)
+
+    @cached_property
+    def reference(self) -> Result:
+        return self.run(trial_rows())
+
+    def run_with_interruptions(self, all_labels: bool = False) -> Result:
+        """Stop after every step, and go on from the checkpoint alone."""
+        rows, folder = trial_rows(), self._scratch / f"interrupted-{all_labels}"
+        for _ in self.reference.record["steps"]:
+            run = self.prepared(rows, all_labels)
+            with suppress(_Interruption):
+                walk(run, Devices(run.settings), folder, _InterruptEachStep())
+        run = self.prepared(rows, all_labels)
+        return walk(run, Devices(run.settings), folder)

@@ -1,0 +1,56 @@
+"""Rows in Avalanche's vocabulary: datasets, experiences and benchmarks."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils.data import TensorDataset
+
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.errors import DataError, first_line
+
+
+def avalanche_benchmark(parts: dict[str, list[Rows]], names: list[str]) -> Any:
+    """A stream per part, and in each an experience per name."""
+    benchmarks = import_avalanche().benchmarks
+    datasets = {part: [_dataset(rows) for rows in tasks] for part, tasks in parts.items()}
+    scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
+    for part, tasks in parts.items():
+        for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
+            experience.rows, experience.task_name = rows, name
+    return scenario
+
+
+def as_experience(rows: Rows, index: int) -> Any:
+    """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
+    one_task = replace(rows, task=torch.zeros_like(rows.task))
+    experience = avalanche_benchmark({"train": [one_task]}, [str(index)]).train_stream[0]
+    experience.current_experience = index
+    return experience
+
+
+def _dataset(rows: Rows) -> Any:
+    utils = import_avalanche().benchmarks.utils
+    y = rows.y.nan_to_num(-1).long()
+    attributes = [
+        utils.DataAttribute(y.tolist(), "targets"),
+        utils.DataAttribute(rows.group.tolist(), "sensitive"),
+        utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
+    ]
+    plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
+    return utils.as_taskaware_classification_dataset(plain)
+
+
+def import_avalanche() -> Any:
+    """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import avalanche
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"Avalanche could not start: {first_line(error)}. It needs to create and read "
+            "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
+        ) from error
+    return avalanche

@@ -1,0 +1,82 @@
+"""Zhang, Lemoine and Mitchell (2018), Mitigating Unwanted Biases with Adversarial Learning."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from lifelong_fair import Rows, Schema, sum_over_devices
+
+from .common import Rehearsing
+from .common.groups import mean_over_groups
+
+ADVERSARY_WIDTH = 16
+
+
+def debiased_gradient(predictor: Tensor, adversary: Tensor, weight: float) -> Tensor:
+    """The predictor's gradient without its part along the adversary's, minus `weight` of that."""
+    unit = adversary / (adversary.norm() + torch.finfo(adversary.dtype).tiny)
+    direction: Tensor = predictor - (unit * predictor).sum() * unit - weight * adversary
+    return direction
+
+
+class AdversarialDebiasing(Rehearsing):
+    """An adversary reads the group from the predicted probability; the predictor never helps it.
+
+    Parameters
+    ----------
+    fairness_weight
+        How hard the predictor steps against the adversary.
+    adversary_decay
+        Weight decay of the adversary.
+    """
+
+    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+
+    def __init__(
+        self,
+        fairness_weight: NonNegativeFloat = 3.0,
+        adversary_decay: NonNegativeFloat = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.fairness_weight, self.adversary_decay = fairness_weight, adversary_decay
+
+    def build(self, schema: Schema) -> None:
+        super().build(schema)
+        self.adversary = nn.Sequential(
+            nn.Linear(1, ADVERSARY_WIDTH), nn.Tanh(), nn.Linear(ADVERSARY_WIDTH, schema.n_groups)
+        )
+
+    def adversaries(self) -> list[nn.Module]:
+        return [self.adversary]
+
+    def _adversary_loss(self, rows: Rows) -> Tensor:
+        guesses = self.adversary(2 * self.logits(rows.x).sigmoid().unsqueeze(1) - 1)
+        errors = cross_entropy(guesses, rows.group, reduction="none")
+        return mean_over_groups(errors, rows.group, self.n_groups)
+
+    def loss(self, batch: Sequence[Rows]) -> Tensor:
+        """A stand-in whose gradient is the method's step, so Lightning and DDP need no changes."""
+        label_loss = self.label_loss(batch)
+        adversary_loss = torch.stack([self._adversary_loss(rows) for rows in batch[1:]]).mean()
+        own = [p for m in (self.encoder, self.head) for p in m.parameters() if p.requires_grad]
+        theirs = list(self.adversary.parameters())
+        for_label = _gradients(label_loss, own)
+        for_adversary = _gradients(adversary_loss, own + theirs)
+        steps = [
+            debiased_gradient(*pair, self.fairness_weight)
+            for pair in zip(for_label, for_adversary, strict=False)
+        ]
+        pairs = zip(own + theirs, steps + for_adversary[len(own) :], strict=True)
+        return torch.stack([(parameter * step).sum() for parameter, step in pairs]).sum()
+
+
+def _gradients(loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor]:
+    """Averaged over devices before they are projected, as the projection is not linear."""
+    local = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    devices = sum_over_devices(loss.new_ones(()))
+    return [sum_over_devices(gradient) / devices for gradient in local]

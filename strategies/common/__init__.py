@@ -1,0 +1,7 @@
+"""Parts that several strategies share. A plug-in may build on them too."""
+
+from .classifier import Classifier
+from .memory import Memory, spread
+from .rehearsal import Rehearsing, cosine_adam
+
+__all__ = ["Classifier", "Memory", "Rehearsing", "cosine_adam", "spread"]

@@ -1,0 +1,55 @@
+"""An encoder under a linear head."""
+
+from typing import Any
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from lifelong_fair import Encoder, Rows, Schema, Strategy, build_encoder, class_balanced_loss, mlp
+
+
+class Classifier(Strategy):
+    """Minimises class-balanced cross-entropy on each step's labelled rows.
+
+    Parameters
+    ----------
+    encoder
+        Maps features to the representation. The default is one hidden layer of 64 units.
+    epochs
+        Passes over a labelled task.
+    batch_size
+        Rows per batch.
+    learning_rate
+        Adam's step size.
+    """
+
+    search_space = {"epochs": (5, 10, 20, 40)}
+
+    def __init__(
+        self,
+        encoder: Encoder = mlp,
+        epochs: PositiveInt = 20,
+        batch_size: PositiveInt = 256,
+        learning_rate: PositiveFloat = 1e-3,
+    ) -> None:
+        super().__init__()
+        self.encoder: Any = encoder
+        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+
+    def build(self, schema: Schema) -> None:
+        self.encoder, width = build_encoder(self.encoder, schema.n_features)
+        self.head = nn.Linear(width, 1)
+
+    def represent(self, x: Tensor, **_: Tensor) -> Tensor:
+        features: Tensor = self.encoder(x)
+        return features
+
+    def logits(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.encoder(x))
+        return logits.squeeze(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.logits(x)
+
+    def loss(self, batch: Rows) -> Tensor:
+        return class_balanced_loss(self.logits(batch.x), batch.y)

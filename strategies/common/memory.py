@@ -1,0 +1,45 @@
+"""A bounded store of rows."""
+
+import torch
+from torch import Tensor, nn
+
+from lifelong_fair import Rows
+
+
+def spread(candidates: Tensor, cell: Tensor, room: int) -> Tensor:
+    """Up to `room` of the positions `candidates`, taken at random from each cell in turn."""
+    shuffled = candidates[torch.randperm(len(candidates))]
+    cells, order = cell[shuffled].sort(stable=True)
+    turn = torch.empty_like(order)
+    turn[order] = torch.arange(len(order)) - torch.searchsorted(cells, cells)
+    return shuffled[turn.argsort(stable=True)[:room]]
+
+
+def top_share(confidence: Tensor, cell: Tensor, share: float) -> Tensor:
+    """Mark the most confident `share` of each cell."""
+    trusted = torch.zeros(len(cell), dtype=torch.bool)
+    for value in cell.unique():
+        members = (cell == value).nonzero().squeeze(1)
+        ranked = members[confidence[members].argsort(descending=True, stable=True)]
+        trusted[ranked[: round(share * len(members))]] = True
+    return trusted
+
+
+def task_group_cells(rows: Rows) -> Tensor:
+    """One number for each pair of task and group."""
+    return rows.task * (int(rows.group.max()) + 1) + rows.group
+
+
+class Memory(nn.Module):
+    """At most `limit` rows, spread over tasks and, with `by_group`, over their groups."""
+
+    def __init__(self, n_features: int, limit: int, by_group: bool = False) -> None:
+        super().__init__()
+        self.limit, self.by_group = limit, by_group
+        self.rows = Rows.empty(n_features)
+
+    def add(self, rows: Rows) -> None:
+        if len(rows):
+            rows = Rows.concat([self.rows, rows])
+            cell = task_group_cells(rows) if self.by_group else rows.task
+            self.rows = rows[spread(torch.arange(len(rows)), cell, self.limit)]

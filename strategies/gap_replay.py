@@ -1,0 +1,85 @@
+"""Parity needs no labels, so it can be enforced on every task from a few remembered rows."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
+
+from .common import Memory, Rehearsing
+from .common.memory import task_group_cells
+
+SHARPNESS = 3.0
+ROWS_PER_CELL = 64
+MAX_AUDIT_ROWS = 2048
+
+
+def squared_gaps(values: Tensor, rows: Rows, n_tasks: int, n_groups: int) -> Tensor:
+    """Per task, the mean squared difference of its groups' means; 0 with under two groups.
+
+    The sampling variance is taken off, or the penalty would also pull toward a constant.
+    """
+    powers = torch.stack([torch.ones_like(values), values, values.square()], dim=1)
+    sums = values.new_zeros(n_tasks * n_groups, 3).index_add(
+        0, rows.task * n_groups + rows.group, powers
+    )
+    count, total, squares = sum_over_devices(sums).view(n_tasks, n_groups, 3).unbind(2)
+    present = count >= 2
+    mean = total / count.clamp(min=1) * present
+    noise = (squares / count.clamp(min=1) - mean.square()) / (count - 1).clamp(min=1) * present
+    groups = present.sum(1)
+    spread = mean.square().sum(1) - mean.sum(1).square() / groups.clamp(min=1)
+    gaps = 2 * (spread / (groups - 1).clamp(min=1) - noise.sum(1) / groups.clamp(min=1))
+    return gaps * (groups >= 2)
+
+
+class GapReplay(Rehearsing):
+    """Penalises every seen task's gap, measured on a small unlabelled memory.
+
+    Parameters
+    ----------
+    fairness_weight
+        Weight of the mean squared gap.
+    gap_memory
+        The most unlabelled rows kept, spread over tasks and groups.
+    """
+
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+
+    def __init__(
+        self,
+        fairness_weight: NonNegativeFloat = 10.0,
+        gap_memory: Annotated[int, Field(ge=4)] = 8000,
+        first_batches: PositiveInt = 150,
+        batches: PositiveInt = 30,
+        **kwargs: Any,
+    ) -> None:
+        # Trained for longer, it closes the gap on the remembered rows alone.
+        super().__init__(first_batches=first_batches, batches=batches, **kwargs)
+        self.fairness_weight, self.gap_memory = fairness_weight, gap_memory
+
+    def build(self, schema: Schema) -> None:
+        super().build(schema)
+        self.unlabelled = Memory(schema.n_features, self.gap_memory, by_group=True)
+        self.task_sizes: Tensor
+        self.register_buffer("task_sizes", torch.zeros(0))
+
+    def audits(self, step: Step, count: int) -> list[Batches]:
+        sizes = step.rows.task.bincount(minlength=len(self.task_sizes)).float()
+        sizes[: len(self.task_sizes)] += self.task_sizes
+        self.task_sizes = sizes
+        self.unlabelled.add(step.rows.without_labels())
+        rows = self.unlabelled.rows
+        cell = task_group_cells(rows)
+        size = min(MAX_AUDIT_ROWS, ROWS_PER_CELL * len(cell.unique()))
+        return [Batches.balanced(rows, cell, size, count)]
+
+    def loss(self, batch: Sequence[Rows]) -> Tensor:
+        rows = batch[1]
+        accepted = torch.sigmoid(SHARPNESS * self.logits(rows.x))
+        gaps = squared_gaps(accepted, rows, len(self.task_sizes), self.n_groups)
+        penalty = gaps @ self.task_sizes / self.task_sizes.sum()
+        return self.label_loss(batch) + self.fairness_weight * penalty

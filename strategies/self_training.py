@@ -1,0 +1,43 @@
+"""Domain adaptation by pseudo-labels, with no fairness."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+
+from lifelong_fair import Batches, Rows, Step
+
+from .common import Rehearsing
+from .common.memory import top_share
+
+
+class SelfTraining(Rehearsing):
+    """Labels each new task's most confident rows itself, and trains on them with the kept ones.
+
+    Parameters
+    ----------
+    trust_share
+        The share of each predicted class that is trusted.
+    """
+
+    search_space = {"trust_share": (0.1, 0.3, 0.5, 0.8)}
+
+    def __init__(
+        self, trust_share: Annotated[float, Field(ge=0, le=1)] = 0.5, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.trust_share = trust_share
+
+    @torch.no_grad()
+    def labels_for(self, step: Step) -> Rows:
+        unlabelled = step.rows[~step.rows.has_label]
+        if not step.index or not len(unlabelled):
+            return step.rows.labelled()
+        logits = self.eval().logits(unlabelled.x)
+        trusted = top_share(logits.abs(), logits > 0, self.trust_share)
+        guessed = replace(unlabelled, y=(logits > 0).float())[trusted]
+        return Rows.concat([step.rows.labelled(), guessed])
+
+    def audits(self, step: Step, count: int) -> list[Batches]:
+        return []

@@ -1,0 +1,103 @@
+"""Every built-in passes `check`, and each check can fail."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import lifelong_fair as lf
+from support import Linear, quick
+
+
+@pytest.mark.parametrize("name", lf.list_strategies())
+def test_every_built_in_passes(name):
+    assert {outcome.status for outcome in lf.check(quick(name))} == {"passed"}
+
+
+class Quick(Linear):
+    epochs = 1
+
+
+class Unseeded(Quick):
+    def loss(self, batch):
+        return super().loss(batch) + np.random.default_rng().normal() * self.layer.bias.sum()
+
+
+class CentresTheBatch(Quick):
+    def forward(self, x):
+        return super().forward(x - x.mean(0))
+
+
+class StateInAClosure(Quick):
+    def build(self, schema):
+        super().build(schema)
+        steps = itertools.count()
+        self.next_step = lambda: next(steps)
+
+    def learn(self, step, fit):
+        self.layer.bias.data += self.next_step()
+
+
+class TwoGroupsOnly(Quick):
+    def learn(self, step, fit):
+        torch.nn.functional.one_hot(step.rows.group, 2)
+
+
+class NeedsBothGroups(Quick):
+    def learn(self, step, fit):
+        if len(step.rows) > 10:
+            self.layer.bias.data += step.rows.x[step.rows.group == 0].mean()
+
+
+class NeedsTenRows(Quick):
+    def learn(self, step, fit):
+        step.rows.x[:, 0].topk(10)
+
+
+class Misspelt(Quick):
+    search_space = {"learning_rat": (0.1, 1.0)}
+
+
+class TooManySettings(Quick):
+    search_space = {"learning_rate": (1, 2, 3, 4, 5)}
+
+
+class NoForward(lf.Strategy):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("broken", "failing"),
+    [
+        (NoForward, "runs on a small stream"),
+        (Unseeded, "same seed, same result"),
+        (CentresTheBatch, "a prediction depends on its own row alone"),
+        (StateInAClosure, "save and resume lose no state"),
+        (TwoGroupsOnly, "three groups"),
+        (NeedsBothGroups, "a task with one group"),
+        (NeedsTenRows, "a tiny task"),
+        (Misspelt, "search_space"),
+        (TooManySettings, "search_space"),
+    ],
+)
+def test_each_fault_fails_its_own_check_and_says_how_to_mend_it(broken, failing):
+    (failure,) = [outcome for outcome in lf.check(broken, raises=False) if outcome.failed]
+    assert failure.check == failing
+    assert "To mend it: " in failure.detail
+
+
+def test_what_is_declared_is_refused_and_does_not_fail():
+    class Declared(NeedsTenRows):
+        needs = lf.Needs(max_groups=2, min_task_groups=2, min_task_rows=10)
+
+    refused = [outcome.check for outcome in lf.check(Declared) if outcome.status == "refused"]
+    assert refused == ["three groups", "a task with one group", "a tiny task"]
+
+
+def test_a_failure_raises_in_pytest_and_exits_1_in_a_shell(cli, tmp_path):
+    with pytest.raises(lf.StrategyError, match=r"(?s)test_check.py:\d+.*min_task_rows"):
+        lf.check(NeedsTenRows)
+    status, out, _ = cli("check", f"{__file__}:CentresTheBatch", "--strategy.learning_rate", "0.1")
+    assert status == 1
+    assert "FAILED  a prediction depends" in out
