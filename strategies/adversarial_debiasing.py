@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -34,15 +34,16 @@ class AdversarialDebiasing(Rehearsing):
         Weight decay of the adversary.
     """
 
-    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 3.0,
-        adversary_decay: NonNegativeFloat = 0.0,
+        fairness_weight: NonNegativeFloat = 10.0,
+        adversary_decay: NonNegativeFloat = 1.0,
+        batches: PositiveInt = 50,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(batches=batches, **kwargs)
         self.fairness_weight, self.adversary_decay = fairness_weight, adversary_decay
 
     def build(self, schema: Schema) -> None:

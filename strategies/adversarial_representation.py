@@ -34,15 +34,15 @@ class Alfr(Rehearsing):
         Weight decay that keeps the adversary soft: a saturated one gives the encoder no gradient.
     """
 
-    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+    search_space = {"fairness_weight": (3.0, 10.0, 30.0, 100.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 3.0,
+        fairness_weight: NonNegativeFloat = 30.0,
         reconstruction_weight: NonNegativeFloat = 0.0,
         adversary_batches: PositiveInt = 1,
         width: PositiveInt = 8,
-        adversary_decay: NonNegativeFloat = 0.0,
+        adversary_decay: NonNegativeFloat = 3.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -103,6 +103,11 @@ class Alfr(Rehearsing):
 
 class Laftr(Alfr):
     """An encoder hides the group from an adversary whose loss bounds the parity gap."""
+
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+
+    def __init__(self, fairness_weight: NonNegativeFloat = 10.0, **kwargs: Any) -> None:
+        super().__init__(fairness_weight, **kwargs)
 
     def adversary_loss(self, guesses: Tensor, group: Tensor) -> Tensor:
         """For two groups: the mean of h over the first, plus the mean of 1 - h over the second."""

@@ -155,12 +155,12 @@ class Ewc(AvalancheBase):
     Parameters
     ----------
     strength
-        Weight of the penalty.
+        Weight of the penalty. Avalanche squares whole batches' gradients, so it must be large.
     """
 
-    search_space = {"strength": (0.1, 1.0, 10.0, 100.0)}
+    search_space = {"strength": (1e2, 1e3, 1e4, 1e5)}
 
-    def __init__(self, strength: NonNegativeFloat = 10.0, **kwargs: Any) -> None:
+    def __init__(self, strength: NonNegativeFloat = 1e4, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.strength = strength
 

@@ -100,11 +100,11 @@ class Fairl(Strategy):
         Adam's step size at the start of each task's cosine schedule.
     """
 
-    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 3.0,
+        fairness_weight: NonNegativeFloat = 10.0,
         retention_weight: NonNegativeFloat = 1.0,
         memory: Annotated[int, Field(ge=2)] = 8000,
         encoder: Encoder = mlp,

@@ -15,12 +15,15 @@ from .common.memory import task_group_cells
 SHARPNESS = 3.0
 ROWS_PER_CELL = 64
 MAX_AUDIT_ROWS = 2048
+MIN_BATCHES = 20
+PASSES = 4
 
 
 def squared_gaps(values: Tensor, rows: Rows, n_tasks: int, n_groups: int) -> Tensor:
-    """Per task, the mean squared difference of its groups' means; 0 with under two groups.
+    """Per task, twice the sum of its group means' squared deviations; 0 with under two groups.
 
-    The sampling variance is taken off, or the penalty would also pull toward a constant.
+    That is the squared gap for two groups, and no less than it for more. The sampling variance
+    is taken off, or the penalty would also pull toward a constant.
     """
     powers = torch.stack([torch.ones_like(values), values, values.square()], dim=1)
     sums = values.new_zeros(n_tasks * n_groups, 3).index_add(
@@ -32,8 +35,7 @@ def squared_gaps(values: Tensor, rows: Rows, n_tasks: int, n_groups: int) -> Ten
     noise = (squares / count.clamp(min=1) - mean.square()) / (count - 1).clamp(min=1) * present
     groups = present.sum(1)
     spread = mean.square().sum(1) - mean.sum(1).square() / groups.clamp(min=1)
-    gaps = 2 * (spread / (groups - 1).clamp(min=1) - noise.sum(1) / groups.clamp(min=1))
-    return gaps * (groups >= 2)
+    return 2 * (spread - noise.sum(1) * (groups - 1) / groups.clamp(min=1))
 
 
 class GapReplay(Rehearsing):
@@ -45,6 +47,8 @@ class GapReplay(Rehearsing):
         Weight of the mean squared gap.
     gap_memory
         The most unlabelled rows kept, spread over tasks and groups.
+    batches
+        The most batches for a later task. One with a small group gets fewer.
     """
 
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
@@ -54,10 +58,9 @@ class GapReplay(Rehearsing):
         fairness_weight: NonNegativeFloat = 10.0,
         gap_memory: Annotated[int, Field(ge=4)] = 8000,
         first_batches: PositiveInt = 150,
-        batches: PositiveInt = 30,
+        batches: PositiveInt = 100,
         **kwargs: Any,
     ) -> None:
-        # Trained for longer, it closes the gap on the remembered rows alone.
         super().__init__(first_batches=first_batches, batches=batches, **kwargs)
         self.fairness_weight, self.gap_memory = fairness_weight, gap_memory
 
@@ -75,6 +78,10 @@ class GapReplay(Rehearsing):
         rows = self.unlabelled.rows
         cell = task_group_cells(rows)
         size = min(MAX_AUDIT_ROWS, ROWS_PER_CELL * len(cell.unique()))
+        if step.index:
+            # With more passes over a small group, the gap closes on the remembered rows alone.
+            smallest = int(step.rows.group.unique(return_counts=True)[1].min())
+            count = min(count, max(MIN_BATCHES, PASSES * smallest // ROWS_PER_CELL))
         return [Batches.balanced(rows, cell, size, count)]
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:

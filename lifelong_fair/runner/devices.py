@@ -21,6 +21,7 @@ T = TypeVar("T")
 DDP_TIMEOUT = timedelta(minutes=30)
 _LIGHTNING_NOISE = (
     ".*LeafSpec.*",
+    ".*`broadcast_buffers` is deprecated.*",
     ".*does not have many workers.*",
     ".*GPU available but not used.*",
     ".*find_unused_parameters=True was specified.*",

@@ -33,6 +33,7 @@ class Fitter:
     def __call__(self, module: LightningModule, batches: SizedBatches) -> None:
         if not len(batches):
             return
+        before = set(vars(module))
         # An empty folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
         with TemporaryDirectory() as root:
             trainer = Trainer(
@@ -56,6 +57,9 @@ class Fitter:
                     raise KeyboardInterrupt from None
                 raise
         module.trainer = None
+        # DDP reroutes these methods through instance attributes, and leaves them behind.
+        for name in {"forward", "training_step"} - before:
+            vars(module).pop(name, None)
 
 
 class _Shards:

@@ -49,11 +49,11 @@ class Corrected(Classifier):
     def __init__(
         self,
         fairness_weight: Share = 1.0,
-        tolerance: Share = 0.04,
+        tolerance: Share = 0.03,
         adaptation: Share = 1.0,
         encoder: Encoder = mlp,
         batches: PositiveInt = 500,
-        epochs: PositiveInt = 15,
+        epochs: PositiveInt = 40,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
         weight_decay: NonNegativeFloat = 0.1,

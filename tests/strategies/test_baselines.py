@@ -35,7 +35,9 @@ def test_the_debiased_step_never_helps_the_adversary(seed, weight):
         2, 3, 4, generator=torch.Generator().manual_seed(seed)
     ).double()
     step = debiased_gradient(predictor, adversary, weight)
-    assert (step * adversary).sum() == pytest.approx(-weight * adversary.square().sum(), abs=1e-9)
+    assert float((step * adversary).sum() + weight * adversary.square().sum()) == pytest.approx(
+        0, abs=1e-9
+    )
     assert torch.equal(debiased_gradient(predictor, 0 * adversary, weight), predictor)
 
 
@@ -81,18 +83,18 @@ def test_self_training_keeps_its_own_labels_for_confident_rows():
     assert torch.equal(result.strategy(guessed.x) > 0, guessed.y == 1)
 
 
-@pytest.mark.parametrize("name", ["replay", "ewc", "lwf"])
-def test_avalanches_strategies_forget_less_than_finetuning(name):
+@pytest.mark.parametrize("choice", [{"name": "replay"}, {"name": "ewc"}, {"name": "lwf"}])
+def test_avalanches_strategies_forget_less_than_finetuning(choice):
     rows = applicants(1500)
     later = rows["city"] != "Zürich"
     rows.loc[later, "hired"] = np.where(rows.loc[later, "salary"] > 45_000, "Yes", "No")
 
     def first_task_auc(strategy):
-        options = {"name": strategy, "epochs": 6, "batch_size": 32, "learning_rate": 0.01}
+        options = strategy | {"epochs": 6, "batch_size": 32, "learning_rate": 0.01}
         result = lf.run(data=rows, **ROLES, strategy=options, labelled="all", probes=False)
         return result.per_task.loc["Zürich", "auc"]
 
-    assert first_task_auc(name) > first_task_auc("finetune") + 0.05
+    assert first_task_auc(choice) > first_task_auc({"name": "finetune"}) + 0.05
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ class Quick(Linear):
 
 
 class Unseeded(Quick):
-    def loss(self, batch):
-        return super().loss(batch) + np.random.default_rng().normal() * self.layer.bias.sum()
+    def learn(self, step, fit):
+        self.layer.bias.data += np.random.default_rng().normal()
 
 
 class CentresTheBatch(Quick):

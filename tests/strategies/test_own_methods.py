@@ -19,7 +19,7 @@ def opposed_tasks(groups, rows=6000):
     random = np.random.default_rng(0)
     task, group = np.repeat([0, 1, 2], rows), random.integers(groups, size=3 * rows)
     x = random.normal(size=(3 * rows, 4))
-    x[np.arange(3 * rows), task + 1] += np.linspace(-1, 1, groups)[group]
+    x[np.arange(3 * rows), task + 1] += np.linspace(-1, 1, groups)[group] * np.where(task, -1, 1)
     frame = pd.DataFrame(x).add_prefix("x").assign(task=task, group=group)
     return {
         "data": frame.assign(y=x @ [2, 1, 1, 1] > 0),
@@ -73,7 +73,9 @@ def test_the_replayed_penalty_is_the_unbiased_squared_gap():
     group[45:] = 0
     parts = [values[:45][group[:45] == g] for g in range(3)]
     pairs = itertools.combinations(parts, 2)
-    expected = np.mean([(a.mean() - b.mean()) ** 2 - (a.var() + b.var()) / 15 for a, b in pairs])
+    expected = 2 * np.mean(
+        [(a.mean() - b.mean()) ** 2 - (a.var() + b.var()) / 15 for a, b in pairs]
+    )
     gaps = squared_gaps(values, lf.Rows(values[:, None], values, group, task), 3, 4)
     assert gaps.tolist() == pytest.approx([expected, 0, 0], abs=1e-6)
 
