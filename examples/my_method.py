@@ -17,7 +17,7 @@ class MyMethod(lf.Strategy):
         self.fairness_weight, self.batches = fairness_weight, batches
 
     def build(self, schema: lf.Schema) -> None:
-        self.layer = nn.Linear(schema.n_features, 1)
+        self.layer, self.n_groups = nn.Linear(schema.n_features, 1), schema.n_groups
         self.labelled = lf.Rows.empty(schema.n_features)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -31,7 +31,10 @@ class MyMethod(lf.Strategy):
 
     def loss(self, batch: tuple[lf.Rows, lf.Rows]) -> Tensor:
         labelled, task = batch
-        scores = self(task.x).sigmoid()
-        means = torch.stack([scores[task.group == group].mean() for group in task.group.unique()])
+        members = (task.group == torch.arange(self.n_groups, device=self.device)[:, None]).float()
+        # Summed over devices, so that the loss is the same under DDP.
+        totals = lf.sum_over_devices(members @ self(task.x).sigmoid())
+        sizes = lf.sum_over_devices(members.sum(1))
+        means = totals[sizes > 0] / sizes[sizes > 0]
         label_loss = lf.class_balanced_loss(self(labelled.x), labelled.y)
         return label_loss + self.fairness_weight * (means.max() - means.min())

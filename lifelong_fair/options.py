@@ -2,12 +2,13 @@
 
 import inspect
 import json
+from abc import ABCMeta
 from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import ConfigDict, ImportString, TypeAdapter, ValidationError
@@ -16,6 +17,7 @@ import lifelong_fair
 from lifelong_fair.errors import ConfigError, unknown
 
 T = TypeVar("T")
+_SCALARS = (int, float, str)
 REQUIRED = inspect.Parameter.empty
 _LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -67,16 +69,24 @@ def _readings(value: Any) -> list[Any]:
         return [value, [value]]
 
 
-class Configurable:
+class _RemembersArguments(ABCMeta):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        instance = super().__call__(*args, **kwargs)
+        options, attributes = options_of(cls), vars(instance)
+        scalars = {
+            name: attributes[name] for name in options if isinstance(attributes.get(name), _SCALARS)
+        }
+        attributes.update(
+            _given_options=dict(zip(options, args, strict=False)) | kwargs, _constructed=scalars
+        )
+        return instance
+
+
+class Configurable(metaclass=_RemembersArguments):
     """Remembers the arguments it was built with, so that a run can record them."""
 
     _given_options: dict[str, Any]
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        instance = super().__new__(cls)
-        positional = dict(zip(options_of(cls), args, strict=False)) if args else {}
-        object.__setattr__(instance, "_given_options", positional | kwargs)
-        return instance
+    _constructed: dict[str, Any]
 
 
 def options_of(cls: type) -> dict[str, Option]:
@@ -132,8 +142,8 @@ def resolved_options(instance: Configurable) -> dict[str, Any]:
         value = instance._given_options.get(name, option.default)
         # An attribute set after construction is what the run will really use.
         current = vars(instance).get(name)
-        if is_dataclass(instance) or all(
-            isinstance(v, int | float | str) for v in (value, current)
+        if is_dataclass(instance) or (
+            name in instance._constructed and instance._constructed[name] != current
         ):
             value = current
         resolved[name] = as_json(value)

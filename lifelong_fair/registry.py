@@ -78,13 +78,19 @@ def create(
     kind: Kind, base: type[Component], choice: object, options: Mapping[str, Any]
 ) -> tuple[str, Component]:
     """The name and a fresh instance of a component given by name, class or object."""
+    # Training changes a strategy and its encoder, and the caller may use theirs again.
+    is_trained = kind == "strategy"
     if isinstance(choice, base):
+        if "_is_built" in vars(choice):
+            raise ConfigError(
+                "This strategy has been trained already, so a run from it would not start afresh. "
+                "Pass a new object, or go on from a saved run with load(DIR).learn(...)."
+            )
         if options:
             raise ConfigError(f"Give a {kind} object its options in its constructor.")
         parse_options(type(choice), choice._given_options, f"{kind}.")
-        # Training changes a strategy, and the caller may use theirs again.
-        return name_of(kind, type(choice)), deepcopy(choice) if kind == "strategy" else choice
+        return name_of(kind, type(choice)), deepcopy(choice) if is_trained else choice
     cls: Any = find_class(kind, choice) if isinstance(choice, str) else choice
     require_subclass(kind, base, cls, choice)
     name = choice if isinstance(choice, str) else name_of(kind, cls)
-    return name, instantiate(cls, options, f"{kind}.")
+    return name, instantiate(cls, deepcopy(dict(options)) if is_trained else options, f"{kind}.")

@@ -10,6 +10,7 @@ from pydantic import ImportString, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from lifelong_fair import (
+    ConfigError,
     Encoder,
     Fit,
     Needs,
@@ -93,6 +94,7 @@ class AvalancheBase(Strategy):
                 kept += len(owner.storage_policy.buffer)
             kept += sum(map(len, getattr(owner, "memory_x", {}).values()))
             kept += sum(map(len, getattr(owner, "buffers", ())))
+            kept += getattr(owner, "ext_mem_list_current_index", 0)
         return kept + (len(self.learner.dataset) if getattr(self.learner, "dataset", None) else 0)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -124,10 +126,16 @@ class AvalancheAdapter(AvalancheBase):
         self, template: ImportString[Any], arguments: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.template, self.arguments = template, dict(arguments or {})
+        self.template = resolve_name(template) if isinstance(template, str) else template
+        self.arguments = dict(arguments or {})
 
     def create(self, **common: Any) -> Any:
-        return self.template(**common | self.arguments)
+        try:
+            return self.template(**common | self.arguments)
+        except TypeError as error:
+            raise ConfigError(
+                f"{error}. Give its arguments as JSON, with --strategy.arguments."
+            ) from error
 
 
 class Replay(AvalancheBase):

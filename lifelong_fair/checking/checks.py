@@ -15,7 +15,7 @@ import torch
 from lifelong_fair.checking.trials import Trials, trial_rows
 from lifelong_fair.config import Choice, merge_config
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, first_line
+from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, first_line, listed
 from lifelong_fair.options import parse_options
 from lifelong_fair.record.result import Result
 from lifelong_fair.registry import create
@@ -57,12 +57,12 @@ def _runs(trials: Trials) -> str | None:
 
 
 def _same_seed(trials: Trials) -> str | None:
-    return _difference(trials.reference, trials.run(trial_rows()))
+    return _difference(trials.reference, trials.run(trials.rows))
 
 
 def _own_row(trials: Trials) -> str | None:
     assert trials.reference.strategy is not None
-    rows = trials.prepared(trial_rows()).stream.all_rows("test")
+    rows = trials.prepared(trials.rows).stream.all_rows("test")
     sample = torch.arange(0, len(rows), 17)
     for name in ("scores", "representation"):
         together = getattr(Predictor(trials.reference.strategy), name)(rows)
@@ -77,23 +77,27 @@ def _own_row(trials: Trials) -> str | None:
 
 
 def _resumes(trials: Trials) -> str | None:
+    if changed := trials.changed_class_attributes():
+        return f"It keeps state in its class, where no checkpoint looks: {listed(changed)}."
     problem = _difference(trials.reference, trials.run_with_interruptions())
     # Some state only matters when a later task has labels.
     if problem is None and trials.example.needs.later_labels == "optional":
-        whole = trials.run(trial_rows(), all_labels=True)
+        whole = trials.run(trials.rows, all_labels=True)
         problem = _difference(whole, trials.run_with_interruptions(all_labels=True))
     return problem
 
 
-def _works_on(rows: Callable[[], pd.DataFrame]) -> Callable[[Trials], None]:
+def _works_on(rows: Callable[[int], pd.DataFrame]) -> Callable[[Trials], None]:
     def attempt(trials: Trials) -> None:
-        trials.run(rows())
+        trials.run(rows(trials.task_rows))
+        if trials.example.needs.later_labels == "optional":
+            trials.run(rows(trials.task_rows), all_labels=True)
 
     return attempt
 
 
-def _one_group_task() -> pd.DataFrame:
-    rows = trial_rows((200, 100))
+def _one_group_task(size: int) -> pd.DataFrame:
+    rows = trial_rows((size, 2 * size))
     return rows[(rows["task"] == 0) | (rows["group"] == 1)]
 
 
@@ -101,7 +105,7 @@ def _search_space(trials: Trials) -> str | None:
     space = trials.example.search_space
     settings = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
     for setting in settings:
-        parse_options(type(trials.example), setting, "strategy.")
+        parse_options(type(trials.example), trials.example._given_options | setting, "strategy.")
     too_many = len(settings) > _SETTINGS_PER_STRATEGY
     return f"It holds {len(settings)} settings." if too_many else None
 
@@ -126,7 +130,7 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         "torch's own layers.",
     ),
     "three groups": (
-        _works_on(lambda: trial_rows((200, 100), groups=3)),
+        _works_on(lambda size: trial_rows((size, size), groups=3)),
         "Size things by schema.n_groups, or declare Needs(max_groups=2).",
     ),
     "a task with one group": (
@@ -134,7 +138,7 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         "Skip the fairness term where a group is absent, or declare Needs(min_task_groups=2).",
     ),
     "a tiny task": (
-        _works_on(lambda: trial_rows((200, 1, 6))),
+        _works_on(lambda size: trial_rows((size, 1, 6))),
         "Allow for one row and for one class, or declare Needs(min_task_rows=N).",
     ),
     "search_space": (
@@ -152,6 +156,8 @@ def outcomes(choice: Choice) -> Iterator[Outcome]:
     """Each check's outcome, as soon as it is known."""
     _, example = create("strategy", Strategy, choice.what, choice.options)
     log, blocked = logging.getLogger("lifelong_fair"), set[str]()
+    if not example.needs.resumable:
+        blocked.add("save and resume lose no state")
     with TemporaryDirectory() as scratch:
         trials = Trials(choice, example, Path(scratch))
         for name, (test, remedy) in _CHECKS.items():
@@ -180,7 +186,7 @@ def _outcome(
             return Outcome(name, "refused", str(refusal))
         problem, remedy = (
             str(refusal),
-            "The trial data has two groups, and 112 or more rows a task.",
+            "The trial data has a binary label and two groups.",
         )
     except LifelongFairError as error:
         problem = str(error)

@@ -1,11 +1,13 @@
 """Small runs of a strategy, on data made to find its faults."""
 
+from collections.abc import MutableMapping, MutableSequence, MutableSet
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy
@@ -19,7 +21,7 @@ from lifelong_fair.tables.own_data import OwnData
 N_FEATURES = 4
 
 
-def trial_rows(sizes: tuple[int, ...] = (300, 200, 200), groups: int = 2) -> pd.DataFrame:
+def trial_rows(sizes: tuple[int, ...], groups: int = 2) -> pd.DataFrame:
     """A task per size. x1 is a proxy for the group, and x2 shifts with the task."""
     random = np.random.default_rng(0)
     task = np.repeat(np.arange(len(sizes)), sizes)
@@ -45,6 +47,24 @@ class Trials:
 
     def __init__(self, choice: Choice, example: Strategy, scratch: Path) -> None:
         self.choice, self.example, self._scratch = choice, example, scratch
+        self.task_rows = max(200, 2 * example.needs.min_task_rows)
+        self.rows = trial_rows((self.task_rows,) * 3)
+        self._class_attributes = self._containers_of_class()
+
+    def _containers_of_class(self) -> dict[str, str]:
+        owners = [cls for cls in type(self.example).__mro__ if issubclass(cls, Strategy)]
+        members = {name: value for cls in owners for name, value in vars(cls).items()}
+        mutable = (MutableMapping, MutableSequence, MutableSet, Tensor, np.ndarray)
+        return {
+            n: repr(v)
+            for n, v in members.items()
+            if isinstance(v, mutable) and not n.startswith("__")
+        }
+
+    def changed_class_attributes(self) -> list[str]:
+        """In one process such state outlives an interruption, so a resume alone would miss it."""
+        now = self._containers_of_class()
+        return [name for name, text in now.items() if self._class_attributes.get(name) != text]
 
     def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
         data = OwnData(data=rows, label="label", sensitive="group", task="task", first_task="0")
@@ -58,11 +78,11 @@ class Trials:
 
     @cached_property
     def reference(self) -> Result:
-        return self.run(trial_rows())
+        return self.run(self.rows)
 
     def run_with_interruptions(self, all_labels: bool = False) -> Result:
         """Stop after every step, and go on from the checkpoint alone."""
-        rows, folder = trial_rows(), self._scratch / f"interrupted-{all_labels}"
+        rows, folder = self.rows, self._scratch / f"interrupted-{all_labels}"
         for _ in self.reference.record["steps"]:
             run = self.prepared(rows, all_labels)
             with suppress(_Interruption):

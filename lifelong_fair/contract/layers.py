@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from lifelong_fair.contract.learner import sum_over_devices
 from lifelong_fair.errors import StrategyError, first_line
+from lifelong_fair.importing import import_object
 
 Encoder = Annotated[nn.Module | Callable[[int], nn.Module], ImportString()]
 """A module, or a function from the number of features to one; as a flag, its import path."""
@@ -23,8 +24,9 @@ def mlp(n_features: int, width: int = 64, depth: int = 1) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def build_encoder(encoder: Encoder, n_features: int) -> tuple[nn.Module, int]:
+def build_encoder(encoder: Encoder | str, n_features: int) -> tuple[nn.Module, int]:
     """The module that an ``encoder`` argument stands for, and the width of its output."""
+    encoder = import_object(encoder) if isinstance(encoder, str) else encoder
     try:
         module = encoder if isinstance(encoder, nn.Module) else encoder(n_features)
         with torch.no_grad():

@@ -21,7 +21,14 @@ from lifelong_fair.errors import StrategyError, first_line
 
 Module = TypeVar("Module", bound=nn.Module)
 # Set by the library or by Lightning during a fit; not the strategy's own.
-_BOOKKEEPING = {"_given_options", "_hparams", "_hparams_initial", "_hparams_name"}
+_BOOKKEEPING = {
+    "_given_options",
+    "_constructed",
+    "_is_built",
+    "_hparams",
+    "_hparams_initial",
+    "_hparams_name",
+}
 
 
 class Blueprint:

@@ -22,6 +22,8 @@ RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
 IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint", "continues")
+# The fingerprint says whether the data is the same, wherever it lies.
+_DATA_PATH = "config.benchmark.data"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,11 @@ def load_result(folder: str | Path) -> Result:
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """The names of the settings and fingerprints in which two runs differ."""
     a, b = (flattened({key: run.get(key) for key in IDENTITY}) for run in (one, other))
-    return [name.removeprefix("config.") for name in a | b if a.get(name) != b.get(name)]
+    return [
+        name.removeprefix("config.")
+        for name in a | b
+        if a.get(name) != b.get(name) and name != _DATA_PATH
+    ]
 
 
 def pool(

@@ -1,12 +1,15 @@
 """Hashes of the user's own code and objects, so that a changed method counts as another run."""
 
+import ast
+import dis
 import hashlib
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
+from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,16 +17,15 @@ from torch import Tensor, nn
 
 from lifelong_fair.contract.strategy import Strategy
 
-_LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche")
-_MAX_DEPTH = 6
+_LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
+_NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
+_MAX_DEPTH = 12
 
 
 def plugin_fingerprint(strategy: Strategy) -> str | None:
     """Covers what a config cannot: the class's code, and options that are code or objects."""
-    facts = [*_facts(type(strategy), 0)]
-    for value in strategy._given_options.values():
-        if not _is_json(value):
-            facts += _facts(value, 0)
+    objects = [value for value in strategy._given_options.values() if not _is_json(value)]
+    facts = [fact for value in (type(strategy), *objects) for fact in _facts(value, ())]
     return hashlib.sha256(b"\0".join(facts)).hexdigest() if facts else None
 
 
@@ -33,26 +35,33 @@ def _is_json(value: Any) -> bool:
     return value is None or isinstance(value, int | float | str)
 
 
-def _facts(value: Any, depth: int) -> Iterator[bytes]:
+def _facts(value: Any, path: tuple[int, ...]) -> Iterator[bytes]:
+    """`path` holds the ids of what led here, since code may refer to itself."""
     if _is_json(value):
         yield repr(value).encode()
     elif isinstance(value, Tensor | np.ndarray):
         array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
         yield hashlib.sha256(array.tobytes()).digest()
-    elif isinstance(value, CodeType):
-        yield value.co_code + repr(value.co_names).encode()
-        for constant in value.co_consts:
-            yield from _facts(constant, depth)
-    elif inspect.isclass(value) or inspect.isfunction(value):
-        yield from _code_facts(value, depth)
-    elif depth < _MAX_DEPTH:
+    elif id(value) not in path and len(path) < _MAX_DEPTH:
         for part in _parts(value):
-            yield from _facts(part, depth + 1)
+            yield from [part] if isinstance(part, bytes) else _facts(part, (*path, id(value)))
 
 
 def _parts(value: Any) -> list[Any]:
+    if inspect.isclass(value):
+        return [part for owner in value.__mro__ for part in _code_parts(owner)]
+    if inspect.isfunction(value):
+        return _code_parts(inspect.unwrap(value))
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, *value.co_consts]
+    if isinstance(value, staticmethod | classmethod | property):
+        return [value.fget if isinstance(value, property) else value.__func__]
     if isinstance(value, nn.Module):
-        return [repr(value), *map(type, value.modules()), *value.state_dict().values()]
+        return [
+            repr(value),
+            *dict.fromkeys(map(type, value.modules())),
+            *value.state_dict().values(),
+        ]
     if isinstance(value, partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, Mapping | list | tuple):
@@ -60,23 +69,67 @@ def _parts(value: Any) -> list[Any]:
     return [type(value), *getattr(value, "__dict__", {}).items()]
 
 
-def _code_facts(code: Any, depth: int) -> Iterator[bytes]:
-    """A module's whole file, for its helpers; from a script or notebook, just this code."""
-    for owner in code.__mro__ if inspect.isclass(code) else [code]:
-        module = owner.__module__ or "__main__"
-        if module.partition(".")[0] in _LIBRARIES:
-            continue
-        file = getattr(sys.modules.get(module), "__file__", None)
-        if file and module != "__main__" and "<" not in owner.__qualname__:
-            yield Path(file).read_bytes()
-        elif inspect.isfunction(owner):
-            yield from _facts(owner.__code__, depth)
-            # What a function closes over may be a setting, such as a width; or it may be a log.
-            cells = [cell.cell_contents for cell in owner.__closure__ or ()]
-            named = [owner.__globals__.get(name) for name in owner.__code__.co_names]
-            scalars = [v for v in (*cells, *named) if isinstance(v, int | float | str)]
-            yield repr([*scalars, *filter(_is_json, owner.__defaults__ or ())]).encode()
-        else:
-            for name, member in vars(owner).items():
-                if inspect.isfunction(member) or isinstance(member, int | float):
-                    yield from (name.encode(), *_facts(member, depth))
+def _code_parts(code: Any) -> list[Any]:
+    """A module's files; from a script or notebook, just this code and what it refers to."""
+    name = code.__module__ or "__main__"
+    if name != "__main__" and name.partition(".")[0] in _LIBRARIES:
+        return []
+    module = sys.modules.get(name)
+    if module and _file(module) and name != "__main__" and "<" not in code.__qualname__:
+        return [file.read_bytes() for file in _own_files(module, [])]
+    if inspect.isclass(code):
+        members = vars(code).items()
+        return [
+            (key, member) for key, member in members if _is_fixed(member) and key not in _NOT_CODE
+        ]
+    cells = [cell.cell_contents for cell in code.__closure__ or ()]
+    named = [code.__globals__.get(name) for name in _global_names(code.__code__)]
+    return [code.__code__, *filter(_is_fixed, (*cells, *named, *(code.__defaults__ or ())))]
+
+
+def _is_fixed(value: Any) -> bool:
+    """Code and constants. A list or dict may be a log that grows while the strategy runs."""
+    if isinstance(value, tuple):
+        return _is_json(value)
+    kinds = (int, float, str, type, staticmethod, classmethod, property)
+    return isinstance(value, kinds) or inspect.isfunction(value)
+
+
+def _global_names(code: CodeType) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return names + [name for inner in nested for name in _global_names(inner)]
+
+
+def _file(module: ModuleType | None) -> Path | None:
+    file = Path(getattr(module, "__file__", None) or "")
+    return file if file.suffix == ".py" and file.is_file() else None
+
+
+def _own_files(module: ModuleType, found: list[Path]) -> list[Path]:
+    """A module's file, and those that it imports from its own package or folder, in turn."""
+    file = _file(module)
+    if file is None or file in found:
+        return found
+    found.append(file)
+    for name in _imports(file, module.__package__):
+        other, package = sys.modules.get(name), name.partition(".")[0]
+        beside = (file.parent / package, file.parent / f"{package}.py")
+        is_neighbour = file.parent.name != "site-packages" and any(p.exists() for p in beside)
+        if (
+            other
+            and package not in _LIBRARIES
+            and (package == module.__name__.partition(".")[0] or is_neighbour)
+        ):
+            _own_files(other, found)
+    return found
+
+
+def _imports(file: Path, package: str | None) -> Iterator[str]:
+    """What a file imports at its top level, and so has certainly loaded."""
+    for node in ast.parse(file.read_bytes()).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (source, *(f"{source}.{alias.name}" for alias in node.names))

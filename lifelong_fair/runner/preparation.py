@@ -15,6 +15,7 @@ from lifelong_fair.record.json_values import to_json
 from lifelong_fair.registry import create
 from lifelong_fair.runner.fingerprint import plugin_fingerprint
 from lifelong_fair.runner.needs import check_settings, check_stream
+from lifelong_fair.runner.protocol import build
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.tables.benchmark import Benchmark
@@ -78,6 +79,5 @@ def prepare(config: RunConfig) -> PreparedRun:
         "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
         "notices": table.notices,
     }
-    with seeded(settings.seed, "build"):
-        strategy.build(stream.schema)
+    build(strategy, stream.schema, settings.seed)
     return PreparedRun(settings, stream, strategy, to_json(header))

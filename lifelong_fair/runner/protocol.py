@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lifelong_fair.config import Settings
-from lifelong_fair.contract.rows import Rows, Step
+from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import copy_of
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
 from lifelong_fair.errors import StrategyError, listed
@@ -63,6 +63,12 @@ class Protocol:
                 f"{type(strategy).__name__}.learn must return None or a JSON dict: {error}."
             ) from error
         return plain
+
+
+def build(strategy: Strategy, schema: Schema, seed: int) -> None:
+    with seeded(seed, "build"):
+        strategy.build(schema)
+    vars(strategy)["_is_built"] = True
 
 
 def add_tasks(strategy: Strategy, tasks: Sequence[int], seed: int) -> None:

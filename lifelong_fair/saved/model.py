@@ -24,7 +24,7 @@ from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.fingerprint import plugin_fingerprint
 from lifelong_fair.runner.loop import walk
 from lifelong_fair.runner.prediction import Predictor, decide
-from lifelong_fair.runner.protocol import add_tasks
+from lifelong_fair.runner.protocol import add_tasks, build
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.saved.new_tasks import prepare_continuation
 from lifelong_fair.saved.rebuild import saved_strategy
@@ -142,8 +142,8 @@ class Model:
             log.warning(
                 "Warning: the code of %s has changed since the run.", self._header["strategy"]
             )
-        with seeded(self._header["seed"], "build"):
-            strategy.build(Schema(self._encoding.outputs, tuple(self._header["groups"])))
+        schema = Schema(self._encoding.outputs, tuple(self._header["groups"]))
+        build(strategy, schema, self._header["seed"])
         return strategy
 
     @contextmanager

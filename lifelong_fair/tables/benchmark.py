@@ -71,7 +71,7 @@ class TableBenchmark(Roles, Benchmark):
 
     def __post_init__(self) -> None:
         # The default order names values of the default task column.
-        if self.task != type(self).task and "task_order" not in self._given_options:
+        if self.task != type(self).task and self.task_order is type(self).task_order:
             self.task_order = ()
         super().__post_init__()
 
@@ -84,7 +84,7 @@ class TableBenchmark(Roles, Benchmark):
         own = {
             k: v
             for k, v in vars(self).items()
-            if k not in {*Roles.__annotations__, "_given_options"}
+            if k not in {*Roles.__annotations__, *Configurable.__annotations__}
         }
         return parsed_once(self.files, self.read, own)
 

@@ -1,9 +1,10 @@
-"""Settles a column's decimal mark or date order from evidence, or asks. It never guesses."""
+"""Settles a column's decimal mark or date order from evidence, or asks."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from lifelong_fair.errors import DataError
 from lifelong_fair.sources.sheet import Sheet, fold
@@ -41,7 +42,8 @@ class Conventions:
                 # A file that contradicts the run's mark elsewhere may be from another locale.
                 marks = {saved} & shown
             elif has_point and sheet.delimiter == ",":
-                marks = {"."}
+                # In a file of commas, "1,2" may as well be a list as a number.
+                marks = {"."} & shown
             else:
                 marks = {"."} if has_point and len(shown) > 1 and sheet.delimiter != ";" else shown
         if len(marks) != 1:
@@ -64,7 +66,8 @@ class Conventions:
 
     def date_order(self, name: str, at: int, column: list[Readings]) -> str:
         """From the option, or else the sheet, the other sheets and the saved run in turn."""
-        own, given = column[at], self._cells.roles.date_order
+        own = column[at]
+        given: str | None = self._cells.roles.date_order
         orders = own.possible & {given} if given else own.possible
         if not orders:
             order = given or min(ORDERS, key=lambda one: np.isnan(own.by_convention[one]).sum())
@@ -76,12 +79,7 @@ class Conventions:
             )
         for evidence in (*(one.possible for one in column), {self._saved.get(fold(name), "")}):
             orders = orders & evidence or orders
-        # Two-digit years fit nearly any order; the right one has by far the fewest years.
-        spans = {
-            order: np.ptp(own.by_convention[order][~own.blank]) if not own.blank.all() else 0
-            for order in orders
-        }
-        if "ymd" in orders and len(orders) > 1 and spans["ymd"] > 5 * max(365, min(spans.values())):
+        if "ymd" in orders and len(orders) > 1 and _days_read_as_years(own, orders):
             orders.remove("ymd")
         if own.ambiguous(orders).any():
             flags = " or ".join(f"--date-order {order}" for order in sorted(orders))
@@ -92,3 +90,14 @@ class Conventions:
         if len(orders) == 1:
             self.settled.setdefault(fold(name), *orders)
         return min(orders)
+
+
+def _days_read_as_years(dates: Readings, orders: set[str]) -> bool:
+    """31/01/24 always fits year first too, but then a few months spread over decades."""
+    if dates.blank.all():
+        return False
+    days = {order: dates.by_convention[order][~dates.blank] for order in orders}
+    # Monthly data, stamped on the first, middle or last day, looks the same and is real.
+    stamps = set(pd.to_datetime(days["ymd"], unit="D").day)
+    shortest = max(365, min(map(np.ptp, days.values())))
+    return bool(np.ptp(days["ymd"]) > 5 * shortest) and not stamps <= {1, 15, 28, 29, 30, 31}

@@ -1,11 +1,12 @@
 """An encoder under a linear head."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from lifelong_fair import Encoder, Rows, Schema, Strategy, build_encoder, class_balanced_loss, mlp
+from lifelong_fair import Encoder, Schema, Strategy, build_encoder, class_balanced_loss, mlp
 
 
 class Classifier(Strategy):
@@ -23,7 +24,7 @@ class Classifier(Strategy):
         Adam's step size.
     """
 
-    search_space = {"epochs": (5, 10, 20, 40)}
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"epochs": (5, 10, 20, 40)}
 
     def __init__(
         self,
@@ -51,5 +52,5 @@ class Classifier(Strategy):
     def forward(self, x: Tensor) -> Tensor:
         return self.logits(x)
 
-    def loss(self, batch: Rows) -> Tensor:
+    def loss(self, batch: Any) -> Tensor:
         return class_balanced_loss(self.logits(batch.x), batch.y)

@@ -1,15 +1,36 @@
 """The cost of blindness: what is reachable when the group is known at prediction."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from lifelong_fair import Fit, Needs, Rows
 
 from .base import Corrected, correctable_groups
 
 _RATES = torch.linspace(0.005, 0.995, 199)
+_PRICE_OF_GAP = 10.0
+
+
+class _Ladder(NamedTuple):
+    """The thresholds that one group can be given, with the rate and total gain of each."""
+
+    rates: Tensor
+    gains: Tensor
+    cuts: Tensor
+
+    @classmethod
+    def of(cls, gain: Tensor) -> "_Ladder":
+        values, counts = (part.flip(0) for part in gain.unique(return_counts=True))
+        edges = torch.cat([values[:1] + 1, values, values[-1:] - 1])
+        accepted, total = (pad(part.cumsum(0), (1, 0)) for part in (counts, values * counts))
+        return cls(accepted / len(gain), total, (edges[:-1] + edges[1:]) / 2)
+
+    def nearest(self, rates: Tensor) -> "_Ladder":
+        rungs = torch.bucketize(rates, (self.rates[:-1] + self.rates[1:]) / 2)
+        return _Ladder(*(part[rungs] for part in self))
 
 
 class GroupThreshold(Corrected):
@@ -21,16 +42,22 @@ class GroupThreshold(Corrected):
         cuts, groups = torch.zeros(self.n_groups), correctable_groups(rows)
         if not groups:
             return {"cuts": cuts}
-        ranked = [gain[rows.group == group].sort(descending=True).values for group in groups]
-        sizes = torch.tensor([float(len(gains)) for gains in ranked])
-        own_rates = torch.stack([(gains > 0).float().mean() for gains in ranked])
+        ladders = [_Ladder.of(gain[rows.group == group]) for group in groups]
+        sizes = torch.stack([(rows.group == group).sum() for group in groups]).float()
+        own_rates = torch.stack(
+            [(gain[rows.group == group] > 0).float().mean() for group in groups]
+        )
         remaining = self.remaining_share(own_rates, sizes)
         if remaining < 1:
-            totals = [gains.cumsum(0)[(_RATES * len(gains)).long()] for gains in ranked]
-            common_rate = _RATES[torch.stack(totals).sum(0).argmax()]
-            rates = common_rate + remaining * (own_rates - common_rate)
-            for group, gains, rate in zip(groups, ranked, rates, strict=True):
-                cuts[group] = gains.quantile(1 - rate)
+            wanted = _RATES + remaining * (own_rates.unsqueeze(1) - _RATES)
+            options = [ladder.nearest(rates) for ladder, rates in zip(ladders, wanted, strict=True)]
+            rates, gains, candidates = (torch.stack(part) for part in zip(*options, strict=True))
+            # Rows with equal scores cannot be parted, so some common rates are out of reach.
+            allowed = remaining * (own_rates.max() - own_rates.min()) + 1 / sizes.min()
+            excess = (rates.amax(0) - rates.amin(0) - allowed).clamp(min=0)
+            cuts[groups] = candidates[
+                :, (gains.sum(0) / sizes.sum() - _PRICE_OF_GAP * excess).argmax()
+            ]
         return {"cuts": cuts}
 
     def correction(self, rule: dict[str, Any], x: Tensor, group: Tensor) -> Tensor:

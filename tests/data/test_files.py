@@ -209,6 +209,7 @@ def test_an_ambiguous_date_order_needs_a_choice():
     [
         (["01/02/2024", "01/25/2024"], {"date_order": "dmy"}, "no date in the order dmy"),
         (["25/01/2024", "01/25/2024"], {}, "no date in the order"),
+        (["15-01-01", "24-12-01"], {}, "--date-order ymd"),
         (["24-01-02", "24-03-25"], {}, "--date-order ymd"),
     ],
 )
@@ -219,5 +220,7 @@ def test_dates_that_fit_no_one_order_are_refused(dates, options, message):
 
 def test_a_list_of_codes_does_not_turn_decimals_into_thousands(tmp_path):
     rows = CLEAN.drop(columns=["skill", "height"]).assign(ratio=["1.234", "2.345"] * 180)
-    table = table_of(tmp_path, csv(rows.assign(choices=["1,2", "2,3"] * 180)))
-    assert table.features["ratio"].max() == 2.345
+    text = csv(rows.assign(choices=["1,2", "2,3"] * 180))
+    with pytest.raises(lf.DataError, match=r"'ratio'.*--decimal"):
+        table_of(tmp_path, text)
+    assert table_of(tmp_path, text, decimal=".").features["ratio"].max() == 2.345

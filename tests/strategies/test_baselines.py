@@ -111,10 +111,15 @@ def test_the_adapter_runs_any_template_and_counts_its_rows(template, arguments, 
         "arguments": arguments,
         "batch_size": 32,
     }
-    result = lf.run(SMALL, {"name": AvalancheAdapter} | options, labelled="all", probes=False)
+    result = lf.run(SMALL, AvalancheAdapter(**options), labelled="all", probes=False)
     assert type(result.strategy.learner).__name__ == template
     assert result.metrics["auc"] > 0.85
     assert result.record["kept_rows"] == kept
+
+
+def test_a_template_that_lacks_an_argument_gets_a_message():
+    with pytest.raises(lf.ConfigError, match=r"patterns_per_exp.*--strategy\.arguments"):
+        lf.run(SMALL, AvalancheAdapter("avalanche.training:GEM"), labelled="all")
 
 
 def test_the_adapter_resumes_by_running_again(tmp_path, monkeypatch):

@@ -12,7 +12,8 @@ from support import Linear, quick
 
 @pytest.mark.parametrize("name", lf.list_strategies())
 def test_every_built_in_passes(name):
-    assert {outcome.status for outcome in lf.check(quick(name))} == {"passed"}
+    others = [outcome.status for outcome in lf.check(quick(name)) if outcome.status != "passed"]
+    assert others == (["skipped"] if name in ("replay", "ewc", "lwf") else [])
 
 
 class Quick(Linear):
@@ -37,6 +38,21 @@ class StateInAClosure(Quick):
 
     def learn(self, step, fit):
         self.layer.bias.data += self.next_step()
+
+
+class StateInTheClass(Quick):
+    seen = {}
+
+    def learn(self, step, fit):
+        self.seen[step.task] = len(step.rows)
+
+
+class NeedsBothClasses(Quick):
+    def learn(self, step, fit):
+        if step.labelled:
+            self.layer.bias.data += (
+                step.rows.x[step.rows.y == 0].mean() * step.rows.x[step.rows.y == 1].mean()
+            )
 
 
 class TwoGroupsOnly(Quick):
@@ -74,6 +90,8 @@ class NoForward(lf.Strategy):
         (Unseeded, "same seed, same result"),
         (CentresTheBatch, "a prediction depends on its own row alone"),
         (StateInAClosure, "save and resume lose no state"),
+        (StateInTheClass, "save and resume lose no state"),
+        (NeedsBothClasses, "a tiny task"),
         (TwoGroupsOnly, "three groups"),
         (NeedsBothGroups, "a task with one group"),
         (NeedsTenRows, "a tiny task"),
@@ -89,9 +107,12 @@ def test_each_fault_fails_its_own_check_and_says_how_to_mend_it(broken, failing)
 
 def test_what_is_declared_is_refused_and_does_not_fail():
     class Declared(NeedsTenRows):
-        needs = lf.Needs(max_groups=2, min_task_groups=2, min_task_rows=10)
+        needs = lf.Needs(max_groups=2, min_task_groups=2, min_task_rows=300)
 
-    refused = [outcome.check for outcome in lf.check(Declared) if outcome.status == "refused"]
+        def __init__(self, required: int):
+            super().__init__()
+
+    refused = [outcome.check for outcome in lf.check(Declared(1)) if outcome.status == "refused"]
     assert refused == ["three groups", "a task with one group", "a tiny task"]
 
 

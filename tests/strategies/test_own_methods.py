@@ -96,3 +96,16 @@ def test_the_threshold_follows_a_task_whose_positive_rate_has_moved():
     assert (
         moved.per_task["balanced_accuracy"]["1"] > fixed.per_task["balanced_accuracy"]["1"] + 0.05
     )
+
+
+def test_group_thresholds_find_a_common_rate_that_tied_scores_can_reach():
+    random = np.random.default_rng(0)
+    group = random.integers(2, size=20_000)
+    x = random.random((len(group), 3)) < np.array([[0.5, 0.3, 0.5], [0.5, 0.7, 0.5]])[group]
+    frame = pd.DataFrame(x).add_prefix("x").assign(group=group, task=0)
+    frame["y"] = x @ [3, 1.5, 0.5] + random.normal(size=len(group)) > 1.7
+    metrics = lf.run(
+        data=frame, label="y", sensitive="group", task="task", strategy="group_threshold"
+    ).metrics
+    assert metrics["dp_gap"] < 0.04
+    assert metrics["balanced_accuracy"] > 0.75

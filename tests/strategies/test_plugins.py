@@ -1,12 +1,15 @@
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pandas as pd
 import pytest
+import torch
 
 import lifelong_fair as lf
-from support import ROLE_FLAGS, ROOT, SMALL, command, flags
+from lifelong_fair.runner.fingerprint import plugin_fingerprint
+from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
 
 EXAMPLE = ROOT / "examples/my_method.py"
 RUN = ["run", *flags("benchmark", SMALL)]
@@ -48,7 +51,9 @@ def test_a_file_runs_under_ddp_with_no_code_for_it(tmp_path):
     words = ["--strategy", f"{EXAMPLE}:MyMethod", "--strategy.batches", 30, "--devices", 2]
     done = command(*RUN, *words, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
-    assert lf.load_result(tmp_path).metrics["auc"] > 0.65
+    alone = lf.run(SMALL, {"name": f"{EXAMPLE}:MyMethod", "batches": 30}).predictions["score"]
+    together = lf.load_result(tmp_path).predictions["score"]
+    assert together.tolist() == pytest.approx(alone.tolist(), abs=0.01)
 
 
 def test_an_import_path_is_found_in_the_working_folder(tmp_path, monkeypatch):
@@ -56,6 +61,42 @@ def test_an_import_path_is_found_in_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = lf.run(SMALL, {"name": "local_method:MyMethod", "batches": 2})
     assert result.record["config"]["strategy"]["batches"] == 2
+
+
+def test_editing_a_neighbour_makes_another_run(tmp_path):
+    (tmp_path / "my_sign.py").write_text("SIGN = 1")
+    (tmp_path / "m.py").write_text(
+        "from my_sign import SIGN\nfrom support import Linear\nclass M(Linear): pass"
+    )
+    run = {"benchmark": SMALL, "strategy": f"{tmp_path}/m.py:M", "out": tmp_path / "run"}
+    assert lf.run(**run).record == lf.run(**run).record
+    (tmp_path / "my_sign.py").write_text("SIGN = -1")
+    with pytest.raises(lf.RecordError, match="different run"):
+        lf.run(**run)
+
+
+@pytest.mark.parametrize(
+    ("edit", "differs"),
+    [("1.0", True), ("2.0", True), ("3.0", True), ("4.0", True), ("5.0", False)],
+)
+def test_what_counts_as_an_edit_in_a_notebook(edit, differs):
+    cell = """
+        task = 5.0
+        def helper(x): return helper(x) if x else 1.0
+        class Mine(Linear):
+            sizes = (2.0,)
+            @torch.no_grad()
+            def learn(self, step, fit): return helper(step.task) + 3.0
+            @staticmethod
+            def other(): return 4.0
+    """
+
+    def fingerprint(text):
+        scope = {"Linear": Linear, "torch": torch, "__name__": "__main__"}
+        exec(textwrap.dedent(text), scope)
+        return plugin_fingerprint(scope["Mine"]())
+
+    assert (fingerprint(cell) != fingerprint(cell.replace(edit, "9.0"))) == differs
 
 
 def test_the_example_package_installs_and_runs(cli, tmp_path):
