@@ -13,22 +13,22 @@ from lifelong_fair.record.result import GROUPS_FILE, Result
 from lifelong_fair.record.summary import NEAR_CONSTANT
 
 _COLUMNS = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced\naccuracy",
+    "accuracy": "acc.",
+    "balanced_accuracy": "bal.\nacc.",
     "auc": "auc",
-    "positive_rate": "positive\nrate",
-    "dp_gap": "dp_gap",
-    "dp_ratio": "dp_ratio",
-    "eo_gap": "eo_gap",
+    "positive_rate": "pos.\nrate",
+    "dp_gap": "dp\ngap",
+    "dp_ratio": "dp\nratio",
+    "eo_gap": "eo\ngap",
 }
 _HEADLINES = ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc")
 
 
 def plain_console(stderr: bool = False) -> Console:
-    """A console that prints users' text as it is, and does not squeeze tables in a log file."""
+    """A console that prints users' text as it is, and does not break lines in a log file."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = max(console.width, 120)
+        console.width, console.soft_wrap = max(console.width, 120), True
     return console
 
 
@@ -38,19 +38,17 @@ def print_result(result: Result) -> None:
         f"\n{record['strategy']} on {record['benchmark']}, seed {record['seed']}", style="bold"
     )
     console.print(_task_table(record))
-    console.print(f"Order: {' > '.join(result.order)}", soft_wrap=True)
+    console.print(f"Order: {' > '.join(result.order)}")
     for name in _HEADLINES:
         style = "bold" if name == "fair_accuracy" else ""
         console.print(f"{name:<19}{_figure(record['metrics'][name])}", style=style)
     console.print(f"{'train_seconds':<19}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
-        console.print(
-            remark, style="yellow" if remark.startswith("Warning") else "", soft_wrap=True
-        )
+        console.print(remark, style="yellow" if remark.startswith("Warning") else "")
 
 
 def _task_table(record: dict[str, Any]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, padding=0, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
     table.add_column("task", overflow="fold")
     for heading in ("test\nrows", *_COLUMNS.values()):
         table.add_column(heading, justify="right", no_wrap=True)

@@ -16,6 +16,9 @@ from lifelong_fair.tables.numbers import read_numbers
 from lifelong_fair.tables.readings import Floats, Mask, Readings
 from lifelong_fair.tables.roles import Roles
 
+# Its square would overflow. Some programs write infinity as the largest float.
+_AS_GOOD_AS_INFINITE = 1e150
+
 
 class Cells:
     """The rows in `kept`, across sheets. `notices` gathers what the user should be told."""
@@ -142,11 +145,11 @@ class Cells:
             for at, one in enumerate(readings)
         ]
         values = np.concatenate(parts)
-        if np.isinf(values).any():
-            place = self.where(int(np.isinf(values).argmax()))
+        if (infinite := np.abs(values) > _AS_GOOD_AS_INFINITE).any():
+            row = int(infinite.argmax())
             raise DataError(
-                f"Column {name!r} holds an infinite value on {place}. "
-                "Mend the cell, or read such cells as blank with --missing inf."
+                f"Column {name!r} holds an infinite value on {self.where(row)}. "
+                f"Mend the cell, or read such cells as blank with --missing={values[row]}."
             )
         return values
 

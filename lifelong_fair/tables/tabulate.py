@@ -19,7 +19,13 @@ from lifelong_fair.tables.features import infer_features
 from lifelong_fair.tables.recipe import Recipe
 from lifelong_fair.tables.roles import Roles
 from lifelong_fair.tables.table import TaskTable
-from lifelong_fair.tables.targets import label_values, read_group, read_label, read_task
+from lifelong_fair.tables.targets import (
+    FEWER_TASKS,
+    label_values,
+    read_group,
+    read_label,
+    read_task,
+)
 
 OUTPUT_COLUMNS = ("source", "row", "task", "group", "label", "score", "prediction")
 
@@ -100,9 +106,8 @@ def keep_assigned_rows(cells: Cells, task: pd.Categorical) -> tuple[pd.Categoric
             f"Left out tasks with under {roles.min_task_rows:,} usable row(s): "
             f"{listed((f'{name} ({sizes[name]})' for name in small), 8)}."
         )
-    way_out = "If it holds dates, add --period month, quarter or year; else use --min-task-rows."
     what = f"Tasks in column {roles.task!r}" if roles.task else "Task files"
-    limits.require_at_most(len(sizes) - len(small), limits.TASKS, what, way_out)
+    limits.require_at_most(len(sizes) - len(small), limits.TASKS, what, FEWER_TASKS)
     kept = assigned & ~task.isin(small)
     cells.keep(kept)
     return group[kept].remove_unused_categories(), task[kept].remove_unused_categories()

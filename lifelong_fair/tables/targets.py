@@ -17,12 +17,19 @@ from lifelong_fair.tables.features import FEW_NUMBERS
 
 _YES = {"1", "yes", "y", "true", "t"}
 _NO = {"0", "-1", "no", "n", "false", "f"}
+_MANY_LABELS = 100
+FEWER_TASKS = "If it holds dates, add --period month, quarter or year; else use --min-task-rows."
 CROSS = " & "
 
 
 def label_values(cells: Cells) -> tuple[str, str]:
     """The label's two values, the negative one first."""
     name = cells.find(cells.roles.label, "label")
+    if (distinct := cells.raw(name).nunique()) > _MANY_LABELS:
+        raise DataError(
+            f"The label column {name!r} has {distinct:,} values, and only two are supported. "
+            "Turn it into yes and no, or choose another --label."
+        )
     column = _label_column(cells, name)
     counts = column.value_counts().sort_values(ascending=False)
     values = list(counts.index)
@@ -126,6 +133,8 @@ def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -
         return pd.Categorical.from_codes(
             codes, [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"]
         )
+    way_out = f"If they are numbers, cut them, such as with --cut '{name}=25,60'."
+    _refuse_early(cells, name, limits.GROUPS, f"Groups in {name!r}", way_out)
     column = cells.categories(name, na_may_be_a_name=True)
     distinct = pd.Series(column.categories)
     declared = fold(name) in map(fold, cells.roles.categorical)
@@ -160,7 +169,15 @@ def read_task(cells: Cells) -> pd.Categorical:
     if roles.period:
         way_out = "Mend the cell, or leave out --period."
         return period_names(cells.days(name, way_out, bare_numbers=True), roles.period)
+    if roles.min_task_rows == 1:
+        _refuse_early(cells, name, limits.TASKS, f"Tasks in column {name!r}", FEWER_TASKS)
     return cells.categories(name, na_may_be_a_name=True)
+
+
+def _refuse_early(cells: Cells, name: str, limit: int, what: str, way_out: str) -> None:
+    """Far past a limit, no merging of spellings can help, and merging them would be slow."""
+    if (distinct := cells.raw(name).nunique()) > 20 * limit:
+        limits.require_at_most(distinct, limit, what, way_out)
 
 
 def known_groups(cells: Cells, groups: Sequence[str]) -> NDArray[np.int64]:

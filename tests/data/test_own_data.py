@@ -181,6 +181,8 @@ def test_names_stay_text_and_constant_predictions_draw_a_warning(cli, frame, tmp
             "",
             "'Zürich'.*'hired'.*--first-task",
         ),
+        ({}, "--label salary", "'salary' has 3.. values"),
+        ({"skill": 1e300}, "", "'skill' holds an infinite"),
         ({"hired": ""}, "", "'hired' has no value"),
         ({"sex": "Male"}, "", "'sex' has one group only"),
     ],
@@ -200,6 +202,7 @@ def test_a_mistake_gets_one_message_with_the_way_out(
     [
         ("ROWS", 100, "over 100 rows"),
         ("TASKS", 2, "Tasks in column 'city': 3"),
+        ("TASKS", 0, "Tasks in column 'city': 3"),
         ("GROUPS", 1, "Groups in 'sex': 2"),
         ("ENCODED_COLUMNS", 7, r"widest are 'degree' \(9\)"),
         ("ENCODED_CELLS", 1000, "Rows x encoded columns"),
