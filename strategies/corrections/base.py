@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from scipy.special import logit
 from torch import Tensor, nn
 from torch.func import functional_call
 
@@ -16,6 +17,7 @@ from ..common import Classifier, cosine_adam
 Share = Annotated[float, Field(ge=0, le=1)]
 # Fewer rows than this say too little about a group's rate to correct it.
 MIN_GROUP_ROWS = 5
+_IMPLAUSIBLE_RATE = 1e-4
 
 
 def snapshot(module: nn.Module) -> dict[str, Tensor]:
@@ -85,9 +87,13 @@ class Corrected(Classifier):
             fit(self, Batches.balanced(labelled, labelled.y, self.batch_size, count))
             weights = {"encoder": snapshot(self.encoder), "head": snapshot(self.head)}
             self.scorers.append(weights | {"base_rate": float(labelled.y.mean())})
-        rule: dict[str, Any] = {"scorer": len(self.scorers) - 1}
+        rule: dict[str, Any] = {"scorer": len(self.scorers) - 1, "offset": 0.0}
         with torch.no_grad():
-            probability = self.eval()._probability(step.rows.x, rule)
+            logits = self.eval()._log_odds(step.rows.x, rule)
+        if not _IMPLAUSIBLE_RATE < logits.sigmoid().mean() < 1 - _IMPLAUSIBLE_RATE:
+            # The scorer is extrapolating. Keep its ranking, at the level of the labelled task.
+            rule["offset"] = float(logit(self.scorers[-1]["base_rate"]) - logits.median())
+        probability = (logits + rule["offset"]).sigmoid()
         rule["threshold"] = self._threshold(probability, step)
         gain = self._gain(probability, rule)
         rule |= self.fit_correction(step.rows, gain, fit)
@@ -97,15 +103,15 @@ class Corrected(Classifier):
     def _threshold(self, probability: Tensor, step: Step) -> float:
         """Balanced accuracy is highest when the threshold is the task's own positive rate."""
         known = self.scorers[-1]["base_rate"]
-        estimated = float(probability.mean().clamp(1e-4, 1 - 1e-4))
+        estimated = float(probability.mean())
         return float(known if step.labelled else known + self.adaptation * (estimated - known))
 
-    def _probability(self, x: Tensor, rule: dict[str, Any]) -> Tensor:
-        """P(y = 1 | x): the class-balanced logit, with the labelled task's prior put back."""
+    def _log_odds(self, x: Tensor, rule: dict[str, Any]) -> Tensor:
+        """Of y = 1 given x: the class-balanced logit, with the labelled task's prior put back."""
         scorer = self.scorers[rule["scorer"]]
         features = functional_call(self.encoder, scorer["encoder"], x)
         logits: Tensor = functional_call(self.head, scorer["head"], features).squeeze(1)
-        return torch.sigmoid(logits + math.log(scorer["base_rate"] / (1 - scorer["base_rate"])))
+        return logits + float(logit(scorer["base_rate"]) + rule["offset"])
 
     def _gain(self, probability: Tensor, rule: dict[str, Any]) -> Tensor:
         """What accepting a row is expected to add to the task's TPR - FPR."""
@@ -117,7 +123,7 @@ class Corrected(Classifier):
         for number in task.unique().tolist():
             # A task that has not arrived yet borrows the first one's rule.
             rule, mine = self.rules.get(number, next(iter(self.rules.values()))), task == number
-            gain = self._gain(self._probability(x[mine], rule), rule)
+            gain = self._gain(self._log_odds(x[mine], rule).sigmoid(), rule)
             seen = {name: values[mine] for name, values in declared.items()}
             scores[mine] = gain - self.correction(rule, x[mine], **seen)
         return scores

@@ -109,3 +109,14 @@ def test_group_thresholds_find_a_common_rate_that_tied_scores_can_reach():
     ).metrics
     assert metrics["dp_gap"] < 0.04
     assert metrics["balanced_accuracy"] > 0.75
+
+
+@pytest.mark.parametrize("direction", [-1, 1])
+def test_a_scorer_far_outside_its_range_does_not_collapse(direction):
+    random = np.random.default_rng(0)
+    task, x = np.repeat([0, 1], 4000), random.normal(size=(8000, 2))
+    frame = pd.DataFrame(x).add_prefix("x").assign(task=task, group=random.integers(2, size=8000))
+    frame["y"] = x.sum(1) + 0.5 * random.normal(size=8000) > 0
+    frame["x1"] += direction * 1e6 * task
+    result = lf.run(data=frame, label="y", sensitive="group", task="task", strategy="parity_shift")
+    assert 0.2 < result.per_task["positive_rate"]["1"] < 0.8
