@@ -1,29 +1,33 @@
-"""Strategies that the DDP tests start in processes of their own."""
+"""Started once by the DDP tests: every run here trains in the same two processes.
+
+Each process leaves what it ended with in ``rank<N>.pt``, in the working folder.
+"""
 
 import sys
-from pathlib import Path
 
 import torch
 
 import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
-from lifelong_fair.strategies.faruli import FaRULi
 from support import SMALL, Linear, quick
 
+SETTINGS = {"labelled": "all", "probes": False}
+STREAM = SMALL | {"tasks": 3}
 
-class Reporting(FaRULi):
-    """Writes its whole state to a file per process."""
+
+class KeepsItsShare(Linear):
+    """Keeps the rows of the first task that this process trained on."""
+
+    epochs, batch_size = 1, 25
+
+    def build(self, schema):
+        super().build(schema)
+        self.share = []
 
     def loss(self, batch):
-        self.rows_per_batch = len(batch[0])
+        if batch.task[0] == 0:
+            self.share += batch.x.tolist()
         return super().loss(batch)
-
-    def learn(self, step, fit):
-        report = super().learn(step, fit)
-        torch.set_printoptions(profile="full", precision=10)
-        text = f"rows per batch: {self.rows_per_batch}\n{capture_state(self)}"
-        Path(f"rank{torch.distributed.get_rank()}.txt").write_text(text)
-        return report
 
 
 class NanOnRankOne(Linear):
@@ -31,6 +35,24 @@ class NanOnRankOne(Linear):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
 
 
+def train(strategy, **settings):
+    return lf.run(STREAM, strategy, devices=2, **SETTINGS, **settings)
+
+
+def refusal(strategy, **settings):
+    try:
+        train(strategy, **settings)
+    except lf.LifelongFairError as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        lf.run(SMALL, quick(name), labelled="all", devices=2, probes=False, out=name)
+    names = sys.argv[1:]
+    ended = {
+        "states": {name: capture_state(train(quick(name), out=name).strategy) for name in names},
+        "share": train(KeepsItsShare).strategy.share,
+        "taken folder": refusal(Linear, out=names[0]),
+        "nan": refusal(NanOnRankOne),
+    }
+    torch.save(ended, f"rank{torch.distributed.get_rank()}.pt")

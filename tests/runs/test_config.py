@@ -1,0 +1,158 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lifelong_fair as lf
+from lifelong_fair.cli.parser import parse
+from lifelong_fair.config import Choice, merge_config, read_config
+from lifelong_fair.options import instantiate, resolved_options
+from lifelong_fair.registry import create
+from support import ROOT, SMALL, Linear
+
+BASE = {"benchmark": "synthetic", "strategy": "constant"}
+LAYERS = st.fixed_dictionaries(
+    {},
+    optional={
+        "seed": st.integers(0, 2**32 - 1),
+        "labelled": st.sampled_from([1, "all"]),
+        "lookahead": st.integers(1, 9) | st.just("all"),
+        "order": st.sampled_from(["given", "shuffled"]),
+        "budget": st.floats(1e-9, 1),
+    },
+)
+
+
+class Tunable(Linear):
+    def __init__(
+        self,
+        widths: tuple[int, ...] = (4,),
+        limit: int | None = 5,
+        note: str = "",
+        shared: bool = False,
+        **kwargs,
+    ):
+        super().__init__(**kwargs)
+
+
+@given(st.lists(LAYERS, max_size=4))
+def test_each_setting_comes_from_the_last_layer_that_has_it(layers):
+    settings = merge_config(BASE, *layers).settings
+    for key, default in vars(merge_config(BASE).settings).items():
+        values = [default, *(layer[key] for layer in layers if key in layer)]
+        assert getattr(settings, key) == values[-1]
+
+
+@given(layer=LAYERS)
+def test_flags_yaml_and_keywords_mean_the_same(tmp_path, layer):
+    words = [word for key, value in layer.items() for word in (f"--{key}", str(value))]
+    (tmp_path / "run.yaml").write_text("".join(f"{k}: {v}\n" for k, v in (BASE | layer).items()))
+    expected = merge_config(BASE, layer)
+    assert merge_config(BASE, parse(["run", *words])[1]) == expected
+    assert merge_config(read_config(tmp_path / "run.yaml")) == expected
+
+
+def test_a_components_options_merge_one_by_one_in_either_spelling():
+    nested = {"strategy": {"name": "faruli", "width": 8, "fairness_weight": 1}}
+    config = merge_config(BASE, nested, {"strategy.fairness-weight": 3, "first-task": "t1"})
+    assert config.strategy == Choice("faruli", {"width": 8, "fairness_weight": 3})
+    assert config.benchmark == Choice("synthetic", {"first_task": "t1"})
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("seed", -1),
+        ("seed", 2**32),
+        ("seed", 1.5),
+        ("labelled", 2),
+        ("lookahead", 0),
+        ("order", "random"),
+        ("budget", 0),
+        ("budget", "nan"),
+        ("devices", 0),
+        ("accelerator", "tpu"),
+        ("probes", "maybe"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_value(key, value):
+    with pytest.raises(lf.ConfigError, match=f"Bad value {value!r} for --{key}: "):
+        merge_config(BASE, {key: value})
+
+
+def test_an_unknown_keyword_gets_the_nearest():
+    with pytest.raises(lf.ConfigError, match="Did you mean '--labelled'"):
+        lf.run(SMALL, "constant", labeled="all")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("widths", "[8, 4]", [8, 4]),
+        ("widths", "8", [8]),
+        ("limit", "none", None),
+        ("limit", "null", None),
+        ("note", "none", "none"),
+        ("note", "007", "007"),
+        ("shared", "false", False),
+        ("learning_rate", "1e-2", 0.01),
+    ],
+)
+def test_text_takes_the_constructors_type_and_defaults_are_recorded(name, text, value):
+    defaults = {"widths": [4], "limit": 5, "note": "", "shared": False, "learning_rate": 0.05}
+    assert resolved_options(instantiate(Tunable, {name: text})) == defaults | {name: value}
+
+
+def test_a_strategy_object_is_copied_and_recorded_as_it_stands():
+    mine = Linear(0.2)
+    mine.learning_rate = 0.1
+    result = lf.run(SMALL, mine)
+    assert result.record["config"]["strategy"]["learning_rate"] == 0.1
+    assert not list(mine.parameters())
+    by_name = lf.run(SMALL, {"name": Linear, "learning_rate": 0.1})
+    assert torch.equal(result.strategy.layer.weight, by_name.strategy.layer.weight)
+    with pytest.raises(lf.ConfigError, match="trained already"):
+        lf.run(SMALL, result.strategy)
+    with pytest.raises(lf.ConfigError, match="in its constructor"):
+        lf.run(SMALL, {"name": mine, "learning_rate": 0.3})
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))
+def test_each_packaged_config_is_found_by_name_and_valid(name):
+    config = merge_config(read_config(name))
+    create("strategy", lf.Strategy, config.strategy.what, config.strategy.options)
+    create("benchmark", lf.Benchmark, config.benchmark.what, config.benchmark.options)
+
+
+@pytest.mark.parametrize("text", ["NO", "yes", "2_1", "007", "2024-01-01", "Köln"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_name_in_yaml_stays_text_in_any_encoding(tmp_path, text, encoding):
+    (tmp_path / "run.yaml").write_text(f"first_task: {text}\n", encoding)
+    assert read_config(tmp_path / "run.yaml") == {"benchmark.first_task": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2\n", "line 2: the key 'seed' is given twice"),
+        ("seed: 1\n\tbudget: 1\n", "not valid YAML, at line 2"),
+        ("seed: !!python/tuple [1]\n", "not valid YAML"),
+        ("- faruli\n", "key: value"),
+        ("", "key: value"),
+    ],
+)
+def test_a_broken_config_gets_its_cause(tmp_path, text, message):
+    (tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(lf.ConfigError, match=message):
+        read_config(tmp_path / "run.yaml")
+
+
+def test_each_files_paths_are_relative_to_that_file(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/loans.yaml").write_text("data: rows.csv\nlabel: paid\ntask: branch\n")
+    (tmp_path / "run.yaml").write_text("benchmark: data/loans.yaml\nlabel: approved\n")
+    options = merge_config(BASE, read_config(tmp_path / "run.yaml")).benchmark.options
+    assert Path(options["data"]) == tmp_path / "data/rows.csv"
+    assert (options["title"], options["task"], options["label"]) == ("loans", "branch", "approved")

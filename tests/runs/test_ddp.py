@@ -1,0 +1,69 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from replicas import STREAM
+
+import lifelong_fair as lf
+from lifelong_fair.registry import find_class
+from support import TESTS
+
+NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ddp")
+    words = [sys.executable, TESTS / "replicas.py", *NAMES]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(words, cwd=folder, start_new_session=True, **output) as launch:
+        try:
+            # The pipe closes only when the second process has ended too.
+            printed, _ = launch.communicate(timeout=900)
+        except BaseException:
+            os.killpg(launch.pid, signal.SIGKILL)
+            raise
+    assert launch.returncode == 0, printed
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ranks(folder):
+    return [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+
+
+def plain(state):
+    """State that == compares exactly, NaN included."""
+    if isinstance(state, torch.Tensor):
+        return state.shape, state.numpy().tobytes()
+    if isinstance(state, dict):
+        return {key: plain(value) for key, value in state.items()}
+    return [plain(item) for item in state] if isinstance(state, list | tuple) else repr(state)
+
+
+def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recount):
+    """One test, since parallel workers would each launch the processes again."""
+    stream = lf.load_stream(STREAM)
+    for name in NAMES:
+        saved = torch.load(folder / name / "checkpoint.pt")["strategy_state"]
+        first, second = (plain(rank["states"][name]) for rank in ranks)
+        assert first == second == plain(saved), name
+
+        result = lf.load_result(folder / name)
+        assert result.predictions["row"].tolist() == sorted(stream.test_origin["row"]), name
+        _, means = recount(result.predictions)
+        for metric in ("accuracy", "balanced_accuracy", "auc", "dp_gap"):
+            assert result.metrics[metric] == pytest.approx(means[metric]), (name, metric)
+
+    # Replicas that each trained on the whole batch would be identical too.
+    first, second = (rank["share"] for rank in ranks)
+    assert sorted(first + second) == sorted(stream.train_rows(0).x.tolist())
+    assert len(first) == pytest.approx(len(second), abs=5)
+
+    # An error in one process must reach the other, which would otherwise wait for it.
+    for rank in ranks:
+        assert rank["nan"].startswith("TrainingError: The loss became NaN")
+        assert "holds a different run" in rank["taken folder"]

@@ -1,0 +1,104 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+
+import lifelong_fair as lf
+from lifelong_fair.config import merge_config, read_config
+from lifelong_fair.contract.state import capture_state
+from lifelong_fair.record.checkpoint import CHECKPOINT_FORMAT
+from lifelong_fair.record.result import RESULT_FORMAT
+from lifelong_fair.runner.preparation import prepare
+from support import TESTS, applicants
+
+FIXTURES = TESTS / "fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/result.json"))
+each_run = pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(FIXTURES / "v1/faruli", tmp_path / "run")
+
+
+def test_every_format_version_has_a_fixture():
+    results = {lf.load_result(run).record["format_version"] for run in RUNS}
+    checkpoints = {torch.load(run / "checkpoint.pt")["format_version"] for run in RUNS}
+    assert results == set(range(1, RESULT_FORMAT + 1))
+    assert checkpoints == set(range(1, CHECKPOINT_FORMAT + 1))
+
+
+@each_run
+def test_a_stored_result_opens_whole(folder):
+    result, stored = lf.load_result(folder), json.loads((folder / "result.json").read_bytes())
+    assert result.metrics.items() >= stored["metrics"].items()
+    assert result.predictions.equals(pd.read_parquet(folder / "predictions.parquet"))
+    assert result.matrix("dp_gap").iloc[-1].tolist() == result.per_task["dp_gap"].tolist()
+    groups = pd.read_csv(folder / "groups.csv", dtype={"flagged": "boolean"})
+    pd.testing.assert_frame_equal(result.groups[list(groups)], groups, check_dtype=False)
+    pooled = lf.pool([result])["fair_accuracy"]
+    assert pooled.value == pytest.approx(stored["metrics"]["fair_accuracy"])
+
+
+@each_run
+def test_a_stored_model_opens_whole_and_predicts_the_same(folder):
+    model, stored = lf.load(folder), pd.read_parquet(folder / "predictions.parquet")
+    saved, loaded = torch.load(folder / "checkpoint.pt"), capture_state(model.strategy)
+    torch.testing.assert_close(loaded["tensors"], saved["strategy_state"]["tensors"])
+    assert loaded["attributes"].keys() >= saved["strategy_state"]["attributes"].keys()
+    predicted = model.predict(folder.parent / "rows.csv").iloc[stored["row"]]
+    # Another processor may round differently.
+    assert predicted["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
+    assert predicted["prediction"].tolist() == stored["prediction"].tolist()
+
+
+@each_run
+def test_a_stored_model_learns_another_task(folder, tmp_path):
+    result = lf.load(folder).learn(applicants(120, seed=1), task_name="Oslo", out=tmp_path)
+    assert result.order == [*lf.load_result(folder).order, "Oslo"]
+
+
+@each_run
+def test_a_stored_config_means_the_same_data_and_split(folder):
+    run = prepare(merge_config(read_config(folder.with_suffix(".yaml"))))
+    stored = lf.load_result(folder)
+    for key in ("benchmark", "strategy", "tasks", "groups", "data_fingerprint"):
+        assert run.header[key] == stored.record[key]
+    assert sorted(run.stream.test_origin["row"]) == stored.predictions["row"].tolist()
+
+
+def test_a_newer_result_is_refused(copy):
+    (copy / "result.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(lf.RecordError, match=r"result\.json has format_version 99.*Upgrade"):
+        lf.load_result(copy)
+
+
+def test_a_newer_checkpoint_is_refused(copy):
+    torch.save({"format_version": 99}, copy / "checkpoint.pt")
+    with pytest.raises(lf.RecordError, match=r"checkpoint\.pt has format_version 99.*Upgrade"):
+        lf.load(copy)
+
+
+@pytest.mark.parametrize("flag", ["--config", "--benchmark"])
+def test_a_newer_yaml_file_is_refused(refusal, tmp_path, flag):
+    (tmp_path / "new.yaml").write_text("format_version: 99\n")
+    message = refusal("run", flag, tmp_path / "new.yaml", "--strategy", "constant")
+    assert "new.yaml has format_version 99" in message
+    assert "Upgrade" in message
+
+
+@pytest.mark.parametrize("name", ["result.json", "predictions.parquet"])
+def test_a_file_cut_short_is_named(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:200])
+    with pytest.raises(lf.RecordError, match=f"{name} is damaged"):
+        lf.load_result(copy)
+
+
+def test_a_result_opens_without_the_other_files(copy):
+    for name in ("predictions.parquet", "checkpoint.pt", "groups.csv"):
+        (copy / name).unlink()
+    result = lf.load_result(copy)
+    assert result.predictions is None
+    assert len(result.groups) == 6
