@@ -6,7 +6,7 @@ import lazy_loader
 
 __version__ = "0.1.0"
 
-# In a checkout, strategies/, benchmarks/ and configs/ lie beside this folder, not inside it.
+# In a checkout, strategies/, benchmarks/ and the like lie beside this folder, not inside it.
 _checkout = Path(__file__).parent.parent
 if all((_checkout / name).exists() for name in ("pyproject.toml", "strategies", "benchmarks")):
     __path__.append(str(_checkout))

@@ -27,7 +27,11 @@ from .errors import StrategyError as StrategyError
 from .errors import TrainingError as TrainingError
 from .metrics.accumulators import FairnessMetrics as FairnessMetrics
 from .metrics.accumulators import OutcomeCounts as OutcomeCounts
+from .metrics.accumulators import PredictionSums as PredictionSums
 from .metrics.accumulators import TaskAUC as TaskAUC
+from .metrics.distributions import output_gap as output_gap
+from .metrics.figures import rows_by_task as rows_by_task
+from .options import check_arguments as check_arguments
 from .record.result import Result as Result
 from .record.result import load_result as load_result
 from .record.result import pool as pool

@@ -19,6 +19,7 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
 DEFAULT_BUDGET = 0.05
 _COMPONENTS = ("benchmark", "strategy")
+_PATH_KEYS = ("benchmark.data", "benchmark.folder", "out")
 _ONE_AS_TEXT = BeforeValidator(lambda value: 1 if value == "1" else value)
 
 
@@ -108,7 +109,12 @@ def benchmark_config(layer: Mapping[str, Any]) -> tuple[Choice, Settings]:
 def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for layer in layers:
-        flat |= _flattened(layer)
+        later = _flattened(layer)
+        for kind in _COMPONENTS:
+            # Options belong to the strategy or benchmark that they were written for.
+            if kind in later and flat.get(kind) not in (None, later[kind]):
+                flat = {key: v for key, v in flat.items() if not key.startswith(f"{kind}.")}
+        flat |= later
     return flat
 
 
@@ -169,6 +175,7 @@ def _read_benchmark(path: Path) -> dict[str, Any]:
 def _beside(path: Path, flat: dict[str, Any]) -> dict[str, Any]:
     for key, value in flat.items():
         is_yaml = key == "benchmark" and str(value).lower().endswith((".yaml", ".yml"))
-        if is_yaml or (key == "benchmark.data" and isinstance(value, str)):
+        is_code = key in _COMPONENTS and ".py:" in str(value)
+        if isinstance(value, str) and (is_yaml or is_code or key in _PATH_KEYS):
             flat[key] = str(path.parent / Path(value).expanduser())
     return flat

@@ -130,6 +130,15 @@ def parse_options(cls: type, given: Mapping[str, Any], prefix: str = "") -> dict
     return {name: options[name].parse(value, f"--{prefix}{name}") for name, value in given.items()}
 
 
+def check_arguments(cls: type, given: Mapping[str, Any]) -> None:
+    """Raise `ConfigError` unless each value is of the type that the constructor declares."""
+    options = options_of(cls)
+    for name, value in given.items():
+        parsed = options[name].parse(value, name)
+        if isinstance(value, str | float) and not isinstance(value, type(parsed)):
+            raise ConfigError(f"Bad value {value!r} for {name}: give it as {parsed!r}.")
+
+
 def instantiate(cls: type[T], given: Mapping[str, Any], prefix: str = "") -> T:
     """Build `cls` from checked options."""
     return cls(**parse_options(cls, given, prefix))

@@ -2,10 +2,10 @@
 
 from lifelong_fair import Needs
 
-from .common import Classifier
+from .common import Supervised
 
 
-class Finetune(Classifier):
+class Finetune(Supervised):
     """Trains on each labelled task in turn, with nothing against forgetting or unfairness."""
 
-    needs = Needs(later_labels="required")
+    needs = Needs(later_labels="required", targets=("binary", "numeric"))

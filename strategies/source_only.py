@@ -2,10 +2,10 @@
 
 from lifelong_fair import Needs
 
-from .common import Classifier
+from .common import Supervised
 
 
-class SourceOnly(Classifier):
+class SourceOnly(Supervised):
     """Learns the first task with no regard for fairness, and ignores the rest."""
 
-    needs = Needs(later_labels="unused")
+    needs = Needs(later_labels="unused", targets=("binary", "numeric"))

@@ -186,7 +186,7 @@ def _outcome(
             return Outcome(name, "refused", str(refusal))
         problem, remedy = (
             str(refusal),
-            "The trial data has a binary label and two groups.",
+            "The trial data has two groups.",
         )
     except LifelongFairError as error:
         problem = str(error)

@@ -4,6 +4,7 @@ from collections.abc import MutableMapping, MutableSequence, MutableSet
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,11 @@ class Trials:
         return [name for name, text in now.items() if self._class_attributes.get(name) != text]
 
     def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
-        data = OwnData(data=rows, label="label", sensitive="group", task="task", first_task="0")
+        target = "binary" if "binary" in self.example.needs.targets else "numeric"
+        if target == "numeric":
+            rows = rows.assign(label=rows["label"] + rows["x0"])
+        roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
+        data = OwnData(data=rows, target=target, first_task="0", **roles)
         everywhere = all_labels or self.example.needs.later_labels == "required"
         settings = Settings(labelled="all" if everywhere else 1, probes=False)
         return prepare(RunConfig(Choice(data), self.choice, settings))

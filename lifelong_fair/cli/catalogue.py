@@ -67,6 +67,7 @@ def _two_columns(rows: Iterator[tuple[str, str]]) -> Table:
 def _needs(needs: Any) -> Iterator[tuple[str, str]]:
     seen = {"features": True, "task": needs.task_at_prediction, "group": needs.group_at_prediction}
     yield "predicts from", ", ".join(name for name, used in seen.items() if used)
+    yield "labels", ", ".join(needs.targets)
     yield "later labels", "all at once (offline)" if needs.offline else needs.later_labels
 
 

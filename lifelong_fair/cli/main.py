@@ -88,10 +88,11 @@ def _predict(arguments: dict[str, Any]) -> None:
     model = _load(arguments)
     predictions = model.predict(**arguments)
     write_table(predictions, out)
-    print(
-        f"Wrote {len(predictions):,} predictions to {out}; "
-        f"{predictions['prediction'].mean():.1%} are 1 ({model.label_values[1]})."
-    )
+    mean = predictions["prediction"].mean()
+    summary = f"their mean is {mean:.4g}"
+    if model.target == "binary":
+        summary = f"{mean:.1%} are 1 ({model.label_values[1]})"
+    print(f"Wrote {len(predictions):,} predictions to {out}; {summary}.")
 
 
 def _learn(arguments: dict[str, Any]) -> None:

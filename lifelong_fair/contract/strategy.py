@@ -109,6 +109,7 @@ class Strategy(Configurable, Learner):
     def forward(self, *x: Any, **declared: Any) -> Tensor:
         """One score per row of `x`, from that row alone. For a binary label, above 0 predicts 1.
 
+        For a numeric one the score is the prediction, in the label's own unit.
         Tasks are evaluated before they are learned too, so ``task=`` may hold an unseen number.
         """
         raise StrategyError(f"{type(self).__name__} defines no forward(x).")

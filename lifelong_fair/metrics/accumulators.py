@@ -14,7 +14,8 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from lifelong_fair.config import DEFAULT_BUDGET
-from lifelong_fair.metrics.figures import NO_LABEL, Floats, summarise
+from lifelong_fair.metrics.figures import NO_LABEL, Floats, rows_by_task, summarise
+from lifelong_fair.metrics.regression import Sum
 
 
 class OutcomeCounts(Metric):
@@ -80,6 +81,33 @@ class FairnessMetrics(OutcomeCounts):
         return {name: torch.tensor(value, dtype=torch.float64) for name, value in figures.items()}
 
 
+class PredictionSums(Metric):
+    """For a numeric label, sums by task x group.
+
+    The last axis holds rows, predictions and their squares, then labelled rows, absolute errors
+    and squared errors. `update` takes NaN for no label.
+    """
+
+    full_state_update = False
+    sums: Tensor
+
+    def __init__(self, n_groups: int, n_tasks: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.add_state("sums", torch.zeros(n_tasks, n_groups, len(Sum), dtype=torch.float64), "sum")
+
+    def update(
+        self, prediction: Tensor, label: Tensor, group: Tensor, task: Tensor | None = None
+    ) -> None:
+        value, known = prediction.double(), ~label.isnan()
+        error = torch.where(known, value - label, 0)
+        terms = [torch.ones_like(value), value, value**2, known.double(), error.abs(), error**2]
+        cell = (torch.zeros_like(group) if task is None else task, group)
+        self.sums = self.sums.index_put(cell, torch.stack(terms, dim=1), accumulate=True)
+
+    def compute(self) -> Any:
+        return self.sums
+
+
 class TaskAUC(Metric):
     """The area under the ROC curve of each task; NaN where a task lacks a class.
 
@@ -107,8 +135,7 @@ class TaskAUC(Metric):
         score, label, task = (
             dim_zero_cat(state).cpu().numpy() for state in (self.scores, self.labels, self.tasks)
         )
-        ends = np.bincount(task, minlength=self.n_tasks).cumsum()
-        members = np.split(task.argsort(kind="stable"), ends[:-1])
+        members = rows_by_task(task, self.n_tasks)
         return torch.tensor([_auc(score[m], label[m]) for m in members], dtype=torch.float64)
 
 

@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 
 NO_LABEL = 2
 MIN_GROUP_ROWS = 2
+NEAR_CONSTANT = 0.02
+ROWS_TO_TELL = 10
 
 
 def share(part: Counts | Floats, whole: Counts | Floats) -> Floats:
@@ -28,9 +30,22 @@ def group_rows(counts: Counts) -> Counts:
     return rows
 
 
+def rows_by_task(task: Counts, n_tasks: int = 0) -> list[Counts]:
+    """The positions of each task's rows."""
+    ends = np.bincount(task, minlength=n_tasks).cumsum()
+    return np.split(task.argsort(kind="stable"), ends[:-1])
+
+
 def positive_rates(counts: Counts) -> Floats:
     """The share of rows predicted 1, per task and group."""
     return share(counts[..., 1].sum(axis=2), group_rows(counts))
+
+
+def near_constant(counts: Counts) -> NDArray[np.bool_]:
+    """The tasks whose predictions are nearly all alike, among those with rows enough to tell."""
+    rarer = counts.sum(axis=(1, 2)).min(axis=1)
+    flagged: NDArray[np.bool_] = share(rarer, task_rows(counts)) < NEAR_CONSTANT
+    return flagged & (task_rows(counts) >= ROWS_TO_TELL)
 
 
 def mean_over_tasks(values: Floats, weights: Counts) -> float:
@@ -44,9 +59,9 @@ def per_task(counts: Counts) -> dict[str, Floats]:
     confusion = counts[:, :, :NO_LABEL].sum(axis=1)
     correct = confusion.diagonal(axis1=1, axis2=2)
     counted = group_rows(counts) >= MIN_GROUP_ROWS
-    lowest, highest = _extremes(positive_rates(counts), counted)
+    lowest, highest = extremes(positive_rates(counts), counted)
     rates_by_label = share(counts[..., 1], counts.sum(axis=3))
-    fpr, tpr = (_extremes(rates_by_label[..., label], counted) for label in (0, 1))
+    fpr, tpr = (extremes(rates_by_label[..., label], counted) for label in (0, 1))
     return {
         "accuracy": share(correct.sum(axis=1), confusion.sum(axis=(1, 2))),
         "balanced_accuracy": share(correct, confusion.sum(axis=2)).mean(axis=1),
@@ -57,7 +72,7 @@ def per_task(counts: Counts) -> dict[str, Floats]:
     }
 
 
-def _extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """The lowest and highest rate of each task, where two or more groups have one."""
     rates = np.where(counted, rates, np.nan)
     comparable = (~np.isnan(rates)).sum(axis=1, keepdims=True) >= 2

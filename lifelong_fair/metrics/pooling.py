@@ -1,11 +1,12 @@
 """One figure, with its standard error, from the seeds of one setting."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
 
 # Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
@@ -20,31 +21,53 @@ class Estimate:
     standard_error: float | None
 
 
-def pool_counts(
-    counts: Sequence[Counts], budget: float, others: Sequence[Mapping[str, float]] = ()
-) -> dict[str, Estimate]:
-    """Pool seeds' counts, and average any `others`: per-seed figures that counts cannot give.
+Figures = Mapping[str, float]
+Pooled = Callable[[Sequence[int]], dict[str, float]]
+"""Gives the figures of the seeds at some positions."""
 
-    The signed squared gap and the balanced accuracy are averaged before they are clipped and
-    scored, because a mean of per-seed scores is biased by up to 0.03.
+
+def pool_counts(
+    counts: Sequence[Counts], budget: float, others: Sequence[Figures] = ()
+) -> dict[str, Estimate]:
+    """Pool seeds' counts, and average any `others`: per-seed figures that counts cannot give."""
+    return jackknife(pooled_counts(counts, budget, others), len(counts))
+
+
+def pooled_counts(
+    counts: Sequence[Counts], budget: float, others: Sequence[Figures] = ()
+) -> Pooled:
+    """The signed squared gap and the balanced accuracy are averaged, then clipped and scored.
+
+    A mean of per-seed scores is biased by up to 0.03.
     """
-    seeds = len(counts)
-    figures = [
-        {**extra, **summarise(one, budget)}
-        for one, extra in zip(counts, others or [{}] * seeds, strict=True)
-    ]
+    figures = [summarise(one, budget) for one in counts]
     gaps = [PairGaps.from_counts(one) for one in counts]
 
-    def pooled(kept: list[int]) -> dict[str, float]:
-        means = {name: float(_mean([figures[k][name] for k in kept])) for name in figures[0]}
-        squared, noise = (
-            _mean([gaps[k].squared for k in kept]),
-            _mean([gaps[k].noise for k in kept]),
-        )
+    def pooled(kept: Sequence[int]) -> dict[str, float]:
+        means = _means(others, kept) | _means(figures, kept)
+        squared = _mean([gaps[k].squared for k in kept])
+        noise = _mean([gaps[k].noise for k in kept])
         gap = PairGaps(gaps[0].pairs, squared, noise).corrected_gap(budget)
         score = fair_accuracy(means["balanced_accuracy"], gap, budget)
         return means | {"dp_gap_corrected": gap, "fair_accuracy": score}
 
+    return pooled
+
+
+def pooled_sums(sums: Sequence[Floats], others: Sequence[Figures] = ()) -> Pooled:
+    """`pooled_counts` for a numeric label."""
+    figures = [regression.summarise(one) for one in sums]
+    gaps = [regression.squared_gaps(one) for one in sums]
+
+    def pooled(kept: Sequence[int]) -> dict[str, float]:
+        gap = regression.corrected_gap(_mean([gaps[k] for k in kept]))
+        return _means(others, kept) | _means(figures, kept) | {"mean_gap_corrected": gap}
+
+    return pooled
+
+
+def jackknife(pooled: Pooled, seeds: int) -> dict[str, Estimate]:
+    """Each figure over all seeds, with a standard error from leaving out one at a time."""
     everyone = list(range(seeds))
     left_out = [pooled([k for k in everyone if k != out]) for out in everyone] if seeds > 1 else []
     inflation = math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))
@@ -53,6 +76,11 @@ def pool_counts(
         error = float(np.std([one[name] for one in left_out])) * inflation if left_out else np.nan
         estimates[name] = Estimate(*(None if math.isnan(v) else v for v in (value, error)))
     return estimates
+
+
+def _means(figures: Sequence[Figures], kept: Sequence[int]) -> dict[str, float]:
+    names = figures[0] if figures else ()
+    return {name: float(_mean([figures[k][name] for k in kept])) for name in names}
 
 
 def _mean(values: Sequence[float] | Sequence[Floats]) -> Floats:

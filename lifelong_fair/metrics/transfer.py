@@ -5,7 +5,7 @@ import numpy as np
 from lifelong_fair.metrics.figures import Counts, Floats
 
 # +1 where a higher figure is better.
-DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1}
+DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
 
 
 def transfer_per_task(matrices: dict[str, Floats], learned_at: Counts) -> dict[str, Floats]:
@@ -17,8 +17,8 @@ def transfer_per_task(matrices: dict[str, Floats], learned_at: Counts) -> dict[s
     """
     tasks = np.arange(len(learned_at))
     figures = {}
-    for name, direction in DIRECTION.items():
-        quality = direction * matrices[name]
+    for name in filter(matrices.__contains__, DIRECTION):
+        quality = DIRECTION[name] * matrices[name]
         lost = quality[learned_at, tasks] - quality[-1]
         gained = quality[learned_at - 1, tasks] - quality[0]
         figures[f"forgetting_{name}"] = np.where(learned_at < len(quality) - 1, lost, np.nan)

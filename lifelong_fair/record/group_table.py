@@ -4,16 +4,35 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t as student_t
 
-from lifelong_fair.metrics.figures import MIN_GROUP_ROWS, group_rows, positive_rates, share
+from lifelong_fair.metrics import regression
+from lifelong_fair.metrics.figures import (
+    MIN_GROUP_ROWS,
+    Counts,
+    Floats,
+    extremes,
+    group_rows,
+    positive_rates,
+    share,
+)
 from lifelong_fair.metrics.intervals import ratio_interval, wilson_interval
+from lifelong_fair.metrics.regression import Sum
 
 FOUR_FIFTHS = 0.8
 
 
 def group_table(record: dict[str, Any]) -> pd.DataFrame:
-    """A row per task and group, on test rows. Each ratio is to the task's highest rate."""
-    counts = np.array(record["counts"]["test"])
+    """A row per task and group, on test rows."""
+    if record["target"] == "numeric":
+        return _by_task_and_group(_mean_columns(np.array(record["sums"]["test"])), record)
+    table = _by_task_and_group(_rate_columns(np.array(record["counts"]["test"])), record)
+    table["flagged"] = (table["ratio"] < FOUR_FIFTHS).astype("boolean").mask(table["ratio"].isna())
+    return table
+
+
+def _rate_columns(counts: Counts) -> dict[str, np.ndarray]:
+    """Each ratio is to the task's highest rate."""
     rows, positives, rates = group_rows(counts), counts[..., 1].sum(axis=2), positive_rates(counts)
     counted = rows >= MIN_GROUP_ROWS
     best = np.where(counted, rates, -1).argmax(axis=1, keepdims=True)
@@ -24,7 +43,7 @@ def group_table(record: dict[str, Any]) -> pd.DataFrame:
     is_other = comparable & (np.arange(rows.shape[1]) != best)
     ratio_ends = ratio_interval(positives, rows, best_positives, best_rows)
     rate_ends = wilson_interval(positives, rows)
-    columns = {
+    return {
         "rows": rows,
         "positives": positives,
         "positive_rate": rates,
@@ -34,7 +53,23 @@ def group_table(record: dict[str, Any]) -> pd.DataFrame:
         "ratio_low": np.where(is_other, ratio_ends[0], np.nan),
         "ratio_high": np.where(is_other, ratio_ends[1], np.nan),
     }
+
+
+def _mean_columns(sums: Floats) -> dict[str, np.ndarray]:
+    rows, means = regression.group_rows(sums), regression.group_means(sums)
+    half = student_t.ppf(0.975, rows - 1) * np.sqrt(regression.variances_of_means(sums))
+    _, highest = extremes(means, rows >= MIN_GROUP_ROWS)
+    return {
+        "rows": rows,
+        "mean_prediction": means,
+        "mean_low": means - half,
+        "mean_high": means + half,
+        "difference": np.where(rows >= MIN_GROUP_ROWS, means - highest[:, None], np.nan),
+        "mae": share(sums[..., Sum.ABSOLUTE_ERRORS], sums[..., Sum.LABELLED_ROWS]),
+    }
+
+
+def _by_task_and_group(columns: dict[str, np.ndarray], record: dict[str, Any]) -> pd.DataFrame:
     index = pd.MultiIndex.from_product([record["tasks"], record["groups"]], names=["task", "group"])
     table = pd.DataFrame({name: values.reshape(-1) for name, values in columns.items()}, index)
-    table["flagged"] = (table["ratio"] < FOUR_FIFTHS).astype("boolean").mask(table["ratio"].isna())
     return table.loc[record["order"]].reset_index()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import RecordError, first_line, listed
-from lifelong_fair.metrics.pooling import Estimate, pool_counts
+from lifelong_fair.metrics.pooling import Estimate, Pooled, jackknife, pooled_counts, pooled_sums
 from lifelong_fair.record.group_table import group_table
 from lifelong_fair.record.json_values import check_format, flattened
 
@@ -22,8 +22,9 @@ RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
 IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint", "continues")
+_ESSENTIAL = (*IDENTITY, "target", "tasks", "groups", "order", "metrics", "per_task", "steps")
 # The fingerprint says whether the data is the same, wherever it lies.
-_DATA_PATH = "config.benchmark.data"
+_DATA_PATHS = ("config.benchmark.data", "config.benchmark.folder")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Result:
 
     @property
     def groups(self) -> pd.DataFrame:
-        """The content of ``groups.csv``: positive rates and their ratios, by task and group."""
+        """The content of ``groups.csv``: positive rates or mean predictions, by task and group."""
         return group_table(self.record)
 
     def matrix(self, metric: str) -> pd.DataFrame:
@@ -82,6 +83,8 @@ def load_result(folder: str | Path) -> Result:
     try:
         record = json.loads(path.read_bytes())
         check_format(record, RESULT_FORMAT, path)
+        if lacking := [key for key in _ESSENTIAL if key not in record]:
+            raise ValueError(f"it has no {lacking[0]!r}")
         path = folder / PREDICTIONS_FILE
         predictions = pd.read_parquet(path) if path.is_file() else None
     except (OSError, ValueError) as error:
@@ -95,7 +98,7 @@ def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     return [
         name.removeprefix("config.")
         for name in a | b
-        if a.get(name) != b.get(name) and name != _DATA_PATH
+        if a.get(name) != b.get(name) and name not in _DATA_PATHS
     ]
 
 
@@ -119,6 +122,10 @@ def pool(
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."
             )
+    return jackknife(pooled_records(records, part, budget), len(records))
+
+
+def pooled_records(records: Sequence[dict[str, Any]], part: str, budget: float | None) -> Pooled:
     others = [
         {
             name: np.nan if value is None else value
@@ -127,5 +134,7 @@ def pool(
         }
         for record in records
     ]
+    if records[0]["target"] == "numeric":
+        return pooled_sums([np.array(record["sums"][part]) for record in records], others)
     counts = [np.array(record["counts"][part]) for record in records]
-    return pool_counts(counts, budget or records[0]["config"]["budget"], others)
+    return pooled_counts(counts, budget or records[0]["config"]["budget"], others)

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair import __version__
+from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.figures import (
     Counts,
     Floats,
     PairGaps,
     group_rows,
     mean_over_tasks,
+    near_constant,
     positive_rates,
     scores_per_task,
     summarise,
@@ -23,8 +25,6 @@ from lifelong_fair.metrics.transfer import transfer_per_task
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.record.result import RESULT_FORMAT
 
-NEAR_CONSTANT = 0.02
-_ROWS_TO_TELL = 10
 _LIBRARIES = (
     "torch",
     "lightning",
@@ -49,25 +49,40 @@ def step_figures(counts: Counts, auc: Floats, budget: float) -> dict[str, Any]:
     return figures
 
 
+def numeric_step_figures(sums: Floats, others: dict[str, Floats]) -> dict[str, Any]:
+    """`step_figures` for a numeric label. `others` are per-task figures that sums cannot give."""
+    rows = regression.group_rows(sums).sum(axis=1)
+    means = {name: mean_over_tasks(values, rows) for name, values in others.items()}
+    figures: dict[str, Any] = to_json(
+        {
+            "metrics": regression.summarise(sums) | means,
+            "squared_gaps": regression.squared_gaps(sums),
+            "per_task": regression.per_task(sums) | others,
+        }
+    )
+    return figures
+
+
 def build_record(
     header: dict[str, Any],
     steps: list[dict[str, Any]],
-    final_counts: dict[str, Counts],
+    tallies: dict[str, np.ndarray],
     probes: dict[str, float],
 ) -> dict[str, Any]:
-    tasks, groups, budget = header["tasks"], header["groups"], header["config"]["budget"]
-    final, counts = steps[-1], final_counts["test"]
+    """`tallies` are the final model's counts, or for a numeric label its sums, by part."""
+    tasks, final = header["tasks"], steps[-1]
     matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}
     transfer = transfer_per_task(matrices, np.array([step_of[name] for name in tasks]))
     by_task = {name: matrix[-1] for name, matrix in matrices.items()} | transfer
-    pair_gaps = PairGaps.from_counts(counts)
+    describe = _from_sums if header["target"] == "numeric" else _from_counts
+    rows, by_group, facts = describe(header, tallies)
     metrics = {
         **final["metrics"],
-        **{name: mean_over_tasks(values, task_rows(counts)) for name, values in transfer.items()},
+        **{name: mean_over_tasks(values, rows.sum(axis=1)) for name, values in transfer.items()},
         **dict.fromkeys(PROBE_METRICS),
         **probes,
-        "positive_rate": _by_task_and_group(positive_rates(counts), tasks, groups),
+        **{name: _by_task_and_group(values, header) for name, values in by_group.items()},
     }
     record: dict[str, Any] = to_json(
         {
@@ -75,16 +90,12 @@ def build_record(
             **header,
             "order": list(step_of),
             "metrics": metrics,
-            "validation_metrics": summarise(final_counts["validation"], budget),
             "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
-            "near_constant_tasks": _near_constant(tasks, by_task["positive_rate"], counts),
-            "gap_is_noisy": pair_gaps.noisy(budget),
-            "group_pairs": _pairs(pair_gaps, groups, budget),
             "per_task": {
                 task: {name: values[number] for name, values in by_task.items()}
                 for number, task in enumerate(tasks)
             },
-            "test_rows": _by_task_and_group(group_rows(counts), tasks, groups),
+            "test_rows": _by_task_and_group(rows, header),
             "train_seconds": sum(step["train_seconds"] for step in steps),
             "kept_rows": final["kept_rows"],
             "versions": {
@@ -92,12 +103,42 @@ def build_record(
                 "python": platform.python_version(),
                 **{library: version(library) for library in _LIBRARIES},
             },
-            "counts": final_counts,
+            **facts,
             "matrices": matrices,
             "steps": [{k: v for k, v in step.items() if k != "per_task"} for step in steps],
         }
     )
     return record
+
+
+def _from_counts(
+    header: dict[str, Any], tallies: dict[str, Counts]
+) -> tuple[Counts, dict[str, Floats], dict[str, Any]]:
+    """Test rows and figures by task and group, and the keys that depend on the kind of label."""
+    counts, budget = tallies["test"], header["config"]["budget"]
+    pair_gaps = PairGaps.from_counts(counts)
+    flagged = zip(header["tasks"], near_constant(counts), strict=True)
+    facts = {
+        "validation_metrics": summarise(tallies["validation"], budget),
+        "near_constant_tasks": [task for task, flag in flagged if flag],
+        "gap_is_noisy": pair_gaps.noisy(budget),
+        "group_pairs": _pairs(pair_gaps, header["groups"], budget),
+        "counts": tallies,
+    }
+    return group_rows(counts), {"positive_rate": positive_rates(counts)}, facts
+
+
+def _from_sums(
+    header: dict[str, Any], tallies: dict[str, Floats]
+) -> tuple[Counts, dict[str, Floats], dict[str, Any]]:
+    sums = tallies["test"]
+    flagged = zip(header["tasks"], regression.constant(sums), strict=True)
+    facts = {
+        "validation_metrics": regression.summarise(tallies["validation"]),
+        "near_constant_tasks": [task for task, flag in flagged if flag],
+        "sums": tallies,
+    }
+    return regression.group_rows(sums), {"mean_prediction": regression.group_means(sums)}, facts
 
 
 def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
@@ -106,15 +147,9 @@ def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
     return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
 
 
-def _near_constant(tasks: list[str], rates: Floats, counts: Counts) -> list[str]:
-    flagged = (np.minimum(rates, 1 - rates) < NEAR_CONSTANT) & (task_rows(counts) >= _ROWS_TO_TELL)
-    return [task for task, flag in zip(tasks, flagged, strict=True) if flag]
-
-
-def _by_task_and_group(
-    values: Counts | Floats, tasks: list[str], groups: list[str]
-) -> dict[str, dict[str, Any]]:
-    return {t: dict(zip(groups, row, strict=True)) for t, row in zip(tasks, values, strict=True)}
+def _by_task_and_group(values: np.ndarray, header: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    rows = zip(header["tasks"], values, strict=True)
+    return {task: dict(zip(header["groups"], row, strict=True)) for task, row in rows}
 
 
 def _pairs(gaps: PairGaps, groups: list[str], budget: float) -> list[dict[str, Any]]:

@@ -8,20 +8,32 @@ from rich.console import Console
 from rich.table import Table
 
 from lifelong_fair.errors import listed
+from lifelong_fair.metrics.figures import NEAR_CONSTANT
 from lifelong_fair.record.group_table import FOUR_FIFTHS
 from lifelong_fair.record.result import GROUPS_FILE, Result
-from lifelong_fair.record.summary import NEAR_CONSTANT
 
 _COLUMNS = {
-    "accuracy": "acc.",
-    "balanced_accuracy": "bal.\nacc.",
-    "auc": "auc",
-    "positive_rate": "pos.\nrate",
-    "dp_gap": "dp\ngap",
-    "dp_ratio": "dp\nratio",
-    "eo_gap": "eo\ngap",
+    "binary": {
+        "accuracy": "acc.",
+        "balanced_accuracy": "bal.\nacc.",
+        "auc": "auc",
+        "positive_rate": "pos.\nrate",
+        "dp_gap": "dp\ngap",
+        "dp_ratio": "dp\nratio",
+        "eo_gap": "eo\ngap",
+    },
+    "numeric": {
+        "mae": "mae",
+        "rmse": "rmse",
+        "mean_gap": "mean\ngap",
+        "ks_gap": "ks\ngap",
+        "output_gap": "output\ngap",
+    },
 }
-_HEADLINES = ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc")
+_HEADLINES = {
+    "binary": ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc"),
+    "numeric": ("mae", "mean_gap_corrected", "mean_gap_worst_task", "probe_auc"),
+}
 
 
 def plain_console(stderr: bool = False) -> Console:
@@ -38,28 +50,29 @@ def print_result(result: Result) -> None:
         f"\n{record['strategy']} on {record['benchmark']}, seed {record['seed']}", style="bold"
     )
     console.print(_task_table(record))
-    console.print(f"Order: {' > '.join(result.order)}")
-    for name in _HEADLINES:
-        style = "bold" if name == "fair_accuracy" else ""
-        console.print(f"{name:<19}{_figure(record['metrics'][name])}", style=style)
-    console.print(f"{'train_seconds':<19}{record['train_seconds']:.1f}\n")
+    if not record["needs"]["offline"]:
+        console.print(f"Order: {' > '.join(result.order)}")
+    for at, name in enumerate(_HEADLINES[record["target"]]):
+        console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
+    console.print(f"{'train_seconds':<21}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
         console.print(remark, style="yellow" if remark.startswith("Warning") else "")
 
 
 def _task_table(record: dict[str, Any]) -> Table:
+    columns = _COLUMNS[record["target"]]
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
     table.add_column("task", overflow="fold")
-    for heading in ("test\nrows", *_COLUMNS.values()):
+    for heading in ("test\nrows", *columns.values()):
         table.add_column(heading, justify="right", no_wrap=True)
     sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
     for task, size in sizes.items():
-        table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in _COLUMNS))
+        table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in columns))
     accepted = sum(
-        size * (record["per_task"][t]["positive_rate"] or 0) for t, size in sizes.items()
+        size * (record["per_task"][t].get("positive_rate") or 0) for t, size in sizes.items()
     )
     means = record["metrics"] | {"positive_rate": accepted / sum(sizes.values())}
-    figures = (_figure(means[name]) for name in _COLUMNS)
+    figures = (_figure(means[name]) for name in columns)
     table.add_row("weighted mean", f"{sum(sizes.values()):,}", *figures, style="bold")
     return table
 
@@ -73,24 +86,25 @@ def _remarks(result: Result) -> Iterator[str]:
     record, tasks = result.record, _tasks_with_data(result.record)
     if record["continues"]:
         yield "The figures cover the new data only: the earlier tasks' rows are not kept."
+    binary = record["target"] == "binary"
     accuracy, gap = (
         sum(record["per_task"][task][name] is not None for task in tasks)
-        for name in ("accuracy", "dp_gap")
+        for name in (("accuracy", "dp_gap") if binary else ("mae", "mean_gap"))
     )
     yield f"Accuracy was measured on {accuracy} of {len(tasks)} tasks, and the gap on {gap}."
     if record["needs"]["offline"]:
         yield "This strategy saw all tasks and labels at once: it is an upper bound."
     if record["sees_group"]:
         yield "This run sees each row's group when it predicts."
-    if record["gap_is_noisy"]:
+    if binary and record["gap_is_noisy"]:
         yield "The groups are too small to resolve a gap within the budget: the score is noisy."
     if constant := record["near_constant_tasks"]:
+        how = f"near-constant (over {1 - NEAR_CONSTANT:.0%} alike)" if binary else "constant"
         yield (
-            f"Warning: predictions are near-constant (over {1 - NEAR_CONSTANT:.0%} alike) on "
-            f"{len(constant)} task(s), where a small gap means little: {listed(constant, 8)}."
+            f"Warning: predictions are {how} on {len(constant)} task(s), where a small gap means "
+            f"little: {listed(constant, 8)}."
         )
-    flagged = result.groups.query("flagged.fillna(False)")
-    if len(flagged):
+    if binary and len(flagged := result.groups.query("flagged.fillna(False)")):
         cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
         yield (
             f"Warning: the positive rate is under {FOUR_FIFTHS} of the task's highest for "

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.metrics.accumulators import OutcomeCounts, TaskAUC
-from lifelong_fair.metrics.figures import Counts
+from lifelong_fair.metrics.accumulators import OutcomeCounts, PredictionSums, TaskAUC
+from lifelong_fair.metrics.distributions import ks_gaps, output_gaps
 from lifelong_fair.metrics.probes import PROBE_METRICS, probe_aucs
-from lifelong_fair.record.summary import step_figures
+from lifelong_fair.record.summary import numeric_step_figures, step_figures
 from lifelong_fair.runner.prediction import Predictor, decide
 from lifelong_fair.streams.stream import Stream
 
@@ -25,28 +25,37 @@ class Evaluator:
     """Holds the validation and test rows, which a strategy never gets."""
 
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        self._stream, self._target = stream, stream.schema.target
         self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
 
     def measure(self, strategy: Strategy, budget: float) -> dict[str, Any]:
         """One step's figures on the test rows."""
-        scores = Predictor(strategy).scores(self._test)
-        auc = TaskAUC(len(self._stream.tasks), sync_on_compute=False)
-        auc.update(scores, self._test.y, self._test.task)
-        counts = self._count(scores, self._test)
-        return step_figures(counts, auc.compute().numpy().reshape(-1), budget)
+        rows, n_tasks = self._test, len(self._stream.tasks)
+        scores = Predictor(strategy).scores(rows)
+        if self._target == "numeric":
+            cells = scores.double().numpy(), rows.group.numpy(), rows.task.numpy()
+            levels = np.array(self._stream.recipe.label_values, dtype=float)
+            gaps = {
+                "ks_gap": ks_gaps(*cells, n_tasks),
+                "output_gap": output_gaps(*cells, levels, n_tasks),
+            }
+            return numeric_step_figures(self._tally(scores, rows), gaps)
+        auc = TaskAUC(n_tasks, sync_on_compute=False)
+        auc.update(scores, rows.y, rows.task)
+        return step_figures(self._tally(scores, rows), auc.compute().numpy().reshape(-1), budget)
 
-    def counts(self, strategy: Strategy) -> dict[str, Counts]:
+    def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
+        """Counts of outcomes, or for a numeric label sums, on validation and test rows."""
         predictor = Predictor(strategy)
         parts = {"validation": self._validation, "test": self._test}
-        return {part: self._count(predictor.scores(rows), rows) for part, rows in parts.items()}
+        return {part: self._tally(predictor.scores(rows), rows) for part, rows in parts.items()}
 
-    def _count(self, scores: Tensor, rows: Rows) -> Counts:
-        stream = self._stream
-        metric = OutcomeCounts(stream.schema.n_groups, len(stream.tasks), sync_on_compute=False)
-        metric.update(decide(scores), rows.y, rows.group, rows.task)
-        counts: Counts = metric.compute().numpy()
-        return counts
+    def _tally(self, scores: Tensor, rows: Rows) -> np.ndarray:
+        kind = PredictionSums if self._target == "numeric" else OutcomeCounts
+        metric = kind(self._stream.schema.n_groups, len(self._stream.tasks), sync_on_compute=False)
+        metric.update(decide(scores, self._target), rows.y, rows.group, rows.task)
+        tally: np.ndarray = metric.compute().numpy()
+        return tally
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""
@@ -70,9 +79,11 @@ class Evaluator:
         frame = stream.test_origin.assign(
             task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
             group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
-            label=pd.array(rows.y.numpy(), dtype="Int64"),
+            label=pd.array(
+                rows.y.numpy(), dtype="Int64" if self._target == "binary" else "Float32"
+            ),
             score=scores.numpy(),
-            prediction=decide(scores).numpy(),
+            prediction=decide(scores, self._target).numpy(),
         )
         return frame.sort_index().reset_index(drop=True)
 

@@ -140,9 +140,9 @@ class _Walk:
         run = self.run
         with seeded(run.settings.seed, "evaluate"):
             predictions = self.evaluator.predictions(run.strategy)
-            counts = self.evaluator.counts(run.strategy)
+            tallies = self.evaluator.tallies(run.strategy)
             probes = (
                 self.evaluator.probe(run.strategy, run.settings.seed) if run.settings.probes else {}
             )
-        result = Result(build_record(run.header, self.steps, counts, probes), predictions)
+        result = Result(build_record(run.header, self.steps, tallies, probes), predictions)
         return self.folder.save_result(result) if self.folder else result

@@ -8,8 +8,6 @@ from lifelong_fair.streams.stream import Stream
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
     needs = strategy.needs
-    if "binary" not in needs.targets:
-        raise NeedsError(f"{name} serves only numeric labels, and runs take only binary ones.")
     if needs.later_labels == "required" and settings.labelled != "all":
         raise NeedsError(f"{name} needs labels on every task. Add --labelled all.")
     if settings.devices > 1 and not needs.ddp:
@@ -18,6 +16,11 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
     needs, n_groups = strategy.needs, stream.schema.n_groups
+    if (target := stream.schema.target) not in needs.targets:
+        raise NeedsError(
+            f"{name} does not serve a {target} label. "
+            "`lifelong-fair list strategies` shows the labels that each one serves."
+        )
     if needs.max_groups is not None and n_groups > needs.max_groups:
         raise NeedsError(
             f"{name} serves at most {needs.max_groups} groups, and the data has {n_groups}."

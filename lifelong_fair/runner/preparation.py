@@ -73,6 +73,7 @@ def prepare(config: RunConfig) -> PreparedRun:
         "data_fingerprint": table.fingerprint(),
         "plugin_fingerprint": plugin_fingerprint(strategy),
         "continues": None,
+        "target": stream.schema.target,
         "tasks": stream.tasks,
         "groups": stream.schema.groups,
         "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},

@@ -75,8 +75,9 @@ class Model:
         The trained strategy.
     tasks : list of str
         The tasks it has learned.
+    target : {"binary", "numeric"}
     label_values : list of str
-        What predictions 0 and 1 stand for.
+        For a binary label, what predictions 0 and 1 stand for.
     """
 
     def __init__(self, folder: Path, saved: Checkpoint, strategy: object, trust_code: bool) -> None:
@@ -84,7 +85,7 @@ class Model:
         self._given, self._trust_code = strategy, trust_code
         self._recipe, self._encoding = Recipe(**saved.recipe), Encoding.from_json(saved.encoding)
         self.tasks: list[str] = list(saved.header["tasks"])
-        self.label_values = self._recipe.label_values
+        self.target, self.label_values = self._recipe.target, self._recipe.label_values
         self.strategy = self._untrained_strategy()
         add_tasks(self.strategy, saved.learned, self._header["seed"])
         restore_state(self.strategy, saved.strategy_state)
@@ -101,7 +102,8 @@ class Model:
         with run_environment(threads), seeded(seed, "evaluate"):
             predictor = Predictor(self.strategy)
             scores = predictor.scores(rows)
-            frame = frame.assign(score=scores.numpy(), prediction=decide(scores).numpy())
+            prediction = decide(scores, self.target)
+            frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
             if representation:
                 z = predictor.representation(rows)
                 if z is None:
@@ -142,7 +144,7 @@ class Model:
             log.warning(
                 "Warning: the code of %s has changed since the run.", self._header["strategy"]
             )
-        schema = Schema(self._encoding.outputs, tuple(self._header["groups"]))
+        schema = Schema(self._encoding.outputs, tuple(self._header["groups"]), self.target)
         build(strategy, schema, self._header["seed"])
         return strategy
 

@@ -19,10 +19,11 @@ from lifelong_fair.streams.stream import assemble_stream
 from lifelong_fair.tables.audit import audit
 from lifelong_fair.tables.categories import positions_in
 from lifelong_fair.tables.cells import Cells
+from lifelong_fair.tables.labels import read_label
 from lifelong_fair.tables.recipe import Recipe
 from lifelong_fair.tables.table import TaskTable
 from lifelong_fair.tables.tabulate import keep_assigned_rows, origin
-from lifelong_fair.tables.targets import known_groups, read_label
+from lifelong_fair.tables.targets import known_groups
 
 
 def prepare_continuation(
@@ -71,4 +72,5 @@ def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -
     group = pd.Categorical.from_codes(known_groups(cells, groups), groups)
     features, label = recipe.read_features(cells), read_label(cells, recipe.label_values)
     table = TaskTable(features, label, group, task.set_categories(names), origin(cells), recipe)
-    return replace(table, notices=(*cells.notices, *audit(features, label, group, task)))
+    remarks = audit(features, label, group, task, recipe.target)
+    return replace(table, notices=(*cells.notices, *remarks))

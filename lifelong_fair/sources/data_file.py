@@ -37,12 +37,15 @@ class DataFile:
         The file, or an archive that holds it at any depth of nesting.
     bundled : Path, optional
         A data folder inside a package that ships the file.
+    also : tuple of str
+        Checksums of other copies that hold the same values.
     """
 
     path: str
     sha256: str
     url: str = ""
     bundled: Path | None = None
+    also: tuple[str, ...] = ()
 
     def locate(self) -> Path | None:
         """The copy on this machine, if there is one."""
@@ -77,7 +80,7 @@ class DataFile:
         raise self._corrupt(path, f"its SHA-256 is not {self.sha256}")
 
     def _matches(self, content: bytes) -> bool:
-        return hashlib.sha256(content).hexdigest() == self.sha256
+        return hashlib.sha256(content).hexdigest() in (self.sha256, *self.also)
 
     def _corrupt(self, path: Path, reason: str) -> DataError:
         mend = f"Delete it, or replace it from {self.url}"

@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from torch.utils.data import TensorDataset
 
-from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.rows import Rows, Target
 from lifelong_fair.errors import DataError, first_line
 
 
-def avalanche_benchmark(parts: dict[str, list[Rows]], names: list[str]) -> Any:
+def avalanche_benchmark(
+    parts: dict[str, list[Rows]], names: list[str], target: Target = "binary"
+) -> Any:
     """A stream per part, and in each an experience per name."""
     benchmarks = import_avalanche().benchmarks
-    datasets = {part: [_dataset(rows) for rows in tasks] for part, tasks in parts.items()}
+    datasets = {part: [_dataset(rows, target) for rows in tasks] for part, tasks in parts.items()}
     scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
     for part, tasks in parts.items():
         for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
@@ -30,16 +32,16 @@ def as_experience(rows: Rows, index: int) -> Any:
     return experience
 
 
-def _dataset(rows: Rows) -> Any:
+def _dataset(rows: Rows, target: Target) -> Any:
     utils = import_avalanche().benchmarks.utils
-    y = rows.y.nan_to_num(-1).long()
+    y = rows.y.nan_to_num(-1).long() if target == "binary" else rows.y
     attributes = [
         utils.DataAttribute(y.tolist(), "targets"),
         utils.DataAttribute(rows.group.tolist(), "sensitive"),
         utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
     ]
     plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
-    return utils.as_taskaware_classification_dataset(plain)
+    return utils.as_taskaware_classification_dataset(plain) if target == "binary" else plain
 
 
 def import_avalanche() -> Any:

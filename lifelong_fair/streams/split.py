@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lifelong_fair.metrics.figures import rows_by_task
 from lifelong_fair.sources.sheet import fold
 from lifelong_fair.tables.table import TaskTable
 
@@ -28,9 +29,7 @@ def split_tasks(table: TaskTable, seed: int) -> list[Split]:
     A task's split depends on the seed, its name and which of its rows share a group, so neither
     the other tasks nor the groups' names can move it.
     """
-    codes = table.task.codes
-    ends = np.bincount(codes, minlength=len(table.tasks)).cumsum()
-    members = np.split(codes.argsort(kind="stable"), ends[:-1])
+    members = rows_by_task(table.task.codes, len(table.tasks))
     return [
         _split_task(
             positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())]

@@ -25,8 +25,8 @@ class Stream:
     ----------
     scenario : avalanche.benchmarks.CLScenario
         Has ``train_stream``, ``validation_stream`` and ``test_stream``, with one experience per
-        task. An experience has Avalanche's ``dataset`` (hidden labels are -1), the same data as
-        whole tensors in ``rows``, and ``task_name``.
+        task. An experience has Avalanche's ``dataset`` (hidden labels are -1, or NaN if they
+        are numeric), the same data as whole tensors in ``rows``, and ``task_name``.
     tasks : tuple of str
         Task names by task number.
     arrival : tuple of int
@@ -55,7 +55,7 @@ class Stream:
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
     """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
     splits = split_tasks(table, settings.seed)
-    _require_both_classes(table, splits[0].train)
+    _require_varied_label(table, splits[0].train)
     inputs = list(table.groups) if settings.sensitive_input else []
     encoding = Encoding.fit(table.features, splits[0].train, inputs)
     later = np.arange(1, len(table.tasks))
@@ -83,9 +83,10 @@ def assemble_stream(
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not len(test_positions):
         raise DataError("The tasks are too small to split: no group has two rows in any of them.")
+    target = table.recipe.target
     return Stream(
-        scenario=avalanche_benchmark(parts, [table.tasks[task] for task in arrival]),
-        schema=Schema(encoding.outputs, table.groups),
+        scenario=avalanche_benchmark(parts, [table.tasks[task] for task in arrival], target),
+        schema=Schema(encoding.outputs, table.groups, target),
         encoding=encoding,
         recipe=table.recipe,
         tasks=table.tasks,
@@ -101,9 +102,10 @@ def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> 
     return Rows(*map(torch.from_numpy, (x, table.label[positions], group, task)))
 
 
-def _require_both_classes(table: TaskTable, first_rows: Positions) -> None:
-    if not {0, 1} <= set(np.unique(table.label[first_rows])):
+def _require_varied_label(table: TaskTable, first_rows: Positions) -> None:
+    if pd.Series(table.label[first_rows]).nunique() < 2:
+        wanted = "both classes" if table.recipe.target == "binary" else "two values"
         raise DataError(
-            f"The training rows of the first task, {table.tasks[0]!r}, do not hold both classes "
+            f"The training rows of the first task, {table.tasks[0]!r}, do not hold {wanted} "
             "of the label. Start from a task with more labelled rows."
         )

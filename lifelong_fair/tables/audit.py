@@ -5,18 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from lifelong_fair.errors import listed
 
 SMALL_TASK_ROWS = 50
-LEAK_AUC = 0.99
+LEAK_STRENGTH = 0.99
 _LEAK_SAMPLE = 20_000
-_MIN_ROWS_PER_CLASS = 10
+_MIN_ROWS = 10
 
 
 def audit(
-    features: pd.DataFrame, label: NDArray[np.float32], group: pd.Categorical, task: pd.Categorical
+    features: pd.DataFrame,
+    label: NDArray[np.float32],
+    group: pd.Categorical,
+    task: pd.Categorical,
+    target: str,
 ) -> Iterator[str]:
     sizes = task.value_counts()
     if small := [f"{name} ({rows})" for name, rows in sizes.items() if rows < SMALL_TASK_ROWS]:
@@ -26,23 +31,30 @@ def audit(
         yield f"Tasks with one group are learned, but have no gap: {listed(lone, 8)}."
     labelled = np.flatnonzero(~np.isnan(label))
     rows = labelled[:: max(1, len(labelled) // _LEAK_SAMPLE)]
-    if np.bincount(label[rows].astype(int), minlength=2).min() < _MIN_ROWS_PER_CLASS:
+    seen = label[rows]
+    if not len(seen) or min((seen > seen.min()).sum(), (seen < seen.max()).sum()) < _MIN_ROWS:
         return
     for name, column in features.iloc[rows].items():
-        if _separation(column, label[rows]) >= LEAK_AUC:
+        if _separation(column, seen, target) >= LEAK_STRENGTH:
             yield (
                 f"Warning: {name!r} all but equals the label. If it is not known at prediction "
                 f"time, leave it out with --drop {name!r}."
             )
 
 
-def _separation(column: pd.Series, label: NDArray[np.float32]) -> float:
-    """The AUC of one column on its own, in whichever direction is higher."""
-    if column.dtype != "category":
-        auc = roc_auc_score(label, column.fillna(column.min() - 1).fillna(0))
-        return float(max(auc, 1 - auc))
-    # Each category's mean label without the row itself, or rare categories would look perfect.
-    by_category = pd.Series(label).groupby(column.cat.codes.to_numpy())
-    others = by_category.transform("size") - 1
-    score = ((by_category.transform("sum") - label) / others.where(others > 0)).fillna(label.mean())
-    return float(roc_auc_score(label, score))
+def _separation(column: pd.Series, label: NDArray[np.float32], target: str) -> float:
+    """One column's AUC on its own or, for a numeric label, its rank correlation."""
+    is_category = column.dtype == "category"
+    if is_category:
+        # Each category's mean label without the row itself, or rare categories would look perfect.
+        by_category = pd.Series(label, dtype=float).groupby(column.cat.codes.to_numpy())
+        others = by_category.transform("size") - 1
+        score = (by_category.transform("sum") - label) / others.where(others > 0)
+        score = score.fillna(label.mean())
+    else:
+        score = column.fillna(column.min() - 1).fillna(0)
+    if target == "binary":
+        strength = float(roc_auc_score(label, score))
+        return strength if is_category else max(strength, 1 - strength)
+    strength = float(spearmanr(score, label).statistic) if score.nunique() > 1 else 0.0
+    return strength if is_category else abs(strength)

@@ -1,7 +1,7 @@
 """How a run read its data, kept so that new raw rows are read the same way."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from lifelong_fair.tables.roles import Roles
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `Roles` as JSON, feature kinds, the negative and positive label, and marks and orders."""
+    """The `Roles` as JSON, feature kinds, the label's values, and decimal marks and date orders."""
 
     roles: dict[str, Any]
     kinds: dict[str, Kind]
@@ -22,9 +22,13 @@ class Recipe:
     conventions: dict[str, str]
 
     @classmethod
-    def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, str]) -> "Recipe":
+    def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
         roles = {field.name: as_json(getattr(cells.roles, field.name)) for field in fields(Roles)}
         return cls(roles, kinds, list(label_values), cells.conventions.settled)
+
+    @property
+    def target(self) -> Literal["binary", "numeric"]:
+        return "numeric" if self.roles.get("target") == "numeric" else "binary"
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""

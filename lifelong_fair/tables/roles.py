@@ -32,7 +32,9 @@ class Roles:
     Parameters
     ----------
     label
-        The column to predict. It has two values, and may be blank.
+        The column to predict. It may be blank.
+    target
+        binary: the label has two values. numeric: it is a number to regress on.
     positive
         The label's value that counts as 1. Not needed for 0/1, yes/no or true/false.
     sensitive
@@ -66,6 +68,7 @@ class Roles:
     """
 
     label: str = ""
+    target: Literal["binary", "numeric"] = "binary"
     positive: str | bool | int | float | None = None
     sensitive: Names = ()
     cut: Annotated[Mapping[str, tuple[float, ...]], BeforeValidator(_parse_cuts)] = field(
@@ -92,6 +95,8 @@ class Roles:
         for name in ("label", "sensitive"):
             if not getattr(self, name):
                 raise ConfigError(f"--{name} is required: it names the {name} column.")
+        if self.target == "numeric" and self.positive is not None:
+            raise ConfigError("--positive is for a binary label, and --target is numeric.")
         if self.period and not self.task:
             raise ConfigError("--period needs --task, the column that holds the dates.")
 

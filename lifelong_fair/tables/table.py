@@ -21,7 +21,7 @@ class TaskTable:
     features : DataFrame
         Float and categorical columns. Neither the group nor the task is among them.
     label : float32 array
-        0, 1, or NaN where it is blank.
+        0 or 1, or the number if ``recipe.target`` is numeric; NaN where it is blank.
     group, task : Categorical
         The tasks' categories are in order of arrival, the labelled task first.
     origin : DataFrame

@@ -16,16 +16,11 @@ from lifelong_fair.tables.audit import audit
 from lifelong_fair.tables.categories import natural_key, spelling
 from lifelong_fair.tables.cells import Cells
 from lifelong_fair.tables.features import infer_features
+from lifelong_fair.tables.labels import label_values, read_label
 from lifelong_fair.tables.recipe import Recipe
 from lifelong_fair.tables.roles import Roles
 from lifelong_fair.tables.table import TaskTable
-from lifelong_fair.tables.targets import (
-    FEWER_TASKS,
-    label_values,
-    read_group,
-    read_label,
-    read_task,
-)
+from lifelong_fair.tables.targets import FEWER_TASKS, read_group, read_task
 
 OUTPUT_COLUMNS = ("source", "row", "task", "group", "label", "score", "prediction")
 
@@ -53,7 +48,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
     values = label_values(cells)
     label = read_label(cells, values)
     task = task.reorder_categories(_arrival_order(cells, task, label))
-    _require_both_classes(cells, task, label, values)
+    _require_varied_label(cells, task, label, values)
     # By name, so that the order of a file's columns cannot change a result.
     names = sorted(set(cells.columns) - reserved, key=natural_key)
     features, kinds = infer_features(cells, names)
@@ -66,7 +61,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         Recipe.of(cells, kinds, values),
         # Months that have not happened yet cannot be looked at.
         lookahead=1 if time_ordered or roles.period else None,
-        notices=(*cells.notices, *audit(features, label, group, task)),
+        notices=(*cells.notices, *audit(features, label, group, task, roles.target)),
     )
 
 
@@ -130,15 +125,17 @@ def _arrival_order(cells: Cells, task: pd.Categorical, label: NDArray[np.float32
     return list(dict.fromkeys([*leading, *task.categories]))
 
 
-def _require_both_classes(
-    cells: Cells, task: pd.Categorical, label: NDArray[np.float32], values: tuple[str, str]
+def _require_varied_label(
+    cells: Cells, task: pd.Categorical, label: NDArray[np.float32], values: tuple[str, ...]
 ) -> None:
-    present = [value for at, value in enumerate(values) if (label[task.codes == 0] == at).any()]
+    present = np.unique(label[(task.codes == 0) & ~np.isnan(label)])
     if len(present) < 2:
-        found = f"only the value {present[0]!r}" if present else "no value"
+        binary = cells.roles.target == "binary"
+        shown = [values[int(value)] if binary else f"{value:g}" for value in present]
         raise DataError(
             f"In the first task, {task.categories[0]!r}, the label column {cells.roles.label!r} "
-            f"has {found}. Learning needs both classes: choose another with --first-task."
+            f"has {f'only the value {shown[0]!r}' if shown else 'no value'}. Learning needs "
+            f"{'both classes' if binary else 'different values'}: choose another with --first-task."
         )
 
 

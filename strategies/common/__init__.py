@@ -3,5 +3,6 @@
 from .classifier import Classifier
 from .memory import Memory, spread
 from .rehearsal import Rehearsing, cosine_adam
+from .supervised import Supervised
 
-__all__ = ["Classifier", "Memory", "Rehearsing", "cosine_adam", "spread"]
+__all__ = ["Classifier", "Memory", "Rehearsing", "Supervised", "cosine_adam", "spread"]

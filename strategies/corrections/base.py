@@ -13,10 +13,9 @@ from torch.func import functional_call
 from lifelong_fair import Batches, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
 
 from ..common import Classifier, cosine_adam
+from .closing import expected_gain
 
 Share = Annotated[float, Field(ge=0, le=1)]
-# Fewer rows than this say too little about a group's rate to correct it.
-MIN_GROUP_ROWS = 5
 _IMPLAUSIBLE_RATE = 1e-4
 
 
@@ -95,7 +94,7 @@ class Corrected(Classifier):
             rule["offset"] = float(logit(self.scorers[-1]["base_rate"]) - logits.median())
         probability = (logits + rule["offset"]).sigmoid()
         rule["threshold"] = self._threshold(probability, step)
-        gain = self._gain(probability, rule)
+        gain = expected_gain(probability, rule["threshold"])
         rule |= self.fit_correction(step.rows, gain, fit)
         self.rules[step.task] = rule
         return {"threshold": rule["threshold"]}
@@ -113,17 +112,12 @@ class Corrected(Classifier):
         logits: Tensor = functional_call(self.head, scorer["head"], features).squeeze(1)
         return logits + float(logit(scorer["base_rate"]) + rule["offset"])
 
-    def _gain(self, probability: Tensor, rule: dict[str, Any]) -> Tensor:
-        """What accepting a row is expected to add to the task's TPR - FPR."""
-        threshold: float = rule["threshold"]
-        return (probability - threshold) / (threshold * (1 - threshold))
-
     def forward(self, x: Tensor, task: Tensor, **declared: Tensor) -> Tensor:  # type: ignore[override]
         scores = x.new_zeros(len(x))
         for number in task.unique().tolist():
             # A task that has not arrived yet borrows the first one's rule.
             rule, mine = self.rules.get(number, next(iter(self.rules.values()))), task == number
-            gain = self._gain(self._log_odds(x[mine], rule).sigmoid(), rule)
+            gain = expected_gain(self._log_odds(x[mine], rule).sigmoid(), rule["threshold"])
             seen = {name: values[mine] for name, values in declared.items()}
             scores[mine] = gain - self.correction(rule, x[mine], **seen)
         return scores
@@ -132,13 +126,6 @@ class Corrected(Classifier):
         """None: the decisions are corrected, and the scorer's features are not."""
         return None
 
-    def remaining_share(self, rates: Tensor, sizes: Tensor) -> float:
-        """The share of a task's gap to leave, given its groups' uncorrected rates and sizes."""
-        gap, overall = float(rates.max() - rates.min()), float(rates @ sizes / sizes.sum())
-        variance = overall * (1 - overall) * float((1 / sizes).topk(2).values.sum())
-        allowed = math.sqrt(max(0, self.tolerance**2 - variance))
-        return 1.0 if gap <= allowed else 1 - self.fairness_weight * (1 - allowed / gap)
-
     def fit_correction(self, rows: Rows, gain: Tensor, fit: Fit) -> dict[str, Any]:
         """What `correction` needs to even out this task's rates."""
         raise NotImplementedError
@@ -146,9 +133,3 @@ class Corrected(Classifier):
     def correction(self, rule: dict[str, Any], *inputs: Any, **declared: Any) -> Tensor:
         """What to take off each row's gain."""
         raise NotImplementedError
-
-
-def correctable_groups(rows: Rows) -> list[int]:
-    """The groups with enough rows in a task; none, unless there are two."""
-    groups: list[int] = (rows.group.bincount() >= MIN_GROUP_ROWS).nonzero().squeeze(1).tolist()
-    return groups if len(groups) > 1 else []

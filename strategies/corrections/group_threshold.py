@@ -8,7 +8,8 @@ from torch.nn.functional import pad
 
 from lifelong_fair import Fit, Needs, Rows
 
-from .base import Corrected, correctable_groups
+from .base import Corrected
+from .closing import correctable_groups, remaining_share
 
 _RATES = torch.linspace(0.005, 0.995, 199)
 _PRICE_OF_GAP = 10.0
@@ -47,7 +48,7 @@ class GroupThreshold(Corrected):
         own_rates = torch.stack(
             [(gain[rows.group == group] > 0).float().mean() for group in groups]
         )
-        remaining = self.remaining_share(own_rates, sizes)
+        remaining = remaining_share(own_rates, sizes, self.tolerance, self.fairness_weight)
         if remaining < 1:
             wanted = _RATES + remaining * (own_rates.unsqueeze(1) - _RATES)
             options = [ladder.nearest(rates) for ladder, rates in zip(ladders, wanted, strict=True)]

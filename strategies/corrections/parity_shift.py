@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from scipy.optimize import least_squares
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
@@ -14,13 +11,11 @@ from torch.nn.functional import cross_entropy
 from lifelong_fair import Batches, Fit, Learner, Rows, Schema, mlp
 
 from ..common import cosine_adam
-from .base import Corrected, correctable_groups, snapshot
+from .base import Corrected, snapshot
+from .closing import correctable_groups, leanings, rate_multipliers
 
 GROUP_MODEL_WIDTH = 32
 GROUP_MODEL_BATCHES = 150
-# Decisions are smoothed over this much gain, so that rates have a gradient.
-_SMOOTHING = (0.3, 0.05)
-_PREFER_SMALL = 3e-3
 
 
 class GroupModel(Learner):
@@ -61,40 +56,17 @@ class ParityShift(Corrected):
             "shares": sizes / sizes.sum(),
         }
         with torch.no_grad():
-            leanings = self._leanings(rule, rows.x)
-        averaging = members / sizes.unsqueeze(1)
-        rates = averaging @ (gain > 0).float()
-        remaining = self.remaining_share(rates, sizes)
-        if remaining == 1:
-            return {}
-        wanted = remaining * (rates - rates.mean())
-        return rule | {"multipliers": _multipliers(gain, leanings, averaging, wanted)}
+            leaning = self._leanings(rule, rows.x)
+        multipliers = rate_multipliers(gain, leaning, members, self.tolerance, self.fairness_weight)
+        return rule | {"multipliers": multipliers} if multipliers.any() else {}
 
     def _leanings(self, rule: dict[str, Any], x: Tensor) -> Tensor:
-        """g_k / r_k for each group k, less their mean: what a row adds to that group's rate."""
-        logits = functional_call(self.group_model.network, rule["group_model"], x)[
-            :, rule["groups"]
-        ]
-        ratios: Tensor = (logits + rule["shares"].log()).softmax(1) / rule["shares"]
-        return ratios - ratios.mean(1, keepdim=True)
+        logits = functional_call(self.group_model.network, rule["group_model"], x)
+        shares = rule["shares"]
+        return leanings((logits[:, rule["groups"]] + shares.log()).softmax(1), shares)
 
     def correction(self, rule: dict[str, Any], x: Tensor) -> Tensor:
         if "multipliers" not in rule:
             return x.new_zeros(len(x))
         shift: Tensor = self._leanings(rule, x) @ rule["multipliers"]
         return shift
-
-
-def _multipliers(gain: Tensor, leanings: Tensor, averaging: Tensor, wanted: Tensor) -> Tensor:
-    """The smallest multipliers that put each group's rate `wanted` away from the groups' mean."""
-    gains, leans, means, target = (t.double().numpy() for t in (gain, leanings, averaging, wanted))
-    contrasts = means - means.mean(0)
-
-    def misses(multipliers: np.ndarray, smoothing: float) -> np.ndarray:
-        accepted = expit((gains - leans @ multipliers) / smoothing)
-        return np.concatenate([contrasts @ accepted - target, _PREFER_SMALL * multipliers])
-
-    multipliers = np.zeros(len(target))
-    for smoothing in _SMOOTHING:
-        multipliers = least_squares(misses, multipliers, args=(smoothing,), max_nfev=50).x
-    return torch.from_numpy(multipliers).float()
