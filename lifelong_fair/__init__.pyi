@@ -37,6 +37,7 @@ from .record.result import load_result as load_result
 from .record.result import pool as pool
 from .registry import list_benchmarks as list_benchmarks
 from .registry import list_strategies as list_strategies
+from .reproduction import reproduce as reproduce
 from .saved.model import Model as Model
 from .saved.model import load as load
 from .sources.data_file import DataFile as DataFile

@@ -109,12 +109,7 @@ def benchmark_config(layer: Mapping[str, Any]) -> tuple[Choice, Settings]:
 def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for layer in layers:
-        later = _flattened(layer)
-        for kind in _COMPONENTS:
-            # Options belong to the strategy or benchmark that they were written for.
-            if kind in later and flat.get(kind) not in (None, later[kind]):
-                flat = {key: v for key, v in flat.items() if not key.startswith(f"{kind}.")}
-        flat |= later
+        flat |= _flattened(layer)
     return flat
 
 

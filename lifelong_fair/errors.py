@@ -32,6 +32,10 @@ class RecordError(LifelongFairError):
     """A run folder that cannot be read or written."""
 
 
+class BusyError(RecordError):
+    """A folder that another process is writing to."""
+
+
 def listed(names: Iterable[object], most: int = 20) -> str:
     """Join names for a message, cutting a long list short."""
     texts = [str(name) for name in names]

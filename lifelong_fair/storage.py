@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lifelong_fair.errors import RecordError
+from filelock import FileLock, Timeout
+
+from lifelong_fair.errors import BusyError, RecordError
 
 
 @contextmanager
@@ -25,3 +27,28 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise RecordError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's one writer. The lock ends with the process, however that ends."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise BusyError(f"Another process is writing to {folder}.") from None
+    except OSError as error:
+        raise RecordError(f"Cannot write to {folder}: {error.strerror}.") from error
+    try:
+        # Left by a writer that was killed.
+        for partial in folder.glob(".*.partial"):
+            partial.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()

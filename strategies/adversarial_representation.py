@@ -71,9 +71,10 @@ class Alfr(Rehearsing):
         logits: Tensor = self.head(self.represent(x))
         return logits.squeeze(1)
 
-    def adversary_loss(self, guesses: Tensor, group: Tensor) -> Tensor:
+    @staticmethod
+    def adversary_loss(guesses: Tensor, group: Tensor) -> Tensor:
         return mean_over_groups(
-            cross_entropy(guesses, group, reduction="none"), group, self.n_groups
+            cross_entropy(guesses, group, reduction="none"), group, guesses.shape[1]
         )
 
     def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:
@@ -109,7 +110,8 @@ class Laftr(Alfr):
     def __init__(self, fairness_weight: NonNegativeFloat = 10.0, **kwargs: Any) -> None:
         super().__init__(fairness_weight, **kwargs)
 
-    def adversary_loss(self, guesses: Tensor, group: Tensor) -> Tensor:
+    @staticmethod
+    def adversary_loss(guesses: Tensor, group: Tensor) -> Tensor:
         """For two groups: the mean of h over the first, plus the mean of 1 - h over the second."""
         missed = 1 - guesses.softmax(1).gather(1, group.unsqueeze(1)).squeeze(1)
-        return 2 * mean_over_groups(missed, group, self.n_groups)
+        return 2 * mean_over_groups(missed, group, guesses.shape[1])

@@ -26,7 +26,7 @@ class FairMtl(Strategy):
         hard, soft or none; outputs constrains each task's predictions instead. With many tasks
         the hard one leaves nothing to learn from.
     fairness_weight
-        The soft constraint's weight.
+        The soft constraint's weight. The default is 10, or 0.1 for a numeric label.
     regularization
         The paper's lambda, on standardised features and labels.
     rank
@@ -36,12 +36,12 @@ class FairMtl(Strategy):
     """
 
     needs = Needs(offline=True, task_at_prediction=True, targets=("binary", "numeric"), ddp=False)
-    search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}
+    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
         self,
         constraint: Constraint = "soft",
-        fairness_weight: NonNegativeFloat = 100.0,
+        fairness_weight: NonNegativeFloat | None = None,
         regularization: PositiveFloat = 0.01,
         rank: PositiveInt = 8,
         encoder: Encoder | None = None,
@@ -65,11 +65,11 @@ class FairMtl(Strategy):
         y = 2 * y - 1 if self.binary else y / unit
         sample = Sample(x, y.numpy(), rows.group.numpy(), rows.task.numpy())
         moments = Moments.of(sample, balanced=self.binary)
+        default = 10.0 if self.binary else 0.1
+        weight = default if self.fairness_weight is None else self.fairness_weight
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", NothingToLearnWarning)
-            model = fit_multitask(
-                moments, self.constraint, self.regularization, self.rank, self.fairness_weight
-            )
+            model = fit_multitask(moments, self.constraint, self.regularization, self.rank, weight)
         for warning in caught:
             log.warning("Warning: %s", warning.message)
         self.centre = torch.from_numpy(scaler.mean_)

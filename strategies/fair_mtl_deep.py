@@ -76,7 +76,7 @@ class FairMtlDeep(Supervised):
         self,
         fairness_weight: Share = 1.0,
         tolerance: Share = 0.03,
-        mean_weight: NonNegativeFloat = 0.01,
+        mean_weight: NonNegativeFloat = 0.1,
         head_penalty: NonNegativeFloat = 10.0,
         encoder: Encoder = mlp,
         batches: PositiveInt = 1000,

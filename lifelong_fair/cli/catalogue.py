@@ -11,7 +11,7 @@ import lifelong_fair
 from lifelong_fair.errors import ConfigError, first_line, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
 from lifelong_fair.registry import Kind, find_class, registered, require_subclass
-from lifelong_fair.reporting.tables import plain_console
+from lifelong_fair.reporting.terminal import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
 

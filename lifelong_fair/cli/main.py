@@ -21,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "run": _run,
         "predict": _predict,
         "learn": _learn,
+        "reproduce": _reproduce,
         "check": _check,
         "list": _list,
     }
@@ -97,6 +98,15 @@ def _predict(arguments: dict[str, Any]) -> None:
 
 def _learn(arguments: dict[str, Any]) -> None:
     _show(_load(arguments).learn(**{"progress": True} | arguments))
+
+
+def _reproduce(arguments: dict[str, Any]) -> None:
+    from lifelong_fair.reporting.terminal import print_frame
+    from lifelong_fair.reproduction import create_study
+
+    study = create_study(arguments.pop("study"), {"progress": True} | arguments)
+    print_frame(study.summary(study.run()), text_columns=3)
+    print(f"All tables and figures: {study.out / 'report.md'}")
 
 
 def _check(arguments: dict[str, Any]) -> int:

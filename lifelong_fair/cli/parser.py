@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 from lifelong_fair import __version__
 from lifelong_fair.config import Settings
-from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.options import option_help, options_of
+from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
@@ -33,6 +34,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
+        ("reproduce", "Reproduce the tables and figures of a paper.", _reproduce),
         ("check", "Test a strategy against the contract.", _check),
         ("list", "Show the strategies and benchmarks, or one of them with its options.", _list),
     ):
@@ -139,6 +141,19 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_options(
         parser, Settings, ("devices", "accelerator", "threads", "probes", "wandb", "progress")
     )
+
+
+def _reproduce(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help=f"One of: {listed(STUDIES)}.")
+    parser.add_argument("--out", metavar="DIR", required=True, help="The same command resumes it.")
+    text = "quick (the default; minutes), or paper: the paper's own, with 30 repetitions (days)."
+    parser.add_argument("--grid", metavar="NAME", help=text)
+    parser.add_argument("--repetitions", metavar="N", help="Instead of the grid's own number.")
+    text = "Names or YAML benchmarks, instead of the paper's."
+    parser.add_argument("--benchmarks", metavar="NAME", nargs="+", help=text)
+    parser.add_argument("--seed", help="The first repetition's. Default: 0.")
+    parser.add_argument("--workers", metavar="N", help="Processes. Default: one per core.")
+    _add_options(parser, Settings, ("progress",))
 
 
 def _check(parser: argparse.ArgumentParser) -> None:

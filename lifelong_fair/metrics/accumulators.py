@@ -15,7 +15,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 from lifelong_fair.config import DEFAULT_BUDGET
 from lifelong_fair.metrics.figures import NO_LABEL, Floats, rows_by_task, summarise
-from lifelong_fair.metrics.regression import Sum
+from lifelong_fair.metrics.regression import Sum, prediction_sums
 
 
 class OutcomeCounts(Metric):
@@ -98,11 +98,11 @@ class PredictionSums(Metric):
     def update(
         self, prediction: Tensor, label: Tensor, group: Tensor, task: Tensor | None = None
     ) -> None:
-        value, known = prediction.double(), ~label.isnan()
-        error = torch.where(known, value - label, 0)
-        terms = [torch.ones_like(value), value, value**2, known.double(), error.abs(), error**2]
-        cell = (torch.zeros_like(group) if task is None else task, group)
-        self.sums = self.sums.index_put(cell, torch.stack(terms, dim=1), accumulate=True)
+        task = torch.zeros_like(group) if task is None else task
+        columns = [part.detach().cpu() for part in (prediction.double(), label, group, task)]
+        values, labels, groups, tasks = (column.numpy() for column in columns)
+        sums = prediction_sums(values, labels, groups, tasks, tuple(self.sums.shape))
+        self.sums += torch.from_numpy(sums).to(self.sums.device)
 
     def compute(self) -> Any:
         return self.sums

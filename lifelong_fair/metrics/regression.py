@@ -28,6 +28,18 @@ class Sum(IntEnum):
     SQUARED_ERRORS = 5
 
 
+def prediction_sums(
+    prediction: Floats, label: Floats, group: Counts, task: Counts, shape: tuple[int, ...] = ()
+) -> Floats:
+    """The task x group x sum array of some rows. `label` is NaN where there is none."""
+    value, known = prediction.astype(float), ~np.isnan(label)
+    error = np.where(known, value - label, 0)
+    sums = np.zeros(shape or (task.max() + 1, group.max() + 1, len(Sum)))
+    terms = [np.ones_like(value), value, value**2, known, np.abs(error), error**2]
+    np.add.at(sums, (task, group), np.stack(terms, axis=1))
+    return sums
+
+
 def group_rows(sums: Floats) -> Counts:
     return sums[..., Sum.ROWS].round().astype(np.int64)
 

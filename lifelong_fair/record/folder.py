@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.json_values import readable_json
@@ -23,7 +21,7 @@ from lifelong_fair.record.result import (
     load_result,
 )
 from lifelong_fair.record.table_files import write_table
-from lifelong_fair.storage import atomic_write
+from lifelong_fair.storage import locked, write_text
 
 
 def run_id(header: dict[str, Any]) -> str:
@@ -37,24 +35,9 @@ class RunFolder:
     path: Path
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise RecordError(f"Another process is writing to {self.path}.") from None
-        except OSError as error:
-            raise RecordError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            lock.release()
-
-    @contextmanager
     def claimed(self, header: dict[str, Any]) -> Iterator[Result | Checkpoint | None]:
         """Lock the folder, and give what it already holds of the run that `header` describes."""
-        with self.locked():
+        with locked(self.path):
             found: Result | Checkpoint | None = None
             if (self.path / RESULT_FILE).exists():
                 found = load_result(self.path)
@@ -84,6 +67,5 @@ class RunFolder:
         if result.predictions is not None:
             write_table(result.predictions, self.path / PREDICTIONS_FILE)
         write_table(result.groups, self.path / GROUPS_FILE)
-        with atomic_write(self.path / RESULT_FILE) as file:
-            file.write(f"{readable_json(result.record)}\n".encode())
+        write_text(self.path / RESULT_FILE, f"{readable_json(result.record)}\n")
         return replace(result, folder=self.path)

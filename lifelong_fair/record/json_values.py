@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.errors import RecordError
+from lifelong_fair.errors import RecordError, first_line
+from lifelong_fair.storage import write_text
 
 
 def to_json(value: Any) -> Any:
@@ -42,6 +43,20 @@ def readable_json(value: Any, indent: str = "") -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return "[\n" + ",\n".join(inner + readable_json(v, inner) for v in value) + f"\n{indent}]"
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
+def write_stored(path: Path, version: int, content: Mapping[str, Any]) -> None:
+    write_text(path, f"{readable_json(to_json({'format_version': version, **content}))}\n")
+
+
+def read_stored(path: Path, supported: int) -> dict[str, Any]:
+    """The content of a JSON file of ours."""
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise RecordError(f"{path} is damaged: {first_line(error)}.") from error
+    check_format(stored, supported, path)
+    return stored
 
 
 def check_format(stored: Any, supported: int, path: Path) -> None:

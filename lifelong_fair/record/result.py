@@ -1,6 +1,5 @@
 """A finished run: in memory, read from its folder, and pooled with other seeds."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from lifelong_fair.errors import RecordError, first_line, listed
 from lifelong_fair.metrics.pooling import Estimate, Pooled, jackknife, pooled_counts, pooled_sums
 from lifelong_fair.record.group_table import group_table
-from lifelong_fair.record.json_values import check_format, flattened
+from lifelong_fair.record.json_values import flattened, read_stored
 
 if TYPE_CHECKING:
     from lifelong_fair.contract.strategy import Strategy
@@ -80,12 +79,11 @@ def load_result(folder: str | Path) -> Result:
     path = folder / RESULT_FILE
     if not path.is_file():
         raise RecordError(f"{folder} holds no finished run: it has no {RESULT_FILE}.")
+    record = read_stored(path, RESULT_FORMAT)
+    if lacking := [key for key in _ESSENTIAL if key not in record]:
+        raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
+    path = folder / PREDICTIONS_FILE
     try:
-        record = json.loads(path.read_bytes())
-        check_format(record, RESULT_FORMAT, path)
-        if lacking := [key for key in _ESSENTIAL if key not in record]:
-            raise ValueError(f"it has no {lacking[0]!r}")
-        path = folder / PREDICTIONS_FILE
         predictions = pd.read_parquet(path) if path.is_file() else None
     except (OSError, ValueError) as error:
         raise RecordError(f"{path} is damaged: {first_line(error)}.") from error

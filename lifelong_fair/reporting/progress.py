@@ -12,7 +12,7 @@ from rich.progress import (
 from lifelong_fair.errors import listed
 from lifelong_fair.record.result import Result
 from lifelong_fair.reporting.observer import Header, Observer, Steps
-from lifelong_fair.reporting.tables import plain_console
+from lifelong_fair.reporting.terminal import plain_console
 
 
 class ProgressBar(Observer):

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from lifelong_fair.errors import listed
 from lifelong_fair.metrics.figures import NEAR_CONSTANT
 from lifelong_fair.record.group_table import FOUR_FIFTHS
 from lifelong_fair.record.result import GROUPS_FILE, Result
+from lifelong_fair.reporting.terminal import plain_console
 
 _COLUMNS = {
     "binary": {
@@ -34,14 +34,6 @@ _HEADLINES = {
     "binary": ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc"),
     "numeric": ("mae", "mean_gap_corrected", "mean_gap_worst_task", "probe_auc"),
 }
-
-
-def plain_console(stderr: bool = False) -> Console:
-    """A console that prints users' text as it is, and does not break lines in a log file."""
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width, console.soft_wrap = max(console.width, 120), True
-    return console
 
 
 def print_result(result: Result) -> None:

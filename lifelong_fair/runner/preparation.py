@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.config import Choice, RunConfig, Settings
+from lifelong_fair.config import RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.options import resolved_options
@@ -18,8 +18,7 @@ from lifelong_fair.runner.needs import check_settings, check_stream
 from lifelong_fair.runner.protocol import build
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream, build_stream
-from lifelong_fair.tables.benchmark import Benchmark
-from lifelong_fair.tables.table import TaskTable
+from lifelong_fair.tables.loading import load_table, title_of
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,6 @@ class PreparedRun:
         return Path("runs") / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[-100:]}-{run_id(header)[:6]}"
 
 
-def load_table(choice: Choice) -> tuple[TaskTable, dict[str, Any]]:
-    """A benchmark's table, and its entry in the resolved configuration."""
-    name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
-    return benchmark.load(), {"name": name, **resolved_options(benchmark)}
-
-
 def prepare(config: RunConfig) -> PreparedRun:
     settings = config.settings
     with seeded(settings.seed, "construct"):
@@ -62,7 +55,7 @@ def prepare(config: RunConfig) -> PreparedRun:
     stream = build_stream(table, settings)
     check_stream(name, strategy, stream)
     header = {
-        "benchmark": benchmark.get("title") or benchmark["name"],
+        "benchmark": title_of(benchmark),
         "strategy": name,
         "seed": settings.seed,
         "config": {

@@ -103,7 +103,7 @@ def fit_multitask(
         _seen_through(basis, problem), rank or len(basis), max_iterations, tolerance
     )
     model = LinearModel.on(basis @ z, moments, rows * ridge, constraint == "outputs")
-    _warn_if_nothing_is_left(constraint, basis, model, moments)
+    _warn_if_nothing_is_left(constraint, basis, history[-1], moments)
     return replace(model, objective=history)
 
 
@@ -132,7 +132,7 @@ def _own_projections(moments: Moments) -> Floats:
 
 
 def _warn_if_nothing_is_left(
-    constraint: Constraint, basis: Floats, model: LinearModel, moments: Moments
+    constraint: Constraint, basis: Floats, objective: float, moments: Moments
 ) -> None:
     whole = np.trace(moments.variation)
     same = "so all rows of a task get the same prediction"
@@ -142,7 +142,7 @@ def _warn_if_nothing_is_left(
             f"every direction in which the rows of a task differ, {same}. "
             "Use the soft form, constraint='soft'."
         )
-    elif model.objective[-1] >= moments.squares.sum() / moments.n_labelled * (1 - _NOTHING) > 0:
+    elif objective >= moments.squares.sum() / moments.n_labelled * (1 - _NOTHING) > 0:
         mend = {"hard": ", or use constraint='soft'", "soft": " or fairness_weight"}
         message = (
             f"The penalties leave nothing to learn from, {same}. "

@@ -1,0 +1,1 @@
+"""The experiments of Oneto et al., Learning Fair and Transferable Representations."""

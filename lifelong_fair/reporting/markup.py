@@ -1,0 +1,34 @@
+"""Tables as Markdown and LaTeX, in which users' text stays text."""
+
+import re
+
+import pandas as pd
+
+# An underscore between two letters or digits is not emphasis.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def markdown_text(text: object) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(str(text).split()))
+
+
+def latex_text(text: object) -> str:
+    return "".join(_LATEX.get(mark, mark) for mark in " ".join(str(text).split()))
+
+
+def markdown_table(frame: pd.DataFrame) -> str:
+    rows = [frame.columns, *frame.itertuples(index=False)]
+    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
+    return "\n".join([lines[0], "|---" * frame.shape[1] + "|", *lines[1:]])

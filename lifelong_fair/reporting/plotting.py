@@ -1,0 +1,44 @@
+"""What all figures share. None touches pyplot, so a caller's own figures and backend are safe."""
+
+from io import BytesIO
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from lifelong_fair.storage import atomic_write
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def literal(text: object, most: int = 40) -> str:
+    """A user's name as a label: not mathematics, not hidden from a legend, and not too long."""
+    name = " ".join(str(text).split())
+    name = name if len(name) <= most else f"{name[: most - 1]}…"
+    return (" " if name.startswith("_") else "") + name.replace("$", r"\$")
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    """The same figure gives the same bytes."""
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    buffer = BytesIO()
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    # Journals refuse Type 3 fonts.
+    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "lifelong_fair"}):
+        figure.savefig(buffer, format=kind, dpi=130, metadata=undated)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, stem: Path) -> bytes:
+    """Write it as PDF and PNG, and give the PNG."""
+    for kind in ("pdf", "png"):
+        content = rendered(figure, kind)
+        with atomic_write(stem.with_name(f"{stem.name}.{kind}")) as file:
+            file.write(content)
+    return content

@@ -1,0 +1,28 @@
+"""Printing to the terminal."""
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """A console that prints users' text as it is, and does not break lines in a log file."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width, console.soft_wrap = max(console.width, 120), True
+    return console
+
+
+def print_frame(frame: "pd.DataFrame", text_columns: int) -> None:
+    """The first `text_columns` are set left, and the rest right."""
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
+    for at, name in enumerate(frame):
+        table.add_column(name, justify="left" if at < text_columns else "right", overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*map(str, row))
+    plain_console().print(table)

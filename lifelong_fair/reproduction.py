@@ -1,0 +1,27 @@
+"""``lifelong-fair reproduce``: finds a study by name and runs it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.importing import import_object
+from lifelong_fair.options import instantiate
+
+STUDIES = {"fair-mtl": "lifelong_fair.studies.fair_mtl.study:FairMtlStudy"}
+
+
+def create_study(name: str, options: Mapping[str, Any]) -> Any:
+    if name not in STUDIES:
+        raise ConfigError(unknown("study", name, STUDIES))
+    return instantiate(import_object(STUDIES[name]), options)
+
+
+def reproduce(study: str, *, out: str | Path, **options: Any) -> dict[str, Any]:
+    """Reproduce a paper into the folder `out`, and give its tables as DataFrames by name.
+
+    `options` are the flags of ``lifelong-fair reproduce``. A benchmark may be anything that `run`
+    takes, such as ``OwnData(data=frame, target="numeric", ...)``.
+    """
+    tables: dict[str, Any] = create_study(study, {"out": out, **options}).run()
+    return tables
