@@ -138,7 +138,7 @@ class FairMtlDeep(Supervised):
         return loss + self.mean_weight * self._mean_differences(z, batch)
 
     def _mean_differences(self, z: Tensor, batch: Rows) -> Tensor:
-        """The variance of each standardised feature that lies between a task's groups."""
+        """The share of the representation's variance that lies between a task's groups."""
         cell = batch.task * self.n_groups + batch.group
         terms = torch.cat([torch.ones_like(z[:, :1]), z], dim=1)
         empty = z.new_zeros(len(self.label_levels) * self.n_groups, terms.shape[1])

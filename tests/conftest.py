@@ -2,8 +2,12 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from support import applicants
+
+# Two workers with two threads each on two cores are many times slower than with one.
+threadpool_limits(1)
 
 settings.register_profile(
     "seeded",

@@ -11,6 +11,7 @@ import pytest
 from torch import nn
 
 import lifelong_fair as lf
+from lifelong_fair.benchmarks.movielens import unpacked_folder
 from lifelong_fair.options import options_of
 from lifelong_fair.registry import find_class
 
@@ -50,6 +51,8 @@ def applicants(rows=360, seed=0):
 
 
 def require_data(benchmark):
+    if benchmark == "movielens" and unpacked_folder():
+        return
     for file in getattr(find_class("benchmark", benchmark), "files", ()):
         if file.locate() is None:
             pytest.skip(f"{file.path} is not here: set LIFELONG_FAIR_DATA to a folder with it")

@@ -1,10 +1,12 @@
 """The methods compared, and the settings that each may choose among."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lifelong_fair.strategies.multitask.linear import (
     Constraint,
@@ -16,8 +18,8 @@ from lifelong_fair.strategies.multitask.moments import Moments, Sample
 
 Setting = dict[str, Any]
 FLOOR = "task mean"
-METHODS = ("M2", "M3", "MTL soft", "M1", "MTL", "MTL hard", "STL", "STL constrained", FLOOR)
-"""The slowest first, so that workers end together."""
+METHODS = ("STL", "M2", "MTL", "MTL soft", "STL constrained", "M3", "MTL hard", "M1", FLOOR)
+"""Slow and quick ones alternate, which keeps the estimate of the time left steady."""
 _CONSTRAINTS: dict[str, Constraint] = {
     "MTL": "none",
     "MTL hard": "hard",
@@ -63,16 +65,34 @@ GRIDS = {
 
 
 def fit(method: str, sample: Sample, moments: Moments, setting: Setting) -> LinearModel:
-    if method == FLOOR:
-        return LinearModel.on(np.zeros((sample.x.shape[1], 0)), moments, penalty=1.0)
-    if method.startswith("STL"):
-        return fit_single_task(moments, method != "STL", **setting)
-    if method in _CONSTRAINTS:
-        return fit_multitask(moments, _CONSTRAINTS[method], **setting)
+    return next(fit_each(method, sample, moments, [setting]))[1]
+
+
+def fit_each(
+    method: str, sample: Sample, moments: Moments, settings: Sequence[Setting]
+) -> Iterator[tuple[int, LinearModel]]:
+    """Each setting's position and its model, in any order."""
+    if method not in ("M2", "M3"):
+        yield from enumerate(_solve(method, moments, setting) for setting in settings)
+        return
     # Imported late: only these two need torch.
     from lifelong_fair.strategies.adversarial_representation import Alfr, Laftr
 
     from .adversarial import fit_adversarial
 
     loss = Laftr.adversary_loss if method == "M2" else Alfr.adversary_loss
-    return fit_adversarial(sample, moments, loss, **setting)
+    for rank in sorted({setting["rank"] for setting in settings}):
+        chosen = [at for at, setting in enumerate(settings) if setting["rank"] == rank]
+        pairs = [(settings[at]["regularization"], settings[at]["fairness_weight"]) for at in chosen]
+        # Again, since torch brings a pool of its own.
+        with threadpool_limits(1):
+            models = fit_adversarial(sample, moments, loss, rank, pairs)
+        yield from zip(chosen, models, strict=True)
+
+
+def _solve(method: str, moments: Moments, setting: Setting) -> LinearModel:
+    if method == FLOOR:
+        return LinearModel.on(np.zeros((len(moments.variation), 0)), moments, penalty=1.0)
+    if method.startswith("STL"):
+        return fit_single_task(moments, method != "STL", **setting)
+    return fit_multitask(moments, _CONSTRAINTS[method], **setting)

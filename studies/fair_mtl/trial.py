@@ -15,7 +15,7 @@ from lifelong_fair.strategies.multitask.moments import Floats, Moments, Sample
 from lifelong_fair.strategies.multitask.selection import two_step_choice
 
 from .data import Repetition, folds_of
-from .methods import Grid, Setting, fit
+from .methods import Grid, Setting, fit, fit_each
 
 SHUFFLES = 10
 WITH_BOUNDS = ("MTL", "MTL soft")
@@ -52,8 +52,7 @@ def _cross_validate(
     for number in range(folds):
         rest, held = rows[fold != number], rows[fold == number]
         moments = Moments.of(rest, n_tasks)
-        for at, setting in enumerate(settings):
-            model = fit(method, rest, moments, setting)
+        for at, model in fit_each(method, rest, moments, settings):
             predictions[at, fold == number] = model.predict(held.x, held.task)
     return (
         [_error(data, values, rows) for values in predictions],

@@ -2,10 +2,11 @@ import pytest
 
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.adult import Adult
+from lifelong_fair.benchmarks.school import School
 from lifelong_fair.registry import find_class
 from support import ROOT, require_data
 
-# Tasks, the first task, the positive rate, and columns that must not be features.
+# Tasks, the first task, the mean label, and columns that must not be features.
 EXPECTED = {
     "acs_income": (16, "51", 0.37, "PINCP PINCP_DECILE POVPIP PUMA DENSITY PWGTP WGTP SEX"),
     "adult": (12, "Adm-clerical", 0.249, "fnlwgt sex occupation"),
@@ -16,6 +17,8 @@ EXPECTED = {
     "diabetes": (9, "[70-80)", 0.408, "encounter_id patient_nbr gender age"),
     "dutch": (10, "8", 0.475, "sex age"),
     "law_school": (6, "4", 0.902, "race tier"),
+    "movielens": (127, "50", 3.783, "gender film user zip time"),
+    "school": (139, "30", 20.597, "gender school"),
     "synthetic": (5, "t0", 0.566, "group task"),
 }
 
@@ -24,11 +27,13 @@ EXPECTED = {
 def test_a_benchmark_is_what_it_says(name):
     require_data(name)
     benchmark = find_class("benchmark", name)()
-    table, (tasks, first, positive_rate, excluded) = benchmark.load(), EXPECTED[name]
+    table, (tasks, first, mean_label, excluded) = benchmark.load(), EXPECTED[name]
     assert (len(table.tasks), table.tasks[0]) == (tasks, first)
-    assert table.label.mean() == pytest.approx(positive_rate, abs=0.001)
+    assert table.label.mean() == pytest.approx(mean_label, abs=0.001)
     assert not set(excluded.split()) & set(table.features)
-    assert not [notice for notice in table.notices if "Left out tasks" not in notice]
+    notices = [notice for notice in table.notices if "Left out tasks" not in notice]
+    # Some schools are small, and some have one gender.
+    assert len(notices) == (2 if name == "school" else 0)
     assert tuple(table.task.value_counts()) == benchmark.about.task_sizes
     shares = (table.group.value_counts() / len(table)).to_dict()
     assert shares == pytest.approx(benchmark.about.group_shares, abs=0.001)
@@ -41,6 +46,14 @@ def test_the_docs_give_each_benchmarks_facts(name):
     sizes = f"{min(about.task_sizes):,} to {max(about.task_sizes):,}"
     for fact in (f"`{name}`", about.source, about.licence, about.citation, about.weaknesses, sizes):
         assert fact in page
+
+
+def test_the_school_file_reads_the_same_with_either_line_ending():
+    rows = [b"1  1172418121 111", b"213970 3 513101 2"]
+    clean, published = b"\n".join(rows) + b"\n", b"\r\n".join(rows) + b"\r\n\x1a"
+    frame = School().read(published)
+    assert frame.equals(School().read(clean))
+    assert frame[["school", "score"]].to_numpy().tolist() == [[1, 17], [139, 70]]
 
 
 def test_months_arrive_in_time_order_and_cannot_be_reordered():
