@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,12 +13,17 @@ ROUNDS = 150
 BATCH_ROWS = 512
 LEARNING_RATE = 0.05
 ADVERSARY_DECAY = 0.3
+# Each row's loss for every group that it might have, from logits of (settings, groups, rows).
+LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
+    "M2": lambda guesses: 2 * (1 - guesses.softmax(1)),
+    "M3": lambda guesses: -guesses.log_softmax(1),
+}
 
 
 def fit_adversarial(
+    method: str,
     sample: Sample,
     moments: Moments,
-    adversary_loss: Callable[[Tensor, Tensor], Tensor],
     rank: int,
     settings: Sequence[tuple[float, float]],
 ) -> list[LinearModel]:
@@ -31,39 +37,48 @@ def fit_adversarial(
     """
     rows, (regularization, fairness_weight) = moments.n_labelled, torch.tensor(settings).T
     gram, cross = (torch.tensor(part / rows).float() for part in (moments.gram, moments.cross))
-    mixed = sample[torch.tensor([len(c) > 0 for c in moments.differences]).numpy()[sample.task]]
-    x, group = torch.tensor(mixed.x - moments.x_mean[mixed.task]).float(), torch.tensor(mixed.group)
+    mixed = sample[np.array([len(c) > 0 for c in moments.differences])[sample.task]]
+    x = torch.tensor(mixed.x - moments.x_mean[mixed.task]).float()
+    covariance, shares = x.T @ x / len(x), balanced_shares(torch.tensor(mixed.group))
     random, (tasks, width) = torch.Generator().manual_seed(0), cross.shape
     rank = min(rank, width, tasks)
     a = nn.Parameter(0.1 * torch.randn(width, rank, generator=random).repeat(len(settings), 1, 1))
     heads = nn.Parameter(torch.zeros(len(settings), tasks, rank))
-    adversary = nn.Parameter(torch.zeros(len(settings), int(sample.group.max()) + 1, rank))
+    adversary = nn.Parameter(torch.zeros(len(settings), shares.shape[1], rank))
     players = (
         torch.optim.AdamW([adversary], LEARNING_RATE, weight_decay=ADVERSARY_DECAY, fused=True),
         torch.optim.Adam([a, heads], LEARNING_RATE, fused=True),
     )
 
-    def exposure(z: Tensor, weights: Tensor, groups: Tensor) -> Tensor:
-        # Standardised, or the encoder could hide the group just by shrinking.
-        guesses = weights / (z.square().mean(2).unsqueeze(1) + 1e-8).sqrt() @ z
-        losses: Tensor = torch.vmap(adversary_loss, (0, None))(guesses.mT, groups)
-        return losses
+    def exposure(a: Tensor, adversary: Tensor, x: Tensor, shares: Tensor) -> Tensor:
+        # On the standardised representation, or the encoder could hide the group by shrinking.
+        scale = ((a.mT @ covariance * a.mT).sum(2) + 1e-8).rsqrt().unsqueeze(1)
+        return (LOSSES[method](adversary * scale @ a.mT @ x.T) * shares.T).sum(1).mean(1)
 
-    def step(player: torch.optim.Optimizer, loss: Tensor) -> None:
+    def step(player: torch.optim.Optimizer, losses: Tensor) -> None:
         player.zero_grad()
-        loss.sum().backward()
+        losses.sum().backward()
         player.step()
 
     for done in range(ROUNDS):
-        weights = (heads @ a.mT).transpose(0, 1)
-        loss = (weights * (weights @ gram - 2 * cross.unsqueeze(1))).sum((0, 2))
+        weights = heads @ a.mT
+        with torch.no_grad():
+            slope = 2 * ((weights.transpose(0, 1).contiguous() @ gram).transpose(0, 1) - cross)
+        # A stand-in with the squared error's gradient, at half the cost.
+        loss = (weights * slope).sum((1, 2))
         loss = loss + regularization / 2 * (a.square().sum((1, 2)) + heads.square().sum((1, 2)))
         if len(x):
-            batch = torch.randint(len(x), (BATCH_ROWS,), generator=random)
-            z = a.mT @ x[batch].T
-            step(players[0], exposure(z.detach(), adversary, group[batch]))
-            loss = loss - fairness_weight * exposure(z, adversary.detach(), group[batch])
+            index = torch.randint(len(x), (BATCH_ROWS,), generator=random)
+            batch = x.index_select(0, index), shares.index_select(0, index)
+            step(players[0], exposure(a.detach(), adversary, *batch))
+            loss = loss - fairness_weight * exposure(a, adversary.detach(), *batch)
         players[1].param_groups[0]["lr"] = LEARNING_RATE * (1 - done / ROUNDS)
         step(players[1], loss)
     found = zip(a.detach().double().numpy(), settings, strict=True)
     return [LinearModel.on(one, moments, rows * setting[0] / 2) for one, setting in found]
+
+
+def balanced_shares(group: Tensor) -> Tensor:
+    """One-hot groups, scaled so that a mean over rows gives every group the same weight."""
+    members = (group.unsqueeze(1) == group.unique()).float()
+    return members / members.mean(0) / members.shape[1]

@@ -76,17 +76,14 @@ def fit_each(
         yield from enumerate(_solve(method, moments, setting) for setting in settings)
         return
     # Imported late: only these two need torch.
-    from lifelong_fair.strategies.adversarial_representation import Alfr, Laftr
-
     from .adversarial import fit_adversarial
 
-    loss = Laftr.adversary_loss if method == "M2" else Alfr.adversary_loss
     for rank in sorted({setting["rank"] for setting in settings}):
         chosen = [at for at, setting in enumerate(settings) if setting["rank"] == rank]
         pairs = [(settings[at]["regularization"], settings[at]["fairness_weight"]) for at in chosen]
         # Again, since torch brings a pool of its own.
         with threadpool_limits(1):
-            models = fit_adversarial(sample, moments, loss, rank, pairs)
+            models = fit_adversarial(method, sample, moments, rank, pairs)
         yield from zip(chosen, models, strict=True)
 
 

@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import lifelong_fair as lf
 from lifelong_fair.record.json_values import read_stored
+from lifelong_fair.strategies.adversarial_representation import Alfr, Laftr
 from lifelong_fair.strategies.multitask.moments import Moments
 from lifelong_fair.streams.split import split_tasks
 from lifelong_fair.studies.fair_mtl import adversarial, methods, paper, study
@@ -84,6 +86,14 @@ def test_the_adversarial_methods_trade_error_for_parity(table, method):
     assert gaps[1] < gaps[0] / 2
     alone = methods.fit(method, rows, moments, settings[0])
     assert alone.weights == pytest.approx(models[0].weights, abs=1e-3)
+
+
+@pytest.mark.parametrize(("method", "strategy"), [("M2", Laftr), ("M3", Alfr)])
+def test_the_adversarial_losses_are_those_of_the_strategies(method, strategy):
+    guesses = torch.randn(3, 50, generator=torch.Generator().manual_seed(0))
+    group = torch.arange(50).clamp(max=20) % 3
+    losses = adversarial.LOSSES[method](guesses[None])[0] * adversarial.balanced_shares(group).T
+    torch.testing.assert_close(losses.sum(0).mean(), strategy.adversary_loss(guesses.T, group))
 
 
 def test_the_papers_grid_is_the_papers():
