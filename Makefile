@@ -2,13 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-gpu test-slurm lint speed catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair run --config demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-gpu: $(READY)
+	$(BIN)/python -m pytest -m gpu
+
+test-slurm: $(READY)
+	$(BIN)/python -m pytest -m slurm
+
+speed: $(READY)
+	$(BIN)/python -m scripts.speed $(PARTS)
+
+catalogue: $(READY)
+	$(BIN)/python -m lifelong_fair.cli.catalogue > configs/catalogue.json
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ from .errors import NeedsError as NeedsError
 from .errors import RecordError as RecordError
 from .errors import StrategyError as StrategyError
 from .errors import TrainingError as TrainingError
+from .grid.running import run_grid as run_grid
 from .metrics.accumulators import FairnessMetrics as FairnessMetrics
 from .metrics.accumulators import OutcomeCounts as OutcomeCounts
 from .metrics.accumulators import PredictionSums as PredictionSums

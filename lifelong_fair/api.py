@@ -10,7 +10,7 @@ from lifelong_fair.record.result import Result
 from lifelong_fair.runner.loop import execute
 from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.tables.benchmark import Benchmark
-from lifelong_fair.tables.loading import load_table
+from lifelong_fair.tables.loading import load_benchmark
 
 BenchmarkChoice = str | Path | Benchmark | type[Benchmark] | Mapping[str, Any]
 StrategyChoice = str | Strategy | type[Strategy] | Mapping[str, Any]
@@ -59,4 +59,4 @@ def load_stream(benchmark: BenchmarkChoice | None = None, **settings: Any) -> St
     'Adm-clerical'
     """
     choice, parsed = benchmark_config({"benchmark": benchmark, **settings})
-    return build_stream(load_table(choice)[0], parsed)
+    return build_stream(load_benchmark(choice).table, parsed)

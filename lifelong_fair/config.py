@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,9 +19,14 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
 DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
 DEFAULT_BUDGET = 0.05
+HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "out")
-_ONE_AS_TEXT = BeforeValidator(lambda value: 1 if value == "1" else value)
+_PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+_SHORT_FORMS = BeforeValidator(lambda value: _PRECISIONS.get(str(value), value))
+Labelled = Annotated[Literal[1, "all"], BeforeValidator(lambda v: 1 if v == "1" else v)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Budget = Annotated[float, Field(gt=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,13 @@ class Settings:
     probes
         Measure probe_auc at the end.
     devices
-        Processes to train with, by DDP.
+        Processes to train with on each node, by DDP.
+    num_nodes
+        Machines to train on. torchrun or srun starts the command on each.
     accelerator
         cpu, gpu or auto.
+    precision
+        Of training: 32-true, bf16-mixed or, on a GPU, 16-mixed.
     threads
         CPU threads per process.
     out
@@ -58,15 +68,17 @@ class Settings:
         Show a progress bar.
     """
 
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    labelled: Annotated[Literal[1, "all"], _ONE_AS_TEXT] = 1
+    seed: Seed = 0
+    labelled: Labelled = 1
     lookahead: PositiveInt | Literal["all"] | None = None
     order: Literal["given", "shuffled"] = "given"
     sensitive_input: bool = False
-    budget: Annotated[float, Field(gt=0, le=1)] = DEFAULT_BUDGET
+    budget: Budget = DEFAULT_BUDGET
     probes: bool = True
     devices: PositiveInt = 1
+    num_nodes: PositiveInt = 1
     accelerator: Literal["cpu", "gpu", "auto"] = "cpu"
+    precision: Annotated[Literal["32-true", "bf16-mixed", "16-mixed"], _SHORT_FORMS] = "32-true"
     threads: PositiveInt = 1
     out: Path | None = None
     wandb: str | None = None
@@ -106,10 +118,15 @@ def benchmark_config(layer: Mapping[str, Any]) -> tuple[Choice, Settings]:
     return _pop_choice(flat, "benchmark"), instantiate(Settings, flat)
 
 
+def strategy_config(layer: Mapping[str, Any]) -> Choice:
+    """The strategy alone."""
+    return _pop_choice(flat_keys(layer), "strategy")
+
+
 def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for layer in layers:
-        flat |= _flattened(layer)
+        flat |= flat_keys(layer)
     return flat
 
 
@@ -132,7 +149,7 @@ def _pop_choice(flat: dict[str, Any], kind: str) -> Choice:
     return Choice(what, options)
 
 
-def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
+def flat_keys(layer: Mapping[str, Any]) -> dict[str, Any]:
     """Turn ``strategy: {name: a, b: 1}`` into the flags' form, ``strategy`` and ``strategy.b``."""
     flat: dict[str, Any] = {}
     for key, value in layer.items():
@@ -146,28 +163,34 @@ def _flattened(layer: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_config(source: str | Path) -> dict[str, Any]:
     """Read a YAML file, or a packaged configuration by name. Its paths are relative to it."""
+    path = find_yaml("config", source, files("lifelong_fair.configs"))
+    return beside(path, flat_keys(read_yaml(path)))
+
+
+def find_yaml(kind: str, source: str | Path, package: Traversable) -> Path:
     packaged = {
         entry.name.removesuffix(".yaml"): Path(str(entry))
-        for entry in files("lifelong_fair.configs").iterdir()
+        for entry in package.iterdir()
         if entry.name.endswith(".yaml")
     }
     path = Path(source) if Path(source).is_file() else packaged.get(str(source))
     if path is None:
         raise ConfigError(
-            f"The config file {source} does not exist. Packaged ones: {listed(sorted(packaged))}."
+            f"The {kind} file {source} does not exist. Packaged ones: {listed(sorted(packaged))}."
         )
-    return _beside(path, _flattened(read_yaml(path)))
+    return path
 
 
 def _read_benchmark(path: Path) -> dict[str, Any]:
     """The options in a YAML benchmark, whose keys are those of `OwnData`, and ``name``."""
     content = read_yaml(path)
     content.setdefault("title", content.pop("name", path.stem))
-    flat = _beside(path, _flattened({"benchmark": content}))
+    flat = beside(path, flat_keys({"benchmark": content}))
     return {key.removeprefix("benchmark."): value for key, value in flat.items()}
 
 
-def _beside(path: Path, flat: dict[str, Any]) -> dict[str, Any]:
+def beside(path: Path, flat: dict[str, Any]) -> dict[str, Any]:
+    """`flat`, with its paths relative to the file that they were read from."""
     for key, value in flat.items():
         is_yaml = key == "benchmark" and str(value).lower().endswith((".yaml", ".yml"))
         is_code = key in _COMPONENTS and ".py:" in str(value)

@@ -144,19 +144,22 @@ def instantiate(cls: type[T], given: Mapping[str, Any], prefix: str = "") -> T:
     return cls(**parse_options(cls, given, prefix))
 
 
-def resolved_options(instance: Configurable) -> dict[str, Any]:
-    """Every option of `instance`, defaults included, as JSON."""
-    resolved = {}
-    for name, option in options_of(type(instance)).items():
-        value = instance._given_options.get(name, option.default)
+def given_options(instance: Configurable) -> dict[str, Any]:
+    """The arguments that would build `instance` again."""
+    given = dict(instance._given_options)
+    for name in options_of(type(instance)):
         # An attribute set after construction is what the run will really use.
         current = vars(instance).get(name)
-        if is_dataclass(instance) or (
-            name in instance._constructed and instance._constructed[name] != current
-        ):
-            value = current
-        resolved[name] = as_json(value)
-    return resolved
+        is_changed = name in instance._constructed and instance._constructed[name] != current
+        if is_changed or is_dataclass(instance):
+            given[name] = current
+    return given
+
+
+def resolved_options(instance: Configurable) -> dict[str, Any]:
+    """Every option of `instance`, defaults included, as JSON."""
+    given, options = given_options(instance), options_of(type(instance))
+    return {name: as_json(given.get(name, option.default)) for name, option in options.items()}
 
 
 def as_json(value: Any) -> Any:

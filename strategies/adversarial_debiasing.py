@@ -7,6 +7,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector
 
 from lifelong_fair import Rows, Schema, sum_over_devices
 
@@ -72,12 +73,12 @@ class AdversarialDebiasing(Rehearsing):
             debiased_gradient(*pair, self.fairness_weight)
             for pair in zip(for_label, for_adversary, strict=False)
         ]
-        pairs = zip(own + theirs, steps + for_adversary[len(own) :], strict=True)
-        return torch.stack([(parameter * step).sum() for parameter, step in pairs]).sum()
+        direction = parameters_to_vector(steps + for_adversary[len(own) :])
+        return (parameters_to_vector(own + theirs) * direction).sum()
 
 
 def _gradients(loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor]:
     """Averaged over devices before they are projected, as the projection is not linear."""
     local = torch.autograd.grad(loss, parameters, materialize_grads=True)
     devices = sum_over_devices(loss.new_ones(()))
-    return [sum_over_devices(gradient) / devices for gradient in local]
+    return [sum_over_devices(one) / devices for one in local] if devices > 1 else list(local)

@@ -1,34 +1,37 @@
 """What ``lifelong-fair list`` prints."""
 
 import inspect
+import json
 from collections.abc import Iterator
+from importlib.resources import files
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
 import lifelong_fair
-from lifelong_fair.errors import ConfigError, first_line, unknown
+from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
 from lifelong_fair.registry import Kind, find_class, registered, require_subclass
 from lifelong_fair.reporting.terminal import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
+# Importing the classes would take seconds. `make catalogue` writes it.
+STORED = files("lifelong_fair.configs") / "catalogue.json"
 
 
 def print_catalogue(name: str | None) -> None:
     console = plain_console()
     kinds = [kind for kind, heading in _HEADINGS.items() if name in (None, heading)]
+    stored = json.loads(STORED.read_bytes())
     for kind in kinds:
         console.print(_HEADINGS[kind].capitalize(), style="bold underline")
-        for entry in registered(kind):
-            try:
-                _print_entry(console, kind, entry)
-            except Exception as error:  # A broken plug-in must not hide the others.
-                console.print(f"\n{entry}: broken. {first_line(error)}", style="red")
+        for entry, points in registered(kind).items():
+            paths = listed(point.value for point in points)
+            _print_entry(console, entry, stored.get(paths, {"summary": f"a plug-in, {paths}"}))
         console.print()
     if name is None or kinds:
-        console.print("`lifelong-fair list NAME` shows the options of one.")
+        console.print("`lifelong-fair list NAME` imports one, and shows its options.")
         return
     matches = [kind for kind in _HEADINGS if name in registered(kind)]
     if ":" in name:
@@ -37,21 +40,39 @@ def print_catalogue(name: str | None) -> None:
         names = [entry for kind in _HEADINGS for entry in registered(kind)]
         raise ConfigError(unknown("strategy or benchmark", name, names))
     for kind in matches:
-        cls = _print_entry(console, kind, name)
+        cls = _checked_class(kind, name)
+        _print_entry(console, name, _describe(kind, cls))
         console.print("\nOptions", style="bold")
         console.print(_two_columns(_options(kind, cls)))
 
 
-def _print_entry(console: Console, kind: Kind, name: str) -> Any:
+def built_ins() -> dict[str, dict[str, str]]:
+    """What `STORED` must hold, by import path."""
+    return {
+        point.value: _describe(kind, _checked_class(kind, name))
+        for kind in _HEADINGS
+        for name, (point, *_) in registered(kind).items()
+        if point.value.startswith("lifelong_fair.")
+    }
+
+
+def _checked_class(kind: Kind, name: str) -> Any:
     cls = find_class(kind, name)
     require_subclass(
         kind, lifelong_fair.Strategy if kind == "strategy" else lifelong_fair.Benchmark, cls, name
     )
-    summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
-    console.print(f"\n{name}", style="bold", end="")
-    console.print(f": {summary}")
-    console.print(_two_columns(_needs(cls.needs) if kind == "strategy" else _about(cls.about)))
     return cls
+
+
+def _describe(kind: Kind, cls: Any) -> dict[str, str]:
+    facts = _needs(cls.needs) if kind == "strategy" else _about(cls.about)
+    return {"summary": inspect.cleandoc(cls.__doc__ or "").partition("\n")[0], **dict(facts)}
+
+
+def _print_entry(console: Console, name: str, description: dict[str, str]) -> None:
+    console.print(f"\n{name}", style="bold", end="")
+    console.print(f": {description['summary']}")
+    console.print(_two_columns(item for item in description.items() if item[0] != "summary"))
 
 
 def _two_columns(rows: Iterator[tuple[str, str]]) -> Table:
@@ -69,6 +90,7 @@ def _needs(needs: Any) -> Iterator[tuple[str, str]]:
     yield "predicts from", ", ".join(name for name, used in seen.items() if used)
     yield "labels", ", ".join(needs.targets)
     yield "later labels", "all at once (offline)" if needs.offline else needs.later_labels
+    yield "devices", "any number" if needs.ddp else "one"
 
 
 def _about(about: Any) -> Iterator[tuple[str, str]]:
@@ -93,3 +115,7 @@ def _options(kind: Kind, cls: type) -> Iterator[tuple[str, str]]:
                 else f"Default: {default}."
             )
         yield f"--{kind}.{name}", f"{helps.get(name, '')} {note}".strip() or " "
+
+
+if __name__ == "__main__":
+    print(json.dumps(built_ins(), indent=2))

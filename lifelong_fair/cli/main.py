@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,26 @@ from typing import Any
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.errors import ConfigError, LifelongFairError
+from lifelong_fair.grid.suite import grid_config
+from lifelong_fair.parallel.stopping import Terminated
 
 BAD_INPUT = 2
+_RESUMES = "The same command resumes after the last whole step."
+_SECONDS_FOR_RANK_ZERO = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     handlers: dict[str, Callable[[dict[str, Any]], int | None]] = {
         "run": _run,
+        "grid": _grid,
         "predict": _predict,
         "learn": _learn,
         "reproduce": _reproduce,
         "check": _check,
         "list": _list,
     }
+    # DDP would warn at every fit, from C++, that no parameter went unused.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log, to_stderr = logging.getLogger("lifelong_fair"), logging.StreamHandler()
@@ -33,15 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
         return handlers[command](arguments) or 0
     except LifelongFairError as error:
-        if _is_rank_zero():
-            print(f"Error: {error}", file=sys.stderr)
-        return BAD_INPUT
+        return _stop(f"Error: {error}", BAD_INPUT)
     except KeyboardInterrupt:
-        if _is_rank_zero():
-            print(
-                "Interrupted. The same command resumes after the last whole step.", file=sys.stderr
-            )
-        return 128 + signal.SIGINT
+        return _stop(f"Interrupted. {_RESUMES}", 128 + signal.SIGINT)
+    except Terminated:
+        return _stop(f"Terminated. {_RESUMES}", 128 + signal.SIGTERM)
     except BrokenPipeError:
         # As in `lifelong-fair list | head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -50,9 +54,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(to_stderr)
 
 
+def _stop(message: str, status: int) -> int:
+    if _is_rank_zero():
+        print(message, file=sys.stderr)
+    else:
+        # A launcher kills every process as soon as one fails, and rank 0 has yet to say why.
+        time.sleep(_SECONDS_FOR_RANK_ZERO)
+    return status
+
+
 def _is_rank_zero() -> bool:
     """Under DDP every process runs the command, and one speaks for all."""
-    return os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0"
+    group = sys.modules.get("torch.distributed")
+    if group and group.is_available() and group.is_initialized():
+        return bool(group.get_rank() == 0)
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["LOCAL_RANK"] == "0"
 
 
 def _run(arguments: dict[str, Any]) -> None:
@@ -68,6 +84,26 @@ def _show(result: Any) -> None:
 
     if _is_rank_zero():
         print_result(result)
+
+
+def _grid_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    if len(arguments.get("seeds", ())) == 1:
+        (arguments["seeds"],) = arguments["seeds"]
+    return {"progress": True} | arguments
+
+
+def _grid(arguments: dict[str, Any]) -> int:
+    config = grid_config(arguments.pop("suite", None), _grid_options(arguments))
+    from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE
+    from lifelong_fair.grid.running import GRID_FILE, execute_grid
+
+    runs = execute_grid(config)
+    print(", ".join(f"{count} {status}" for status, count in runs["status"].value_counts().items()))
+    failed = runs[~runs["status"].isin([FINISHED, INAPPLICABLE])]
+    for run in failed.drop_duplicates(["strategy", "message"]).itertuples():
+        print(f"{run.strategy} on {run.benchmark} {run.status}: {run.message} See {run.folder}.")
+    print(f"A row per run: {config.execution.out / GRID_FILE}")
+    return int(len(failed) > 0)
 
 
 def _load(arguments: dict[str, Any]) -> Any:

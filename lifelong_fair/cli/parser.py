@@ -6,15 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from lifelong_fair import __version__
-from lifelong_fair.config import Settings
+from lifelong_fair.config import HARDWARE, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.grid.suite import SHARED, Execution, Suite
 from lifelong_fair.options import option_help, options_of
 from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
+_MANY += ("benchmarks", "strategies", "seeds")
+_TAKE_DOTTED = ("run", "check", "grid")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
-_DOTTED = re.compile(r"--((?:strategy|benchmark)\.[^=]+)(?:=(.*))?", re.DOTALL)
+_DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +35,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary, add_arguments in (
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
+        ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
         ("reproduce", "Reproduce the tables and figures of a paper.", _reproduce),
@@ -44,7 +48,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         parser.exit()
     if not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise ConfigError(unknown("command", argv[0], commands.choices))
-    rest, dotted = _split_dotted(argv) if argv[0] in ("run", "check") else (argv, {})
+    rest, dotted = _split_dotted(argv) if argv[0] in _TAKE_DOTTED else (argv, {})
     known, extra = parser.parse_known_args(rest)
     if extra:
         chosen = commands.choices.get(argv[0], parser)
@@ -77,7 +81,7 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         default = options[name].default
         shown = (
             f" Default: {default}."
-            if cls is Settings and isinstance(default, int | float | str)
+            if cls is not Roles and isinstance(default, int | float | str)
             else ""
         )
         style: dict[str, Any] = {
@@ -85,7 +89,7 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         }
         if isinstance(default, bool):
             style, shown = {"action": argparse.BooleanOptionalAction}, ""
-        elif name in _MANY:
+        elif name in _MANY or (cls, name) == (Suite, "labelled"):
             style |= {"nargs": "+", "action": "extend"}
         first, *aliases = flags
         group.add_argument(first, help=(helps[name] + shown).replace("%", "%%"), **style)
@@ -114,6 +118,18 @@ def _run(parser: argparse.ArgumentParser) -> None:
     _add_options(own, Roles)
 
 
+def _grid(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "sbatch's options are --slurm.NAME VALUE, as in --slurm.partition gpu --slurm.time MINUTES. "
+        "Exits with 1 if a run failed."
+    )
+    text = "quick, paper, full, or a YAML file with these flags as keys. Flags override it."
+    parser.add_argument("--suite", metavar="NAME", help=text)
+    _add_options(parser, Suite, [name for name in options_of(Suite) if name != "budget"])
+    _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])
+    _add_options(parser.add_argument_group("for every run"), Settings, SHARED)
+
+
 def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
     _add_data(parser, required=True)
@@ -138,9 +154,7 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_saved_run(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
-    _add_options(
-        parser, Settings, ("devices", "accelerator", "threads", "probes", "wandb", "progress")
-    )
+    _add_options(parser, Settings, (*HARDWARE, "threads", "probes", "wandb", "progress"))
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:

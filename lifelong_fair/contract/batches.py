@@ -43,7 +43,7 @@ class Batches:
         def generate() -> Iterator[Rows]:
             for _ in range(epochs if per_epoch else 0):
                 for index in torch.randperm(len(rows), generator=random).tensor_split(per_epoch):
-                    yield rows[index]
+                    yield _take(rows, index)
 
         return cls(per_epoch * epochs, generate)
 
@@ -62,7 +62,7 @@ class Batches:
         def generate() -> Iterator[Rows]:
             for _ in range(count if len(rows) else 0):
                 draws = torch.randint(2**62, (len(sizes), per_value), generator=random)
-                yield rows[order[(starts + draws % sizes).flatten()]]
+                yield _take(rows, order.take(starts + draws % sizes).flatten())
 
         return cls(count if len(rows) else 0, generate)
 
@@ -70,6 +70,11 @@ class Batches:
     def zip(cls, *sources: "Batches") -> "Batches":
         """Tuples of one batch from each source, until the shortest ends."""
         return cls(min(map(len, sources)), lambda: zip(*sources, strict=False))
+
+
+def _take(rows: Rows, index: Tensor) -> Rows:
+    """``rows[index]``, in a third of the time."""
+    return Rows(*(column.index_select(0, index) for column in vars(rows).values()))
 
 
 def _own_generator() -> torch.Generator:

@@ -1,6 +1,8 @@
 """The smallest thing that ``fit`` can train."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import torch
@@ -9,6 +11,8 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lifelong_fair.errors import StrategyError
+
+_ALONE = ContextVar("alone", default=False)
 
 
 class Learner(LightningModule):
@@ -47,10 +51,22 @@ def sum_over_devices(value: Tensor) -> Tensor:
     Use it for statistics of a whole batch, such as group means, and for any state that is
     updated from a batch.
     """
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+    if _ALONE.get() or not (
+        torch.distributed.is_available() and torch.distributed.is_initialized()
+    ):
         return value
     total: Tensor = _AllReduce.apply(value)
     return total
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For a run on one device: a process group left by an earlier run is none of its business."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 class _AllReduce(torch.autograd.Function):

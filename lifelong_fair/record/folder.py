@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,11 +14,11 @@ from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.json_values import readable_json
 from lifelong_fair.record.result import (
     GROUPS_FILE,
-    IDENTITY,
     PREDICTIONS_FILE,
     RESULT_FILE,
     Result,
     differences,
+    identity_of,
     load_result,
 )
 from lifelong_fair.record.table_files import write_table
@@ -25,9 +26,14 @@ from lifelong_fair.storage import locked, write_text
 
 
 def run_id(header: dict[str, Any]) -> str:
-    """A hash of everything that makes a run this run."""
-    identity = json.dumps([header[key] for key in IDENTITY], sort_keys=True)
+    identity = json.dumps(identity_of(header), sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()
+
+
+def folder_name(header: dict[str, Any]) -> str:
+    """A name that no other run has, and that is safe whatever the user called things."""
+    names = (re.sub(r"[^A-Za-z0-9_-]", "_", header[key])[-40:] for key in ("benchmark", "strategy"))
+    return f"{'-'.join(names).lstrip('-')}-seed{header['seed']}-{run_id(header)[:10]}"
 
 
 @dataclass(frozen=True)

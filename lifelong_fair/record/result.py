@@ -20,10 +20,11 @@ RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
-IDENTITY = ("config", "data_fingerprint", "plugin_fingerprint", "continues")
+IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "continues")
 _ESSENTIAL = (*IDENTITY, "target", "tasks", "groups", "order", "metrics", "per_task", "steps")
 # The fingerprint says whether the data is the same, wherever it lies.
 _DATA_PATHS = ("config.benchmark.data", "config.benchmark.folder")
+_POOLED_ACROSS = {"seed", "threads", "probes", "devices", "num_nodes", "accelerator"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +74,20 @@ class Result:
         return pd.DataFrame(values, columns=self.record["tasks"], dtype=float)[self.order]
 
 
-def load_result(folder: str | Path) -> Result:
-    """Read a finished run's folder."""
-    folder = Path(folder)
+def read_record(folder: Path) -> dict[str, Any]:
     path = folder / RESULT_FILE
     if not path.is_file():
         raise RecordError(f"{folder} holds no finished run: it has no {RESULT_FILE}.")
     record = read_stored(path, RESULT_FORMAT)
     if lacking := [key for key in _ESSENTIAL if key not in record]:
         raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
+    return record
+
+
+def load_result(folder: str | Path) -> Result:
+    """Read a finished run's folder."""
+    folder = Path(folder)
+    record = read_record(folder)
     path = folder / PREDICTIONS_FILE
     try:
         predictions = pd.read_parquet(path) if path.is_file() else None
@@ -90,14 +96,16 @@ def load_result(folder: str | Path) -> Result:
     return Result(record, predictions, folder)
 
 
+def identity_of(header: dict[str, Any]) -> dict[str, Any]:
+    """Everything that makes a run this run, by flat name."""
+    flat = flattened({key: header.get(key) for key in IDENTITY})
+    return {k.removeprefix("config."): v for k, v in flat.items() if k not in _DATA_PATHS}
+
+
 def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """The names of the settings and fingerprints in which two runs differ."""
-    a, b = (flattened({key: run.get(key) for key in IDENTITY}) for run in (one, other))
-    return [
-        name.removeprefix("config.")
-        for name in a | b
-        if a.get(name) != b.get(name) and name not in _DATA_PATHS
-    ]
+    a, b = identity_of(one), identity_of(other)
+    return [name for name in a | b if a.get(name) != b.get(name)]
 
 
 def pool(
@@ -115,7 +123,7 @@ def pool(
     if not records or len({record["seed"] for record in records}) < len(records):
         raise RecordError("Pooling needs one or more runs, each with a seed of its own.")
     for record in records:
-        differing = set(differences(records[0], record)) - {"seed", "threads", "probes"}
+        differing = set(differences(records[0], record)) - _POOLED_ACROSS
         if differing:
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."

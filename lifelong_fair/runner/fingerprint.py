@@ -1,4 +1,4 @@
-"""Hashes of the user's own code and objects, so that a changed method counts as another run."""
+"""Hashes of a strategy's code and objects, so that a changed method counts as another run."""
 
 import ast
 import dis
@@ -22,11 +22,11 @@ _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
 _MAX_DEPTH = 12
 
 
-def plugin_fingerprint(strategy: Strategy) -> str | None:
+def source_fingerprint(strategy: Strategy) -> str:
     """Covers what a config cannot: the class's code, and options that are code or objects."""
     objects = [value for value in strategy._given_options.values() if not _is_json(value)]
     facts = [fact for value in (type(strategy), *objects) for fact in _facts(value, ())]
-    return hashlib.sha256(b"\0".join(facts)).hexdigest() if facts else None
+    return hashlib.sha256(b"\0".join(facts)).hexdigest()
 
 
 def _is_json(value: Any) -> bool:
@@ -72,19 +72,26 @@ def _parts(value: Any) -> list[Any]:
 def _code_parts(code: Any) -> list[Any]:
     """A module's files; from a script or notebook, just this code and what it refers to."""
     name = code.__module__ or "__main__"
-    if name != "__main__" and name.partition(".")[0] in _LIBRARIES:
+    if name != "__main__" and _is_library(name):
         return []
     module = sys.modules.get(name)
     if module and _file(module) and name != "__main__" and "<" not in code.__qualname__:
-        return [file.read_bytes() for file in _own_files(module, [])]
+        # A checkout on another system may have other line endings.
+        return [file.read_bytes().replace(b"\r\n", b"\n") for file in _own_files(module, [])]
     if inspect.isclass(code):
-        members = vars(code).items()
+        # Sorted, as a class is once it has been sent to a worker.
+        members = sorted(vars(code).items())
         return [
             (key, member) for key, member in members if _is_fixed(member) and key not in _NOT_CODE
         ]
     cells = [cell.cell_contents for cell in code.__closure__ or ()]
     named = [code.__globals__.get(name) for name in _global_names(code.__code__)]
     return [code.__code__, *filter(_is_fixed, (*cells, *named, *(code.__defaults__ or ())))]
+
+
+def _is_library(module: str) -> bool:
+    is_built_in = module.startswith("lifelong_fair.strategies.")
+    return module.partition(".")[0] in _LIBRARIES and not is_built_in
 
 
 def _is_fixed(value: Any) -> bool:
@@ -118,7 +125,7 @@ def _own_files(module: ModuleType, found: list[Path]) -> list[Path]:
         is_neighbour = file.parent.name != "site-packages" and any(p.exists() for p in beside)
         if (
             other
-            and package not in _LIBRARIES
+            and not _is_library(name)
             and (package == module.__name__.partition(".")[0] or is_neighbour)
         ):
             _own_files(other, found)

@@ -1,20 +1,19 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
-import signal
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
 from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.errors import TrainingError
 from lifelong_fair.runner.devices import Devices
+from lifelong_fair.runner.quick_loop import QuickLoop, is_plain
 
 # Reading a loss makes a GPU wait, so it is not done at every batch.
 _CHECK_EVERY = 50
@@ -33,29 +32,29 @@ class Fitter:
     def __call__(self, module: LightningModule, batches: SizedBatches) -> None:
         if not len(batches):
             return
-        before = set(vars(module))
-        # An empty folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
-        with TemporaryDirectory() as root:
-            trainer = Trainer(
-                **self.devices.trainer_arguments(),
-                max_epochs=1,
-                callbacks=[_FiniteLoss(self.activity, len(batches))],
-                default_root_dir=root,
-                logger=False,
-                enable_checkpointing=False,
-                enable_model_summary=False,
-                enable_progress_bar=False,
-                use_distributed_sampler=False,
-            )
-            try:
-                trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
-            except SIGTERMException:
-                # Lightning's own exit status would be 0.
-                raise SystemExit(128 + signal.SIGTERM) from None
-            except SystemExit as stop:
-                if isinstance(stop.__context__, KeyboardInterrupt):
-                    raise KeyboardInterrupt from None
-                raise
+        before, guard = set(vars(module)), _Guard(self, module, len(batches))
+        trainer = Trainer(
+            **self.devices.trainer_arguments(),
+            max_epochs=1,
+            callbacks=[guard],
+            # No folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
+            default_root_dir=os.devnull,
+            logger=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+            use_distributed_sampler=False,
+        )
+        # Lightning's SIGTERM handler exits with status 0, and can deadlock DDP.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        if is_plain(module, trainer):
+            trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard.after_batch)
+        try:
+            trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
         module.trainer = None
         # DDP reroutes these methods through instance attributes, and leaves them behind.
         for name in {"forward", "training_step"} - before:
@@ -85,23 +84,28 @@ class _Shards:
         return batch
 
 
-class _FiniteLoss(Callback):
-    """Stops every process together once any of them has seen a loss that is not finite."""
+class _Guard(Callback):
+    """Stops every process together once any has had a signal, or a loss that is not finite."""
 
-    def __init__(self, activity: str, n_batches: int) -> None:
-        self._activity, self._n_batches = activity, n_batches
+    def __init__(self, fitter: Fitter, module: LightningModule, n_batches: int) -> None:
+        self._devices, self._activity, self._n_batches = fitter.devices, fitter.activity, n_batches
+        self._module = module
         self._losses: list[Tensor] = []
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
-        if isinstance(outputs, Mapping) and "loss" in outputs:
-            self._losses.append(outputs["loss"])
+        self.after_batch(outputs.get("loss") if isinstance(outputs, Mapping) else None, index)
+
+    def after_batch(self, loss: Tensor | None, index: int) -> None:
+        self._devices.stop_if_signalled()
+        if loss is not None:
+            self._losses.append(loss)
         if (index + 1) % _CHECK_EVERY and index + 1 < self._n_batches:
             return
         # The weights too: the last update comes after the last loss.
         values = torch.cat(
-            [value.detach().flatten() for value in (*self._losses, *module.parameters())]
+            [value.detach().flatten() for value in (*self._losses, *self._module.parameters())]
         )
         self._losses.clear()
         if sum_over_devices((~values.isfinite()).sum()):

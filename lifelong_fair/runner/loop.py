@@ -20,6 +20,7 @@ from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.evaluation import Evaluator
 from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.runner.protocol import Protocol, add_tasks
+from lifelong_fair.runner.replicas import Replicas
 from lifelong_fair.runner.seeding import seeded
 
 log = logging.getLogger("lifelong_fair")
@@ -42,7 +43,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
     """Take the steps of `run` that `out` does not hold yet."""
     with ExitStack() as cleanup:
         folder = RunFolder(out) if out else None
-        devices.launch()
+        cleanup.enter_context(devices.launched())
 
         def claim() -> Checkpoint | Result | None:
             return cleanup.enter_context(folder.claimed(run.header)) if folder else None
@@ -78,6 +79,7 @@ class _Walk:
     ) -> None:
         self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
         self.protocol = Protocol(run.stream, run.strategy, run.settings, devices)
+        self.replicas = Replicas(run.strategy, devices)
         self.evaluator = Evaluator(run.stream)
         self.steps: list[dict[str, Any]] = list(checkpoint.steps) if checkpoint else []
         self.notes: dict[str, Any] = dict(checkpoint.ordering_notes) if checkpoint else {}
@@ -109,6 +111,7 @@ class _Walk:
         with self.blueprint.extended(self.run.strategy):
             add_tasks(self.run.strategy, tasks, self.run.settings.seed)
         report = self.protocol.learn(index, tasks)
+        self.replicas.reconcile()
         step = {
             "tasks": names,
             "train_seconds": time.perf_counter() - start,

@@ -8,10 +8,10 @@ from lifelong_fair.streams.stream import Stream
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
     needs = strategy.needs
-    if needs.later_labels == "required" and settings.labelled != "all":
+    if needs.later_labels == "required" and settings.labelled != "all" and not needs.offline:
         raise NeedsError(f"{name} needs labels on every task. Add --labelled all.")
-    if settings.devices > 1 and not needs.ddp:
-        raise NeedsError(f"{name} runs on one device. Leave out --devices.")
+    if settings.devices * settings.num_nodes > 1 and not needs.ddp:
+        raise NeedsError(f"{name} runs on one device. Leave out --devices and --num-nodes.")
 
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:

@@ -1,24 +1,24 @@
 """Turns a configuration into a stream, a built strategy and the facts that identify the run."""
 
-import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.config import RunConfig, Settings
+from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.options import resolved_options
 from lifelong_fair.record.checkpoint import Checkpoint
-from lifelong_fair.record.folder import run_id
+from lifelong_fair.record.folder import folder_name
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.registry import create
-from lifelong_fair.runner.fingerprint import plugin_fingerprint
+from lifelong_fair.runner.fingerprint import source_fingerprint
 from lifelong_fair.runner.needs import check_settings, check_stream
 from lifelong_fair.runner.protocol import build
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream, build_stream
-from lifelong_fair.tables.loading import load_table, title_of
+from lifelong_fair.tables.loading import Loaded, load_benchmark
 
 
 @dataclass(frozen=True)
@@ -36,42 +36,67 @@ class PreparedRun:
     start: Checkpoint | None = None
 
     def default_folder(self) -> Path:
-        header = self.header
-        name = f"{header['benchmark']}-{header['strategy']}-seed{header['seed']}"
-        return Path("runs") / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[-100:]}-{run_id(header)[:6]}"
+        return Path("runs") / folder_name(self.header)
 
 
-def prepare(config: RunConfig) -> PreparedRun:
-    settings = config.settings
-    with seeded(settings.seed, "construct"):
-        name, strategy = create("strategy", Strategy, config.strategy.what, config.strategy.options)
-    if "_modules" not in vars(strategy):
-        raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
-    if strategy.needs.offline:
-        settings = replace(settings, labelled="all")
-    check_settings(name, strategy, settings)
-    table, benchmark = load_table(config.benchmark)
-    settings = replace(settings, lookahead=settings.lookahead or table.lookahead or "all")
-    stream = build_stream(table, settings)
-    check_stream(name, strategy, stream)
-    header = {
-        "benchmark": title_of(benchmark),
-        "strategy": name,
-        "seed": settings.seed,
-        "config": {
-            "benchmark": benchmark,
-            "strategy": {"name": name, **resolved_options(strategy)},
-            **settings.recorded(),
-        },
-        "data_fingerprint": table.fingerprint(),
-        "plugin_fingerprint": plugin_fingerprint(strategy),
-        "continues": None,
-        "target": stream.schema.target,
-        "tasks": stream.tasks,
-        "groups": stream.schema.groups,
-        "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},
-        "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
-        "notices": table.notices,
-    }
+@dataclass(frozen=True)
+class Method:
+    """An unbuilt strategy, with what a record says of it."""
+
+    name: str
+    strategy: Strategy
+    options: dict[str, Any]
+    fingerprint: str
+
+    @classmethod
+    def of(cls, choice: Choice, seed: int) -> "Method":
+        with seeded(seed, "construct"):
+            name, strategy = create("strategy", Strategy, choice.what, choice.options)
+        if "_modules" not in vars(strategy):
+            raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
+        return cls(name, strategy, resolved_options(strategy), source_fingerprint(strategy))
+
+
+def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -> Settings:
+    lookahead = settings.lookahead or data.table.lookahead or "all"
+    return replace(settings, lookahead=lookahead, labelled="all" if offline else settings.labelled)
+
+
+def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any]:
+    """It needs no stream, so a grid can tell cheaply which runs it has already."""
+    needs, table = method.strategy.needs, data.table
+    header: dict[str, Any] = to_json(
+        {
+            "benchmark": data.title,
+            "strategy": method.name,
+            "seed": settings.seed,
+            "config": {
+                "benchmark": data.entry,
+                "strategy": {"name": method.name, **method.options},
+                **resolved_settings(settings, data, needs.offline).recorded(),
+            },
+            "data_fingerprint": data.fingerprint,
+            "source_fingerprint": method.fingerprint,
+            "continues": None,
+            "target": table.recipe.target,
+            "tasks": table.tasks,
+            "groups": table.groups,
+            "needs": asdict(needs) | {"reorders": reorders(type(method.strategy))},
+            "sees_group": needs.group_at_prediction or settings.sensitive_input,
+            "notices": table.notices,
+        }
+    )
+    return header
+
+
+def prepare(config: RunConfig, load: Callable[[Choice], Loaded] = load_benchmark) -> PreparedRun:
+    method = Method.of(config.strategy, config.settings.seed)
+    strategy = method.strategy
+    check_settings(method.name, strategy, config.settings)
+    data = load(config.benchmark)
+    settings = resolved_settings(config.settings, data, strategy.needs.offline)
+    stream = build_stream(data.table, settings)
+    check_stream(method.name, strategy, stream)
+    header = header_of(data, method, settings)
     build(strategy, stream.schema, settings.seed)
-    return PreparedRun(settings, stream, strategy, to_json(header))
+    return PreparedRun(settings, stream, strategy, header)

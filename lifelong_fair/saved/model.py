@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lifelong_fair.config import Settings
+from lifelong_fair.config import HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.state import restore_state
 from lifelong_fair.contract.strategy import Strategy
@@ -21,7 +21,7 @@ from lifelong_fair.options import instantiate
 from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.result import Result
 from lifelong_fair.runner.devices import Devices, run_environment
-from lifelong_fair.runner.fingerprint import plugin_fingerprint
+from lifelong_fair.runner.fingerprint import source_fingerprint
 from lifelong_fair.runner.loop import walk
 from lifelong_fair.runner.prediction import Predictor, decide
 from lifelong_fair.runner.protocol import add_tasks, build
@@ -40,7 +40,7 @@ from lifelong_fair.tables.targets import known_groups, read_task
 
 log = logging.getLogger("lifelong_fair")
 READING_OPTIONS = ("task_name", "id", "sheet", "missing", "decimal", "date_order")
-LEARNING_SETTINGS = ("labelled", "devices", "accelerator", "threads", "probes", "wandb", "progress")
+LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", "wandb", "progress")
 
 
 def load(folder: str | Path, *, strategy: object = None, trust_code: bool = False) -> "Model":
@@ -126,10 +126,9 @@ class Model:
                 "--out must be a new folder, so that the saved run's results are kept."
             )
         chosen = {key: options.pop(key) for key in LEARNING_SETTINGS if key in options}
-        kept = {
-            k: v for k, v in self._header["config"].items() if k not in ("benchmark", "strategy")
-        }
-        settings = instantiate(Settings, kept | {"devices": 1, "accelerator": "cpu"} | chosen)
+        left_out = ("benchmark", "strategy", *HARDWARE)
+        kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
+        settings = instantiate(Settings, kept | chosen)
         with run_environment(settings.threads):
             devices = Devices(settings)
             with self._cells(data, options) as cells:
@@ -140,7 +139,7 @@ class Model:
 
     def _untrained_strategy(self) -> Strategy:
         strategy = saved_strategy(self._header, self._given, self._trust_code)
-        if plugin_fingerprint(strategy) != self._header["plugin_fingerprint"]:
+        if source_fingerprint(strategy) != self._header["source_fingerprint"]:
             log.warning(
                 "Warning: the code of %s has changed since the run.", self._header["strategy"]
             )

@@ -1,14 +1,19 @@
 """Rows in Avalanche's vocabulary: datasets, experiences and benchmarks."""
 
+import json
+import sys
 import warnings
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.data import TensorDataset
 
 from lifelong_fair.contract.rows import Rows, Target
-from lifelong_fair.errors import DataError, first_line
+from lifelong_fair.errors import DataError, RecordError, first_line
+from lifelong_fair.storage import write_text
 
 
 def avalanche_benchmark(
@@ -46,6 +51,12 @@ def _dataset(rows: Rows, target: Target) -> Any:
 
 def import_avalanche() -> Any:
     """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
+    config = Path("~/.avalanche/config.json").expanduser()
+    if "avalanche" not in sys.modules:
+        # Its own write is not atomic, so one of several parallel runs could read half a file.
+        with suppress(OSError, RecordError):
+            if not config.exists():
+                write_text(config, json.dumps({"dataset_location": str(config.parent / "data")}))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

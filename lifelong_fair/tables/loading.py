@@ -1,5 +1,7 @@
 """A benchmark, however it is given, as a table."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from lifelong_fair.config import Choice, benchmark_config
@@ -9,18 +11,29 @@ from lifelong_fair.tables.benchmark import Benchmark
 from lifelong_fair.tables.table import TaskTable
 
 
-def load_table(choice: Choice) -> tuple[TaskTable, dict[str, Any]]:
-    """A benchmark's table, and its entry in the resolved configuration."""
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A benchmark's table, and its `entry` in the resolved configuration."""
+
+    table: TaskTable
+    entry: dict[str, Any]
+
+    @property
+    def title(self) -> str:
+        """What results call it."""
+        return str(self.entry.get("title") or self.entry["name"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.table.fingerprint()
+
+
+def load_benchmark(choice: Choice) -> Loaded:
     name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
-    return benchmark.load(), {"name": name, **resolved_options(benchmark)}
-
-
-def title_of(entry: dict[str, Any]) -> str:
-    """What results call the benchmark with this entry."""
-    return str(entry.get("title") or entry["name"])
+    return Loaded(benchmark.load(), {"name": name, **resolved_options(benchmark)})
 
 
 def named_table(benchmark: object) -> tuple[str, TaskTable]:
     """`benchmark` is anything that `run` takes for one."""
-    table, entry = load_table(benchmark_config({"benchmark": benchmark})[0])
-    return title_of(entry), table
+    loaded = load_benchmark(benchmark_config({"benchmark": benchmark})[0])
+    return loaded.title, loaded.table

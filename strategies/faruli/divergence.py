@@ -17,6 +17,7 @@ MAX_HELD_OUT = 2000
 WIDTH = 32
 ROWS_PER_SIDE = 64
 BOUND_CONFIDENCE = 0.05
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class DomainNetworks(Learner):
@@ -95,6 +96,8 @@ def sampling_term(vc_dimension: int, n_rows: int) -> float:
 
 
 def _hold_out(x: Tensor) -> tuple[Tensor, Tensor]:
-    held = min(round(HELD_OUT_SHARE * len(x)), MAX_HELD_OUT)
-    order = torch.randperm(len(x))
-    return x[order[held:]], x[order[:held]]
+    """By position, so that a network which is trained further has still not seen the held rows."""
+    # Multiples of the golden ratio spread evenly, and follow no period in the rows.
+    draws = torch.arange(1, len(x) + 1, dtype=torch.double) * _GOLDEN_RATIO % 1
+    held = draws < min(HELD_OUT_SHARE, MAX_HELD_OUT / len(x))
+    return x[~held], x[held]

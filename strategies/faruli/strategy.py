@@ -1,6 +1,5 @@
 """FaRULi's stream steps, and UnFaIRL, which is FaRULi without re-ordering."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -32,6 +31,7 @@ from .adversaries import BestResponse, LearnedHeads
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
 from .network import ElasticNetwork
+from .ordering import Survey, nearest_first
 from .retention import RetainedSet
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -71,7 +71,9 @@ class UnFaIRL(Strategy):
     batches
         Batches for each later task.
     domain_batches
-        Batches for each domain network.
+        Batches for a new domain network.
+    refresh_batches
+        Batches that bring a pending task's domain network up to date at a later step.
     batch_size
         Rows per batch from the retained set, and as many again from the incoming task.
     learning_rate
@@ -102,6 +104,7 @@ class UnFaIRL(Strategy):
         batch_size: PositiveInt = 128,
         learning_rate: PositiveFloat = 2e-3,
         encoder: Encoder | None = None,
+        refresh_batches: PositiveInt = 10,
     ) -> None:
         super().__init__()
         self.fairness_weight, self.domain_weight = fairness_weight, domain_weight
@@ -111,7 +114,7 @@ class UnFaIRL(Strategy):
         self.depth, self.width, self.beta, self.hedge_floor = depth, width, beta, hedge_floor
         self.first_batches, self.batches = first_batches, batches
         self.domain_batches, self.batch_size = domain_batches, batch_size
-        self.learning_rate = learning_rate
+        self.learning_rate, self.refresh_batches = learning_rate, refresh_batches
         self.encoder: Any = nn.Identity if encoder is None else encoder
 
     def build(self, schema: Schema) -> None:
@@ -142,7 +145,7 @@ class UnFaIRL(Strategy):
 
     def learn(self, step: Step, fit: Fit) -> Report:
         incoming = step.rows
-        distance = self._divergences([incoming], fit) if step.index else None
+        distance = self._distance(incoming, fit) if step.index else None
         n_compared = min(len(self.retained.rows), len(incoming))
         labelled = incoming.labelled()
         self.retained.add(labelled, labelled.has_label)
@@ -195,13 +198,13 @@ class UnFaIRL(Strategy):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])
 
-    def _divergences(self, tasks: Sequence[Rows], fit: Fit) -> Divergences:
-        retained = self.retained.rows.x
-        networks = DomainNetworks(
-            len(tasks), retained.shape[1], self.depth, self.beta, self.hedge_floor
-        )
-        candidates = [rows.x for rows in tasks]
-        return estimate_divergences(retained, candidates, networks, self.domain_batches, fit)
+    def _domain_networks(self, count: int) -> DomainNetworks:
+        inputs = self.retained.rows.x.shape[1]
+        return DomainNetworks(count, inputs, self.depth, self.beta, self.hedge_floor)
+
+    def _distance(self, task: Rows, fit: Fit) -> Divergences:
+        retained, networks = self.retained.rows.x, self._domain_networks(1)
+        return estimate_divergences(retained, [task.x], networks, self.domain_batches, fit)
 
     @torch.no_grad()
     def _scores(self, x: Tensor) -> Tensor:
@@ -240,10 +243,11 @@ class FaRULi(UnFaIRL):
     """An elastic network with group and domain adversaries that learns the nearest task next."""
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
-        estimates = self._divergences(list(lookahead.pending.values()), fit)
-        values = estimates.q if self.divergence == "q" else estimates.h_divergence
-        nearest = list(lookahead.pending)[values.nan_to_num(math.inf).argmin()]
-        return NextTask(nearest, dict(zip(lookahead.pending, values.tolist(), strict=True)))
+        batches = self.domain_batches, self.refresh_batches
+        use_q = self.divergence == "q"
+        survey = Survey(self.retained.rows.x, self._domain_networks, use_q, *batches)
+        estimates = survey.estimates(lookahead, fit)
+        return NextTask(nearest_first(estimates)[0], estimates)
 
 
 def _label_weights(rows: Rows, n_groups: int) -> Tensor:

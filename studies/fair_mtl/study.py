@@ -4,16 +4,19 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from pydantic import NonNegativeInt, PositiveInt
 
-from lifelong_fair import ConfigError, DataError, TaskTable
+from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
+from lifelong_fair.parallel.pool import run_all
+from lifelong_fair.parallel.worker import Failure
 from lifelong_fair.record.json_values import read_stored, write_stored
 from lifelong_fair.record.table_files import write_table
 from lifelong_fair.reporting.plotting import save_figure
@@ -130,11 +133,17 @@ class FairMtlStudy:
         identities = {name: table.fingerprint() + facts for name, table in data.items()}
         paths = {trial: self._path(trial, identities[trial.benchmark]) for trial in trials}
         missing = [trial for trial in trials if not paths[trial].exists()]
-        jobs = (delayed(_work)(trial, data[trial.benchmark], self.grid) for trial in missing)
-        with tracking(len(trials), len(trials) - len(missing), self.progress) as advance:
-            for trial, rows in Parallel(self.workers, return_as="generator_unordered")(jobs):
-                write_stored(paths[trial], TRIAL_FORMAT, {"rows": rows})
-                advance(f"{trial.method} on {trial.benchmark}")
+        jobs = [(trial, data[trial.benchmark], self.grid) for trial in missing]
+        with (
+            tracking(len(trials), len(trials) - len(missing), self.progress) as advance,
+            closing(run_all(_work, jobs, [{"OMP_NUM_THREADS": "1"}] * self.workers)) as outcomes,
+        ):
+            for (trial, *_), outcome in outcomes:
+                name = f"{trial.method} on {trial.benchmark}"
+                if isinstance(outcome, Failure):
+                    raise TrainingError(f"The trial of {name} failed. {outcome.message}")
+                write_stored(paths[trial], TRIAL_FORMAT, {"rows": outcome})
+                advance(name)
         rows = [
             trial._asdict() | row
             for trial in trials
@@ -150,8 +159,9 @@ class FairMtlStudy:
 _MAY_BE_NULL: Sequence[str] = ("fair", "fair_shuffled", "squared_mean_gap")
 
 
-def _work(trial: _Trial, table: TaskTable, grid: Grid) -> tuple[_Trial, list[Row]]:
-    return trial, run_trial(table, grid, trial.method, trial.repetition, trial.group_input == "in")
+def _work(job: tuple[_Trial, TaskTable, Grid]) -> list[Row]:
+    trial, table, grid = job
+    return run_trial(table, grid, trial.method, trial.repetition, trial.group_input == "in")
 
 
 def _source_hash() -> str:

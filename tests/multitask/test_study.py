@@ -33,6 +33,8 @@ def table():
 
 def test_the_study_writes_its_tables_and_figures_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(adversarial, "ROUNDS", 10)
+    # In this process, where the patch holds. The pool has tests of its own.
+    monkeypatch.setattr(study, "run_all", lambda work, jobs, _: ((job, work(job)) for job in jobs))
     options = {"out": tmp_path, "grid": TINY, "benchmarks": [benchmark("<b>$x^")], "workers": 1}
     found = lf.reproduce("fair-mtl", **options)
     rows = found["repetitions"].query("selection == 'error' and tasks == 'new'")

@@ -74,7 +74,7 @@ def test_flags_override_a_config_whose_paths_are_relative_to_it(cli, frame):
 def test_list_shows_everything_and_then_ones_options(cli):
     status, out, _ = cli("list")
     assert status == 0
-    assert "broken." not in out
+    assert "a plug-in" not in out
     for name in (*lf.list_strategies(), *lf.list_benchmarks()):
         assert f"\n{name}: " in out
     assert "--strategy.fairness_weight" in cli("list", "faruli")[1]

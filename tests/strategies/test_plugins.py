@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.runner.fingerprint import plugin_fingerprint
+from lifelong_fair.runner.fingerprint import source_fingerprint
 from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
 
 EXAMPLE = ROOT / "examples/my_method.py"
@@ -94,7 +94,7 @@ def test_what_counts_as_an_edit_in_a_notebook(edit, differs):
     def fingerprint(text):
         scope = {"Linear": Linear, "torch": torch, "__name__": "__main__"}
         exec(textwrap.dedent(text), scope)
-        return plugin_fingerprint(scope["Mine"]())
+        return source_fingerprint(scope["Mine"]())
 
     assert (fingerprint(cell) != fingerprint(cell.replace(edit, "9.0"))) == differs
 
@@ -127,7 +127,8 @@ def test_broken_plug_ins_take_nothing_else_down(cli, refusal, tmp_path):
         (info / "entry_points.txt").write_text(f"[lifelong_fair.strategies]\n{points}\n")
     sys.path.insert(0, str(tmp_path))
     status, out, _ = cli("list")
-    assert (status, out.count(": broken. ")) == (0, 4)
+    assert (status, out.count(": a plug-in, ")) == (0, 4)
+    assert "is not a strategy" in refusal("list", "wrong")
     assert "\nfaruli: " in out
     assert lf.run(SMALL, "constant").metrics["fair_accuracy"] == 0.5
     assert "no licence key (line 2 of exits.py)" in refusal(*RUN, "--strategy", "exits")

@@ -1,0 +1,1 @@
+"""Many runs at once: benchmarks x strategies x settings x seeds."""

@@ -1,0 +1,84 @@
+"""A grid's folder: ``runs/`` holds the runs, and ``cells/`` says which are one strategy's settings.
+
+There is a file per cell, named after what it is, so that two folders merge by plain copying.
+"""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.errors import RecordError
+from lifelong_fair.parallel.worker import Failure
+from lifelong_fair.record.json_values import read_stored, write_stored
+from lifelong_fair.record.result import RESULT_FILE
+
+CELL_FORMAT = FAILURE_FORMAT = 1
+FAILURE_FILE = "failure.json"
+FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One strategy on one benchmark, track and seed.
+
+    Attributes
+    ----------
+    root
+        The grid's folder. It is not stored.
+    options
+        The strategy's options that all candidates share.
+    candidates
+        Each has a ``setting``, and the name of its ``run``'s folder.
+    """
+
+    root: Path
+    benchmark: str
+    strategy: str
+    seed: int
+    protocol: dict[str, Any]
+    target: str
+    data_fingerprint: str
+    source_fingerprint: str
+    needs: dict[str, Any]
+    options: dict[str, Any]
+    precision: str
+    candidates: list[dict[str, Any]]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
+
+    def save(self) -> None:
+        """It replaces the cell of an earlier version of the strategy or the data."""
+        what = json.dumps([self.benchmark, self.strategy, self.seed, self.protocol], sort_keys=True)
+        path = self.root / "cells" / f"{hashlib.sha256(what.encode()).hexdigest()[:20]}.json"
+        content = {key: value for key, value in asdict(self).items() if key != "root"}
+        write_stored(path, CELL_FORMAT, content)
+
+
+def read_cells(root: Path) -> list[Cell]:
+    cells = []
+    for path in sorted((root / "cells").glob("[!.]*.json")):
+        stored = read_stored(path, CELL_FORMAT)
+        del stored["format_version"]
+        try:
+            cells.append(Cell(root=root, **stored))
+        except TypeError as error:
+            raise RecordError(f"{path} is damaged: {error}.") from error
+    return cells
+
+
+def status_of(folder: Path) -> tuple[str, str]:
+    """finished, missing, inapplicable, failed or timed out; and for the last three, why."""
+    if (folder / RESULT_FILE).exists():
+        return FINISHED, ""
+    if not (folder / FAILURE_FILE).exists():
+        return MISSING, ""
+    stored = read_stored(folder / FAILURE_FILE, FAILURE_FORMAT)
+    return stored["status"], stored["message"]
+
+
+def record_failure(folder: Path, failure: Failure) -> None:
+    write_stored(folder / FAILURE_FILE, FAILURE_FORMAT, asdict(failure))

@@ -1,0 +1,85 @@
+"""One run of a grid, as a worker does it."""
+
+import faulthandler
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cloudpickle
+
+from lifelong_fair.config import Choice, RunConfig
+from lifelong_fair.errors import ConfigError, NeedsError
+from lifelong_fair.grid.cells import INAPPLICABLE
+from lifelong_fair.parallel.worker import Failure
+from lifelong_fair.record.checkpoint import CHECKPOINT_FILE
+from lifelong_fair.record.folder import folder_name
+from lifelong_fair.record.result import PREDICTIONS_FILE
+from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.loop import walk
+from lifelong_fair.runner.preparation import prepare
+from lifelong_fair.streams.experiences import import_avalanche
+from lifelong_fair.tables.loading import Loaded, load_benchmark
+
+LOG_FILE = "output.log"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    config: RunConfig
+    folder: Path
+    keep_models: bool
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        # On arrival, so that no run's time limit pays for it.
+        import_avalanche()
+
+
+def do(job: Job) -> Failure | None:
+    with _output_to(job.folder / LOG_FILE), run_environment(job.config.settings.threads):
+        try:
+            run = prepare(job.config, _load)
+        except NeedsError as error:
+            return Failure(INAPPLICABLE, str(error))
+        if folder_name(run.header) != job.folder.name:
+            raise ConfigError("The data or the strategy's code changed after the grid started.")
+        walk(run, Devices(run.settings), job.folder)
+    for name in () if job.keep_models else (CHECKPOINT_FILE, PREDICTIONS_FILE):
+        (job.folder / name).unlink(missing_ok=True)
+    return None
+
+
+def _load(choice: Choice) -> Loaded:
+    return _load_pickled(cloudpickle.dumps(choice))
+
+
+@lru_cache(maxsize=1)
+def _load_pickled(choice: bytes) -> Loaded:
+    """A benchmark's runs come one after another."""
+    return load_benchmark(pickle.loads(choice))
+
+
+@contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    """By descriptor, so that what compiled code prints, and a crash's traceback, go there too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    saved = {number: os.dup(number) for number in (1, 2)}
+    with path.open("ab") as file:
+        for number in saved:
+            os.dup2(file.fileno(), number)
+    faulthandler.enable()
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for number, original in saved.items():
+            os.dup2(original, number)
+            os.close(original)
+        if not path.stat().st_size:
+            path.unlink()

@@ -1,0 +1,51 @@
+"""A worker process: does the calls that its pool sends, one at a time."""
+
+import pickle
+import signal
+import sys
+import traceback
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from lifelong_fair.errors import LifelongFairError, first_line
+from lifelong_fair.parallel.stopping import ending_with_parent
+
+STARTED = b""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job gave no result."""
+
+    status: str
+    message: str
+    details: str = ""
+
+
+def serve(connection: Connection) -> None:
+    # Slurm signals every process of a job, and it is for the pool to act on that.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    with ending_with_parent():
+        while True:
+            try:
+                request = connection.recv_bytes()
+            except (EOFError, OSError):
+                return
+            connection.send_bytes(pickle.dumps(_answer(request, connection)))
+
+
+def _answer(request: bytes, connection: Connection) -> Any:
+    try:
+        # Imports happen here, before the job's clock starts.
+        work, job = pickle.loads(request)
+        connection.send_bytes(STARTED)
+        return work(job)
+    except (Exception, SystemExit) as error:
+        kind = "" if isinstance(error, LifelongFairError) else f"{type(error).__name__}: "
+        return Failure("failed", kind + first_line(error), traceback.format_exc())
+
+
+def main() -> None:
+    serve(Connection(int(sys.argv[1])))

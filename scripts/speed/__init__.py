@@ -1,0 +1,1 @@
+"""The speed benchmark behind docs/speed.md."""

@@ -1,0 +1,45 @@
+"""Prints each speed figure beside its target, as Markdown. Exits with 1 if one is missed."""
+
+import argparse
+import logging
+import sys
+
+import lifelong_fair as lf
+from lifelong_fair.runner.devices import run_environment
+
+from . import debiasing, loops, small, streams
+
+PARTS = {
+    "commands": small.commands,
+    "multitask": small.multitask,
+    "loops": loops.measure,
+    "debiasing": debiasing.measure,
+    "faruli": streams.faruli,
+    "growth": streams.growth,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. The default is all.")
+    chosen, missed = parser.parse_args().parts or list(PARTS), False
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"unknown part {unknown.pop()!r}")
+    logging.getLogger("lifelong_fair").setLevel(logging.ERROR)
+    with run_environment(threads=1):
+        # Or the first figure would pay for imports that torch makes late.
+        lf.run("synthetic", "source_only", probes=False)
+        for name in chosen:
+            print(f"\n| {name} | measured | target |\n|---|--:|---|")
+            try:
+                for figure in PARTS[name]():
+                    print(figure, flush=True)
+                    missed |= figure.missed
+            except lf.DataError as error:
+                print(f"\nNot measured: {error}")
+                missed = True
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

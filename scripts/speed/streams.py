@@ -1,0 +1,39 @@
+"""FaRULi on real streams, and how its cost grows with rows and with tasks."""
+
+import statistics
+from collections.abc import Iterator
+
+import lifelong_fair as lf
+from lifelong_fair.parallel.pool import run_all
+from lifelong_fair.parallel.worker import Failure
+
+from .cost import cost_of
+from .figures import Figure
+
+MOST_SECONDS = {"law_school": 7, "adult": 20}
+SEEDS = (100, 101, 102)
+
+
+def faruli() -> Iterator[Figure]:
+    for name, most in MOST_SECONDS.items():
+        runs = [lf.run(name, "faruli", seed=seed, probes=False) for seed in SEEDS]
+        seconds = statistics.median(run.record["train_seconds"] for run in runs)
+        yield Figure(f"`faruli` on `{name}`: `train_seconds`", seconds, at_most=most)
+
+
+def growth() -> Iterator[Figure]:
+    for axis, fixed, small, most in (("rows", {"tasks": 5}, 20_000, 10), ("tasks", {}, 10, None)):
+        few, many = (_cost({**fixed, axis: size}) for size in (small, 10 * small))
+        for name in few:
+            yield Figure(f"{name}, with {small:,} {axis}", few[name])
+            yield Figure(
+                f"{name}, times that with {10 * small:,}", many[name] / few[name], None, most
+            )
+
+
+def _cost(options: dict[str, int]) -> dict[str, float]:
+    """In a process of its own, since a peak of memory cannot be reset."""
+    ((_, outcome),) = run_all(cost_of, [{"name": "synthetic", "features": 20, **options}], [{}])
+    if isinstance(outcome, Failure):
+        raise RuntimeError(outcome.details or outcome.message)
+    return outcome
