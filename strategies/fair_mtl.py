@@ -84,7 +84,7 @@ class FairMtl(Strategy):
             "warnings": [str(warning.message) for warning in caught],
         }
 
-    def represent(self, x: Tensor, task: Tensor) -> Tensor | None:  # type: ignore[override]
+    def represent(self, x: Tensor, task: Tensor) -> Tensor | None:
         z: Tensor = (self.encoder(x).double() - self.centre) @ self.representation
         return z if z.shape[1] else None
 

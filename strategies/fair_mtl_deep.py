@@ -27,6 +27,8 @@ GROUP_WIDTH = 32
 class TaskHeads(nn.Module):
     """A linear head per task, as a shared one plus the task's own difference from it."""
 
+    own_bias: Tensor
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.shared = nn.Linear(inputs, outputs)
@@ -135,7 +137,8 @@ class FairMtlDeep(Supervised):
         apart = sum(h.own_weight.square().sum() for h in (self.label_heads, self.group_heads))
         loss = (errors * known).mean() + self.head_penalty * apart / self.n_rows
         loss = loss + cross_entropy(self._group_logits(batch.x, batch.task), batch.group)
-        return loss + self.mean_weight * self._mean_differences(z, batch)
+        total: Tensor = loss + self.mean_weight * self._mean_differences(z, batch)
+        return total
 
     def _mean_differences(self, z: Tensor, batch: Rows) -> Tensor:
         """The share of the representation's variance that lies between a task's groups."""

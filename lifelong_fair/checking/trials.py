@@ -11,6 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from lifelong_fair.config import Choice, RunConfig, Settings
+from lifelong_fair.contract.rows import Target
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.record.result import Result
 from lifelong_fair.reporting.observer import Header, Observer, Steps
@@ -68,7 +69,7 @@ class Trials:
         return [name for name, text in now.items() if self._class_attributes.get(name) != text]
 
     def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
-        target = "binary" if "binary" in self.example.needs.targets else "numeric"
+        target: Target = "binary" if "binary" in self.example.needs.targets else "numeric"
         if target == "numeric":
             rows = rows.assign(label=rows["label"] + rows["x0"])
         roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}

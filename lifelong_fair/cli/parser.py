@@ -14,7 +14,7 @@ from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
-_MANY += ("benchmarks", "strategies", "seeds")
+_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled")
 _TAKE_DOTTED = ("run", "check", "grid")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
@@ -89,7 +89,7 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         }
         if isinstance(default, bool):
             style, shown = {"action": argparse.BooleanOptionalAction}, ""
-        elif name in _MANY or (cls, name) == (Suite, "labelled"):
+        elif name in _MANY or (cls is Suite and name in _SUITE_LISTS):
             style |= {"nargs": "+", "action": "extend"}
         first, *aliases = flags
         group.add_argument(first, help=(helps[name] + shown).replace("%", "%%"), **style)
@@ -120,7 +120,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
 
 def _grid(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "sbatch's options are --slurm.NAME VALUE, as in --slurm.partition gpu --slurm.time MINUTES. "
+        "sbatch's options are --slurm.NAME VALUE, as in --slurm.time MINUTES. "
         "Exits with 1 if a run failed."
     )
     text = "quick, paper, full, or a YAML file with these flags as keys. Flags override it."

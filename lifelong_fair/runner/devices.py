@@ -14,7 +14,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
 from lightning.pytorch.strategies import DDPStrategy
-from lightning.pytorch.utilities.rank_zero import rank_zero_only
+from lightning_utilities.core.rank_zero import rank_zero_only
 from threadpoolctl import threadpool_limits
 
 from lifelong_fair.config import Settings
@@ -75,8 +75,8 @@ class Devices:
             else:
                 cleanup.enter_context(alone())
                 # Lightning takes it from a Slurm task's number, and would mute the loggers.
-                cleanup.callback(setattr, rank_zero_only, "rank", rank_zero_only.rank)
-                rank_zero_only.rank = 0
+                cleanup.callback(setattr, rank_zero_only, "rank", vars(rank_zero_only)["rank"])
+                vars(rank_zero_only)["rank"] = 0
             yield
 
     def _launch(self, cleanup: ExitStack) -> None:

@@ -30,14 +30,14 @@ Goal = Mapping[str, float]
 Setting = tuple[int, float, float]
 
 
-class WholeAdult(Adult):
+class WholeAdult(Adult):  # type: ignore[misc]
     task, first_task = "everyone", None
 
     def frame(self) -> Any:
         return super().frame().assign(everyone="all")
 
     @cache  # noqa: B019
-    def load(self) -> lf.TaskTable:
+    def load(self) -> Any:
         return super().load()
 
 

@@ -1,4 +1,4 @@
-"""Estimates the pending tasks' divergences at each step, at a cost that their number leaves flat."""
+"""Estimates the pending tasks' divergences at each step, training a bounded number of networks."""
 
 import math
 from collections.abc import Callable, Mapping

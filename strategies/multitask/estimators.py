@@ -258,4 +258,5 @@ class FairMultitaskClassifier(ClassifierMixin, _FairMultitask):  # type: ignore[
         position = pd.Index(self.classes_).get_indexer(label)
         if (unseen := (position < 0) & label.notna()).any():
             raise DataError(f"y holds {label[unseen].iloc[0]!r}, which is neither fitted class.")
-        return np.array([-1, 1, np.nan])[position]
+        signs: Floats = np.array([-1, 1, np.nan])[position]
+        return signs

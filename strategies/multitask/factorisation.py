@@ -30,8 +30,7 @@ class Problem:
     def best_heads(self, a: Floats) -> Floats:
         """Ridge regression of each task on A^T x; a row per task."""
         normal = a.T @ self.gram @ a + self.ridge * np.eye(a.shape[1])
-        heads: Floats = np.linalg.solve(normal, (self.cross @ a)[..., None])[..., 0]
-        return heads
+        return np.asarray(np.linalg.solve(normal, (self.cross @ a)[..., None])[..., 0], float)
 
     def best_representation(self, heads: Floats, start: Floats) -> Floats:
         """Solves sum_t gram[t] A b_t b_t^T + ridge A = sum_t cross[t] b_t^T."""

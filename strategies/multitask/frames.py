@@ -13,14 +13,14 @@ from lifelong_fair import DataError
 from .moments import Codes, Floats
 
 
-def require_columns(frame: object, names: Sequence[str]) -> None:
+def require_columns(frame: object, names: Sequence[str | int]) -> None:
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"X must be a DataFrame with the columns {list(names)}.")
     if missing := [name for name in names if name not in frame]:
         raise DataError(f"X has no column {missing[0]!r}. It has: {list(frame.columns)[:20]}.")
 
 
-def row_codes(frame: pd.DataFrame, names: Sequence[str]) -> Codes:
+def row_codes(frame: pd.DataFrame, names: Sequence[str | int]) -> Codes:
     """A number for each combination of the columns' values."""
     require_columns(frame, names)
     for name in names:

@@ -41,7 +41,9 @@ def _panels(rows: pd.DataFrame, title: str) -> Figure:
     handles = {}
     for axes in grid.flat:
         handles |= dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(
+        [*handles.values()], [*handles], loc="outside lower center", ncols=4, frameon=False
+    )
     figure.suptitle(f"{title} (mean ± sd; lower is better)")
     return figure
 
