@@ -1,10 +1,11 @@
 import os
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from support import applicants
+from support import applicants, run_here
 
 # Two workers with two threads each on two cores are many times slower than with one.
 threadpool_limits(1)
@@ -62,3 +63,11 @@ def refusal(cli):
         return err
 
     return call
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Do a grid's jobs in this process, which saves a worker's imports. Gives those done."""
+    done = []
+    monkeypatch.setattr("lifelong_fair.grid.local.run_all", partial(run_here, done=done))
+    return done

@@ -3,20 +3,25 @@
 Each process leaves what it ended with in ``rank<N>.pt``, in the working folder.
 """
 
+import logging
+import os
+import signal
 import sys
+import time
 
 import torch
 
 import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
-from support import SMALL, Linear, quick
+from support import SMALL, Linear, Signalled, quick
 
 SETTINGS = {"labelled": "all", "probes": False}
 STREAM = SMALL | {"tasks": 3}
+SHARE = []
 
 
 class KeepsItsShare(Linear):
-    """Keeps the rows of the first task that this process trained on."""
+    """Keeps the rows of the first task that this process trained on, as a plug-in should not."""
 
     epochs, batch_size = 1, 25
 
@@ -27,12 +32,20 @@ class KeepsItsShare(Linear):
     def loss(self, batch):
         if batch.task[0] == 0:
             self.share += batch.x.tolist()
+            SHARE[:] = self.share
         return super().loss(batch)
 
 
 class NanOnRankOne(Linear):
     def loss(self, batch):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
+
+
+class KillsRankZero(Linear):
+    def loss(self, batch):
+        if self.global_rank:
+            time.sleep(3600)  # As in a GPU's collective, which does not notice a lost peer.
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def train(strategy, **settings):
@@ -47,12 +60,33 @@ def refusal(strategy, **settings):
     return None
 
 
+def stopped_and_resumed(rank, number):
+    """Only one process gets the signal."""
+    folder, stop = f"signal{number}", None
+    Signalled.plan["signal"] = number if torch.distributed.get_rank() == rank else None
+    try:
+        train(Signalled, out=folder)
+    except BaseException as error:
+        stop = type(error).__name__
+    Signalled.plan["signal"] = None
+    return stop, train(Signalled, out=folder).predictions["score"].tolist()
+
+
 if __name__ == "__main__":
-    names = sys.argv[1:]
+    names, said = sys.argv[1:], []
+    logging.getLogger("lifelong_fair").addFilter(lambda record: said.append(record.getMessage()))
     ended = {
         "states": {name: capture_state(train(quick(name), out=name).strategy) for name in names},
-        "share": train(KeepsItsShare).strategy.share,
+        "said": [*said],
+        "kept": train(KeepsItsShare).strategy.share,
+        "share": SHARE,
+        "said later": said,
         "taken folder": refusal(Linear, out=names[0]),
         "nan": refusal(NanOnRankOne),
+        "whole": train(Signalled).predictions["score"].tolist(),
+        "terminated": stopped_and_resumed(0, signal.SIGTERM),
+        "interrupted": stopped_and_resumed(1, signal.SIGINT),
+        "alone": lf.run(STREAM, quick("gap_replay"), **SETTINGS).predictions["score"].tolist(),
     }
     torch.save(ended, f"rank{torch.distributed.get_rank()}.pt")
+    train(KillsRankZero)

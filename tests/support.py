@@ -1,8 +1,13 @@
 """Data and small strategies that several test files share."""
 
 import os
+import signal
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +18,7 @@ from torch import nn
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.movielens import unpacked_folder
 from lifelong_fair.options import options_of
+from lifelong_fair.parallel.worker import attempt
 from lifelong_fair.registry import find_class
 
 TESTS = Path(__file__).parent
@@ -66,6 +72,42 @@ def flags(kind, choice):
     return words
 
 
+def run_here(work, jobs, *_, done=None):
+    """A stand-in for the pool of workers, which has tests of its own."""
+    for job in jobs:
+        if done is not None:
+            done.append(job)
+        yield job, attempt(partial(work, job))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+
+
+@contextmanager
+def started(*words, variables=None, **kwargs):
+    """A process that can import these helpers. It and its children end with the block."""
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    environment = os.environ | {"PYTHONPATH": str(TESTS)} | loopback | (variables or {})
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | kwargs
+    words = [str(word) for word in words]
+    with subprocess.Popen(words, env=environment, start_new_session=True, **output) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
 def command(*words, **kwargs):
     """Run the installed command in a process of its own, with these helpers importable."""
     program = Path(sys.executable).with_name("lifelong-fair")
@@ -95,6 +137,18 @@ class Linear(lf.Strategy):
 
     def loss(self, batch):
         return lf.class_balanced_loss(self(batch.x), batch.y)
+
+
+class Signalled(Linear):
+    """Sends its own process the planned signal, in the middle of the second task's fit."""
+
+    plan = {"signal": None}
+    epochs, batch_size = 3, 20
+
+    def loss(self, batch):
+        if self.plan["signal"] and batch.task[0] == 1 and self.global_step == 4:
+            os.kill(os.getpid(), self.plan["signal"])
+        return super().loss(batch)
 
 
 class Crash(Exception):

@@ -4,7 +4,9 @@ import pickle
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -33,15 +35,20 @@ def serve(connection: Connection) -> None:
                 request = connection.recv_bytes()
             except (EOFError, OSError):
                 return
-            connection.send_bytes(pickle.dumps(_answer(request, connection)))
+            connection.send_bytes(pickle.dumps(attempt(partial(_answer, request, connection))))
 
 
 def _answer(request: bytes, connection: Connection) -> Any:
+    # Imports happen here, before the job's clock starts.
+    work, job = pickle.loads(request)
+    connection.send_bytes(STARTED)
+    return work(job)
+
+
+def attempt(call: Callable[[], Any]) -> Any:
+    """What `call` gives, or the `Failure` for what it raises."""
     try:
-        # Imports happen here, before the job's clock starts.
-        work, job = pickle.loads(request)
-        connection.send_bytes(STARTED)
-        return work(job)
+        return call()
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, LifelongFairError) else f"{type(error).__name__}: "
         return Failure("failed", kind + first_line(error), traceback.format_exc())

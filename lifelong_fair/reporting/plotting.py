@@ -2,8 +2,10 @@
 
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from lifelong_fair.storage import atomic_write
@@ -21,6 +23,16 @@ def literal(text: object, most: int = 40) -> str:
     name = " ".join(str(text).split())
     name = name if len(name) <= most else f"{name[: most - 1]}…"
     return (" " if name.startswith("_") else "") + name.replace("$", r"\$")
+
+
+def legend_below(figure: Figure, columns: int) -> None:
+    """One legend for all panels, with each label once."""
+    handles: dict[str, Artist] = {}
+    for axes in figure.axes:
+        artists, labels = axes.get_legend_handles_labels()
+        handles |= dict(zip(labels, artists, strict=True))
+    legend: Any = figure.legend  # Its stubs lack the places outside the axes.
+    legend(handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def rendered(figure: Figure, kind: str) -> bytes:

@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lifelong_fair.reporting.plotting import PALETTE, literal, new_figure
+from lifelong_fair.reporting.plotting import PALETTE, legend_below, literal, new_figure
 
 _AXES = {"err": "ERR (% of the label's range)", "fair": "FAIR"}
 # The selection, the column's prefix, the legend's text, the colour and the offset.
@@ -38,12 +38,7 @@ def _panels(rows: pd.DataFrame, title: str) -> Figure:
             _panel(axes, rows[rows["benchmark"] == benchmark], measure)
             axes.set(title=literal(benchmark), xlabel=label)
     grid[0, 0].invert_yaxis()
-    handles = {}
-    for axes in grid.flat:
-        handles |= dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    figure.legend(
-        [*handles.values()], [*handles], loc="outside lower center", ncols=4, frameon=False
-    )
+    legend_below(figure, columns=4)
     figure.suptitle(f"{title} (mean ± sd; lower is better)")
     return figure
 

@@ -13,7 +13,7 @@ from lifelong_fair.streams.split import split_tasks
 from lifelong_fair.studies.fair_mtl import adversarial, methods, paper, study
 from lifelong_fair.studies.fair_mtl.data import Repetition
 from lifelong_fair.studies.fair_mtl.trial import run_trial
-from support import TESTS, applicants
+from support import TESTS, applicants, run_here
 
 TINY = methods.Grid((-2.0,), (0,), folds=2, repetitions=2, new_share=0.25)
 
@@ -33,8 +33,7 @@ def table():
 
 def test_the_study_writes_its_tables_and_figures_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(adversarial, "ROUNDS", 10)
-    # In this process, where the patch holds. The pool has tests of its own.
-    monkeypatch.setattr(study, "run_all", lambda work, jobs, _: ((job, work(job)) for job in jobs))
+    monkeypatch.setattr(study, "run_all", run_here)
     options = {"out": tmp_path, "grid": TINY, "benchmarks": [benchmark("<b>$x^")], "workers": 1}
     found = lf.reproduce("fair-mtl", **options)
     rows = found["repetitions"].query("selection == 'error' and tasks == 'new'")

@@ -1,10 +1,24 @@
+import json
+import re
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import lifelong_fair as lf
-from support import ROLE_FLAGS, ROLES, SMALL, Crash, Linear, applicants, crash_at_step, flags
+from lifelong_fair.cli import catalogue
+from support import (
+    ROLE_FLAGS,
+    ROLES,
+    SMALL,
+    Crash,
+    Linear,
+    applicants,
+    crash_at_step,
+    flags,
+    started,
+)
 
 RUN = ["run", *flags("benchmark", SMALL)]
 CONSTANT = [*RUN, "--strategy", "constant"]
@@ -82,7 +96,7 @@ def test_list_shows_everything_and_then_ones_options(cli):
     assert "\nfaruli: " not in cli("list", "benchmarks")[1]
 
 
-@pytest.mark.parametrize("name", ["run", "predict", "learn", "check", "list"])
+@pytest.mark.parametrize("name", ["run", "grid", "predict", "learn", "reproduce", "check", "list"])
 def test_each_command_has_help(cli, capsys, name):
     with pytest.raises(SystemExit, match="0"):
         cli(name, "--help")
@@ -159,3 +173,15 @@ def test_a_file_in_place_of_the_folder_is_refused(refusal):
 def test_a_diverging_loss_gets_one_message(refusal):
     words = [*RUN, *SOURCE_ONLY, "--strategy.learning_rate", "1e30"]
     assert "NaN or infinite while learning task 't0'. Try a lower" in refusal(*words)
+
+
+def test_the_stored_catalogue_is_up_to_date():
+    assert json.loads(catalogue.STORED.read_bytes()) == catalogue.built_ins(), "Run make catalogue."
+
+
+@pytest.mark.parametrize("word", ["--help", "list"])
+def test_help_and_list_import_neither_torch_nor_pandas(word):
+    with started(sys.executable, "-X", "importtime", "-m", "lifelong_fair", word) as process:
+        imported = re.findall(r"\| +(\w+)$", process.communicate()[0], re.M)
+    assert process.returncode == 0
+    assert {"argparse", "torch", "pandas"} & set(imported) == {"argparse"}

@@ -1,15 +1,14 @@
-import os
 import signal
-import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import torch
-from replicas import STREAM
+from replicas import SETTINGS, STREAM
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from support import TESTS
+from support import TESTS, flags, free_port, quick, started
 
 NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
 
@@ -17,16 +16,11 @@ NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).n
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ddp")
-    words = [sys.executable, TESTS / "replicas.py", *NAMES]
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(words, cwd=folder, start_new_session=True, **output) as launch:
-        try:
-            # The pipe closes only when the second process has ended too.
-            printed, _ = launch.communicate(timeout=900)
-        except BaseException:
-            os.killpg(launch.pid, signal.SIGKILL)
-            raise
-    assert launch.returncode == 0, printed
+    with started(sys.executable, TESTS / "replicas.py", *NAMES, cwd=folder) as launch:
+        # The pipe closes only when the second process has ended too.
+        printed, _ = launch.communicate(timeout=600)
+    # The script's last act is to kill rank 0.
+    assert launch.returncode == -signal.SIGKILL, printed
     return folder
 
 
@@ -67,3 +61,29 @@ def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recou
     for rank in ranks:
         assert rank["nan"].startswith("TrainingError: The loss became NaN")
         assert "holds a different run" in rank["taken folder"]
+
+    assert not [message for message in ranks[0]["said"] if "disagree" in message]
+    assert ranks[0]["kept"] == ranks[1]["kept"] == first
+    assert sum("disagree on share" in message for message in ranks[0]["said later"]) == 1
+
+    alone = lf.run(STREAM, quick("gap_replay"), **SETTINGS).predictions["score"].tolist()
+    for rank in ranks:
+        assert rank["terminated"] == ("Terminated", rank["whole"])
+        assert rank["interrupted"] == ("KeyboardInterrupt", rank["whole"])
+        assert rank["alone"] == alone
+
+    two_nodes = by_torchrun_on_two_nodes(folder / "nodes")
+    assert two_nodes.predictions.equals(lf.load_result(folder / "faruli").predictions)
+
+
+def by_torchrun_on_two_nodes(out):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes", 2]
+    launcher += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    words = [*flags("benchmark", STREAM), *flags("strategy", quick("faruli")), "--out", out]
+    words = ["-m", "lifelong_fair", "run", "--num-nodes", 2, "--labelled", "all", *words]
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(started(*launcher, "--node-rank", n, *words)) for n in (0, 1)]
+        printed = [node.communicate(timeout=300)[0] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], printed
+    assert ["fair_accuracy" in text for text in printed] == [True, False]
+    return lf.load_result(out)

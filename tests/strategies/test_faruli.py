@@ -2,6 +2,7 @@ import pytest
 from scipy.stats import norm
 
 import lifelong_fair as lf
+from lifelong_fair.strategies.faruli import ordering
 from support import QUICK_FARULI, ROLES, SMALL, require_data
 
 SHIFTED = {"name": "synthetic", "rows": 2000, "tasks": 4, "shift": 4.5, "data_seed": 1}
@@ -20,6 +21,29 @@ def test_the_h_divergence_is_near_its_closed_form():
     for task, estimate in result.record["steps"][1]["divergences"].items():
         bayes_error = norm.cdf(-1.5 * int(task[1]) / 2)
         assert estimate == pytest.approx(2 * (1 - 2 * bayes_error), abs=0.2)
+
+
+def test_domain_networks_are_trained_once_and_then_only_a_bounded_number_refreshed(monkeypatch):
+    fits, estimate = [], ordering.estimate_divergences
+
+    def watched(retained, tasks, networks, batches, fit):
+        fits.append((len(tasks), batches))
+        return estimate(retained, tasks, networks, batches, fit)
+
+    monkeypatch.setattr(ordering, "estimate_divergences", watched)
+    monkeypatch.setattr(ordering, "REVISITED", 2)
+    strategy = QUICK_FARULI | {"refresh_batches": 2}
+    steps = lf.run(SMALL | {"tasks": 9}, strategy, probes=False).record["steps"]
+    assert fits == [(8, 6), (4, 2), (4, 2), (4, 2), (4, 2), (3, 2), (2, 2)]
+    # No task waits for ever.
+    assert set().union(*(step["divergences"] for step in steps[2:5])) >= set(steps[-1]["tasks"])
+
+
+def test_a_refreshed_network_keeps_what_it_learned():
+    """One batch from scratch would tell nothing apart."""
+    strategy = QUICK_FARULI | {"domain_batches": 40, "refresh_batches": 1}
+    steps = lf.run(SHIFTED, strategy, probes=False).record["steps"]
+    assert steps[2]["divergences"]["t3"] > max(1.6, steps[2]["divergences"]["t2"])
 
 
 def test_without_lookahead_faruli_is_unfairl():

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import torch
 
 import lifelong_fair as lf
 from lifelong_fair.runner.fingerprint import source_fingerprint
+from lifelong_fair.strategies.faruli import FaRULi
 from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
 
 EXAMPLE = ROOT / "examples/my_method.py"
@@ -147,3 +149,12 @@ def test_broken_plug_ins_take_nothing_else_down(cli, refusal, tmp_path):
 )
 def test_a_wrong_file_or_class_gets_one_message(refusal, name, message):
     assert message in refusal(*RUN, "--strategy", name)
+
+
+def test_a_built_ins_identity_covers_its_own_files_and_no_others(monkeypatch):
+    read, edited = Path.read_bytes, []
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name in edited))
+    before = source_fingerprint(FaRULi())
+    for name, differs in {"hedge.py": True, "memory.py": True, "fairl.py": False}.items():
+        edited[:] = [name]
+        assert (source_fingerprint(FaRULi()) != before) == differs, name

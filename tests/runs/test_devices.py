@@ -1,0 +1,135 @@
+"""Launchers, precision and the training loop, in one process."""
+
+import os
+
+import pytest
+import torch
+
+import lifelong_fair as lf
+from lifelong_fair.runner import fitting
+from lifelong_fair.runner.launchers import cluster_environment
+from support import SMALL, Linear, flags, quick
+
+RUN = ["run", *flags("benchmark", SMALL)]
+TRAINED = ["faruli", "adversarial_debiasing", "laftr", "fairl", "gap_replay", "parity_shift"]
+TRAINED += ["group_threshold", "self_training", "source_only", "fair_mtl_deep"]
+SLURM = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "3", "SLURM_NODEID": "1"}
+SRUN = SLURM | {"SLURM_STEP_NUM_TASKS": "4", "SLURM_STEP_NUM_NODES": "2"}
+TORCHRUN = {"TORCHELASTIC_RUN_ID": "x", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+
+
+def scores(strategy, **settings):
+    return lf.run(SMALL | {"tasks": 3}, strategy, probes=False, **settings).predictions["score"]
+
+
+@pytest.fixture
+def variables(monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    return os.environ
+
+
+class Annealed(Linear):
+    """Reads what only Lightning's loop keeps, and skips some batches."""
+
+    epochs, batch_size = 3, 20
+
+    def training_step(self, batch, batch_index):
+        loss = self.loss(batch) * (1 + self.global_step + batch_index)
+        self.log("loss", loss, on_epoch=True, batch_size=len(batch))
+        return {"loss": loss} if batch_index % 5 else None
+
+
+class SecondOrder(Linear):
+    epochs = 3
+
+    def configure_optimizers(self):
+        return torch.optim.LBFGS(self.parameters(), max_iter=3)
+
+
+@pytest.mark.parametrize("strategy", [quick("faruli"), quick("alfr"), Annealed, SecondOrder])
+def test_the_quick_loop_equals_lightnings_own(monkeypatch, strategy):
+    taken, is_plain = [], fitting.is_plain
+    monkeypatch.setattr(fitting, "is_plain", lambda *a: taken.append(is_plain(*a)) or taken[-1])
+    ours = scores(strategy)
+    assert set(taken) == {True}
+    monkeypatch.setattr(fitting, "is_plain", lambda *_: False)
+    assert scores(strategy).equals(ours)
+
+
+def test_a_module_with_a_batch_hook_gets_every_call():
+    class Hooked(Linear):
+        epochs, calls = 7, 0
+
+        def on_before_optimizer_step(self, optimizer):
+            self.calls += 1
+
+    assert lf.run(SMALL, Hooked).strategy.calls == 7
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_loss_uses_no_tensor_that_would_be_left_off_the_gpu(monkeypatch, name):
+    """Stray tensors are put on the meta device, and mixing devices raises as it does with a GPU."""
+    call = fitting.Fitter.__call__
+
+    def strictly(self, module, batches):
+        step = module.training_step
+
+        def training_step(batch, index):
+            attributes = [(vars(m), k, v) for m in module.modules() for k, v in vars(m).items()]
+            strays = [one for one in attributes if isinstance(one[2], torch.Tensor | lf.Rows)]
+            for owner, key, value in strays:
+                owner[key] = value.to("meta")
+            with torch.device("meta"):
+                loss = step(batch, index)
+            for owner, key, value in strays:
+                owner[key] = value
+            assert loss.device.type == "cpu"
+            return loss
+
+        module.training_step = training_step
+        call(self, module, batches)
+        del module.training_step
+
+    monkeypatch.setattr(fitting.Fitter, "__call__", strictly)
+    assert scores(quick(name)).notna().all()
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_mixed_precision_trains_nearly_the_same_model(name):
+    full, mixed = (scores(quick(name), precision=p, lookahead=1) for p in ("32", "bf16"))
+    assert not full.equals(mixed)
+    assert full.corr(mixed) > 0.95
+
+
+def test_a_slurm_task_is_a_run_of_its_own_and_loads_no_stray_checkpoint(
+    variables, tmp_path, monkeypatch
+):
+    expected = scores(Linear)
+    (tmp_path / "hpc_ckpt_1.ckpt").write_text("someone else's")
+    monkeypatch.chdir(tmp_path)
+    variables |= SRUN
+    assert scores(Linear).equals(expected)
+
+
+def test_the_launcher_is_told_from_the_environment(variables):
+    variables |= SLURM
+    assert not cluster_environment(2, 1).creates_processes_externally
+    variables |= SRUN
+    assert cluster_environment(2, 2).global_rank() == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "words", "message"),
+    [
+        ({}, ["--num-nodes", 2], "by torchrun, by srun"),
+        ({}, ["--precision", 16], "needs a GPU"),
+        ({}, ["--precision", 8], "--precision"),
+        ({}, ["--accelerator", "gpu", "--devices", 99], "asks for 99 GPU(s)"),
+        ({}, ["--devices", 2, "--strategy", "fair_mtl"], "fair_mtl runs on one device"),
+        (SRUN, ["--devices", 4], "Give --devices 2 --num-nodes 2"),
+        (TORCHRUN | {"LOCAL_RANK": "0"}, [], "Give --devices 2 --num-nodes 1"),
+    ],
+)
+def test_a_launch_that_would_hang_or_mislead_is_refused(refusal, variables, given, words, message):
+    variables |= given
+    assert message in refusal(*RUN, "--strategy", "constant", *words)

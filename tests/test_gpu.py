@@ -1,0 +1,40 @@
+"""`make test-gpu`. It fails where there is no GPU, so that a pass always means something."""
+
+import pytest
+import torch
+from replicas import STREAM
+
+import lifelong_fair as lf
+from lifelong_fair.registry import find_class
+from support import command, flags, quick
+
+pytestmark = pytest.mark.gpu
+NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
+SETTINGS = {"labelled": "all", "lookahead": 1, "probes": False}
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_gpu_trains_what_a_cpu_does(tmp_path, name, precision):
+    gpu = lf.run(
+        STREAM, quick(name), accelerator="gpu", precision=precision, out=tmp_path, **SETTINGS
+    )
+    cpu = lf.run(STREAM, quick(name), **SETTINGS)
+    assert (gpu.predictions["prediction"] == cpu.predictions["prediction"]).mean() > 0.85
+    assert all(p.device.type == "cpu" for p in lf.load(tmp_path).strategy.parameters())
+
+
+def test_each_worker_of_a_grid_trains_on_a_gpu(tmp_path):
+    runs = lf.run_grid(
+        benchmarks=STREAM, strategies=quick("faruli"), accelerator="gpu", seeds=2, out=tmp_path
+    )
+    assert set(runs["status"]) == {"finished"}
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="It needs two GPUs.")
+def test_two_gpus_agree(tmp_path):
+    words = [*flags("benchmark", STREAM), *flags("strategy", quick("faruli")), "--out", tmp_path]
+    done = command("run", *words, "--accelerator", "gpu", "--devices", 2)
+    assert done.returncode == 0, done.stderr
+    assert "disagree" not in done.stderr
+    assert len(lf.load_result(tmp_path).predictions) == len(lf.load_stream(STREAM).test_origin)
