@@ -5,7 +5,7 @@ READY := .venv/ready
 .PHONY: demo test test-gpu test-slurm lint speed catalogue setup
 
 demo: $(READY)
-	$(BIN)/lifelong-fair run --config demo
+	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist worksteal

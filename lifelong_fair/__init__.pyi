@@ -33,11 +33,14 @@ from .metrics.accumulators import TaskAUC as TaskAUC
 from .metrics.distributions import output_gap as output_gap
 from .metrics.figures import rows_by_task as rows_by_task
 from .options import check_arguments as check_arguments
+from .ranking.leaderboard import Leaderboard as Leaderboard
+from .ranking.leaderboard import leaderboard as leaderboard
 from .record.result import Result as Result
 from .record.result import load_result as load_result
 from .record.result import pool as pool
 from .registry import list_benchmarks as list_benchmarks
 from .registry import list_strategies as list_strategies
+from .reporting.publishing import log_result as log_result
 from .reproduction import reproduce as reproduce
 from .saved.model import Model as Model
 from .saved.model import load as load

@@ -7,7 +7,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.options import instantiate
@@ -20,6 +20,7 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
 DEFAULT_BUDGET = 0.05
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
+DISPLAY = ("wandb", "logger", "progress")
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "out")
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
@@ -27,6 +28,23 @@ _SHORT_FORMS = BeforeValidator(lambda value: _PRECISIONS.get(str(value), value))
 Labelled = Annotated[Literal[1, "all"], BeforeValidator(lambda v: 1 if v == "1" else v)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Budget = Annotated[float, Field(gt=0, le=1)]
+
+
+def _check_project(name: str) -> str:
+    if not name or set(name) & set("/\\#?%:"):
+        raise ValueError("a W&B project's name holds none of /\\#?%: (WANDB_ENTITY names a team)")
+    return name
+
+
+def _check_logger(value: Any) -> Any:
+    is_name = isinstance(value, str) and (value in ("csv", "tensorboard") or ":" in value)
+    if not (is_name or callable(value) or hasattr(value, "log_metrics")):
+        raise ValueError("give csv, tensorboard or module:function")
+    return value
+
+
+Project = Annotated[str, AfterValidator(_check_project)]
+LoggerFactory = Annotated[Any, AfterValidator(_check_logger)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,9 @@ class Settings:
         The run's folder. The same command again resumes it.
     wandb
         Log to this W&B project; offline unless you are logged in.
+    logger
+        Log to another Lightning logger: csv, tensorboard, or module:function, which is given the
+        run's name and returns one. In Python, also a logger itself.
     progress
         Show a progress bar.
     """
@@ -81,13 +102,14 @@ class Settings:
     precision: Annotated[Literal["32-true", "bf16-mixed", "16-mixed"], _SHORT_FORMS] = "32-true"
     threads: PositiveInt = 1
     out: Path | None = None
-    wandb: str | None = None
+    wandb: Project | None = None
+    logger: LoggerFactory | None = None
     progress: bool = False
 
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result; the others say only where it is shown."""
         names = [item.name for item in fields(self)]
-        return {n: getattr(self, n) for n in names if n not in ("out", "wandb", "progress")}
+        return {n: getattr(self, n) for n in names if n not in ("out", *DISPLAY)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from lifelong_fair import Fit, Needs, Schema, Step, Strategy
 class Constant(Strategy):
     """Predicts the first task's commoner label, or its mean if numeric, for everyone."""
 
-    needs = Needs(later_labels="unused", targets=("binary", "numeric"))
+    needs = Needs(
+        later_labels="unused", targets=("binary", "numeric"), floor=True, weights=("score",)
+    )
     score = 0.0
 
     def build(self, schema: Schema) -> None:

@@ -35,7 +35,13 @@ class FairMtl(Strategy):
         A fixed map of the features, such as a pretrained network. It is not trained.
     """
 
-    needs = Needs(offline=True, task_at_prediction=True, targets=("binary", "numeric"), ddp=False)
+    needs = Needs(
+        offline=True,
+        task_at_prediction=True,
+        targets=("binary", "numeric"),
+        ddp=False,
+        weights=("centre", "representation", "weights", "intercepts"),
+    )
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(

@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from lifelong_fair import Batches, Encoder, Fit, Needs, Rows, Schema, Step, mlp, sum_over_devices
 
 from .common import Supervised, cosine_adam
+from .common.supervised import LABEL_SCALE
 from .corrections.closing import (
     correctable_groups,
     expected_gain,
@@ -71,7 +72,12 @@ class FairMtlDeep(Supervised):
         AdamW's weight decay.
     """
 
-    needs = Needs(offline=True, task_at_prediction=True, targets=("binary", "numeric"))
+    needs = Needs(
+        offline=True,
+        task_at_prediction=True,
+        targets=("binary", "numeric"),
+        weights=("label_heads", "group_heads", "label_levels", "rules", *LABEL_SCALE),
+    )
     search_space = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
 
     def __init__(

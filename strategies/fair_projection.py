@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from lifelong_fair import Encoder, Fit, Rows, Schema, Step, Strategy, build_encoder
+from lifelong_fair import Encoder, Fit, Needs, Rows, Schema, Step, Strategy, build_encoder
 
 
 class FairProjection(Strategy):
@@ -22,6 +22,7 @@ class FairProjection(Strategy):
         A fixed map of the features, such as a pretrained network. It is not trained.
     """
 
+    needs = Needs(weights=("projection", "weights"))
     search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}
 
     def __init__(

@@ -2,10 +2,10 @@
 
 from lifelong_fair import Needs
 
-from .common import Supervised
+from .common.supervised import LABEL_SCALE, Supervised
 
 
 class Finetune(Supervised):
     """Trains on each labelled task in turn, with nothing against forgetting or unfairness."""
 
-    needs = Needs(later_labels="required", targets=("binary", "numeric"))
+    needs = Needs(later_labels="required", targets=("binary", "numeric"), weights=LABEL_SCALE)

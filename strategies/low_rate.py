@@ -20,7 +20,9 @@ class LowRate(SourceOnly):
         The share of each task's training rows that its threshold accepts.
     """
 
-    needs = Needs(later_labels="unused", task_at_prediction=True)
+    needs = Needs(
+        later_labels="unused", task_at_prediction=True, floor=True, weights=("thresholds",)
+    )
 
     def __init__(self, rate: Annotated[float, Field(gt=0, lt=1)] = 0.05, **kwargs: Any) -> None:
         super().__init__(**kwargs)

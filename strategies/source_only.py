@@ -2,10 +2,10 @@
 
 from lifelong_fair import Needs
 
-from .common import Supervised
+from .common.supervised import LABEL_SCALE, Supervised
 
 
 class SourceOnly(Supervised):
     """Learns the first task with no regard for fairness, and ignores the rest."""
 
-    needs = Needs(later_labels="unused", targets=("binary", "numeric"))
+    needs = Needs(later_labels="unused", targets=("binary", "numeric"), weights=LABEL_SCALE)

@@ -24,7 +24,9 @@ _SECONDS_FOR_RANK_ZERO = 3
 def main(argv: Sequence[str] | None = None) -> int:
     handlers: dict[str, Callable[[dict[str, Any]], int | None]] = {
         "run": _run,
+        "leaderboard": _leaderboard,
         "grid": _grid,
+        "log": _log,
         "predict": _predict,
         "learn": _learn,
         "reproduce": _reproduce,
@@ -104,6 +106,26 @@ def _grid(arguments: dict[str, Any]) -> int:
         print(f"{run.strategy} on {run.benchmark} {run.status}: {run.message} See {run.folder}.")
     print(f"A row per run: {config.execution.out / GRID_FILE}")
     return int(len(failed) > 0)
+
+
+def _leaderboard(arguments: dict[str, Any]) -> int:
+    from lifelong_fair.ranking.leaderboard import leaderboard
+    from lifelong_fair.report.summary import print_leaderboard
+
+    board = leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
+    print_leaderboard(board)
+    if board.failures:
+        print(
+            f"\n{board.failures} run(s) failed. Each has a failure.json in {board.page.parent}/runs."
+        )
+    print(f"\nThe report: {board.page}")
+    return int(board.failures > 0)
+
+
+def _log(arguments: dict[str, Any]) -> int:
+    from lifelong_fair.reporting.publishing import log_result
+
+    return int(not log_result(**arguments))
 
 
 def _load(arguments: dict[str, Any]) -> Any:

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from lifelong_fair import __version__
-from lifelong_fair.config import HARDWARE, Settings
+from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.grid.suite import SHARED, Execution, Suite
 from lifelong_fair.options import option_help, options_of
+from lifelong_fair.ranking.options import Publishing
 from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
-_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled")
-_TAKE_DOTTED = ("run", "check", "grid")
+_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge")
+_TAKE_DOTTED = ("run", "check", "grid", "leaderboard")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 
@@ -35,9 +36,11 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary, add_arguments in (
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
+        ("leaderboard", "Run a suite, rank the strategies, and write a report.", _leaderboard),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
+        ("log", "Log a finished run to W&B or another logger.", _log),
         ("reproduce", "Reproduce the tables and figures of a paper.", _reproduce),
         ("check", "Test a strategy against the contract.", _check),
         ("list", "Show the strategies and benchmarks, or one of them with its options.", _list),
@@ -89,7 +92,7 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         }
         if isinstance(default, bool):
             style, shown = {"action": argparse.BooleanOptionalAction}, ""
-        elif name in _MANY or (cls is Suite and name in _SUITE_LISTS):
+        elif name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
             style |= {"nargs": "+", "action": "extend"}
         first, *aliases = flags
         group.add_argument(first, help=(helps[name] + shown).replace("%", "%%"), **style)
@@ -130,6 +133,18 @@ def _grid(parser: argparse.ArgumentParser) -> None:
     _add_options(parser.add_argument_group("for every run"), Settings, SHARED)
 
 
+def _leaderboard(parser: argparse.ArgumentParser) -> None:
+    _grid(parser)
+    ranking = parser.add_argument_group("the ranking")
+    _add_options(ranking, Suite, ("budget",))
+    _add_options(ranking, Publishing)
+
+
+def _log(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
+    _add_options(parser, Settings, ("wandb", "logger"))
+
+
 def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
     _add_data(parser, required=True)
@@ -154,7 +169,7 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_saved_run(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
-    _add_options(parser, Settings, (*HARDWARE, "threads", "probes", "wandb", "progress"))
+    _add_options(parser, Settings, (*HARDWARE, "threads", "probes", *DISPLAY))
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:

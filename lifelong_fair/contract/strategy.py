@@ -34,6 +34,11 @@ class Needs:
         Whether it runs on several devices.
     resumable : bool
         If not, state that cannot be saved is let pass, and an interrupted run starts again.
+    floor : bool
+        A yardstick that any method should beat. A leaderboard shows it, and gives it no rank.
+    weights : tuple of str
+        Buffers, attributes or submodules that predictions need and that hold no rows. Only these
+        and the parameters are uploaded to W&B.
     max_groups, min_task_groups, min_task_rows : int
         Data outside these is refused before training. The last two count training rows.
     """
@@ -45,6 +50,8 @@ class Needs:
     targets: tuple[Target, ...] = ("binary",)
     ddp: bool = True
     resumable: bool = True
+    floor: bool = False
+    weights: tuple[str, ...] = ()
     max_groups: int | None = None
     min_task_groups: int = 1
     min_task_rows: int = 1

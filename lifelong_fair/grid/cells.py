@@ -5,6 +5,7 @@ There is a file per cell, named after what it is, so that two folders merge by p
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -46,14 +47,20 @@ class Cell:
     precision: str
     candidates: list[dict[str, Any]]
 
+    def __post_init__(self) -> None:
+        # A merge writes to these names, and the file may be a stranger's.
+        if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
+            raise TypeError("a run's name is not a plain folder's")
+
     @property
     def folders(self) -> list[Path]:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
-    def save(self) -> None:
-        """It replaces the cell of an earlier version of the strategy or the data."""
-        what = json.dumps([self.benchmark, self.strategy, self.seed, self.protocol], sort_keys=True)
-        path = self.root / "cells" / f"{hashlib.sha256(what.encode()).hexdigest()[:20]}.json"
+    def save(self, beside_others: bool = False) -> None:
+        """It replaces the cell of another version of the strategy or the data, unless told not to."""
+        what = [self.benchmark, self.strategy, self.seed, self.protocol]
+        key = json.dumps([*what, self.candidates] if beside_others else what, sort_keys=True)
+        path = self.root / "cells" / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
         content = {key: value for key, value in asdict(self).items() if key != "root"}
         write_stored(path, CELL_FORMAT, content)
 
@@ -65,7 +72,7 @@ def read_cells(root: Path) -> list[Cell]:
         del stored["format_version"]
         try:
             cells.append(Cell(root=root, **stored))
-        except TypeError as error:
+        except (KeyError, TypeError) as error:
             raise RecordError(f"{path} is damaged: {error}.") from error
     return cells
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 
@@ -35,10 +36,22 @@ class Job:
     folder: Path
     keep_models: bool
 
-    def __setstate__(self, state: dict[str, object]) -> None:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"names": [(c, c.__qualname__) for c in _classes(self.config)]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A class that is sent by value loses this, and it is part of the run's identity.
+        for cls, name in state.pop("names"):
+            cls.__qualname__ = name
         vars(self).update(state)
         # On arrival, so that no run's time limit pays for it.
         import_avalanche()
+
+
+def _classes(config: RunConfig) -> list[type]:
+    given = (config.benchmark.what, config.strategy.what)
+    kinds = (one if isinstance(one, type) else type(one) for one in given)
+    return [cls for kind in kinds for cls in kind.__mro__ if "<locals>" in cls.__qualname__]
 
 
 def do(job: Job) -> Failure | None:
@@ -73,7 +86,7 @@ def _output_to(path: Path) -> Iterator[None]:
     with path.open("ab") as file:
         for number in saved:
             os.dup2(file.fileno(), number)
-    faulthandler.enable()
+    faulthandler.enable(2)
     try:
         yield
     finally:

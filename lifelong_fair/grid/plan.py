@@ -67,7 +67,7 @@ def plan(config: GridConfig) -> Plan:
             described = f"{one.title} on {title}, seed {seed}"
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
-        protocol = _protocol(resolved_settings(settings, data), suite.settings)
+        protocol = _protocol(settings, data, suite.settings)
         cells.append(_cell(out, title, one.title, header, protocol, candidates))
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
 
@@ -78,9 +78,14 @@ def _require_distinct(kind: str, titles: Iterable[str]) -> None:
             raise ConfigError(f"Two {kind} are called {title!r}. Drop one, or give it a title.")
 
 
-def _protocol(settings: Settings, most: int) -> dict[str, Any]:
-    names = ("labelled", "lookahead", "order", "sensitive_input")
-    return {name: getattr(settings, name) for name in names} | {"settings": most}
+def _protocol(settings: Settings, data: Loaded, most: int) -> dict[str, Any]:
+    """A look-ahead of None is the benchmark's own, so that such benchmarks share a track."""
+    is_own = settings.lookahead == resolved_settings(Settings(), data).lookahead
+    names = ("labelled", "order", "sensitive_input")
+    return {name: getattr(settings, name) for name in names} | {
+        "lookahead": None if is_own else settings.lookahead,
+        "settings": most,
+    }
 
 
 def _cell(

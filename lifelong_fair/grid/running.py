@@ -1,7 +1,7 @@
 """``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from lifelong_fair.grid.cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
-from lifelong_fair.grid.job import Job
 from lifelong_fair.grid.local import run_locally
 from lifelong_fair.grid.plan import Plan, plan
 from lifelong_fair.grid.slurm import run_on_slurm
@@ -42,16 +41,17 @@ def execute_grid(config: GridConfig) -> pd.DataFrame:
     return table
 
 
-def carry_out(
-    planned: Plan, execution: Execution, on_end: Callable[[Job], None] = lambda job: None
-) -> None:
-    """The caller holds the folder's lock. Runs that failed before are tried again."""
+def carry_out(planned: Plan, execution: Execution) -> int:
+    """Gives how many runs failed. Those that failed before are tried again.
+
+    The caller holds the folder's lock.
+    """
     for cell in planned.cells:
         cell.save()
     due = [job for job in planned.jobs if status_of(job.folder)[0] not in (FINISHED, INAPPLICABLE)]
     for job in due:
         (job.folder / FAILURE_FILE).unlink(missing_ok=True)
-    total = len(planned.jobs)
+    total, failures = len(planned.jobs), 0
     if execution.executor == "slurm":
         ending = run_on_slurm(due, execution)
     else:
@@ -64,7 +64,8 @@ def carry_out(
         for job in ending:
             status, _ = status_of(job.folder)
             advance(job.name if status == FINISHED else f"{job.name} ({status})")
-            on_end(job)
+            failures += status not in (FINISHED, INAPPLICABLE)
+    return failures
 
 
 def _rows(cell: Cell) -> list[dict[str, Any]]:

@@ -31,13 +31,7 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _count_or_list(value: Any) -> Any:
-    if value in (0, "0"):
-        raise ValueError("one number is a count of seeds, so seed 0 alone is --seeds 1")
-    return list(value) if isinstance(value, range) else value
-
-
-_MANY = BeforeValidator(_as_list)
+MANY = BeforeValidator(_as_list)
 _Count = Annotated[int, Field(ge=1, le=MAX_SEEDS)]
 
 
@@ -64,11 +58,11 @@ class Suite:
         The parity gap that the ranking allows. Changing it trains nothing again.
     """
 
-    benchmarks: Annotated[tuple[Any, ...], _MANY] = ()
-    strategies: Annotated[tuple[Any, ...], _MANY] = ()
-    seeds: Annotated[_Count | tuple[Seed, ...], BeforeValidator(_count_or_list)] = 3
+    benchmarks: Annotated[tuple[Any, ...], MANY] = ()
+    strategies: Annotated[tuple[Any, ...], MANY] = ()
+    seeds: _Count | tuple[Seed, ...] = 3
     first_seed: Seed = 0
-    labelled: Annotated[tuple[Labelled, ...], _MANY] = (1,)
+    labelled: Annotated[tuple[Labelled, ...], MANY] = (1,)
     settings: PositiveInt = 4
     budget: Budget = DEFAULT_BUDGET
 
@@ -113,12 +107,13 @@ class GridConfig:
     suite: Suite
     shared: Settings
     execution: Execution
+    extra: Any = None
 
 
 def grid_config(
-    suite: str | Path | Mapping[str, Any] | None, given: Mapping[str, Any]
+    suite: str | Path | Mapping[str, Any] | None, given: Mapping[str, Any], extra: type = object
 ) -> GridConfig:
-    """`given` overrides the suite, key by key."""
+    """`given` overrides the suite, key by key. `extra` is a class of further options."""
     base = _read_suite(suite) if isinstance(suite, str | Path) else suite or {}
     merged: dict[str, Any] = {}
     slurm: dict[str, Any] = {}
@@ -131,13 +126,18 @@ def grid_config(
         else:
             merged[name] = value
     merged = {"slurm": slurm} | merged
-    names = [list(options_of(Suite)), SHARED, list(options_of(Execution))]
+    if merged.get("seeds") in (0, "0"):
+        raise ConfigError("One number is a count of seeds, so seed 0 alone is --seeds 1.")
+    names = [list(options_of(Suite)), SHARED, list(options_of(Execution)), list(options_of(extra))]
     for key in merged.keys() - set().union(*names):
         flags = [f"--{name}" for part in names for name in part]
         raise ConfigError(unknown("option", f"--{key}", flags))
-    what, shared, where = ({k: merged[k] for k in part if k in merged} for part in names)
+    what, shared, where, more = ({k: merged[k] for k in part if k in merged} for part in names)
     return GridConfig(
-        instantiate(Suite, what), instantiate(Settings, shared), instantiate(Execution, where)
+        instantiate(Suite, what),
+        instantiate(Settings, shared),
+        instantiate(Execution, where),
+        instantiate(extra, more),
     )
 
 

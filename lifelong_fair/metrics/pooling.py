@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
@@ -19,6 +20,15 @@ class Estimate:
 
     value: float | None
     standard_error: float | None
+    degrees_of_freedom: float = 0
+
+    @property
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        """At 95%, by Student's t. One seed gives none."""
+        if self.value is None or self.standard_error is None:
+            return None, None
+        half = float(stdtrit(self.degrees_of_freedom, 0.975)) * self.standard_error
+        return self.value - half, self.value + half
 
 
 Figures = Mapping[str, float]
@@ -74,8 +84,20 @@ def jackknife(pooled: Pooled, seeds: int) -> dict[str, Estimate]:
     estimates = {}
     for name, value in pooled(everyone).items():
         error = float(np.std([one[name] for one in left_out])) * inflation if left_out else np.nan
-        estimates[name] = Estimate(*(None if math.isnan(v) else v for v in (value, error)))
+        defined, spread = (None if math.isnan(v) else v for v in (value, error))
+        estimates[name] = Estimate(defined, spread, seeds - 1)
     return estimates
+
+
+def mean_of_independent(estimates: Sequence[Estimate]) -> Estimate:
+    """As over benchmarks. The degrees of freedom are Welch and Satterthwaite's."""
+    parts = [(one.value, one.standard_error, one.degrees_of_freedom) for one in estimates]
+    values, errors, freedom = np.array(parts, dtype=float).T
+    if np.isnan(values).any() or np.isnan(errors).any():
+        return Estimate(None if np.isnan(values).any() else float(values.mean()), None)
+    variance = float((errors**2).sum())
+    degrees = variance**2 / (errors**4 / freedom).sum() if variance > 1e-30 else freedom.sum()
+    return Estimate(float(values.mean()), math.sqrt(variance) / len(values), float(degrees))
 
 
 def _means(figures: Sequence[Figures], kept: Sequence[int]) -> dict[str, float]:

@@ -12,7 +12,7 @@ class Observer:
     """Receives a run's events on rank 0. It sees the record, never a row of data."""
 
     def found_finished(self, result: Result) -> None:
-        """The folder already held the whole run; no other event follows."""
+        """The folder already held the whole run; only `close` follows."""
 
     def started(self, header: Header, steps: Steps) -> None:
         """`steps` are those restored from a checkpoint."""

@@ -1,17 +1,22 @@
 """What all figures share. None touches pyplot, so a caller's own figures and backend are safe."""
 
+import math
+import warnings
+from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lifelong_fair.storage import atomic_write
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MOST_NAMES = 24
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -23,6 +28,12 @@ def literal(text: object, most: int = 40) -> str:
     name = " ".join(str(text).split())
     name = name if len(name) <= most else f"{name[: most - 1]}…"
     return (" " if name.startswith("_") else "") + name.replace("$", r"\$")
+
+
+def name_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """Up the side. Of many names, only so many as there is room for."""
+    at = range(0, len(names), max(1, math.ceil(len(names) / _MOST_NAMES)))
+    axes.set_yticks(at, [literal(names[one], 22) for one in at], fontsize=8)
 
 
 def legend_below(figure: Figure, columns: int) -> None:
@@ -42,7 +53,12 @@ def rendered(figure: Figure, kind: str) -> bytes:
     buffer = BytesIO()
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
     # Journals refuse Type 3 fonts.
-    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": "lifelong_fair"}):
+    with (
+        rc_context({"pdf.fonttype": 42, "svg.hashsalt": "lifelong_fair"}),
+        warnings.catch_warnings(),
+    ):
+        # The default font lacks some scripts, and would warn once per letter.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure.savefig(buffer, format=kind, dpi=130, metadata=undated)
     return buffer.getvalue()
 

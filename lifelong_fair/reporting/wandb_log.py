@@ -1,107 +1,155 @@
-"""Logs a run's figures to W&B, through Lightning's logger."""
+"""Logs a run to W&B, through Lightning's logger."""
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import pandas as pd
+import torch
 from lightning.pytorch.loggers import WandbLogger
 
-from lifelong_fair.errors import first_line
-from lifelong_fair.record.json_values import flattened
-from lifelong_fair.record.result import Result
-from lifelong_fair.reporting.observer import Header, Observer, Steps
+from lifelong_fair.contract.state import capture_state
+from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.record.folder import folder_name
+from lifelong_fair.record.json_values import read_stored, readable_json, write_stored
+from lifelong_fair.record.result import RESULT_FILE, Result
+from lifelong_fair.report import heat_maps, ordering
+from lifelong_fair.reporting import shared
+from lifelong_fair.reporting.logger_log import Log
+from lifelong_fair.reporting.observer import Header
+from lifelong_fair.reporting.plotting import rendered
 
 log = logging.getLogger("lifelong_fair")
-AXIS = "stream_step"
+LEDGER_FILE = "wandb.json"
+LEDGER_FORMAT = WEIGHTS_FORMAT = 1
 
 
-class WandbLog(Observer):
-    """One W&B run per run. The run's own files are the authority, so a failure here only warns."""
+class WandbLog(Log):
+    """One W&B run per run and project: its folder notes the id, and whether all was logged.
 
-    def __init__(self, project: str, folder: Path | None) -> None:
-        self._project, self._folder = project, folder
-        self._logger: WandbLogger | None = None
-        self._logged_steps = 0
-        self._exit_code = 1
+    With `directory`, W&B's files go there instead of in `folder`, and nothing is announced.
+    """
 
-    def found_finished(self, result: Result) -> None:
-        log.warning("Nothing was logged to W&B, because the run was already finished.")
+    service = "W&B"
 
-    def started(self, header: Header, steps: Steps) -> None:
-        with self._forgiving():
-            self._logger = WandbLogger(experiment=self._start_run(header))
-        self.learned(header, steps)
+    def __init__(self, project: str, folder: Path | None, directory: Path | None = None) -> None:
+        super().__init__()
+        self._project, self._folder, self._directory = project, folder, directory
 
-    def _start_run(self, header: Header) -> Any:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
-
-        mode: Any = os.environ.get("WANDB_MODE") or ("online" if _logged_in() else "offline")
-        group = f"{header['benchmark']}-{header['strategy']}"
-        run = wandb.init(
-            project=self._project,
-            name=f"{group}-seed{header['seed']}",
-            group=group[:128],
+    def open(self, header: Header) -> WandbLogger | None:
+        earlier = self._ledger().get(self._project, {})
+        if earlier.get("complete"):
+            if not self._directory:
+                log.warning("This run is logged to the W&B project %s already.", self._project)
+            return None
+        name, group = shared.names_of(header)
+        run = start_run(
+            self._project,
+            self._directory or self._folder,
+            id=earlier.get("id") or secrets.token_hex(8),
+            name=name,
+            group=group,
             job_type="run",
-            config=flattened(header["config"]),
-            dir=self._folder,
-            mode=mode,
-            reinit="create_new",
-            settings=wandb.Settings(
-                silent=True,
-                console="off",
-                disable_git=True,
-                save_code=False,
-                x_disable_meta=True,
-                x_disable_stats=True,
-                x_save_requirements=False,
-            ),
         )
+        self.logger = WandbLogger(experiment=run)
+        self._note(run.id, complete=False)
         # Lightning's global_step starts again with each Trainer.
-        run.define_metric("*", step_metric=AXIS)
-        if run.offline:
-            log.warning("W&B is offline. To upload: wandb sync %s", Path(run.dir).parent)
-        elif run.url:
-            log.warning("W&B run: %s", run.url)
-        return run
+        run.define_metric("*", step_metric=shared.AXIS)
+        if not self._directory:
+            announce(run, shlex.quote(str(Path(run.dir).parent)))
+        return self.logger  # type: ignore[no-any-return]
 
-    def learned(self, header: Header, steps: Steps) -> None:
-        if self._logger is None:
-            return
-        with self._forgiving():
-            for index, step in list(enumerate(steps))[self._logged_steps :]:
-                figures = {
-                    AXIS: index,
-                    **flattened(
-                        {"test": {k: v for k, v in step["metrics"].items() if v is not None}}, "/"
-                    ),
-                    "kept_rows": step["kept_rows"],
-                    "train_seconds": sum(done["train_seconds"] for done in steps[: index + 1]),
-                }
-                self._logger.log_metrics(figures)
-        self._logged_steps = len(steps)
+    def conclude(self, result: Result) -> None:
+        record, run = result.record, self.logger.experiment
+        run.summary.update(shared.final_figures(record) | {"order": result.order})
+        figures = {"steps": heat_maps.of_run(record), "order": ordering.order_and_weights(record)}
+        log_media(
+            self.logger,
+            {"per_task": result.per_task.reset_index(names="task"), "groups": result.groups},
+            {name: rendered(figure, "png") for name, figure in figures.items() if figure},
+        )
+        with TemporaryDirectory() as scratch:
+            files = {"result": Path(scratch, RESULT_FILE), "model": Path(scratch, "weights.pt")}
+            files["result"].write_text(readable_json(shared.aggregates(record)))
+            if state := _state_of(result):
+                weights = shared.weights(state, record["needs"]["weights"])
+                torch.save({"format_version": WEIGHTS_FORMAT, **weights}, files["model"])
+            for kind, file in files.items():
+                if file.exists():
+                    run.log_artifact(str(file), name=f"{folder_name(record)}-{kind}", type=kind)
 
-    def finished(self, result: Result) -> None:
-        self._exit_code = 0
-        if self._logger is not None:
-            with self._forgiving():
-                final = {k: v for k, v in result.metrics.items() if not isinstance(v, dict)}
-                self._logger.experiment.summary.update(final | {"order": result.order})
+    def end(self) -> None:
+        run = self.logger.experiment
+        run.finish(exit_code=int(not self.is_complete))
+        self._note(run.id, self.is_complete)
 
-    def close(self) -> None:
-        if self._logger is not None:
-            with self._forgiving():
-                self._logger.experiment.finish(exit_code=self._exit_code)
+    def _ledger(self) -> dict[str, Any]:
+        if self._folder is None or not (self._folder / LEDGER_FILE).exists():
+            return {}
+        return dict(read_stored(self._folder / LEDGER_FILE, LEDGER_FORMAT)["projects"])
 
-    @contextmanager
-    def _forgiving(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            log.warning("W&B failed, and the run goes on without it: %s", first_line(error))
+    def _note(self, run_id: str, complete: bool) -> None:
+        if self._folder:
+            projects = self._ledger() | {self._project: {"id": run_id, "complete": complete}}
+            write_stored(self._folder / LEDGER_FILE, LEDGER_FORMAT, {"projects": projects})
+
+
+def _state_of(result: Result) -> dict[str, Any] | None:
+    if result.strategy is not None:
+        return capture_state(result.strategy)
+    if result.folder and (result.folder / CHECKPOINT_FILE).exists():
+        return Checkpoint.load(result.folder / CHECKPOINT_FILE).strategy_state
+    return None
+
+
+def start_run(project: str, directory: Path | None, **identity: Any) -> Any:
+    """A run of its own, which records nothing about the machine, the console or the code."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    mode: Any = os.environ.get("WANDB_MODE") or ("online" if _logged_in() else "offline")
+    return wandb.init(
+        project=project,
+        dir=directory,
+        mode=mode,
+        reinit="create_new",
+        resume="allow" if mode == "online" else None,
+        settings=wandb.Settings(
+            silent=True,
+            console="off",
+            disable_git=True,
+            save_code=False,
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_save_requirements=False,
+        ),
+        **identity,
+    )
+
+
+def announce(run: Any, offline_folders: str) -> None:
+    if run.offline:
+        log.warning("W&B is offline. To upload: wandb login, then wandb sync %s", offline_folders)
+    elif run.url:
+        log.warning("W&B run: %s", run.url)
+
+
+def log_media(
+    logger: WandbLogger, tables: Mapping[str, pd.DataFrame], pictures: Mapping[str, bytes]
+) -> None:
+    for name, frame in tables.items():
+        # W&B refuses a column of mixed types, and takes None in any.
+        cells = frame.astype(object).where(frame.notna(), None)
+        logger.log_table(f"tables/{name}", columns=list(frame), data=cells.to_numpy().tolist())
+    for name, png in pictures.items():
+        with TemporaryDirectory() as scratch:
+            (file := Path(scratch, "figure.png")).write_bytes(png)
+            logger.log_image(f"figures/{name}", [str(file)])
 
 
 def _logged_in() -> bool:

@@ -74,9 +74,7 @@ class Devices:
                 self._launch(cleanup)
             else:
                 cleanup.enter_context(alone())
-                # Lightning takes it from a Slurm task's number, and would mute the loggers.
-                cleanup.callback(setattr, rank_zero_only, "rank", vars(rank_zero_only)["rank"])
-                vars(rank_zero_only)["rank"] = 0
+                cleanup.enter_context(speaking())
             yield
 
     def _launch(self, cleanup: ExitStack) -> None:
@@ -134,6 +132,17 @@ class Devices:
             timeout=DDP_TIMEOUT, find_unused_parameters=True, broadcast_buffers=False
         )
         return arguments | {"strategy": strategy}
+
+
+@contextmanager
+def speaking() -> Iterator[None]:
+    """Lightning takes a Slurm task's number for a rank, and would mute its loggers."""
+    attributes = vars(rank_zero_only)
+    before, attributes["rank"] = attributes["rank"], 0
+    try:
+        yield
+    finally:
+        attributes["rank"] = before
 
 
 @contextmanager

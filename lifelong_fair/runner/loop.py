@@ -13,6 +13,7 @@ from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import RunFolder
 from lifelong_fair.record.result import Result
 from lifelong_fair.record.summary import build_record
+from lifelong_fair.reporting.logger_log import LoggerLog
 from lifelong_fair.reporting.observer import Observer
 from lifelong_fair.reporting.progress import ProgressBar
 from lifelong_fair.reporting.wandb_log import WandbLog
@@ -52,16 +53,18 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
         observers: list[Observer] = [*watching]
         if devices.rank == 0 and run.settings.wandb:
             observers.append(WandbLog(run.settings.wandb, out))
+        if devices.rank == 0 and run.settings.logger:
+            observers.append(LoggerLog(run.settings.logger, out))
         if devices.rank == 0 and run.settings.progress:
             observers.append(ProgressBar())
         for notice in run.header["notices"] if devices.rank == 0 else ():
             log.warning(notice)
+        for observer in observers:
+            cleanup.callback(observer.close)
         if isinstance(found, Result):
             for observer in observers:
                 observer.found_finished(found)
             return found
-        for observer in observers:
-            cleanup.callback(observer.close)
         start = found if found and run.strategy.needs.resumable else run.start
         return _Walk(run, devices, folder, observers, start).finish()
 
@@ -94,10 +97,10 @@ class _Walk:
             observer.started(self.run.header, self.steps)
         while len(self.learned) < len(self.run.stream.tasks):
             self._take_step()
-        result = self.devices.on_rank_zero(self._conclude)
+        result = replace(self.devices.on_rank_zero(self._conclude), strategy=self.run.strategy)
         for observer in self.observers:
             observer.finished(result)
-        return replace(result, strategy=self.run.strategy)
+        return result
 
     def _take_step(self) -> None:
         stream, index = self.run.stream, len(self.steps)

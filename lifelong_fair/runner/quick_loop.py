@@ -15,6 +15,7 @@ from torch import Tensor
 
 from lifelong_fair.contract.learner import Learner
 
+_SIGNATURES = (["batch", "batch_index"], ["batch", "batch_idx"])
 _BATCH_HOOKS = (
     "backward",
     "configure_callbacks",
@@ -39,7 +40,7 @@ def is_plain(module: LightningModule, trainer: Trainer) -> bool:
     return (
         isinstance(module, Learner)
         and module.automatic_optimization
-        and len(inspect.signature(module.training_step).parameters) == 2
+        and list(inspect.signature(module.training_step).parameters) in _SIGNATURES
         and (trainer.world_size, trainer.precision) == (1, "32-true")
         # Other packages can add callbacks to every Trainer.
         and len(trainer.callbacks) == 1  # type: ignore[attr-defined]

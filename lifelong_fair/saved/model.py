@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lifelong_fair.config import HARDWARE, Settings
+from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.state import restore_state
 from lifelong_fair.contract.strategy import Strategy
@@ -40,7 +40,7 @@ from lifelong_fair.tables.targets import known_groups, read_task
 
 log = logging.getLogger("lifelong_fair")
 READING_OPTIONS = ("task_name", "id", "sheet", "missing", "decimal", "date_order")
-LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", "wandb", "progress")
+LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
 
 
 def load(folder: str | Path, *, strategy: object = None, trust_code: bool = False) -> "Model":

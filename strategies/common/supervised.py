@@ -9,6 +9,8 @@ from lifelong_fair import Fit, Report, Schema, Step
 
 from .classifier import Classifier
 
+LABEL_SCALE = ("label_mean", "label_scale")
+
 
 class Supervised(Classifier):
     """On a numeric label, minimises the squared error in units of the first step's spread."""

@@ -15,6 +15,7 @@ from lifelong_fair import (
     Encoder,
     Fit,
     Lookahead,
+    Needs,
     NextTask,
     Report,
     Rows,
@@ -82,6 +83,7 @@ class UnFaIRL(Strategy):
         Applied to the features before the elastic network.
     """
 
+    needs = Needs(weights=("network.hedge",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(

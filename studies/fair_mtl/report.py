@@ -42,10 +42,17 @@ def _sections(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
         yield f"### Table {number}"
         yield markdown_table(readable(tables[f"table{number}"]))
     yield "### The paper's claims"
-    yield "Each counts the cases (same and new tasks, group in and out) by their paired difference."
+    yield (
+        "Each counts the cases (same and new tasks, group in and out) by their paired difference. "
+        "Where the first method is a constant there is nothing to compare."
+    )
     claims = tables["claims"]
     counts = claims.groupby(["benchmark", "claim"], sort=False)["verdict"].value_counts().unstack()
-    counts = counts.reindex(columns=["holds", "within noise", "reversed"]).fillna(0).astype(int)
+    counts = (
+        counts.reindex(columns=["holds", "within noise", "reversed", "constant"])
+        .fillna(0)
+        .astype(int)
+    )
     yield markdown_table(counts.reset_index())
     yield "### Theorem 1"
     yield (

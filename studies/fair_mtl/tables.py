@@ -50,7 +50,7 @@ def _ranks(column: pd.Series, orders: dict[str, tuple[str, ...]]) -> pd.Series:
 
 
 def claims(rows: pd.DataFrame) -> pd.DataFrame:
-    """Paired differences between methods. A verdict needs two standard errors."""
+    """Paired differences between methods. A verdict needs a 95% interval clear of 0."""
     found = []
     for case, part in rows.groupby(["selection", *CASE], sort=False):
         for figure, lower, higher in CLAIMS:
@@ -60,8 +60,10 @@ def claims(rows: pd.DataFrame) -> pd.DataFrame:
                 continue
             estimate = jackknife(lambda kept, v=values: {"": v[kept].mean()}, len(values))[""]  # type: ignore[misc]
             difference, error = values.mean(), estimate.standard_error
-            verdict = "within noise"
-            if error is not None and abs(difference) > 2 * error + 1e-9:
+            (low, high), verdict = estimate.interval, "within noise"
+            if part.loc[part["method"] == lower, "constant"].mean() > 0.5:
+                verdict = "constant"
+            elif low is not None and high is not None and (low > 1e-9 or high < -1e-9):
                 verdict = "holds" if difference < 0 else "reversed"
             found.append([*case, f"{figure}: {lower} < {higher}", difference, error, verdict])
     columns = ["selection", *CASE, "claim", "difference", "standard_error", "verdict"]

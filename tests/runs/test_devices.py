@@ -74,13 +74,13 @@ def test_a_loss_uses_no_tensor_that_would_be_left_off_the_gpu(monkeypatch, name)
     def strictly(self, module, batches):
         step = module.training_step
 
-        def training_step(batch, index):
+        def training_step(batch, batch_idx):
             attributes = [(vars(m), k, v) for m in module.modules() for k, v in vars(m).items()]
             strays = [one for one in attributes if isinstance(one[2], torch.Tensor | lf.Rows)]
             for owner, key, value in strays:
                 owner[key] = value.to("meta")
             with torch.device("meta"):
-                loss = step(batch, index)
+                loss = step(batch, batch_idx)
             for owner, key, value in strays:
                 owner[key] = value
             assert loss.device.type == "cpu"

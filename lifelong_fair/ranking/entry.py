@@ -1,0 +1,121 @@
+"""One strategy on one benchmark and track: a setting chosen on each seed, then pooled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lifelong_fair.errors import RecordError
+from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.metrics.figures import Counts
+from lifelong_fair.metrics.pooling import Estimate, jackknife, pooled_counts
+from lifelong_fair.ranking.selection import select
+from lifelong_fair.record.result import pooled_records, read_record
+
+SCORE = "fair_accuracy"
+BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
+UNDEFINED = Estimate(None, None)
+
+
+class Entry:
+    """Built from a cell per seed.
+
+    Attributes
+    ----------
+    records, chosen
+        By seed, the chosen setting's record and its position among the candidates.
+    problems
+        How many runs had each status other than finished, with its message.
+    lost_seeds
+        Those on which every setting failed.
+    """
+
+    def __init__(self, title: str, cells: Sequence[Cell], budget: float) -> None:
+        self.title, self.cell, self.budget = title, cells[0], budget
+        self.records: dict[int, dict[str, Any]] = {}
+        self.chosen: dict[int, int] = {}
+        self.problems: Counter[tuple[str, str]] = Counter()
+        self.lost_seeds: list[int] = []
+        self._test_counts: list[list[Counts]] = [[] for _ in self.cell.candidates]
+        for cell in sorted(cells, key=lambda cell: cell.seed):
+            self._add(cell)
+        self._pooled = None
+        if self.records:
+            pooled = pooled_records(list(self.records.values()), "test", budget)
+            self._pooled = cache(pooled)
+        self.estimates = jackknife(self._at, len(self.records)) if self.records else {}
+
+    def _add(self, cell: Cell) -> None:
+        outcomes = [status_of(folder) for folder in cell.folders]
+        self.problems.update(outcome for outcome in outcomes if outcome[0] != FINISHED)
+        statuses = [status for status, _ in outcomes]
+        # A choice among the settings that happen to have ended would not be the protocol's.
+        if MISSING in statuses:
+            return
+        finished = [at for at, status in enumerate(statuses) if status == FINISHED]
+        if not finished:
+            self.lost_seeds.append(cell.seed)
+            return
+        records = {at: _record_of(cell, cell.folders[at]) for at in finished}
+        validation = {at: np.array(one["counts"]["validation"]) for at, one in records.items()}
+        self.chosen[cell.seed] = select(validation, self.budget)
+        self.records[cell.seed] = records[self.chosen[cell.seed]]
+        for at, record in records.items():
+            self._test_counts[at].append(np.array(record["counts"]["test"]))
+
+    def _at(self, positions: Sequence[int]) -> dict[str, float]:
+        return self._pooled(tuple(positions)) if self._pooled else {}
+
+    def score_on(self, seeds: Sequence[int]) -> float:
+        return self._at([list(self.records).index(seed) for seed in seeds])[SCORE]
+
+    @property
+    def score(self) -> Estimate:
+        return self.estimates.get(SCORE, UNDEFINED)
+
+    @property
+    def is_comparable(self) -> bool:
+        """A score from the seeds that survived could flatter a strategy, so it is not ranked."""
+        return self.score.value is not None and not self.lost_seeds
+
+    @property
+    def sees_group(self) -> bool:
+        return bool(self.cell.needs["group_at_prediction"] or self.cell.protocol["sensitive_input"])
+
+    @property
+    def kind(self) -> str:
+        if self.cell.needs["floor"]:
+            return FLOOR
+        if self.cell.needs["offline"]:
+            return UPPER_BOUND
+        return SEES_GROUP if self.sees_group else BLIND
+
+    @property
+    def predicts_from(self) -> str:
+        seen = {"x": True, "task": self.cell.needs["task_at_prediction"], "group": self.sees_group}
+        return ", ".join(name for name, is_seen in seen.items() if is_seen)
+
+    @property
+    def status(self) -> str:
+        statuses = {status for status, _ in self.problems}
+        if self.records:
+            return "partial" if statuses else FINISHED
+        if statuses == {INAPPLICABLE}:
+            return INAPPLICABLE
+        return "unfinished" if statuses <= {MISSING, INAPPLICABLE} else "failed"
+
+    def setting_points(self) -> list[tuple[float, float]]:
+        """Each setting's corrected gap and balanced accuracy on test rows. For show only."""
+        pooled = [pooled_counts(c, self.budget)(range(len(c))) for c in self._test_counts if c]
+        return [(one["dp_gap_corrected"], one["balanced_accuracy"]) for one in pooled]
+
+
+def _record_of(cell: Cell, folder: Path) -> dict[str, Any]:
+    record = read_record(folder)
+    for key in ("seed", "data_fingerprint", "source_fingerprint"):
+        if record[key] != getattr(cell, key):
+            raise RecordError(f"{folder} is not the run that its grid lists: its {key} differs.")
+    return record

@@ -1,0 +1,97 @@
+"""``lifelong-fair leaderboard``: runs what is missing, ranks the folder, and reports."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lifelong_fair.errors import ConfigError, RecordError, listed
+from lifelong_fair.grid.cells import read_cells
+from lifelong_fair.grid.suite import GridConfig, grid_config
+from lifelong_fair.ranking.boards import Track, tracks_of
+from lifelong_fair.ranking.merging import cells_in, merge
+from lifelong_fair.ranking.options import DEFAULT_SUITE, Publishing
+from lifelong_fair.ranking.tables import Tables
+from lifelong_fair.report.writing import PAGE_FILE, write_report
+from lifelong_fair.storage import locked
+
+if TYPE_CHECKING:
+    from lifelong_fair.grid.plan import Plan
+
+log = logging.getLogger("lifelong_fair")
+
+
+@dataclass(frozen=True)
+class Leaderboard(Tables):
+    """A ranking of everything in a folder.
+
+    Attributes
+    ----------
+    table, overall, comparisons : DataFrame
+        A row per benchmark and strategy; per strategy; and per pair of strategies.
+    page : Path
+        The report.
+    failures : int
+        How many of the runs that this call asked for failed or timed out.
+    """
+
+    page: Path
+    failures: int
+
+
+def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> Leaderboard:
+    """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
+
+    `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
+    The quick suite fills in for missing benchmarks or strategies.
+    """
+    if suite is None and not {"benchmarks", "strategies"} <= options.keys():
+        suite = DEFAULT_SUITE
+    config = grid_config(suite, options, Publishing)
+    publishing, out = config.extra, config.execution.out
+    others = cells_in(publishing.merge)
+    planned = _plan(config) if publishing.run else None
+    if not (planned or others or read_cells(out)):
+        raise RecordError(f"{out} holds no results of a grid or a leaderboard.")
+    with locked(out):
+        merge(others, out)
+        failures = _carry_out(planned, config) if planned else 0
+        tracks = _tracks(out, config.suite.budget)
+        tables, data = Tables.of(tracks), planned.data if planned else {}
+        charts = write_report(out, tracks, tables, data, publishing.figures)
+        if publishing.wandb or publishing.logger:
+            from lifelong_fair.reporting.publishing import publish
+
+            publish(
+                out, tables, charts, publishing.wandb, publishing.logger, config.execution.progress
+            )
+    return Leaderboard(tables.table, tables.overall, tables.comparisons, out / PAGE_FILE, failures)
+
+
+def _plan(config: GridConfig) -> "Plan":
+    # Imported late, here and below: ranking alone needs no torch.
+    from lifelong_fair.grid.plan import plan
+
+    planned = plan(config)
+    if numeric := {cell.benchmark for cell in planned.cells if cell.target != "binary"}:
+        raise ConfigError(
+            f"A leaderboard ranks by fair_accuracy, which {listed(sorted(numeric))} lacks: its "
+            "label is numeric. `lifelong-fair grid` runs it."
+        )
+    return planned
+
+
+def _carry_out(planned: "Plan", config: GridConfig) -> int:
+    from lifelong_fair.grid.running import carry_out
+
+    return carry_out(planned, config.execution)
+
+
+def _tracks(out: Path, budget: float) -> list[Track]:
+    cells = read_cells(out)
+    if numeric := {cell.benchmark for cell in cells if cell.target != "binary"}:
+        log.warning("Not ranked, since the label is numeric: %s.", listed(sorted(numeric)))
+    if not (cells := [cell for cell in cells if cell.target == "binary"]):
+        raise RecordError(f"{out} holds no results with a binary label.")
+    return tracks_of(cells, budget)

@@ -1,0 +1,36 @@
+"""A leaderboard's options beyond a grid's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from lifelong_fair.config import LoggerFactory, Project
+from lifelong_fair.grid.suite import MANY
+
+DEFAULT_SUITE = "quick"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Publishing:
+    """What is ranked, and where it goes.
+
+    Parameters
+    ----------
+    merge
+        Other grids' folders, whose records are copied in first.
+    run
+        Run what the suite lacks. Without, only rank what is there.
+    figures
+        Draw the figures.
+    wandb
+        Log each run and the leaderboard to this W&B project; offline unless you are logged in.
+    logger
+        Log each run to another Lightning logger: csv, tensorboard, or module:function, which is
+        given the run's name and returns one.
+    """
+
+    merge: Annotated[tuple[Path, ...], MANY] = ()
+    run: bool = True
+    figures: bool = True
+    wandb: Project | None = None
+    logger: LoggerFactory | None = None

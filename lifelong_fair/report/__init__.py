@@ -1,0 +1,1 @@
+"""A leaderboard for reading: Markdown, LaTeX, one page, and its figures."""

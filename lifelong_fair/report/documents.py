@@ -1,0 +1,65 @@
+"""``leaderboard.md`` and ``leaderboard.tex``."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
+
+from lifelong_fair.ranking.entry import SCORE
+from lifelong_fair.ranking.tables import Tables
+from lifelong_fair.report.display import KEY, overall_view, views
+from lifelong_fair.reporting.markup import latex_text, markdown_table, markdown_text
+
+
+def markdown(tables: Tables) -> str:
+    parts = ["# Leaderboard", KEY.format(budget=tables.table["budget"].iloc[0])]
+    for track, shown in groupby(views(tables), lambda view: view.track):
+        parts.append(f"## {track.capitalize()}")
+        for view in shown:
+            parts.append(f"### {markdown_text(view.title)}")
+            for heading, _ in view.sections():
+                parts += [f"**{heading}**", markdown_table(view.text(heading))]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(tables: Tables) -> str:
+    """A table per track. It needs no package."""
+    return "\n\n".join("\n".join(_table(tables, t)) for t in tables.table["track"].unique()) + "\n"
+
+
+def _table(tables: Tables, track: str) -> Iterator[str]:
+    rows = tables.table[tables.table["track"] == track]
+    cells = {(row["strategy"], row["benchmark"]): row for row in rows.to_dict("records")}
+    benchmarks = list(rows["benchmark"].unique())
+    summary = ["mean", "mean rank"] if len(benchmarks) > 1 else []
+    header = ["strategy", "predicts from", *benchmarks, *summary]
+    yield from (r"\begin{table}", r"\centering\small")
+    yield (
+        rf"\caption{{Fair accuracy at a budget of {rows['budget'].iloc[0]:g}, {latex_text(track)}, "
+        r"with half of its 95\% interval. $\dagger$: an upper bound that is beaten. "
+        r"$\ddagger$: some runs failed or are missing.}"
+    )
+    yield from (rf"\begin{{tabular}}{{ll{'r' * (len(header) - 2)}}}", r"\hline")
+    yield " & ".join(map(latex_text, header)) + r" \\"
+    for heading, section in overall_view(tables, track).sections():
+        yield from (r"\hline", rf"\multicolumn{{{len(header)}}}{{l}}{{\emph{{{heading}}}}} \\")
+        for row in section:
+            line = [latex_text(row["strategy"]), row["predicts_from"]]
+            line += (_score(cells.get((row["strategy"], name))) for name in benchmarks)
+            if summary:
+                line += [
+                    _score(row),
+                    "--" if pd.isna(row["mean_rank"]) else f"{row['mean_rank']:.2f}",
+                ]
+            yield " & ".join(line) + r" \\"
+    yield from (r"\hline", r"\end{tabular}", r"\end{table}")
+
+
+def _score(row: dict[str, Any] | None) -> str:
+    if row is None or pd.isna(row[SCORE]):
+        return str(row["status"]) if row and row.get("seeds") == 0 else "--"
+    half = max(row[f"{SCORE}_high"] - row[SCORE], row[SCORE] - row[f"{SCORE}_low"])
+    marks = r"\dagger" * row["beaten"] + r"\ddagger" * (row.get("status") == "partial")
+    spread = "" if pd.isna(half) else rf" \pm {half:.3f}"
+    return f"${row[SCORE]:.3f}{spread}" + (f"^{{{marks}}}$" if marks else "$")
