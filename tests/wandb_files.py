@@ -3,6 +3,7 @@
 import json
 import struct
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -14,12 +15,27 @@ ENDS_A_RECORD = (1, 4)
 @dataclass
 class LoggedRun:
     records: list
+    folder: Path
+    id: str = ""
     project: str = ""
     group: str = ""
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
+
+    @property
+    def steps(self):
+        return [row for row in self.history if "stream_step" in row]
+
+    @property
+    def media(self):
+        return {key.partition(".")[0] for row in self.history for key in row}
+
+    def artifacts(self):
+        """The content of every file that a sync would upload as an artifact, by name."""
+        entries = (one for record in self.records for one in record.artifact.manifest.contents)
+        return {one.path: Path(one.local_path).read_bytes() for one in entries}
 
 
 def read_records(path):
@@ -44,10 +60,11 @@ def read_runs(folder):
 
 
 def _read_run(path):
-    run = LoggedRun(list(read_records(path)))
+    run = LoggedRun(list(read_records(path)), path.parent)
     for record in run.records:
         match record.WhichOneof("record_type"):
             case "run":
+                run.id = record.run.run_id
                 run.project, run.group = record.run.project, record.run.run_group
                 run.config |= _values(record.run.config.update)
             case "config":

@@ -10,6 +10,6 @@ strategies:
   - parity_shift
   - group_threshold
   - fair_mtl_deep
-seeds: 3
+seeds: 4
 settings: 1
 probes: false

@@ -115,9 +115,7 @@ def _leaderboard(arguments: dict[str, Any]) -> int:
     board = leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
     print_leaderboard(board)
     if board.failures:
-        print(
-            f"\n{board.failures} run(s) failed. Each has a failure.json in {board.page.parent}/runs."
-        )
+        print(f"\n{board.failures} run(s) failed: see {board.page.parent}/runs/*/failure.json")
     print(f"\nThe report: {board.page}")
     return int(board.failures > 0)
 

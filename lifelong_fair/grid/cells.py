@@ -57,7 +57,7 @@ class Cell:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
     def save(self, beside_others: bool = False) -> None:
-        """It replaces the cell of another version of the strategy or the data, unless told not to."""
+        """By default it replaces the cell of another version of the strategy or the data."""
         what = [self.benchmark, self.strategy, self.seed, self.protocol]
         key = json.dumps([*what, self.candidates] if beside_others else what, sort_keys=True)
         path = self.root / "cells" / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"

@@ -1,46 +1,21 @@
-"""One figure, with its standard error, from the seeds of one setting."""
+"""The figures of several seeds of one setting, taken together."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
 
 from lifelong_fair.metrics import regression
+from lifelong_fair.metrics.estimates import SQUARED_GAP, Estimate, Pooled, jackknife
 from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
 
-# Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
-_TEST_TO_TRAIN = 3 / 7
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A pooled figure. Either part is None where it is undefined."""
-
-    value: float | None
-    standard_error: float | None
-    degrees_of_freedom: float = 0
-
-    @property
-    def interval(self) -> tuple[float, float] | tuple[None, None]:
-        """At 95%, by Student's t. One seed gives none."""
-        if self.value is None or self.standard_error is None:
-            return None, None
-        half = float(stdtrit(self.degrees_of_freedom, 0.975)) * self.standard_error
-        return self.value - half, self.value + half
-
-
 Figures = Mapping[str, float]
-Pooled = Callable[[Sequence[int]], dict[str, float]]
-"""Gives the figures of the seeds at some positions."""
 
 
 def pool_counts(
     counts: Sequence[Counts], budget: float, others: Sequence[Figures] = ()
 ) -> dict[str, Estimate]:
     """Pool seeds' counts, and average any `others`: per-seed figures that counts cannot give."""
-    return jackknife(pooled_counts(counts, budget, others), len(counts))
+    return jackknife(pooled_counts(counts, budget, others), len(counts), budget)
 
 
 def pooled_counts(
@@ -57,9 +32,13 @@ def pooled_counts(
         means = _means(others, kept) | _means(figures, kept)
         squared = _mean([gaps[k].squared for k in kept])
         noise = _mean([gaps[k].noise for k in kept])
-        gap = PairGaps(gaps[0].pairs, squared, noise).corrected_gap(budget)
-        score = fair_accuracy(means["balanced_accuracy"], gap, budget)
-        return means | {"dp_gap_corrected": gap, "fair_accuracy": score}
+        pairs = PairGaps(gaps[0].pairs, squared, noise)
+        gap = pairs.corrected_gap(budget)
+        return means | {
+            SQUARED_GAP: float(np.fmax.reduce(squared[pairs.scored(budget)], initial=np.nan)),
+            "dp_gap_corrected": gap,
+            "fair_accuracy": fair_accuracy(means["balanced_accuracy"], gap, budget),
+        }
 
     return pooled
 
@@ -74,30 +53,6 @@ def pooled_sums(sums: Sequence[Floats], others: Sequence[Figures] = ()) -> Poole
         return _means(others, kept) | _means(figures, kept) | {"mean_gap_corrected": gap}
 
     return pooled
-
-
-def jackknife(pooled: Pooled, seeds: int) -> dict[str, Estimate]:
-    """Each figure over all seeds, with a standard error from leaving out one at a time."""
-    everyone = list(range(seeds))
-    left_out = [pooled([k for k in everyone if k != out]) for out in everyone] if seeds > 1 else []
-    inflation = math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))
-    estimates = {}
-    for name, value in pooled(everyone).items():
-        error = float(np.std([one[name] for one in left_out])) * inflation if left_out else np.nan
-        defined, spread = (None if math.isnan(v) else v for v in (value, error))
-        estimates[name] = Estimate(defined, spread, seeds - 1)
-    return estimates
-
-
-def mean_of_independent(estimates: Sequence[Estimate]) -> Estimate:
-    """As over benchmarks. The degrees of freedom are Welch and Satterthwaite's."""
-    parts = [(one.value, one.standard_error, one.degrees_of_freedom) for one in estimates]
-    values, errors, freedom = np.array(parts, dtype=float).T
-    if np.isnan(values).any() or np.isnan(errors).any():
-        return Estimate(None if np.isnan(values).any() else float(values.mean()), None)
-    variance = float((errors**2).sum())
-    degrees = variance**2 / (errors**4 / freedom).sum() if variance > 1e-30 else freedom.sum()
-    return Estimate(float(values.mean()), math.sqrt(variance) / len(values), float(degrees))
 
 
 def _means(figures: Sequence[Figures], kept: Sequence[int]) -> dict[str, float]:

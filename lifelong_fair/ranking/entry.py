@@ -10,14 +10,15 @@ import numpy as np
 
 from lifelong_fair.errors import RecordError
 from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.metrics.estimates import SCORE, SQUARED_GAP, Estimate, Pooled, jackknife
 from lifelong_fair.metrics.figures import Counts
-from lifelong_fair.metrics.pooling import Estimate, jackknife, pooled_counts
+from lifelong_fair.metrics.pooling import pooled_counts
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.record.result import pooled_records, read_record
 
-SCORE = "fair_accuracy"
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
 UNDEFINED = Estimate(None, None)
+_OF_SCORE = (SCORE, SQUARED_GAP, "balanced_accuracy", "dp_gap_corrected")
 
 
 class Entry:
@@ -42,11 +43,13 @@ class Entry:
         self._test_counts: list[list[Counts]] = [[] for _ in self.cell.candidates]
         for cell in sorted(cells, key=lambda cell: cell.seed):
             self._add(cell)
-        self._pooled = None
+        self.estimates: dict[str, Estimate] = {}
         if self.records:
             pooled = pooled_records(list(self.records.values()), "test", budget)
-            self._pooled = cache(pooled)
-        self.estimates = jackknife(self._at, len(self.records)) if self.records else {}
+            self.estimates, self._pooled = (
+                jackknife(pooled, len(self.records), budget),
+                cache(pooled),
+            )
 
     def _add(self, cell: Cell) -> None:
         outcomes = [status_of(folder) for folder in cell.folders]
@@ -66,11 +69,15 @@ class Entry:
         for at, record in records.items():
             self._test_counts[at].append(np.array(record["counts"]["test"]))
 
-    def _at(self, positions: Sequence[int]) -> dict[str, float]:
-        return self._pooled(tuple(positions)) if self._pooled else {}
+    def pooled_on(self, seeds: Sequence[int]) -> Pooled:
+        """What the score needs, by position among `seeds`."""
+        own = [list(self.records).index(seed) for seed in seeds]
 
-    def score_on(self, seeds: Sequence[int]) -> float:
-        return self._at([list(self.records).index(seed) for seed in seeds])[SCORE]
+        def pooled(positions: Sequence[int]) -> dict[str, float]:
+            figures = self._pooled(tuple(own[at] for at in positions))
+            return {name: figures[name] for name in _OF_SCORE}
+
+        return pooled
 
     @property
     def score(self) -> Estimate:

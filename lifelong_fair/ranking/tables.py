@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.metrics.pooling import Estimate, mean_of_independent
+from lifelong_fair.metrics.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.comparison import difference, verdict
-from lifelong_fair.ranking.entry import KINDS, SCORE, UNDEFINED, Entry
+from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.notes import Standing, run_notes
 
 Row = dict[str, Any]
@@ -74,8 +74,8 @@ class Tables:
 
 
 def _with_interval(name: str, estimate: Estimate, least: float = -1) -> Row:
-    low, high = (np.nan if end is None else np.clip(end, least, 1) for end in estimate.interval)
-    value, error = (np.nan if v is None else v for v in (estimate.value, estimate.standard_error))
+    value, (low, high) = estimate.ends[0], np.clip(estimate.ends[1:], least, 1)
+    error = np.nan if estimate.standard_error is None else estimate.standard_error
     return {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_se": error}
 
 

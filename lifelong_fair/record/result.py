@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import RecordError, first_line, listed
-from lifelong_fair.metrics.pooling import Estimate, Pooled, jackknife, pooled_counts, pooled_sums
+from lifelong_fair.metrics.estimates import Estimate, Pooled, jackknife
+from lifelong_fair.metrics.pooling import pooled_counts, pooled_sums
 from lifelong_fair.record.group_table import group_table
 from lifelong_fair.record.json_values import flattened, read_stored
 
@@ -128,10 +129,11 @@ def pool(
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."
             )
-    return jackknife(pooled_records(records, part, budget), len(records))
+    budget = budget or records[0]["config"]["budget"]
+    return jackknife(pooled_records(records, part, budget), len(records), budget)
 
 
-def pooled_records(records: Sequence[dict[str, Any]], part: str, budget: float | None) -> Pooled:
+def pooled_records(records: Sequence[dict[str, Any]], part: str, budget: float) -> Pooled:
     others = [
         {
             name: np.nan if value is None else value
@@ -143,4 +145,4 @@ def pooled_records(records: Sequence[dict[str, Any]], part: str, budget: float |
     if records[0]["target"] == "numeric":
         return pooled_sums([np.array(record["sums"][part]) for record in records], others)
     counts = [np.array(record["counts"][part]) for record in records]
-    return pooled_counts(counts, budget or records[0]["config"]["budget"], others)
+    return pooled_counts(counts, budget, others)

@@ -45,9 +45,9 @@ def _figures(board: Board, table: TaskTable | None) -> Iterator[tuple[str, str, 
     yield (
         "tradeoff",
         "Accuracy against gap",
-        "Large marks are the ranked results. Small ones are each setting on all seeds, joined along "
-        "the strategy's frontier; they are test figures, and chose nothing. Grey curves have equal "
-        "scores.",
+        "Large marks are the ranked results. Small ones are each setting on all seeds, joined "
+        "along the strategy's frontier; they are test figures, and chose nothing. Grey curves "
+        "have equal scores.",
         scores.tradeoff(entries),
     )
     yield (
@@ -61,8 +61,7 @@ def _figures(board: Board, table: TaskTable | None) -> Iterator[tuple[str, str, 
         yield (
             f"steps-{metric}",
             f"Step by task: {title}",
-            "Each strategy's first seed. A dot marks the step at which a task was learned, and grey "
-            "is undefined.",
+            "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
             heat_maps.by_strategy(firsts, metric),
         )
     for title, record in firsts.items():
@@ -70,13 +69,13 @@ def _figures(board: Board, table: TaskTable | None) -> Iterator[tuple[str, str, 
             yield (
                 f"order-{_file_name(title)}",
                 f"Order and weights of {title}",
-                f"Seed {record['seed']}. Tasks are in the order learned, and a dot marks each choice.",
+                f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice.",
                 figure,
             )
     if table is not None:
         yield (
             "tsne",
             "The tasks, by t-SNE",
-            "One embedding of a sample of encoded training rows, with each task picked out in turn.",
+            "A sample of encoded training rows, with each task picked out in turn.",
             embedding.tasks(table),
         )

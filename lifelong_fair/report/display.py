@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from lifelong_fair.ranking.entry import BLIND, FLOOR, SCORE, SEES_GROUP, UPPER_BOUND
+from lifelong_fair.metrics.estimates import SCORE
+from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.tables import OVERALL, Tables
 
 HEADINGS = {
@@ -17,8 +18,8 @@ HEADINGS = {
 }
 KEY = (
     "The score is fair_accuracy: the balanced accuracy that a model delivers with its parity gap "
-    "inside {budget:g}. A constant scores 0.5. Each seed's setting is chosen on validation rows, and "
-    "the test rows' figures are pooled over seeds; intervals are 95%. The gap is corrected for "
+    "inside {budget:g}. A constant scores 0.5. Each seed's setting is chosen on validation rows, "
+    "and test figures are pooled over seeds; intervals are 95%. The gap is corrected for "
     "sampling noise. A low positive rate shrinks any gap and one bad task hides in a mean, so read "
     "the parity ratio and the worst task's gap beside the score."
 )
@@ -72,15 +73,6 @@ class View:
     def sections(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
         for kind, rows in self.rows.groupby("kind", sort=False):
             yield HEADINGS[kind], rows.to_dict("records")
-
-    def text(self, *headings: str) -> pd.DataFrame:
-        """Every cell as text, with a row for each kind's heading."""
-        columns = [one for one in self.columns if not headings or one.heading in headings]
-        lines = []
-        for heading, rows in self.sections():
-            lines.append([heading if one.source == "strategy" else "" for one in columns])
-            lines += ([cell_text(row, one) for one in columns] for row in rows)
-        return pd.DataFrame(lines, columns=[one.heading for one in columns])
 
 
 def cell_text(row: dict[str, Any], column: Column) -> str:

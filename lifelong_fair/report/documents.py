@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from lifelong_fair.ranking.entry import SCORE
+from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.ranking.tables import Tables
-from lifelong_fair.report.display import KEY, overall_view, views
+from lifelong_fair.report.display import KEY, cell_text, overall_view, views
 from lifelong_fair.reporting.markup import latex_text, markdown_table, markdown_text
 
 
@@ -18,8 +18,10 @@ def markdown(tables: Tables) -> str:
         parts.append(f"## {track.capitalize()}")
         for view in shown:
             parts.append(f"### {markdown_text(view.title)}")
-            for heading, _ in view.sections():
-                parts += [f"**{heading}**", markdown_table(view.text(heading))]
+            for heading, rows in view.sections():
+                cells = [[cell_text(row, column) for column in view.columns] for row in rows]
+                table = pd.DataFrame(cells, columns=[column.heading for column in view.columns])
+                parts += [f"**{heading}**", markdown_table(table)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -34,10 +36,10 @@ def _table(tables: Tables, track: str) -> Iterator[str]:
     benchmarks = list(rows["benchmark"].unique())
     summary = ["mean", "mean rank"] if len(benchmarks) > 1 else []
     header = ["strategy", "predicts from", *benchmarks, *summary]
-    yield from (r"\begin{table}", r"\centering\small")
+    yield from (r"\begin{table}", r"\centering\small\renewcommand{\arraystretch}{1.25}")
     yield (
         rf"\caption{{Fair accuracy at a budget of {rows['budget'].iloc[0]:g}, {latex_text(track)}, "
-        r"with half of its 95\% interval. $\dagger$: an upper bound that is beaten. "
+        r"with its 95\% interval. $\dagger$: an upper bound that is beaten. "
         r"$\ddagger$: some runs failed or are missing.}"
     )
     yield from (rf"\begin{{tabular}}{{ll{'r' * (len(header) - 2)}}}", r"\hline")
@@ -59,7 +61,7 @@ def _table(tables: Tables, track: str) -> Iterator[str]:
 def _score(row: dict[str, Any] | None) -> str:
     if row is None or pd.isna(row[SCORE]):
         return str(row["status"]) if row and row.get("seeds") == 0 else "--"
-    half = max(row[f"{SCORE}_high"] - row[SCORE], row[SCORE] - row[f"{SCORE}_low"])
+    below, above = row[SCORE] - row[f"{SCORE}_low"], row[f"{SCORE}_high"] - row[SCORE]
+    spread = "" if pd.isna(below) else f"_{{-{abs(below):.3f}}}^{{+{abs(above):.3f}}}"
     marks = r"\dagger" * row["beaten"] + r"\ddagger" * (row.get("status") == "partial")
-    spread = "" if pd.isna(half) else rf" \pm {half:.3f}"
-    return f"${row[SCORE]:.3f}{spread}" + (f"^{{{marks}}}$" if marks else "$")
+    return f"${row[SCORE]:.3f}{spread}{marks}$"

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lifelong_fair.ranking.entry import SCORE
+from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.report.charts import Chart
 from lifelong_fair.report.display import KEY, Column, View, cell_text, views

@@ -45,10 +45,11 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
         face = {"markerfacecolor": "white"} if entry.kind == UPPER_BOUND else {}
         shown = {"markersize": 9, "markeredgewidth": 1.6, "clip_on": False, "zorder": 3, **face}
         axes.plot(
-            *np.array(chosen, float), "", linestyle="", label=literal(entry.title), **style, **shown
+            *np.array(chosen, float), linestyle="", label=literal(entry.title), **style, **shown
         )
     (low, high), right = axes.get_ylim(), min(1, max(axes.get_xlim()[1], 2 * budget))
-    gaps, accuracies = np.linspace(0, right**0.5, 80) ** 2, np.linspace(low, high, 60)
+    gaps = np.union1d(np.linspace(0, right**0.5, 80) ** 2, [budget])
+    accuracies = np.linspace(low, high, 60)
     scores = [[fair_accuracy(accuracy, gap, budget) for gap in gaps] for accuracy in accuracies]
     lines = axes.contour(gaps, accuracies, scores, 6, colors="0.8", linewidths=0.7, zorder=0)
     axes.axvline(budget, color="0.4", linestyle=":", label="budget")

@@ -83,7 +83,7 @@ class Log(Observer):
 
 
 class LoggerLog(Log):
-    """`given` is a logger, a function from a run's name to one, its import path, or a short name."""
+    """`given` is a logger, a function from a run's name to one, its import path, or a name."""
 
     def __init__(self, given: Any, folder: Path | None) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.metrics.pooling import jackknife
+from lifelong_fair.metrics.estimates import jackknife
 from lifelong_fair.strategies.multitask.bounds import LARGEST_RISK, LARGEST_UNFAIRNESS
 
 from . import paper
@@ -60,10 +60,10 @@ def claims(rows: pd.DataFrame) -> pd.DataFrame:
                 continue
             estimate = jackknife(lambda kept, v=values: {"": v[kept].mean()}, len(values))[""]  # type: ignore[misc]
             difference, error = values.mean(), estimate.standard_error
-            (low, high), verdict = estimate.interval, "within noise"
+            (_, low, high), verdict = estimate.ends, "within noise"
             if part.loc[part["method"] == lower, "constant"].mean() > 0.5:
                 verdict = "constant"
-            elif low is not None and high is not None and (low > 1e-9 or high < -1e-9):
+            elif low > 1e-9 or high < -1e-9:
                 verdict = "holds" if difference < 0 else "reversed"
             found.append([*case, f"{figure}: {lower} < {higher}", difference, error, verdict])
     columns = ["selection", *CASE, "claim", "difference", "standard_error", "verdict"]

@@ -1,14 +1,17 @@
+import runpy
+
 import numpy as np
 import pytest
 import torch
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
+from lifelong_fair.metrics.estimates import paired_difference
 from lifelong_fair.metrics.figures import summarise
 from lifelong_fair.metrics.intervals import ratio_interval, wilson_interval
 from lifelong_fair.metrics.pooling import pool_counts
 from lifelong_fair.metrics.probes import probe_aucs
-from support import SMALL
+from support import ROOT, SMALL
 
 
 def fair_model_counts(random):
@@ -31,6 +34,28 @@ def test_the_standard_error_of_a_mean_has_its_closed_form():
     expected = np.std(values, ddof=1) * np.sqrt(1 / 7 + 3 / 7)
     assert pool_counts(counts, 0.05)["accuracy"].standard_error == pytest.approx(expected)
     assert pool_counts(counts[:1], 0.05)["accuracy"].standard_error is None
+
+
+@pytest.mark.parametrize("gap", [0, 0.05, 0.06, 0.3])
+def test_intervals_cover_the_truth_on_both_sides_of_the_budget(gap):
+    """The score's plain t interval covers 73% at a gap of 0.06."""
+    simulation = runpy.run_path(ROOT / "scripts/interval_coverage.py")
+    shares = simulation["coverage"](gap, simulation["SIZES"]["small minority"], seeds=3, trials=150)
+    assert min(shares.values()) > 0.89, shares
+    assert shares["balanced_accuracy"] < 0.99
+
+
+def test_far_inside_the_budget_a_difference_has_the_paired_t_interval():
+    def pooled(values):
+        fair = {"squared_gap": 0.0, "dp_gap_corrected": 0.0}
+        names = "fair_accuracy", "balanced_accuracy"
+        return lambda kept: dict.fromkeys(names, values[list(kept)].mean()) | fair
+
+    one, other = np.random.default_rng(0).normal(0.7, 0.01, (2, 6))
+    found = paired_difference(pooled(one), pooled(other), 6, 0.05)
+    low, high = ttest_rel(one, other).confidence_interval()
+    assert found.value == pytest.approx((low + high) / 2)
+    assert found.high - found.low == pytest.approx((high - low) * np.sqrt(1 + 6 * 3 / 7))
 
 
 def test_only_seeds_of_one_setting_are_pooled():

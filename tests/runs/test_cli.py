@@ -96,7 +96,9 @@ def test_list_shows_everything_and_then_ones_options(cli):
     assert "\nfaruli: " not in cli("list", "benchmarks")[1]
 
 
-@pytest.mark.parametrize("name", ["run", "grid", "predict", "learn", "reproduce", "check", "list"])
+@pytest.mark.parametrize(
+    "name", ["run", "leaderboard", "grid", "log", "predict", "learn", "reproduce", "check", "list"]
+)
 def test_each_command_has_help(cli, capsys, name):
     with pytest.raises(SystemExit, match="0"):
         cli(name, "--help")

@@ -1,14 +1,32 @@
+import io
+import json
+import shutil
 from unittest.mock import Mock
 
+import pandas as pd
 import pytest
+import torch
 import wandb
-from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from support import ROLES, SMALL, Crash, Linear, applicants, crash_at_step
+from lifelong_fair.contract.state import capture_state
+from lifelong_fair.reporting import shared
+from support import ROLES, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
-ROWS = applicants().assign(ref=lambda rows: [f"person-{n}" for n in rows.index])
+ROWS = applicants().assign(ref=lambda rows: [f"person-{n}" for n in rows.index], salary=73519.25)
+ROWS.loc[::2, "salary"] = 1000
+
+
+class Hoarder(Linear):
+    """Leaves a row of data in every place that a plug-in has."""
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.rows, self.row = step.rows, step.rows.x[0]
+        self.register_buffer("memory", step.rows.x[0].clone())
+        return {"row": step.rows.x[0]}
 
 
 def run(out):
@@ -23,9 +41,8 @@ def _stop_the_wandb_service():
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    strategy, out = {"name": "finetune", "epochs": 3}, tmp_path_factory.mktemp("logged")
-    settings = {"labelled": "all", "seed": 2, "wandb": "trial", "out": out}
-    return lf.run(data=ROWS, id="ref", **ROLES, strategy=strategy, **settings)
+    settings = {"labelled": "all", "seed": 2, "out": tmp_path_factory.mktemp("logged")}
+    return lf.run(data=ROWS, id="ref", **ROLES, strategy=Hoarder, wandb="trial", **settings)
 
 
 @pytest.fixture
@@ -36,37 +53,60 @@ def logged(result):
 
 def test_the_run_has_its_project_group_and_flat_config(result, logged):
     assert (logged.project, logged.exit_code) == ("trial", 0)
-    assert logged.group == f"{result.record['benchmark']}-finetune"
-    expected = {"seed": 2, "labelled": "all", "strategy.name": "finetune", "strategy.epochs": 3}
+    assert logged.group.startswith("own_data-Hoarder-")
+    expected = {"seed": 2, "labelled": "all", "strategy.learning_rate": 0.05, "sees_group": False}
     assert logged.config.items() >= expected.items()
 
 
 def test_each_step_is_logged_against_the_stream_step(result, logged):
-    assert [row["stream_step"] for row in logged.history] == [0, 1, 2]
-    for row, step in zip(logged.history, result.record["steps"], strict=True):
+    assert [row["stream_step"] for row in logged.steps] == [0, 1, 2]
+    for row, step in zip(logged.steps, result.record["steps"], strict=True):
         assert {name: row[f"test/{name}"] for name in step["metrics"]} == step["metrics"]
     axes = {r.metric.glob_name: r.metric.step_metric for r in logged.records}
     assert axes["*"] == "stream_step"
 
 
 def test_the_summary_is_the_final_metrics(result, logged):
-    for name in ("fair_accuracy", "dp_gap", "probe_auc", "forgetting_dp_gap"):
+    for name in ("fair_accuracy", "dp_gap", "auc", "forgetting_dp_gap"):
         assert logged.summary[name] == result.metrics[name]
     assert logged.summary["order"] == result.order
 
 
+def test_tables_figures_weights_and_aggregates_are_logged(result, logged):
+    assert {"tables/per_task", "tables/groups", "figures/steps"} <= logged.media
+    files = logged.artifacts()
+    assert json.loads(files["result.json"])["counts"] == result.record["counts"]
+    weights = torch.load(io.BytesIO(files["weights.pt"]))
+    assert weights["tensors"]["layer.weight"].equal(result.strategy.layer.weight)
+
+
 def test_no_row_of_data_is_logged(result, logged):
-    files = [path for path in (result.folder / "wandb").rglob("*") if path.is_file()]
-    written = b"".join(path.read_bytes() for path in files)
-    assert b"fair_accuracy" in written
-    for value in ("person-", "MSc", "École", str(result.predictions["score"][0])[:8]):
-        assert value.encode() not in written
+    row, scores = result.strategy.row.numpy(), result.predictions["score"].to_numpy()
+    planted = [b"person-", b"MSc", b"73519", row.tobytes(), scores[:2].tobytes()]
+    planted += [repr(float(value))[:9].encode() for value in (row[-1], scores[0])]
+    files = [path.read_bytes() for path in logged.folder.rglob("*") if path.is_file()]
+    uploaded = b"".join([*files, *logged.artifacts().values()])
+    assert b"fair_accuracy" in uploaded
+    assert [value for value in planted if value in uploaded] == []
+    # The search can find them: the run's own files hold these two.
+    assert planted[3] in (result.folder / "checkpoint.pt").read_bytes()
+    assert planted[5] in (result.folder / "result.json").read_bytes()
     kinds = {record.WhichOneof("record_type") for record in logged.records}
-    assert not kinds & {"artifact", "output", "output_raw", "stats"}
-    assert all(isinstance(value, int | float) for row in logged.history for value in row.values())
+    assert not kinds & {"output", "output_raw", "stats"}
 
 
-def test_a_crash_is_marked_and_the_resumed_run_has_every_step(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("name", ["faruli", "gap_replay", "fairl", "parity_shift", "fair_mtl_deep"])
+def test_the_shared_weights_of_a_built_in_hold_no_rows(name):
+    strategy = lf.run(SMALL, quick(name), probes=False).strategy
+    saved = io.BytesIO()
+    torch.save(shared.weights(capture_state(strategy), strategy.needs.weights), saved)
+    rows = lf.load_stream(SMALL).all_rows("train").x.numpy()
+    assert not any(row.tobytes() in saved.getvalue() for row in rows)
+    for path in strategy.needs.weights:
+        assert path.encode() in saved.getvalue()
+
+
+def test_a_resumed_run_is_the_same_wandb_run_and_is_logged_once(tmp_path, monkeypatch, caplog):
     with monkeypatch.context() as patch:
         crash_at_step(patch, Linear, 2)
         with pytest.raises(Crash):
@@ -74,11 +114,40 @@ def test_a_crash_is_marked_and_the_resumed_run_has_every_step(tmp_path, monkeypa
     run(tmp_path)
     assert f"wandb sync {tmp_path}/wandb/offline-run-" in caplog.text
     run(tmp_path)
-    assert "Nothing was logged to W&B" in caplog.text
-    crashed, resumed = read_runs(tmp_path)
-    assert (crashed.exit_code, len(crashed.history)) == (1, 2)
-    assert [row["stream_step"] for row in resumed.history] == [0, 1, 2, 3]
+    assert "logged to the W&B project trial already" in caplog.text
+    *_, resumed = found = read_runs(tmp_path)
+    assert {one.id for one in found} == {resumed.id}
+    assert [row["stream_step"] for row in resumed.steps] == [0, 1, 2, 3]
     assert resumed.exit_code == 0
+
+
+def test_a_finished_run_is_logged_afterwards_from_its_folder_alone(cli, tmp_path):
+    folder = shutil.copytree(TESTS / "fixtures/v1/faruli", tmp_path / "run")
+    assert cli("log", folder, "--wandb", "logged-before")[0] == 0
+    assert not read_runs(folder)
+    assert cli("log", folder, "--wandb", "later")[0] == 0
+    (logged,) = read_runs(folder)
+    assert logged.summary["fair_accuracy"] == lf.load_result(folder).metrics["fair_accuracy"]
+    assert "figures/order" in logged.media
+
+
+def test_settings_do_not_share_a_group_and_seeds_do():
+    header = lf.load_result(TESTS / "fixtures/v1/faruli").record
+    groups = [
+        shared.names_of(header | {"config": header["config"] | change})[1]
+        for change in ({}, {"seed": 1}, {"labelled": "all"}, {"strategy": {"depth": 9}})
+    ]
+    assert groups[0] == groups[1]
+    assert len(set(groups)) == 3
+
+
+def test_any_lightning_logger_gets_the_same_figures_even_in_a_slurm_task(tmp_path, monkeypatch):
+    monkeypatch.setattr("lightning.pytorch.utilities.rank_zero_only.rank", 3)
+    result = lf.run(SMALL, Linear, logger=CSVLogger(tmp_path, "mine"))
+    rows = pd.read_csv(tmp_path / "mine/version_0/metrics.csv")
+    steps = [step["metrics"]["dp_gap"] for step in result.record["steps"]]
+    assert rows["test/dp_gap"].dropna().tolist() == pytest.approx(steps)
+    assert rows["final/fair_accuracy"].iloc[-1] == pytest.approx(result.metrics["fair_accuracy"])
 
 
 def test_without_a_login_it_asks_for_offline_mode(tmp_path, monkeypatch):
@@ -96,6 +165,9 @@ def test_without_a_login_it_asks_for_offline_mode(tmp_path, monkeypatch):
 def test_a_failure_is_a_warning_and_the_run_is_kept(tmp_path, monkeypatch, caplog, owner, name):
     monkeypatch.setattr(owner, name, Mock(side_effect=RuntimeError("out of order")))
     run(tmp_path)
-    assert "W&B failed, and the run goes on without it: out of order" in caplog.text
+    assert "W&B failed: out of order. No result is lost" in caplog.text
     without = lf.run(SMALL, Linear, labelled="all")
     assert lf.load_result(tmp_path).metrics == without.metrics
+    monkeypatch.undo()
+    run(tmp_path)
+    assert len(read_runs(tmp_path)[-1].steps) == 4

@@ -1,0 +1,128 @@
+"""One leaderboard with awkward names: its files, its page in a browser, and what W&B is given."""
+
+import io
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import wandb
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import sync_playwright
+from rules import Broken, Rule, entry
+from wandb_files import read_runs
+
+import lifelong_fair as lf
+from lifelong_fair.report.scores import frontier
+from support import QUICK_FARULI, ROLES, applicants, run_here
+
+NAMES = {"Zürich": "<b>", "Köln": "=1+1", "São Paulo": "a_b & c"}
+TITLE, ODD = "<script>$x^</script>", "=odd|_one_"
+FIELD = [QUICK_FARULI | {"title": "faruli"}, entry(Rule, ODD), entry(Broken, "broken"), "constant"]
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    frame = applicants().replace({"city": NAMES})
+    options = {"seeds": 2, "settings": 1, "probes": False, "out": tmp_path_factory.mktemp("board")}
+    options |= {"benchmarks": lf.OwnData(data=frame, title=TITLE, **ROLES), "strategies": FIELD}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lifelong_fair.grid.local.run_all", run_here)
+        yield lf.leaderboard(wandb="trial", logger="csv", **options)
+    wandb.teardown()
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=8))
+def test_the_frontier_is_what_nothing_beats(points):
+    beaten = {p for p in points for q in points if q != p and q[0] <= p[0] and q[1] >= p[1]}
+    assert frontier(points) == sorted(set(points) - beaten)
+
+
+def test_the_whole_report(board, tmp_path):
+    """One test, since parallel workers would each build the leaderboard again."""
+    out = board.page.parent
+    check_files(out)
+    page = shutil.copy(board.page, tmp_path)
+    check_wandb(board, out)
+    check_page(Path(page))
+
+
+def check_files(out):
+    (figures,) = (out / "figures").iterdir()
+    for name in ("tradeoff", "stream", "steps-dp_gap", "order-faruli-*", "tsne"):
+        assert next(figures.glob(f"{name}.pdf")).read_bytes().startswith(b"%PDF")
+    table = pd.read_csv(out / "leaderboard.csv")
+    assert f"'{ODD}" in set(table["strategy"])
+    assert not table["worst_task"].str.startswith("=").any()
+    markdown = (out / "leaderboard.md").read_text()
+    assert not re.search(r"(?<!\\)<", markdown)
+    assert r"=odd\|\_one\_" in markdown
+    latex = (out / "leaderboard.tex").read_text()
+    assert r"\textless{}script\textgreater{}\$x\textasciicircum{}" in latex
+    rows = [line for line in latex.splitlines() if line.endswith(r"\\") and "multicol" not in line]
+    assert [line.count(" & ") for line in rows] == [2] * 5
+    assert len(list(out.glob("logs/*/version_0/metrics.csv"))) == 6
+
+
+def check_wandb(board, out):
+    *runs, summary = read_runs(out)
+    assert len({run.id for run in runs}) == len(runs) == 6
+    groups = pd.DataFrame([(r.group, r.config["strategy.name"], r.config["seed"]) for r in runs])
+    assert groups.groupby([0, 1])[2].agg(sorted).tolist() == [[0, 1]] * 3
+    assert len({frozenset(run.history[0]) for run in runs}) == 1
+
+    shown = json.loads(next(summary.folder.rglob("files/**/leaderboard*.table.json")).read_bytes())
+    scores = [row[shown["columns"].index("fair_accuracy")] for row in shown["data"]]
+    assert np.array(scores, float) == pytest.approx(board.table["fair_accuracy"], nan_ok=True)
+    files = summary.artifacts()
+    assert pd.read_parquet(io.BytesIO(files["overall.parquet"]))["strategy"].size == 4
+    pictures = [path.read_bytes() for path in summary.folder.rglob("*.png")]
+    assert next(out.glob("figures/*/tradeoff.png")).read_bytes() in pictures
+    assert next(out.glob("figures/*/tsne.png")).read_bytes() not in pictures
+    assert "index.html" not in files
+    weights = [torch.load(io.BytesIO(run.artifacts()["weights.pt"])) for run in runs]
+    assert sum("network.hedge.log_alpha" in one["tensors"] for one in weights) == 2
+
+    lf.leaderboard(out=out, run=False, figures=False, wandb="trial")
+    assert len(read_runs(out)) == 8
+
+
+def check_page(path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if browser is None:
+        pytest.skip("All else passed, but the page needs chromium on PATH.")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(
+            offline=True
+        )
+        asked, problems = [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text))
+        page.goto(path.as_uri())
+
+        def column(name):
+            cells = page.locator(f"tbody >> nth=0 >> [data-column={name}]").all()
+            return [cell.get_attribute("data-key") for cell in cells]
+
+        assert page.inner_text("h2").startswith(TITLE)
+        assert "<i>broken</i> & 100%" in page.inner_text("table")
+        worst = set(page.locator("[data-column=worst_task]").all_inner_texts()) - {""}
+        assert set() < worst <= set(NAMES.values())
+        assert page.locator("script").count() == 1
+        assert page.locator("td > b, small > i").count() == 0
+        assert page.evaluate("[...document.images].map(one => one.naturalWidth > 0)") == [True] * 6
+
+        for descending in (False, True):
+            page.click("th >> text=seconds")
+            *seconds, failed = column("train_seconds")
+            assert (seconds, failed) == (sorted(seconds, key=float, reverse=descending), "")
+        page.click("th >> text=strategy")
+        assert column("strategy") == [ODD, "broken", "faruli"]
+        assert (asked, problems) == ([path.as_uri()], [])

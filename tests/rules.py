@@ -1,0 +1,48 @@
+"""Strategies that train nothing, so that a leaderboard's truth is known and quick to reach."""
+
+import torch
+
+import lifelong_fair as lf
+from lifelong_fair.runner.seeding import seeded
+
+STREAM = {"name": "synthetic", "rows": 3000, "tasks": 2, "features": 3}
+
+
+class Rule(lf.Strategy):
+    """On `synthetic`, a `proxy` of 0 is fair and one of 1 is the most accurate."""
+
+    search_space = {"proxy": (1.0, 0.0)}
+
+    def __init__(self, proxy: float = 0.0, noise: float = 0.0):
+        super().__init__()
+        self.proxy, self.noise = proxy, noise
+
+    def learn(self, step, fit):
+        pass
+
+    def forward(self, x, **_):
+        return x[:, 0] + self.proxy * x[:, 1] + self.noise * torch.sin(1000 * x[:, 2])
+
+
+class Sighted(Rule):
+    needs = lf.Needs(group_at_prediction=True)
+
+
+class Offline(Rule):
+    needs = lf.Needs(offline=True)
+
+
+class FailsOnSeedOne(Rule):
+    def build(self, schema):
+        own = torch.initial_seed()
+        with seeded(1, "build"):
+            assert own != torch.initial_seed(), "seed one"
+
+
+class Broken(Rule):
+    def learn(self, step, fit):
+        raise ValueError("<i>broken</i> & 100%")
+
+
+def entry(cls, title, **options):
+    return {"name": f"rules:{cls.__name__}", "title": title, **options}
