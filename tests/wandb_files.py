@@ -26,7 +26,7 @@ class LoggedRun:
 
     @property
     def steps(self):
-        return [row for row in self.history if "stream_step" in row]
+        return [row for row in self.history if "test/dp_gap" in row]
 
     @property
     def media(self):

@@ -1,12 +1,13 @@
 """A grid's runs as one Slurm array. Each array task takes its share with a single worker."""
 
 import hashlib
+import io
 import logging
 import shutil
 import subprocess
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,8 +66,11 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     executor = submitit.SlurmExecutor(folder, _MOST_REQUEUES)
     asked = _asked(left[0].config.settings, execution)
     executor.update_parameters(job_name=name, array_parallelism=count, **asked)
+    shares = [Share(left[at::count], execution.time_limit) for at in range(count)]
     try:
-        executor.submit_array([Share(left[at::count], execution.time_limit) for at in range(count)])
+        # submitit would echo sbatch's complaint, which the error holds too.
+        with redirect_stderr(io.StringIO()):
+            executor.submit_array(shares)
     except FailedJobError as error:
         raise ConfigError(f"Slurm refused the array: {first_line(error)}") from error
     log.warning("Submitted. It goes on if this command ends; to stop it: scancel --name %s", name)

@@ -65,7 +65,8 @@ def _through_the_kinks(
 def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:
     """Of two scores on the same seeds, from their own intervals and their correlation (MOVER).
 
-    Where both intervals are symmetric, this is the paired t interval.
+    It is never narrower than the paired t interval, and equals it far inside the budget. Either
+    alone covers too seldom near the budget.
     """
     (a, a_low, a_high), (b, b_low, b_high) = (
         jackknife(pooled, seeds, budget)[SCORE].ends for pooled in (one, other)
@@ -79,7 +80,8 @@ def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> 
             np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
         )
 
-    below, above = reach(a - a_low, b_high - b), reach(a_high - a, b - b_low)
+    reaches = reach(a - a_low, b_high - b), reach(a_high - a, b - b_low)
+    below, above = np.maximum(reaches, stdtrit(seeds - 1, 0.975) * _error(x - y))
     return Estimate.of(a - b, _error(x - y), a - b - below, a - b + above)
 
 
