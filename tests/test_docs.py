@@ -9,6 +9,8 @@ import pytest
 
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.grid.entrants import entrant
+from lifelong_fair.grid.suite import grid_config
 from lifelong_fair.registry import create
 from support import ROOT
 
@@ -48,11 +50,15 @@ def test_commands_succeed(cli, code):
 )
 def test_configs_are_valid(tmp_path, text):
     (tmp_path / "run.yaml").write_text(text)
+    if "strategies:" in text:
+        suite = grid_config("run.yaml", {"out": "unused"}).suite
+        assert all(entrant(one, suite.settings).candidates for one in suite.strategies)
+        return
     choice = merge_config(read_config("run.yaml")).strategy
     assert create("strategy", Strategy, choice.what, choice.options)[0] == choice.what
 
 
-@pytest.mark.parametrize("module", ["api", "metrics.accumulators"])
+@pytest.mark.parametrize("module", ["api", "metrics.accumulators", "metrics.distributions"])
 def test_docstring_examples(module):
     outcome = doctest.testmod(import_module(f"lifelong_fair.{module}"))
     assert outcome.attempted
