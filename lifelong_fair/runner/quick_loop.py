@@ -64,6 +64,7 @@ class QuickLoop(_TrainingEpochLoop):
         is_simple = all(one.frequency == 1 and not one.reduce_on_plateau for one in configs)
         (optimizer,) = trainer.optimizers
         steps = self.automatic_optimization.optim_progress.optimizer.step
+        (batches,) = data_fetcher.iterator._iterator.iterators
         on_cpu = module.device.type == "cpu"
         # For `self.log`, which asks.
         module._current_fx_name = "training_step"
@@ -80,7 +81,8 @@ class QuickLoop(_TrainingEpochLoop):
         for index in range(self.batch_idx + 1, int(trainer.num_training_batches) - 1):
             if trainer.should_stop or not is_simple:
                 break
-            batch = next(data_fetcher)[0]
+            batch = next(batches)
+            data_fetcher.fetched += 1
             batch = batch if on_cpu else trainer.strategy.batch_to_device(batch)
             trainer._logger_connector.on_batch_start(batch)
             optimizer.step(partial(closure, batch, index))

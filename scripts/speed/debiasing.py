@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from typing import Any
@@ -69,7 +70,7 @@ def _fairlearn(goal: Goal, seed: int, settings: list[Setting], limit: float) -> 
             resumed = time.perf_counter()
             return spent >= best
 
-        AdversarialFairnessClassifier(
+        model = AdversarialFairnessClassifier(
             backend="torch",
             predictor_model=[64, "relu"],
             adversary_model=[16, "relu"],
@@ -79,7 +80,10 @@ def _fairlearn(goal: Goal, seed: int, settings: list[Setting], limit: float) -> 
             epochs=1000,
             callbacks=look,
             random_state=seed,
-        ).fit(rows.x.numpy(), rows.y.long().numpy(), sensitive_features=rows.group.numpy())
+        )
+        # A setting that diverges raises, and so does not reach the goal.
+        with suppress(RuntimeError):
+            model.fit(rows.x.numpy(), rows.y.long().numpy(), sensitive_features=rows.group.numpy())
     return best
 
 
@@ -108,7 +112,10 @@ def measure() -> Iterator[Figure]:
         yield Figure(f"seed {seed}: our seconds to {reached}", ours)
         limit = PATIENCE * ours
         plain.append(_fairlearn(goal, seed, ITS_DEFAULTS, limit) / ours)
-        tuned.append(_fairlearn(goal, seed, SHARED_GRID, limit) / _ours_tuned(data, goal, seed))
+        theirs, best = _fairlearn(goal, seed, SHARED_GRID, limit), _ours_tuned(data, goal, seed)
+        yield Figure(f"seed {seed}: tuned, our seconds", best)
+        yield Figure(f"seed {seed}: tuned, fairlearn's", theirs)
+        tuned.append(theirs / best)
     name = "fairlearn's time over ours"
     yield Figure(f"{name}, defaults (capped at {PATIENCE})", statistics.median(plain), at_least=3)
     yield Figure(f"{name}, both tuned on one grid", statistics.median(tuned), at_least=3)
