@@ -1,6 +1,7 @@
 """Derives ``result.json`` from a run's header and the counts of its steps."""
 
 import platform
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -35,6 +36,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
+_version = cache(version)
 
 
 def step_figures(counts: Counts, auc: Floats, budget: float) -> dict[str, Any]:
@@ -101,7 +103,7 @@ def build_record(
             "versions": {
                 "lifelong_fair": __version__,
                 "python": platform.python_version(),
-                **{library: version(library) for library in _LIBRARIES},
+                **{library: _version(library) for library in _LIBRARIES},
             },
             **facts,
             "matrices": matrices,

@@ -3,10 +3,14 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.trainer.connectors import callback_connector
 from torch import Tensor
 
 from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
@@ -33,7 +37,7 @@ class Fitter:
         if not len(batches):
             return
         before, guard = set(vars(module)), _Guard(self, module, len(batches))
-        trainer = Trainer(
+        trainer = _new_trainer(
             **self.devices.trainer_arguments(),
             max_epochs=1,
             callbacks=[guard],
@@ -59,6 +63,19 @@ class Fitter:
         # DDP reroutes these methods through instance attributes, and leaves them behind.
         for name in {"forward", "training_step"} - before:
             vars(module).pop(name, None)
+
+
+def _new_trainer(**arguments: Any) -> Trainer:
+    """Lightning reads every installed package for callbacks each time, at the cost of 20 steps."""
+    if _has_external_callbacks():
+        return Trainer(**arguments)
+    with patch.object(callback_connector, "_load_external_callbacks", lambda group: []):
+        return Trainer(**arguments)
+
+
+@cache
+def _has_external_callbacks() -> bool:
+    return bool(entry_points(group="lightning.pytorch.callbacks_factory"))
 
 
 class _Shards:

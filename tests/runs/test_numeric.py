@@ -52,8 +52,8 @@ def test_the_fair_methods_close_the_mean_gap_and_beat_a_constant(pay):
         lf.pool([lf.run(data=pay, strategy=one, seed=s, probes=False, **ROLES) for s in (0, 1)])
         for one in ("constant", plain, soft, "fair_mtl_deep")
     )
-    # The planted gap: 8 cm at 10 a centimetre.
-    assert unfair["mean_gap_corrected"].value == pytest.approx(80, abs=15)
+    # The planted gap: 8 cm at 10 a centimetre, with a standard error of about 10.
+    assert unfair["mean_gap_corrected"].value == pytest.approx(80, abs=25)
     assert constant["mean_gap_corrected"].value == 0
     for pooled in fair:
         assert pooled["mae"].value < 0.8 * constant["mae"].value

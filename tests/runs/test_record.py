@@ -147,7 +147,7 @@ def test_the_flag_is_exact_at_four_fifths_and_blank_for_one_row(accepted, rows, 
     counts = np.zeros((1, 2, 3, 2), dtype=int)
     counts[0, :, 0] = [[25, 75], [rows - accepted, accepted]]
     record = {"counts": {"test": counts}, "tasks": ["t"], "order": ["t"], "groups": ["a", "b"]}
-    flag = group_table(record)["flagged"][1]
+    flag = group_table(record | {"target": "binary"})["flagged"][1]
     assert (None if pd.isna(flag) else flag) == flagged
 
 

@@ -47,7 +47,8 @@ def test_its_own_test_rows_get_the_stored_predictions(faruli, per_task, frame, t
     for result in (faruli, per_task, seeing):
         stored = pd.read_parquet(result.folder / "predictions.parquet")
         predicted = lf.load(result.folder).predict(frame.iloc[stored["row"]])
-        assert scores(predicted) == scores(stored)
+        # Each task's rows are scored together there, and a vector's tail rounds differently.
+        assert scores(predicted) == pytest.approx(scores(stored), 0, 1e-6 * (result is per_task))
         assert predicted["prediction"].tolist() == stored["prediction"].tolist()
         assert predicted.index.tolist() == stored["row"].tolist()
 

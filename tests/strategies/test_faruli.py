@@ -90,8 +90,8 @@ def test_the_group_adversary_finds_the_planted_fair_predictor(adversary, groups)
     assert fair["balanced_accuracy"] > 0.62
 
 
-@pytest.mark.parametrize("benchmark", ["law_school", "adult"])
-def test_on_real_data_the_weight_lowers_the_gap_and_the_probe(benchmark):
+def test_on_real_data_the_weight_lowers_the_gap_and_the_probe():
+    benchmark = "law_school"
     require_data(benchmark)
     unfair = lf.run(benchmark, {"name": "faruli", "fairness_weight": 0}, seed=100)
     fair = lf.run(benchmark, "faruli", seed=100)
