@@ -41,7 +41,7 @@ def _ratio_ends(numerator: Any, denominator: Any) -> tuple[Floats, Floats]:
 
     def root(p_end: Floats, q_end: Floats) -> Floats:
         square = (p * q) ** 2 - p_end * (2 * p - p_end) * q_end * (2 * q - q_end)
-        return np.sqrt(np.maximum(square, 0))
+        return np.asarray(np.sqrt(np.maximum(square, 0)), float)
 
     low = share(p_low * (2 * p - p_low), p * q + root(p_low, q_high))
     high = share(p * q + root(p_high, q_low), q_low * (2 * q - q_low))

@@ -18,15 +18,15 @@ _PER_ROW = 6
 
 
 def tasks(table: TaskTable) -> Figure:
-    points, task = _embedded(table)
+    (x, y), task = _embedded(table)
     count = min(len(table.tasks), MOST_TASKS)
     columns = min(count, _PER_ROW)
     rows = math.ceil(count / columns)
     figure = new_figure(1.75 * max(columns, 3), 0.2 + 1.85 * rows)
     for at in range(count):
         axes = figure.add_subplot(rows, columns, at + 1)
-        axes.scatter(*points.T, s=3, color="0.85", linewidths=0, rasterized=True)
-        axes.scatter(*points[task == at].T, s=6, color=PALETTE[at == 0], linewidths=0)
+        axes.scatter(x, y, s=3, color="0.85", linewidths=0, rasterized=True)
+        axes.scatter(x[task == at], y[task == at], s=6, color=PALETTE[at == 0], linewidths=0)
         axes.set_title(literal(table.tasks[at], 20) + " (first)" * (at == 0), fontsize=9)
         axes.set_axis_off()
     if count < len(table.tasks):
@@ -45,4 +45,4 @@ def _embedded(table: TaskTable) -> tuple[np.ndarray, np.ndarray]:
     points = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0).fit_transform(
         x
     )
-    return points, table.task.codes[chosen]
+    return points.T, table.task.codes[chosen]

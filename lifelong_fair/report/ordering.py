@@ -51,7 +51,11 @@ def _divergences(axes: Axes, record: Mapping[str, Any]) -> None:
     extent = (0.5, len(steps) + 0.5, len(order) - 0.5, -0.5)
     image = axes.imshow(values, "Blues", aspect="auto", extent=extent, interpolation="none")
     for row, column in np.argwhere(~np.isnan(values)) if len(order) <= _MOST_WRITTEN else ():
-        colour = "white" if image.norm(values[row, column]) > 0.6 else "black"
+        colour = (
+            "white"
+            if values[row, column] > np.average(image.get_clim(), weights=(2, 3))
+            else "black"
+        )
         text = f"{values[row, column]:.2f}"
         axes.text(column + 1, row, text, ha="center", va="center", fontsize=7, color=colour)
     at = np.arange(len(order))

@@ -43,7 +43,13 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
             [entry.estimates[name].value] for name in ("dp_gap_corrected", "balanced_accuracy")
         ]
         face = {"markerfacecolor": "white"} if entry.kind == UPPER_BOUND else {}
-        shown = {"markersize": 9, "markeredgewidth": 1.6, "clip_on": False, "zorder": 3, **face}
+        shown: dict[str, Any] = {
+            "markersize": 9,
+            "markeredgewidth": 1.6,
+            "clip_on": False,
+            "zorder": 3,
+            **face,
+        }
         axes.plot(
             *np.array(chosen, float), linestyle="", label=literal(entry.title), **style, **shown
         )

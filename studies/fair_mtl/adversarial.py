@@ -81,4 +81,4 @@ def fit_adversarial(
 def balanced_shares(group: Tensor) -> Tensor:
     """One-hot groups, scaled so that a mean over rows gives every group the same weight."""
     members = (group.unsqueeze(1) == group.unique()).float()
-    return members.div(members.mean(0) * members.shape[1])
+    return torch.div(members, members.mean(0) * members.shape[1])
