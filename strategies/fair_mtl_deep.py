@@ -148,7 +148,8 @@ class FairMtlDeep(Supervised):
 
     def _mean_differences(self, z: Tensor, batch: Rows) -> Tensor:
         """The share of the representation's variance that lies between a task's groups."""
-        cell = batch.task * self.n_groups + batch.group
+        # In half precision a count would stop at 256.
+        z, cell = z.float(), batch.task * self.n_groups + batch.group
         terms = torch.cat([torch.ones_like(z[:, :1]), z], dim=1)
         empty = z.new_zeros(len(self.label_levels) * self.n_groups, terms.shape[1])
         sums = sum_over_devices(empty.index_add(0, cell, terms))

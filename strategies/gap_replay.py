@@ -25,6 +25,7 @@ def squared_gaps(values: Tensor, rows: Rows, n_tasks: int, n_groups: int) -> Ten
     That is the squared gap for two groups, and no less than it for more. The sampling variance
     is taken off, or the penalty would also pull toward a constant.
     """
+    values = values.float()  # In half precision a count would stop at 256.
     powers = torch.stack([torch.ones_like(values), values, values.square()], dim=1)
     sums = values.new_zeros(n_tasks * n_groups, 3).index_add(
         0, rows.task * n_groups + rows.group, powers

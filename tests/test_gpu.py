@@ -1,12 +1,14 @@
 """`make test-gpu`. It fails where there is no GPU, so that a pass always means something."""
 
+from functools import partial
+
 import pytest
 import torch
 from replicas import STREAM
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from support import command, flags, quick
+from support import Crash, command, crash_at_step, flags, quick
 
 pytestmark = pytest.mark.gpu
 NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
@@ -22,6 +24,16 @@ def test_a_gpu_trains_what_a_cpu_does(tmp_path, name, precision):
     cpu = lf.run(STREAM, quick(name), **SETTINGS)
     assert (gpu.predictions["prediction"] == cpu.predictions["prediction"]).mean() > 0.85
     assert all(p.device.type == "cpu" for p in lf.load(tmp_path).strategy.parameters())
+
+
+@pytest.mark.parametrize("name", ["faruli", "gap_replay"])
+def test_a_resumed_run_on_a_gpu_ends_the_same(tmp_path, monkeypatch, name):
+    run = partial(lf.run, STREAM, quick(name), accelerator="gpu", probes=False)
+    with monkeypatch.context() as patch:
+        crash_at_step(patch, find_class("strategy", name), 2)
+        with pytest.raises(Crash):
+            run(out=tmp_path)
+    assert run(out=tmp_path).predictions.equals(run().predictions)
 
 
 def test_each_worker_of_a_grid_trains_on_a_gpu(tmp_path):

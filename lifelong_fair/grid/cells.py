@@ -56,13 +56,21 @@ class Cell:
     def folders(self) -> list[Path]:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
-    def save(self, beside_others: bool = False) -> None:
-        """By default it replaces the cell of another version of the strategy or the data."""
-        what = [self.benchmark, self.strategy, self.seed, self.protocol]
-        key = json.dumps([*what, self.candidates] if beside_others else what, sort_keys=True)
-        path = self.root / "cells" / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
+    def save(self, beside_others: bool = False) -> bool:
+        """By default it replaces the cells of other versions, and gives whether there were any."""
+        folder = self.root / "cells"
+        stem = _hash([self.benchmark, self.strategy, self.seed, self.protocol])
+        path = folder / f"{stem}-{_hash(self.candidates)}.json"
         content = {key: value for key, value in asdict(self).items() if key != "root"}
         write_stored(path, CELL_FORMAT, content)
+        others = set() if beside_others else set(folder.glob(f"{stem}-*.json")) - {path}
+        for other in others:
+            other.unlink()
+        return bool(others)
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def read_cells(root: Path) -> list[Cell]:

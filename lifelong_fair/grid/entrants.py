@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lifelong_fair.config import Choice, benchmark_config, strategy_config
+from lifelong_fair.config import FROM_AVALANCHE, OWN_DATA, Choice, benchmark_config, strategy_config
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.options import as_json, given_options
@@ -60,9 +60,17 @@ def entrant(given: object, most: int) -> Entrant:
 def benchmark(given: object) -> tuple[str, Choice, Loaded]:
     """Its title, how to load it, and its table."""
     choice = benchmark_config({"benchmark": _from_json(given)})[0]
+    fixed = dict(choice.options)
+    # Own data keeps its title, which its records carry too.
+    title = (
+        fixed.get("title")
+        if choice.what in (OWN_DATA, FROM_AVALANCHE)
+        else fixed.pop("title", None)
+    )
+    choice = Choice(choice.what, fixed)
     data = load_benchmark(choice)
     options = {k: data.entry[k] for k in choice.options if k != "folder"}
-    title = data.entry.get("title") or _title(data.title.rpartition(":")[2], options)
+    title = title or data.entry.get("title") or _title(data.title.rpartition(":")[2], options)
     return str(title), choice, data
 
 

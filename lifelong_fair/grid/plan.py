@@ -16,8 +16,9 @@ from lifelong_fair.grid.job import Job
 from lifelong_fair.grid.slurm import check_slurm
 from lifelong_fair.grid.suite import GridConfig
 from lifelong_fair.record.folder import folder_name
+from lifelong_fair.record.result import PROTOCOL_VERSION
 from lifelong_fair.runner.devices import accelerator_for
-from lifelong_fair.runner.preparation import header_of, resolved_settings
+from lifelong_fair.runner.preparation import header_of
 from lifelong_fair.tables.loading import Loaded
 
 log = logging.getLogger("lifelong_fair")
@@ -67,7 +68,7 @@ def plan(config: GridConfig) -> Plan:
             described = f"{one.title} on {title}, seed {seed}"
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
-        protocol = _protocol(settings, data, suite.settings)
+        protocol = _protocol(settings, suite.settings)
         cells.append(_cell(out, title, one.title, header, protocol, candidates))
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
 
@@ -78,13 +79,12 @@ def _require_distinct(kind: str, titles: Iterable[str]) -> None:
             raise ConfigError(f"Two {kind} are called {title!r}. Drop one, or give it a title.")
 
 
-def _protocol(settings: Settings, data: Loaded, most: int) -> dict[str, Any]:
-    """A look-ahead of None is the benchmark's own, so that such benchmarks share a track."""
-    is_own = settings.lookahead == resolved_settings(Settings(), data).lookahead
-    names = ("labelled", "order", "sensitive_input")
-    return {name: getattr(settings, name) for name in names} | {
-        "lookahead": None if is_own else settings.lookahead,
+def _protocol(settings: Settings, most: int) -> dict[str, Any]:
+    """A look-ahead of None is each benchmark's own."""
+    names = ("labelled", "lookahead", "order", "sensitive_input")
+    return {n: getattr(settings, n) for n in names} | {
         "settings": most,
+        "version": PROTOCOL_VERSION,
     }
 
 

@@ -1,6 +1,7 @@
 """``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
 
 import json
+import logging
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from lifelong_fair.errors import listed
 from lifelong_fair.grid.cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
 from lifelong_fair.grid.local import run_locally
 from lifelong_fair.grid.plan import Plan, plan
@@ -19,6 +21,7 @@ from lifelong_fair.record.table_files import write_table
 from lifelong_fair.reporting.tracking import tracking
 from lifelong_fair.storage import locked
 
+log = logging.getLogger("lifelong_fair")
 GRID_FILE = "grid.csv"
 
 
@@ -46,8 +49,13 @@ def carry_out(planned: Plan, execution: Execution) -> int:
 
     The caller holds the folder's lock.
     """
-    for cell in planned.cells:
-        cell.save()
+    replaced = {f"{cell.strategy} on {cell.benchmark}" for cell in planned.cells if cell.save()}
+    if replaced:
+        log.warning(
+            "These have changed, and replace their earlier results: %s. Those runs stay in the "
+            "folder. To rank both, give each a title.",
+            listed(sorted(replaced), 5),
+        )
     due = [job for job in planned.jobs if status_of(job.folder)[0] not in (FINISHED, INAPPLICABLE)]
     for job in due:
         (job.folder / FAILURE_FILE).unlink(missing_ok=True)

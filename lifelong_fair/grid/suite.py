@@ -51,7 +51,7 @@ class Suite:
     first_seed
         Where a count of seeds starts.
     labelled
-        The tracks: 1, all or both.
+        The tracks: 1, all, or the two as a list.
     settings
         The most settings of each strategy, from its search_space. 1 runs its defaults.
     budget
@@ -150,5 +150,9 @@ def _read_suite(source: str | Path) -> dict[str, Any]:
         content[key] = [
             {"name" if k == kind else k.removeprefix(f"{kind}."): v for k, v in flat.items()}
             for flat in entries
+        ]
+    if content.get("merge"):
+        content["merge"] = [
+            path.parent / Path(str(one)).expanduser() for one in _as_list(content["merge"])
         ]
     return content

@@ -65,8 +65,8 @@ def _through_the_kinks(
 def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:
     """Of two scores on the same seeds, from their own intervals and their correlation (MOVER).
 
-    It is never narrower than the paired t interval, and equals it far inside the budget. Either
-    alone covers too seldom near the budget.
+    Far inside the budget this is the paired t interval. Near it the correlation cancels too much,
+    so it may narrow the interval only as far as the paired t does.
     """
     (a, a_low, a_high), (b, b_low, b_high) = (
         jackknife(pooled, seeds, budget)[SCORE].ends for pooled in (one, other)
@@ -75,13 +75,10 @@ def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> 
     spread = _error(x) * _error(y)
     correlation = (_error(x) ** 2 + _error(y) ** 2 - _error(x - y) ** 2) / (2 * spread or math.inf)
 
-    def reach(first: float, second: float) -> float:
-        return float(
-            np.sqrt(np.maximum(first**2 + second**2 - 2 * correlation * first * second, 0))
-        )
-
-    reaches = reach(a - a_low, b_high - b), reach(a_high - a, b - b_low)
-    below, above = np.maximum(reaches, stdtrit(seeds - 1, 0.975) * _error(x - y))
+    first, second = np.array([a - a_low, a_high - a]), np.array([b_high - b, b - b_low])
+    squares, paired_t = first**2 + second**2, stdtrit(seeds - 1, 0.975) * _error(x - y)
+    correlated = squares - 2 * correlation * first * second
+    below, above = np.sqrt(np.maximum(correlated, np.minimum(squares, paired_t**2)))
     return Estimate.of(a - b, _error(x - y), a - b - below, a - b + above)
 
 

@@ -95,7 +95,7 @@ class _Worker:
         try:
             while self.connection.poll():
                 if (message := self.connection.recv_bytes()) != STARTED:
-                    return pickle.loads(message)
+                    return self._received(pickle.loads(message))
                 self._deadline = time.monotonic() + self._time_limit
         except (EOFError, OSError):
             return _death(self.end())
@@ -105,6 +105,13 @@ class _Worker:
             self.end()
             return Failure("timed out", f"It ran past the time limit of {self._time_limit:g} s.")
         return _PENDING
+
+    def _received(self, outcome: Any) -> Any:
+        # After an error on a GPU, every later call to it can fail.
+        has_gpu = self._environment.get("CUDA_VISIBLE_DEVICES")
+        if has_gpu and isinstance(outcome, Failure) and outcome.details:
+            self.end()
+        return outcome
 
     def end(self) -> int:
         """Gives the worker's exit status."""

@@ -28,7 +28,7 @@ class Failure:
 def serve(connection: Connection) -> None:
     # Slurm signals every process of a job, and it is for the pool to act on that.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a job's own processes.
     with ending_with_parent():
         while True:
             try:

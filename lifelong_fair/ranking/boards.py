@@ -9,6 +9,7 @@ from typing import Any
 
 from lifelong_fair.grid.cells import FINISHED, Cell, status_of
 from lifelong_fair.ranking.entry import KINDS, Entry
+from lifelong_fair.record.result import PROTOCOL_VERSION
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Track:
             f"look-ahead {protocol['lookahead']}": protocol["lookahead"] is not None,
             "shuffled order": protocol["order"] == "shuffled",
             "group as an input": protocol["sensitive_input"],
+            f"protocol version {protocol['version']}": protocol["version"] != PROTOCOL_VERSION,
         }
         return ", ".join(fact for fact, holds in facts.items() if holds)
 

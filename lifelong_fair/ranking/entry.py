@@ -11,7 +11,7 @@ import numpy as np
 from lifelong_fair.errors import RecordError
 from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
 from lifelong_fair.metrics.estimates import SCORE, SQUARED_GAP, Estimate, Pooled, jackknife
-from lifelong_fair.metrics.figures import Counts
+from lifelong_fair.metrics.figures import Counts, PairGaps
 from lifelong_fair.metrics.pooling import pooled_counts
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.record.result import pooled_records, read_record
@@ -113,6 +113,18 @@ class Entry:
         if statuses == {INAPPLICABLE}:
             return INAPPLICABLE
         return "unfinished" if statuses <= {MISSING, INAPPLICABLE} else "failed"
+
+    @property
+    def gap_is_noisy(self) -> bool:
+        """No pair of groups has rows enough to resolve a gap of the budget."""
+        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
+        return any(PairGaps.from_counts(one).noisy(self.budget) for one in counts)
+
+    @property
+    def unscored_pairs(self) -> int:
+        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
+        gaps = map(PairGaps.from_counts, counts)
+        return max((int((~one.scored(self.budget)).sum()) for one in gaps), default=0)
 
     def setting_points(self) -> list[tuple[float, float]]:
         """Each setting's corrected gap and balanced accuracy on test rows. For show only."""

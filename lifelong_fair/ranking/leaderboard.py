@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from lifelong_fair.errors import ConfigError, RecordError, listed
 from lifelong_fair.grid.cells import read_cells
 from lifelong_fair.grid.suite import GridConfig, grid_config
@@ -13,7 +15,7 @@ from lifelong_fair.ranking.boards import Track, tracks_of
 from lifelong_fair.ranking.merging import cells_in, merge
 from lifelong_fair.ranking.options import DEFAULT_SUITE, Publishing
 from lifelong_fair.ranking.tables import Tables
-from lifelong_fair.report.writing import PAGE_FILE, write_report
+from lifelong_fair.report.writing import PAGE_FILE, TABLE_FILES, write_report
 from lifelong_fair.storage import locked
 
 if TYPE_CHECKING:
@@ -46,6 +48,8 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
     The quick suite fills in for missing benchmarks or strategies.
     """
+    if options.get("run") is False and suite is None and "out" in options:
+        options = _earlier_budget(Path(options["out"])) | options
     if suite is None and not {"benchmarks", "strategies"} <= options.keys():
         suite = DEFAULT_SUITE
     config = grid_config(suite, options, Publishing)
@@ -57,6 +61,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     with locked(out):
         merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
+        merge(others, out)  # Again, for other versions' cells that the run replaced.
         tracks = _tracks(out, config.suite.budget)
         tables, data = Tables.of(tracks), planned.data if planned else {}
         charts = write_report(out, tracks, tables, data, publishing.figures)
@@ -67,6 +72,14 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
                 out, tables, charts, publishing.wandb, publishing.logger, config.execution.progress
             )
     return Leaderboard(tables.table, tables.overall, tables.comparisons, out / PAGE_FILE, failures)
+
+
+def _earlier_budget(out: Path) -> dict[str, Any]:
+    """Ranking again, as for logging, must not change the figures unasked."""
+    try:
+        return {"budget": float(pd.read_csv(out / TABLE_FILES["table"])["budget"].iloc[0])}
+    except (OSError, LookupError, ValueError):
+        return {}
 
 
 def _plan(config: GridConfig) -> "Plan":

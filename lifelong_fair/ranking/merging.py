@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lifelong_fair.errors import RecordError
 from lifelong_fair.grid.cells import FAILURE_FILE, Cell, read_cells
-from lifelong_fair.record.result import RESULT_FILE, read_record
+from lifelong_fair.record.result import LEDGER_FILE, RESULT_FILE, read_record
 from lifelong_fair.storage import atomic_write
 
 
@@ -28,15 +28,12 @@ def merge(cells: Iterable[Cell], out: Path) -> None:
             continue
         copy = replace(cell, root=out)
         for source, target in zip(cell.folders, copy.folders, strict=True):
-            name = RESULT_FILE if (source / RESULT_FILE).exists() else FAILURE_FILE
-            if not (source / name).exists() or {RESULT_FILE, name} & _names(target):
+            if (target / RESULT_FILE).exists():
                 continue
-            if name == RESULT_FILE:
+            if (source / RESULT_FILE).exists():
                 read_record(source)  # Refuses one that was cut short in transit.
-            with atomic_write(target / name) as file:
-                file.write((source / name).read_bytes())
+            for name in (LEDGER_FILE, FAILURE_FILE, RESULT_FILE):
+                if (source / name).exists() and not (target / name).exists():
+                    with atomic_write(target / name) as file:
+                        file.write((source / name).read_bytes())
         copy.save(beside_others=True)
-
-
-def _names(folder: Path) -> set[str]:
-    return {path.name for path in folder.glob("*.json")}

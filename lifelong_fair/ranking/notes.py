@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lifelong_fair.errors import listed
 from lifelong_fair.grid.cells import INAPPLICABLE, MISSING
+from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.comparison import BETTER, NOISE
 from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
 
@@ -29,7 +30,7 @@ class Standing:
         return 1 + sum(self.scores[other] > self.scores[title] for other in self.of_kind(kind))
 
     def beaten_by(self, title: str) -> list[str]:
-        """For an upper bound: the lifelong strategies that see no more, and score higher."""
+        """For an upper bound: the lifelong strategies that score higher, without the group's help."""
         if title not in self.scores or self.entries[title].kind != UPPER_BOUND:
             return []
         rivals = self.of_kind(BLIND, *[SEES_GROUP] * self.entries[title].sees_group)
@@ -49,6 +50,17 @@ class Standing:
         floors = self.of_kind(FLOOR)
         if floors and self.scores[floors[0]] >= self.scores[title]:
             yield f"not above the floor {floors[0]}"
+
+
+def handicaps(entry: Entry, board: Board) -> list[str]:
+    """How it had less than the others on its board."""
+    most = max(len(other.records) for other in board.entries)
+    settings, allowed = len(entry.cell.candidates), entry.cell.protocol["settings"]
+    facts = {
+        f"on {len(entry.records)} of {most} seeds": len(entry.records) < most,
+        f"with {settings} of {allowed} settings": settings < allowed and entry.kind != FLOOR,
+    }
+    return [fact for fact, holds in facts.items() if holds and entry.records]
 
 
 def run_notes(entry: Entry) -> Iterator[str]:

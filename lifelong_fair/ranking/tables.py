@@ -1,6 +1,7 @@
 """The leaderboard's three tables: by benchmark, over all of a track's, and pair by pair."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lifelong_fair.grid.cells import FINISHED
 from lifelong_fair.metrics.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.comparison import difference, verdict
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
-from lifelong_fair.ranking.notes import Standing, run_notes
+from lifelong_fair.ranking.notes import Standing, handicaps, run_notes
 
 Row = dict[str, Any]
 METRICS = (
@@ -110,6 +112,7 @@ def _row(board: Board, entry: Entry, standing: Standing) -> Row:
         "kind": entry.kind,
         "rank": standing.rank(entry.title),
         "status": entry.status,
+        "comparable": entry.is_comparable,
     }
     for name in (*METRICS, *SIGNED_METRICS):
         row |= _with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
@@ -122,11 +125,20 @@ def _row(board: Board, entry: Entry, standing: Standing) -> Row:
         "settings": len(cell.candidates),
         "chosen": json.dumps({s: cell.candidates[at]["setting"] for s, at in entry.chosen.items()}),
         "beaten": bool(standing.beaten_by(entry.title)),
-        "note": "; ".join([*run_notes(entry), *standing.notes(entry.title)]),
+        "incomplete": _is_incomplete(entry, board),
+        "gap_is_noisy": entry.gap_is_noisy,
+        "unscored_pairs": entry.unscored_pairs,
+        "note": "; ".join(
+            [*run_notes(entry), *handicaps(entry, board), *standing.notes(entry.title)]
+        ),
         "budget": entry.budget,
         "data_fingerprint": cell.data_fingerprint,
         "source_fingerprint": cell.source_fingerprint,
     }
+
+
+def _is_incomplete(entry: Entry, board: Board) -> bool:
+    return entry.status == "partial" or bool(handicaps(entry, board))
 
 
 def _worst_task(records: Sequence[dict[str, Any]]) -> str:
@@ -155,7 +167,11 @@ def _overall_rows(boards: Sequence[Board], standing: Standing) -> Iterator[Row]:
     for title in sorted(across, key=place):
         entry, found, is_whole = standing.entries[title], across[title], title in standing.scores
         mean = mean_of_independent([one.score for one in found]) if is_whole else UNDEFINED
+        own = [(one, board) for board in boards for one in board.entries if one.title == title]
         lacking = [] if is_whole else [f"scored on {len(found)} of {len(boards)} benchmarks"]
+        statuses = Counter(one.status for one, _ in own if one.status != FINISHED)
+        lacking += (f"{status} on {count}" for status, count in statuses.items())
+        lacking += dict.fromkeys(fact for pair in own for fact in handicaps(*pair))
         yield {
             "strategy": title,
             "kind": entry.kind,
@@ -165,6 +181,7 @@ def _overall_rows(boards: Sequence[Board], standing: Standing) -> Iterator[Row]:
             "mean_rank": _mean_rank(title, across, standing),
             "predicts_from": entry.predicts_from,
             "beaten": bool(standing.beaten_by(title)),
+            "incomplete": any(_is_incomplete(*pair) for pair in own),
             "note": "; ".join([*lacking, *standing.notes(title)]),
         }
 

@@ -32,7 +32,10 @@ def run_id(header: dict[str, Any]) -> str:
 
 def folder_name(header: dict[str, Any]) -> str:
     """A name that no other run has, and that is safe whatever the user called things."""
-    names = (re.sub(r"[^A-Za-z0-9_-]", "_", header[key])[-40:] for key in ("benchmark", "strategy"))
+    names = (
+        re.sub(r"[^A-Za-z0-9_-]", "_", header[key].rpartition(".py:")[2])[-40:]
+        for key in ("benchmark", "strategy")
+    )
     return f"{'-'.join(names).lstrip('-')}-seed{header['seed']}-{run_id(header)[:10]}"
 
 

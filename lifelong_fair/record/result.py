@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from lifelong_fair.contract.strategy import Strategy
 
 RESULT_FORMAT = 1
+PROTOCOL_VERSION = 1
+"""Raise it with any change to the library that alters a run's figures."""
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
-IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "continues")
+LEDGER_FILE = "wandb.json"
+IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
 _ESSENTIAL = (*IDENTITY, "target", "tasks", "groups", "order", "metrics", "per_task", "steps")
 # The fingerprint says whether the data is the same, wherever it lies.
 _DATA_PATHS = ("config.benchmark.data", "config.benchmark.folder")
@@ -100,6 +103,8 @@ def load_result(folder: str | Path) -> Result:
 def identity_of(header: dict[str, Any]) -> dict[str, Any]:
     """Everything that makes a run this run, by flat name."""
     flat = flattened({key: header.get(key) for key in IDENTITY})
+    for key in flat.keys() & {"config.benchmark.name", "config.strategy.name"}:
+        flat[key] = flat[key].rpartition("/")[2]  # The same goes for a plug-in's file.
     return {k.removeprefix("config."): v for k, v in flat.items() if k not in _DATA_PATHS}
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,9 @@ from lifelong_fair.ranking.boards import Board
 from lifelong_fair.report import embedding, heat_maps, ordering, scores
 from lifelong_fair.reporting.plotting import save_figure
 from lifelong_fair.tables.table import TaskTable
+
+_TSNE = "tsne"
+_OUR_FIGURE = re.compile(r"(tradeoff|stream|steps-\w+|order-.*-[0-9a-f]{6})\.(png|pdf)")
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,29 @@ class Chart:
 
 
 def charts_of(out: Path, track: str, board: Board, table: TaskTable | None) -> list[Chart]:
-    folder = f"figures/{_file_name(board.benchmark, track)}"
+    folder = f"figures/{_file_name(board.benchmark, track + board.data_fingerprint)}"
     charts = []
-    for name, title, caption, figure in _figures(board, table):
+    for name, title, caption, figure in _figures(board):
         png = save_figure(figure, out / folder / name)
-        charts.append(Chart(title, caption, f"{folder}/{name}", png, shows_rows=name == "tsne"))
+        charts.append(Chart(title, caption, f"{folder}/{name}", png, shows_rows=False))
+    if table is not None:
+        save_figure(embedding.tasks(table), out / folder / _TSNE)
+    # Without the data at hand, the one drawn earlier.
+    if (file := out / folder / f"{_TSNE}.png").exists():
+        caption = "A sample of encoded training rows, with each task picked out in turn."
+        stem = f"{folder}/{_TSNE}"
+        charts.append(
+            Chart("The tasks, by t-SNE", caption, stem, file.read_bytes(), shows_rows=True)
+        )
     return charts
+
+
+def remove_stale(out: Path, charts: Sequence[Chart]) -> None:
+    """An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone."""
+    current = {out / chart.stem for chart in charts}
+    for file in out.glob("figures/*/*"):
+        if _OUR_FIGURE.fullmatch(file.name) and file.with_suffix("") not in current:
+            file.unlink()
 
 
 def _file_name(title: str, context: str = "") -> str:
@@ -39,7 +59,7 @@ def _file_name(title: str, context: str = "") -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', title).strip('-')[:40] or 'x'}-{mark}"
 
 
-def _figures(board: Board, table: TaskTable | None) -> Iterator[tuple[str, str, str, Figure]]:
+def _figures(board: Board) -> Iterator[tuple[str, str, str, Figure]]:
     if not (entries := [entry for entry in board.entries if entry.records]):
         return
     yield (
@@ -72,10 +92,3 @@ def _figures(board: Board, table: TaskTable | None) -> Iterator[tuple[str, str, 
                 f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice.",
                 figure,
             )
-    if table is not None:
-        yield (
-            "tsne",
-            "The tasks, by t-SNE",
-            "A sample of encoded training rows, with each task picked out in turn.",
-            embedding.tasks(table),
-        )

@@ -16,12 +16,15 @@ HEADINGS = {
     UPPER_BOUND: "Upper bounds: all tasks and labels at once",
     FLOOR: "Floors",
 }
+NOISY = "The groups are too small to resolve a gap of the budget, so the scores are noisy."
 KEY = (
     "The score is fair_accuracy: the balanced accuracy that a model delivers with its parity gap "
     "inside {budget:g}. A constant scores 0.5. Each seed's setting is chosen on validation rows, "
     "and test figures are pooled over seeds; intervals are 95%. The gap is corrected for "
     "sampling noise. A low positive rate shrinks any gap and one bad task hides in a mean, so read "
-    "the parity ratio and the worst task's gap beside the score."
+    "the parity ratio and the worst gap beside the score. That one is the mean of each seed's "
+    "largest task gap, uncorrected, so noise alone makes it large; the worst task is the one with "
+    "the largest mean gap."
 )
 
 
@@ -70,6 +73,18 @@ class View:
     def title(self) -> str:
         return "All benchmarks" if self.benchmark == OVERALL else self.benchmark
 
+    @property
+    def remark(self) -> str:
+        """What is true of the data, and so of every row."""
+        if self.benchmark == OVERALL:
+            return ""
+        unscored = self.rows["unscored_pairs"].max()
+        facts = {
+            NOISY: self.rows["gap_is_noisy"].any(),
+            f"{unscored} pair(s) of groups are too small to be scored.": unscored,
+        }
+        return " ".join(fact for fact, holds in facts.items() if holds)
+
     def sections(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
         for kind, rows in self.rows.groupby("kind", sort=False):
             yield HEADINGS[kind], rows.to_dict("records")
@@ -82,7 +97,11 @@ def cell_text(row: dict[str, Any], column: Column) -> str:
     value = row[column.source]
     if pd.isna(value):
         return str(row.get("status", "")) if column.source == SCORE and not row.get("seeds") else ""
-    return str(value) if column.digits is None else f"{value:,.{column.digits}f}"
+    return (
+        str(value)
+        if column.digits is None or isinstance(value, str)
+        else f"{value:,.{column.digits}f}"
+    )
 
 
 def views(tables: Tables) -> Iterator[View]:
@@ -97,7 +116,8 @@ def views(tables: Tables) -> Iterator[View]:
 
 def overall_view(tables: Tables, track: str) -> View:
     rows = tables.table[tables.table["track"] == track]
-    scores = rows.pivot(index="strategy", columns="benchmark", values=SCORE)
+    shown = rows.assign(shown=rows[SCORE].astype(object).where(rows["comparable"], rows["status"]))
+    scores = shown.pivot(index="strategy", columns="benchmark", values="shown")
     overall = tables.overall[tables.overall["track"] == track]
     columns = (
         *_FIRST,

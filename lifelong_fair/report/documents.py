@@ -17,7 +17,7 @@ def markdown(tables: Tables) -> str:
     for track, shown in groupby(views(tables), lambda view: view.track):
         parts.append(f"## {track.capitalize()}")
         for view in shown:
-            parts.append(f"### {markdown_text(view.title)}")
+            parts += filter(None, [f"### {markdown_text(view.title)}", view.remark])
             for heading, rows in view.sections():
                 cells = [[cell_text(row, column) for column in view.columns] for row in rows]
                 table = pd.DataFrame(cells, columns=[column.heading for column in view.columns])
@@ -34,13 +34,20 @@ def _table(tables: Tables, track: str) -> Iterator[str]:
     rows = tables.table[tables.table["track"] == track]
     cells = {(row["strategy"], row["benchmark"]): row for row in rows.to_dict("records")}
     benchmarks = list(rows["benchmark"].unique())
+    noisy = set(rows.loc[rows["gap_is_noisy"], "benchmark"])
+    size = r"\scriptsize\setlength{\tabcolsep}{2pt}" if len(benchmarks) > 2 else r"\small"
     summary = ["mean", "mean rank"] if len(benchmarks) > 1 else []
-    header = ["strategy", "predicts from", *benchmarks, *summary]
-    yield from (r"\begin{table}", r"\centering\small\renewcommand{\arraystretch}{1.25}")
+    header = [
+        "strategy",
+        "predicts from",
+        *(name + "*" * (name in noisy) for name in benchmarks),
+        *summary,
+    ]
+    yield from (r"\begin{table}", rf"\centering{size}\renewcommand{{\arraystretch}}{{1.25}}")
     yield (
         rf"\caption{{Fair accuracy at a budget of {rows['budget'].iloc[0]:g}, {latex_text(track)}, "
         r"with its 95\% interval. $\dagger$: an upper bound that is beaten. "
-        r"$\ddagger$: some runs failed or are missing.}"
+        r"$\ddagger$: fewer seeds or settings than others, or failed runs. *: a noisy gap.}"
     )
     yield from (rf"\begin{{tabular}}{{ll{'r' * (len(header) - 2)}}}", r"\hline")
     yield " & ".join(map(latex_text, header)) + r" \\"
@@ -59,9 +66,9 @@ def _table(tables: Tables, track: str) -> Iterator[str]:
 
 
 def _score(row: dict[str, Any] | None) -> str:
-    if row is None or pd.isna(row[SCORE]):
-        return str(row["status"]) if row and row.get("seeds") == 0 else "--"
+    if row is None or not row.get("comparable", True) or pd.isna(row[SCORE]):
+        return str(row.get("status", "--")) if row else "--"
     below, above = row[SCORE] - row[f"{SCORE}_low"], row[f"{SCORE}_high"] - row[SCORE]
     spread = "" if pd.isna(below) else f"_{{-{abs(below):.3f}}}^{{+{abs(above):.3f}}}"
-    marks = r"\dagger" * row["beaten"] + r"\ddagger" * (row.get("status") == "partial")
+    marks = r"\dagger" * row["beaten"] + r"\ddagger" * row["incomplete"]
     return f"${row[SCORE]:.3f}{spread}{marks}$"

@@ -45,7 +45,8 @@ def page(tables: Tables, charts: Mapping[tuple[str, str], Sequence[Chart]]) -> s
 
 def _sort_key(row: dict[str, Any], column: Column) -> object:
     value = row[f"{SCORE}_low" if column.source == "interval" else column.source]
-    return "" if pd.isna(value) else value
+    is_status = column.digits is not None and isinstance(value, str)
+    return "" if is_status or pd.isna(value) else value
 
 
 def _scale(view: View) -> Any:

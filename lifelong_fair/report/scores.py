@@ -37,11 +37,19 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     axes = figure.subplots()
     for entry in entries:
         style, points = _style(entries, entry), entry.setting_points()
-        axes.plot(*np.reshape(points, (-1, 2)).T, linestyle="", markersize=3.5, alpha=0.6, **style)
+        axes.plot(
+            *np.reshape(points, (-1, 2)).T,
+            linestyle="",
+            markersize=3.5,
+            alpha=0.6,
+            clip_on=False,
+            **style,
+        )
         axes.plot(*np.reshape(frontier(points), (-1, 2)).T, color=style["color"], linewidth=1)
         chosen = [
             [entry.estimates[name].value] for name in ("dp_gap_corrected", "balanced_accuracy")
         ]
+        chosen = chosen if entry.is_comparable else [[], []]
         face = {"markerfacecolor": "white"} if entry.kind == UPPER_BOUND else {}
         shown: dict[str, Any] = {
             "markersize": 9,

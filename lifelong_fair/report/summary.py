@@ -15,12 +15,15 @@ _SHOWN_TOO = ("dp_gap_worst_task", "dp_ratio", "predicts_from")
 def print_leaderboard(tables: Tables) -> None:
     """With many benchmarks, only each track's summary."""
     console, every = plain_console(), list(views(tables))
+    budget = tables.table["budget"].iloc[0]
     for view in every:
         boards = sum(other.track == view.track and other.benchmark != OVERALL for other in every)
         if boards > _MOST_BOARDS and view.benchmark != OVERALL:
             continue
-        console.print(f"\n{view.title}: {view.track}", style="bold")
+        console.print(f"\n{view.title}: {view.track}, budget {budget:g}", style="bold")
         console.print(_table(view))
+        if view.remark:
+            console.print(view.remark)
         for row in view.rows[view.rows["note"] != ""].itertuples():
             console.print(f"{row.strategy}: {row.note}.")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from lifelong_fair.ranking.boards import Track
 from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.record.table_files import write_table
-from lifelong_fair.report.charts import Chart, charts_of
+from lifelong_fair.report.charts import Chart, charts_of, remove_stale
 from lifelong_fair.report.documents import latex, markdown
 from lifelong_fair.report.page import page
 from lifelong_fair.storage import write_text
@@ -35,4 +35,6 @@ def write_report(
             table = data[board.data_fingerprint].table if board.data_fingerprint in data else None
             charts[track.title, board.benchmark] = charts_of(out, track.title, board, table)
     write_text(out / PAGE_FILE, page(tables, charts))
-    return [chart for found in charts.values() for chart in found]
+    drawn = [chart for found in charts.values() for chart in found]
+    remove_stale(out, drawn)
+    return drawn

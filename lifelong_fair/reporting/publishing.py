@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +52,12 @@ def publish(
     shown: bool,
 ) -> None:
     """Every setting's run, since which is chosen depends on the budget; and then the summary."""
-    folders = {folder for cell in read_cells(out) for folder in cell.folders}
-    finished = sorted(folder for folder in folders if status_of(folder)[0] == FINISHED)
+    finished = {
+        folder: {"leaderboard": {"benchmark": cell.benchmark, "strategy": cell.strategy}}
+        for cell in read_cells(out)
+        for folder in cell.folders
+        if status_of(folder)[0] == FINISHED
+    }
     with speaking():
         if isinstance(logger, Logger):
             log.warning("One logger would merge all runs, so none was logged. Give a function.")
@@ -66,11 +70,13 @@ def publish(
                 log.warning("W&B failed, and the summary was not logged: %s", first_line(error))
 
 
-def _replay_all(folders: Sequence[Path], make: Callable[[Path], Log], shown: bool) -> bool:
+def _replay_all(
+    folders: Mapping[Path, dict[str, Any]], make: Callable[[Path], Log], shown: bool
+) -> bool:
     """It stops at the first failure: a server that is down would make each run wait."""
     with tracking(len(folders), 0, shown) as advance:
-        for folder in folders:
-            if not _replay(make(folder), Result(read_record(folder), folder=folder)):
+        for folder, titles in sorted(folders.items()):
+            if not _replay(make(folder), Result(read_record(folder) | titles, folder=folder)):
                 return False
             advance(f"logged {folder.name}")
     return True

@@ -28,6 +28,7 @@ def names_of(header: Record) -> tuple[str, str]:
 
 def flat_config(header: Record) -> dict[str, Any]:
     facts = {key: header[key] for key in ("sees_group", "data_fingerprint", "source_fingerprint")}
+    facts["leaderboard"] = header.get("leaderboard", {})
     config = flattened({**header["config"], "needs": header["needs"], **facts})
     return config | {"benchmark.title": header["benchmark"]}
 

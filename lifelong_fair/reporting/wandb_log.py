@@ -17,7 +17,7 @@ from lifelong_fair.contract.state import capture_state
 from lifelong_fair.record.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.record.folder import folder_name
 from lifelong_fair.record.json_values import read_stored, readable_json, write_stored
-from lifelong_fair.record.result import RESULT_FILE, Result
+from lifelong_fair.record.result import LEDGER_FILE, RESULT_FILE, Result
 from lifelong_fair.report import heat_maps, ordering
 from lifelong_fair.reporting import shared
 from lifelong_fair.reporting.logger_log import Log
@@ -25,7 +25,6 @@ from lifelong_fair.reporting.observer import Header
 from lifelong_fair.reporting.plotting import rendered
 
 log = logging.getLogger("lifelong_fair")
-LEDGER_FILE = "wandb.json"
 LEDGER_FORMAT = WEIGHTS_FORMAT = 1
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
-from lifelong_fair.errors import ConfigError, LifelongFairError
+from lifelong_fair.errors import ConfigError, LifelongFairError, first_line
 from lifelong_fair.parallel.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
 from lifelong_fair.runner.launchers import cluster_environment
 
@@ -111,11 +111,14 @@ class Devices:
     def on_rank_zero(self, work: Callable[[], T]) -> T:
         """Do `work` once. Every process gets its result or its error, so none is left waiting."""
         outcome: Any = None
-        if self.rank == 0:
-            try:
-                outcome = work()
-            except LifelongFairError as error:
-                outcome = error
+        try:
+            outcome = work() if self.rank == 0 else None
+        except Exception as error:
+            if self._fabric:
+                # A plug-in's own error may not survive pickling.
+                told = LifelongFairError(f"Rank 0 failed: {first_line(error)}")
+                self._fabric.broadcast(error if isinstance(error, LifelongFairError) else told)
+            raise
         shared: T = self._fabric.broadcast(outcome) if self._fabric else outcome
         if isinstance(shared, LifelongFairError):
             raise shared
@@ -125,6 +128,9 @@ class Devices:
     def trainer_arguments(self) -> dict[str, Any]:
         """Arguments for a new Trainer; a DDP strategy serves only one."""
         arguments = self._hardware | {"precision": self._precision}
+        if arguments["accelerator"] == "cuda":
+            # Or a resumed run could not equal an uninterrupted one.
+            arguments["deterministic"] = "warn"
         if self._fabric is None:
             # Or Lightning takes a Slurm job's other tasks for ranks of this run.
             return arguments | {"plugins": [LightningEnvironment()]}
@@ -148,21 +154,29 @@ def speaking() -> Iterator[None]:
 @contextmanager
 def run_environment(threads: int) -> Iterator[None]:
     """Fix the thread count, on which a float sum's last digits depend, and quieten Lightning."""
-    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
-    levels, torch_threads = [logger.level for logger in loggers], torch.get_num_threads()
-    # Lightning sets it, and torch then loads NVIDIA's library at every optimizer step.
-    nvml_check = os.environ.pop(_NVML_CHECK, None)
-    try:
-        with warnings.catch_warnings(), threadpool_limits(threads):
-            for message in _LIGHTNING_NOISE:
-                warnings.filterwarnings("ignore", message)
-            for logger in loggers:
-                logger.setLevel(logging.WARNING)
-            torch.set_num_threads(threads)
-            yield
-    finally:
-        torch.set_num_threads(torch_threads)
-        if nvml_check is not None:
-            os.environ[_NVML_CHECK] = nvml_check
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+    with ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings())
+        for message in _LIGHTNING_NOISE:
+            warnings.filterwarnings("ignore", message)
+        for name in ("pytorch", "fabric"):
+            logger = logging.getLogger(f"lightning.{name}")
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        # Lightning sets it, and torch then loads NVIDIA's library at every optimizer step.
+        if _NVML_CHECK in os.environ:
+            undo.callback(os.environ.update, {_NVML_CHECK: os.environ.pop(_NVML_CHECK)})
+        _restore_torch_on(undo)
+        undo.enter_context(threadpool_limits(threads))
+        torch.set_num_threads(threads)
+        yield
+
+
+def _restore_torch_on(undo: ExitStack) -> None:
+    """What one strategy sets must not reach the next run in the same worker."""
+    undo.callback(torch.set_num_threads, torch.get_num_threads())
+    undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+    undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+    undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+    # torch will not say, once its newer interface has been used.
+    with suppress(RuntimeError):
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())

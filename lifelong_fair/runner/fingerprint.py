@@ -1,14 +1,11 @@
 """Hashes of a strategy's code and objects, so that a changed method counts as another run."""
 
-import ast
 import dis
 import hashlib
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
-from importlib.util import resolve_name
-from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -16,6 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.runner.source_files import file_of, sources
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
@@ -75,9 +73,8 @@ def _code_parts(code: Any) -> list[Any]:
     if name != "__main__" and _is_library(name):
         return []
     module = sys.modules.get(name)
-    if module and _file(module) and name != "__main__" and "<" not in code.__qualname__:
-        # A checkout on another system may have other line endings.
-        return [file.read_bytes().replace(b"\r\n", b"\n") for file in _own_files(module, [])]
+    if module and file_of(module) and name != "__main__" and "<" not in code.__qualname__:
+        return sources(module)
     if inspect.isclass(code):
         # Sorted, as a class is once it has been sent to a worker.
         members = sorted(vars(code).items())
@@ -86,7 +83,15 @@ def _code_parts(code: Any) -> list[Any]:
         ]
     cells = [cell.cell_contents for cell in code.__closure__ or ()]
     named = [code.__globals__.get(name) for name in _global_names(code.__code__)]
-    return [code.__code__, *filter(_is_fixed, (*cells, *named, *(code.__defaults__ or ())))]
+    values = (*cells, *named, *(code.__defaults__ or ()))
+    helpers = [source for value in values if _is_helper(value) for source in sources(value)]
+    return [code.__code__, *filter(_is_fixed, values), *helpers]
+
+
+def _is_helper(value: Any) -> bool:
+    """A module of the user's own, and not an installed one."""
+    file = file_of(value) if isinstance(value, ModuleType) else None
+    return bool(file and "site-packages" not in file.parts and not _is_library(value.__name__))
 
 
 def _is_library(module: str) -> bool:
@@ -106,37 +111,3 @@ def _global_names(code: CodeType) -> list[str]:
     names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
     nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
     return names + [name for inner in nested for name in _global_names(inner)]
-
-
-def _file(module: ModuleType | None) -> Path | None:
-    file = Path(getattr(module, "__file__", None) or "")
-    return file if file.suffix == ".py" and file.is_file() else None
-
-
-def _own_files(module: ModuleType, found: list[Path]) -> list[Path]:
-    """A module's file, and those that it imports from its own package or folder, in turn."""
-    file = _file(module)
-    if file is None or file in found:
-        return found
-    found.append(file)
-    for name in _imports(file, module.__package__):
-        other, package = sys.modules.get(name), name.partition(".")[0]
-        beside = (file.parent / package, file.parent / f"{package}.py")
-        is_neighbour = file.parent.name != "site-packages" and any(p.exists() for p in beside)
-        if (
-            other
-            and not _is_library(name)
-            and (package == module.__name__.partition(".")[0] or is_neighbour)
-        ):
-            _own_files(other, found)
-    return found
-
-
-def _imports(file: Path, package: str | None) -> Iterator[str]:
-    """What a file imports at its top level, and so has certainly loaded."""
-    for node in ast.parse(file.read_bytes()).body:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            source = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (source, *(f"{source}.{alias.name}" for alias in node.names))

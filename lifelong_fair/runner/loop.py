@@ -23,6 +23,7 @@ from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.runner.protocol import Protocol, add_tasks
 from lifelong_fair.runner.replicas import Replicas
 from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.runner.source_files import note_imports
 
 log = logging.getLogger("lifelong_fair")
 
@@ -45,6 +46,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
     with ExitStack() as cleanup:
         folder = RunFolder(out) if out else None
         cleanup.enter_context(devices.launched())
+        cleanup.callback(note_imports)
 
         def claim() -> Checkpoint | Result | None:
             return cleanup.enter_context(folder.claimed(run.header)) if folder else None

@@ -12,6 +12,7 @@ from lifelong_fair.options import resolved_options
 from lifelong_fair.record.checkpoint import Checkpoint
 from lifelong_fair.record.folder import folder_name
 from lifelong_fair.record.json_values import to_json
+from lifelong_fair.record.result import PROTOCOL_VERSION
 from lifelong_fair.registry import create
 from lifelong_fair.runner.fingerprint import source_fingerprint
 from lifelong_fair.runner.needs import check_settings, check_stream
@@ -77,6 +78,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
             },
             "data_fingerprint": data.fingerprint,
             "source_fingerprint": method.fingerprint,
+            "protocol_version": PROTOCOL_VERSION,
             "continues": None,
             "target": table.recipe.target,
             "tasks": table.tasks,

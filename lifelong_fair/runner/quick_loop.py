@@ -62,6 +62,11 @@ class QuickLoop(_TrainingEpochLoop):
         trainer, module = self.trainer, self.trainer.lightning_module
         configs = [one for one in trainer.lr_scheduler_configs if one.interval == "step"]
         is_simple = all(one.frequency == 1 and not one.reduce_on_plateau for one in configs)
+        # Asked again, because a module can change its Trainer in `setup`.
+        settings = trainer.gradient_clip_val, trainer.accumulate_grad_batches, trainer.max_steps
+        if not (is_simple and settings == (None, 1, -1) and is_plain(module, trainer)):
+            super().advance(data_fetcher)
+            return
         (optimizer,) = trainer.optimizers
         steps = self.automatic_optimization.optim_progress.optimizer.step
         (batches,) = data_fetcher.iterator._iterator.iterators
@@ -79,7 +84,7 @@ class QuickLoop(_TrainingEpochLoop):
             return loss
 
         for index in range(self.batch_idx + 1, int(trainer.num_training_batches) - 1):
-            if trainer.should_stop or not is_simple:
+            if trainer.should_stop:
                 break
             batch = next(batches)
             data_fetcher.fetched += 1

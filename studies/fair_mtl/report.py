@@ -22,7 +22,9 @@ chosen by {grid.folds}-fold cross-validation.
 - mean gap: the groups' difference in mean prediction, less its noise, in percent of the range.
 - constant: the repetitions in which every row of a task got the same prediction.
 
-The paper's method (its M4) is `MTL hard`, and `MTL soft` is its relaxed form."""
+The paper's method (its M4) is `MTL hard`, and `MTL soft` is its relaxed form. The two-step choice \
+leans to the largest λ that it may take, so its figures depend on the grid more than those chosen \
+by error do."""
 
 
 def markdown(
@@ -57,7 +59,9 @@ def _sections(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     yield "### Theorem 1"
     yield (
         "On unit-norm inputs, labels in [-1, 1] and |A| = 1, at 95% confidence. `risk` is the "
-        "squared error, and `unfairness` is |A^T c|^2. A constant model has no A, and no row."
+        "squared error, and `unfairness` is |A^T c|^2. As the theorem has it, the heads are "
+        "refitted with no intercept, so this risk is not that of the tables' models. A constant "
+        "model has no A, and no row."
     )
     bounds = tables["bounds"].drop(columns="selection")
     yield markdown_table(bounds.map(lambda v: f"{v:.3g}" if isinstance(v, float) else v))

@@ -18,6 +18,7 @@ from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
 from lifelong_fair.parallel.pool import run_all
 from lifelong_fair.parallel.worker import Failure
 from lifelong_fair.record.json_values import read_stored, write_stored
+from lifelong_fair.record.result import PROTOCOL_VERSION
 from lifelong_fair.record.table_files import write_table
 from lifelong_fair.reporting.plotting import save_figure
 from lifelong_fair.reporting.tracking import tracking
@@ -129,7 +130,7 @@ class FairMtlStudy:
         cases = product(seeds, data, ("out", "in"), METHODS)
         trials = [_Trial(method, name, seed, group) for seed, name, group, method in cases]
         # Another number of repetitions changes no trial.
-        facts = repr(replace(self.grid, repetitions=0)) + _source_hash()
+        facts = repr(replace(self.grid, repetitions=0)) + _source_hash() + str(PROTOCOL_VERSION)
         identities = {name: table.fingerprint() + facts for name, table in data.items()}
         paths = {trial: self._path(trial, identities[trial.benchmark]) for trial in trials}
         missing = [trial for trial in trials if not paths[trial].exists()]
@@ -165,7 +166,7 @@ def _work(job: tuple[_Trial, TaskTable, Grid]) -> list[Row]:
 
 
 def _source_hash() -> str:
-    """Of the code that computes a trial, so that a kept one is never stale."""
+    """Of the study's own code that computes a trial; the protocol's version covers the rest."""
     here = Path(__file__).parent
     files = [here / f"{name}.py" for name in ("adversarial", "data", "methods", "trial")]
     files += sorted(Path(multitask.__file__).parent.glob("*.py"))

@@ -64,3 +64,8 @@ def test_workers_end_when_the_pool_is_killed(tmp_path):
         pool.send_signal(signal.SIGKILL)
         with FileLock(tmp_path / "lock", timeout=60) as lock:
             assert lock.is_locked
+
+
+def test_a_worker_with_a_gpu_is_replaced_after_any_error():
+    before, _, after = run_code([PID, "1 / 0", PID], [{"CUDA_VISIBLE_DEVICES": "0"}])
+    assert before != after

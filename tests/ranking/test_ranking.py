@@ -85,6 +85,36 @@ def test_paired_comparisons_tell_noise_from_a_real_difference(board):
     verdicts = board.comparisons.query("benchmark != '(all)'").set_index(["strategy", "other"])
     pairs = [("fair", "twin"), ("fair", "unfair"), ("unfair", "fair")]
     assert verdicts.loc[pairs, "verdict"].tolist() == ["noise", "better", "worse"]
+    # Against a score without noise, a difference has the other score's own interval.
+    low = board.table.set_index("strategy").loc["fair", "fair_accuracy_low"]
+    assert verdicts.loc[("fair", "constant"), "difference_low"] == pytest.approx(low - 0.5)
+
+
+def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(in_process, tmp_path):
+    small(tmp_path, [entry(Rule, "long")], seeds=2, settings=2)
+    rows = small(tmp_path, [entry(Rule, "short", proxy=0)], settings=2).table.set_index("strategy")
+    assert rows["incomplete"].to_dict() == {"long": False, "short": True}
+    assert "on 1 of 2 seeds; with 1 of 2 settings" in rows.loc["short", "note"]
+    assert rows["gap_is_noisy"].all()
+    assert "scores are noisy" in (tmp_path / "index.html").read_text()
+    assert (tmp_path / "leaderboard.tex").read_text().count(r"\ddagger$ \\") == 1
+    assert not ranked(tmp_path, budget=0.5).table["gap_is_noisy"].any()
+    assert set(ranked(tmp_path).table["budget"]) == {0.5}
+
+
+def test_a_plug_in_may_move_and_a_changed_one_replaces_its_row(in_process, tmp_path, caplog):
+    def mine(machine, **options):
+        (tmp_path / machine).mkdir(exist_ok=True)
+        source = shutil.copy(TESTS / "rules.py", tmp_path / machine)
+        return [{"name": f"{source}:Rule", "title": "mine", "proxy": 0, **options}]
+
+    titled = STREAM | {"rows": 200, "title": "toy"}
+    small(tmp_path / "a", mine("a"), benchmarks=titled)
+    small(tmp_path / "b", mine("b"), benchmarks=titled, merge=tmp_path / "a")
+    assert len(in_process) == 1
+    table = small(tmp_path / "b", mine("b", noise=1), benchmarks=titled).table
+    assert table[["benchmark", "strategy"]].to_numpy().tolist() == [["toy", "mine"]]
+    assert "replace their earlier results: mine on toy" in caplog.text
 
 
 def test_failed_and_inapplicable_runs_are_shown_and_not_ranked(board, rows):
@@ -186,7 +216,7 @@ def test_over_benchmarks_the_mean_score_and_rank_need_every_one(in_process, tmp_
         assert overall.loc[name, "fair_accuracy"] == pytest.approx(means[name])
         assert overall.loc[name, "mean_rank"] == 1.5
     assert overall.loc["late", ["rank", "fair_accuracy"]].isna().all()
-    assert overall.loc["late", "note"] == "scored on 1 of 2 benchmarks"
+    assert overall.loc["late", "note"].startswith("scored on 1 of 2 benchmarks")
     assert "All benchmarks" in (tmp_path / "leaderboard.md").read_text()
 
 

@@ -72,7 +72,9 @@ def check_files(out):
 def check_wandb(board, out):
     *runs, summary = read_runs(out)
     assert len({run.id for run in runs}) == len(runs) == 6
-    groups = pd.DataFrame([(r.group, r.config["strategy.name"], r.config["seed"]) for r in runs])
+    groups = pd.DataFrame(
+        [(r.group, r.config["leaderboard.strategy"], r.config["seed"]) for r in runs]
+    )
     assert groups.groupby([0, 1])[2].agg(sorted).tolist() == [[0, 1]] * 3
     assert len({frozenset(run.history[0]) for run in runs}) == 1
 

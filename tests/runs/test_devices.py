@@ -46,7 +46,29 @@ class SecondOrder(Linear):
         return torch.optim.LBFGS(self.parameters(), max_iter=3)
 
 
-@pytest.mark.parametrize("strategy", [quick("faruli"), quick("alfr"), Annealed, SecondOrder])
+class ChangesItsTrainer(Linear):
+    def __init__(self, setting: str, value: float):
+        super().__init__()
+        self.setting, self.value = setting, value
+
+    def setup(self, stage):
+        owner = self.trainer.fit_loop.epoch_loop if self.setting == "max_steps" else self.trainer
+        setattr(owner, self.setting, self.value)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+CHANGES = {"gradient_clip_val": 0.01, "accumulate_grad_batches": 4, "max_steps": 3}
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        *(quick("faruli"), quick("alfr"), Annealed, SecondOrder),
+        *(ChangesItsTrainer(*change) for change in CHANGES.items()),
+    ],
+)
 def test_the_quick_loop_equals_lightnings_own(monkeypatch, strategy):
     taken, is_plain = [], fitting.is_plain
     monkeypatch.setattr(fitting, "is_plain", lambda *a: taken.append(is_plain(*a)) or taken[-1])
@@ -54,6 +76,18 @@ def test_the_quick_loop_equals_lightnings_own(monkeypatch, strategy):
     assert set(taken) == {True}
     monkeypatch.setattr(fitting, "is_plain", lambda *_: False)
     assert scores(strategy).equals(ours)
+
+
+def test_a_run_gives_back_torchs_global_settings():
+    class Meddles(Linear):
+        def build(self, schema):
+            super().build(schema)
+            torch.set_float32_matmul_precision("medium")
+            torch.use_deterministic_algorithms(True)
+
+    scores(Meddles)
+    assert torch.get_float32_matmul_precision() == "highest"
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 def test_a_module_with_a_batch_hook_gets_every_call():

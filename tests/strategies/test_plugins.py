@@ -1,15 +1,17 @@
+import importlib
 import shutil
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 
 import lifelong_fair as lf
+from lifelong_fair.registry import find_class
 from lifelong_fair.runner.fingerprint import source_fingerprint
+from lifelong_fair.runner.source_files import sources
 from lifelong_fair.strategies.faruli import FaRULi
 from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
 
@@ -151,10 +153,29 @@ def test_a_wrong_file_or_class_gets_one_message(refusal, name, message):
     assert message in refusal(*RUN, "--strategy", name)
 
 
-def test_a_built_ins_identity_covers_its_own_files_and_no_others(monkeypatch):
-    read, edited = Path.read_bytes, []
-    monkeypatch.setattr(Path, "read_bytes", lambda p: read(p) + b"#" * (p.name in edited))
-    before = source_fingerprint(FaRULi())
-    for name, differs in {"hedge.py": True, "memory.py": True, "fairl.py": False}.items():
-        edited[:] = [name]
-        assert (source_fingerprint(FaRULi()) != before) == differs, name
+def test_a_built_ins_identity_covers_its_own_files_and_no_others():
+    covered = sources(sys.modules[FaRULi.__module__])
+    for name in ("faruli/hedge.py", "common/memory.py", "fairl.py"):
+        assert ((ROOT / "strategies" / name).read_bytes() in covered) == (name != "fairl.py")
+    assert source_fingerprint(FaRULi()) != source_fingerprint(Linear())
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_an_edited_helper_is_another_run_or_if_it_is_loaded_a_refusal(tmp_path, imported):
+    helper = tmp_path / f"late_helper_{imported}.py"
+    helper.write_text("SIGN = 1\n")
+    (tmp_path / "late.py").write_text(
+        "import support\n"
+        "class Late(support.Linear):\n"
+        f"    def learn(self, step, fit):\n        import {helper.stem}\n"
+    )
+    name = f"{tmp_path}/late.py:Late"
+    before = source_fingerprint(find_class("strategy", name)())
+    if imported:
+        lf.run(SMALL, name)
+    helper.write_text("SIGN = -1\n")
+    if imported:
+        with pytest.raises(lf.ConfigError, match="edited after Python imported it"):
+            lf.run(SMALL, name)
+        importlib.reload(sys.modules[helper.stem])
+    assert source_fingerprint(find_class("strategy", name)()) != before
