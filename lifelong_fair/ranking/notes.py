@@ -30,7 +30,7 @@ class Standing:
         return 1 + sum(self.scores[other] > self.scores[title] for other in self.of_kind(kind))
 
     def beaten_by(self, title: str) -> list[str]:
-        """For an upper bound: the lifelong strategies that score higher, without the group's help."""
+        """For an upper bound: lifelong strategies that score higher without the group's help."""
         if title not in self.scores or self.entries[title].kind != UPPER_BOUND:
             return []
         rivals = self.of_kind(BLIND, *[SEES_GROUP] * self.entries[title].sees_group)

@@ -75,6 +75,7 @@ def test_editing_a_neighbour_makes_another_run(tmp_path):
     run = {"benchmark": SMALL, "strategy": f"{tmp_path}/m.py:M", "out": tmp_path / "run"}
     assert lf.run(**run).record == lf.run(**run).record
     (tmp_path / "my_sign.py").write_text("SIGN = -1")
+    importlib.reload(sys.modules["my_sign"])
     with pytest.raises(lf.RecordError, match="different run"):
         lf.run(**run)
 
