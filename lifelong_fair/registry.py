@@ -1,9 +1,12 @@
 """Finds strategies and benchmarks by entry point, import path or file."""
 
+import os
 import sys
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from lifelong_fair.errors import ConfigError, listed, unknown
@@ -15,10 +18,22 @@ Component = TypeVar("Component", bound=Configurable)
 _GROUPS = {"strategy": "lifelong_fair.strategies", "benchmark": "lifelong_fair.benchmarks"}
 
 
+def _installed() -> tuple[object, ...]:
+    """Changes when a package is installed or removed, even while Python runs."""
+    paths = (Path(entry).absolute() for entry in sys.path)
+    return tuple((path, path.stat().st_mtime_ns) for path in paths if os.access(path, os.F_OK))
+
+
+@lru_cache(maxsize=4)
+def _entry_points(group: str, installed: object) -> list[EntryPoint]:
+    """Finding them reads a file of every package."""
+    return list(entry_points(group=group))
+
+
 def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
     """The installed entry points of one kind, by name. Nothing is imported."""
     found: dict[str, dict[str, EntryPoint]] = {}
-    for point in entry_points(group=_GROUPS[kind]):
+    for point in _entry_points(_GROUPS[kind], _installed()):
         found.setdefault(point.name, {})[point.value] = point
     # A published name such as faruli always means our method.
     return {

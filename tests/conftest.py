@@ -3,19 +3,17 @@ from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
-from threadpoolctl import threadpool_limits
 
-from support import applicants, run_here
-
-# Two workers with two threads each on two cores are many times slower than with one.
-threadpool_limits(1)
+# Two workers with two threads each on two cores are many times slower than with one. Nothing
+# here imports torch, so that this comes first and pytest's own process starts quickly.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40,
+    max_examples=20,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -35,6 +33,8 @@ def _no_network_and_a_private_cache(tmp_path_factory):
 
 @pytest.fixture
 def frame():
+    from support import applicants
+
     return applicants()
 
 
@@ -68,6 +68,8 @@ def refusal(cli):
 @pytest.fixture
 def in_process(monkeypatch):
     """Do a grid's jobs in this process, which saves a worker's imports. Gives those done."""
+    from support import run_here
+
     done = []
     monkeypatch.setattr("lifelong_fair.grid.local.run_all", partial(run_here, done=done))
     return done

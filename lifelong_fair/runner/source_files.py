@@ -42,9 +42,9 @@ def _imports_by_file() -> dict[object, object]:
 
 def note_imports() -> None:
     """After a run, so that a helper which it imported late is known by that import."""
-    imports = _imports_by_file()
-    for file, (content, loaded) in _seen.items():
-        _seen[file] = content, loaded or imports.get(str(file))
+    late = {file: content for file, (content, loaded) in _seen.items() if loaded is None}
+    imports = _imports_by_file() if late else {}
+    _seen.update({file: (content, imports.get(str(file))) for file, content in late.items()})
 
 
 def _read(file: Path, loaded: object) -> bytes:

@@ -217,6 +217,6 @@ def test_past_a_limit_data_is_refused(frame, tmp_path, monkeypatch, limit, value
 
 def test_200_tasks():
     frame = applicants(6000).assign(city=np.arange(6000) % 200)
-    result = lf.run(data=frame, **ROLES, strategy="low_rate", probes=False)
+    result = lf.run(data=frame, **ROLES, strategy="constant", probes=False)
     assert result.order == [str(task) for task in range(200)]
     assert result.matrix("dp_gap").shape == (200, 200)

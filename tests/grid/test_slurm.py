@@ -140,7 +140,7 @@ def test_a_refused_array_is_one_message(tmp_path):
     assert "absent" in printed
 
 
-def test_ddp_by_srun_equals_ddp_launched_inside_a_one_task_job(tmp_path):
+def test_ddp_is_the_same_by_srun_by_torchrun_and_inside_a_one_task_job(tmp_path):
     run = [*PROGRAM, "run", *flags("benchmark", SMALL), *flags("strategy", QUICK_FARULI)]
     for tasks in (2, 1):
         words = ["srun", "-n", tasks, *run, "--devices", 2, "--out", tmp_path / str(tasks)]
@@ -149,3 +149,13 @@ def test_ddp_by_srun_equals_ddp_launched_inside_a_one_task_job(tmp_path):
         assert (command.returncode, printed.count("Saved in")) == (0, 1), printed
     by_srun, direct = (lf.load_result(tmp_path / name).predictions for name in "21")
     assert by_srun.equals(direct)
+
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes", 2]
+    launcher += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    words = [*run[1:], "--num-nodes", 2, "--out", tmp_path / "nodes"]
+    with ExitStack() as stack:
+        nodes = [stack.enter_context(started(*launcher, "--node-rank", n, *words)) for n in (0, 1)]
+        printed = [node.communicate(timeout=300)[0] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], printed
+    assert ["Saved in" in text for text in printed] == [True, False]
+    assert lf.load_result(tmp_path / "nodes").predictions.equals(direct)

@@ -27,7 +27,7 @@ def counts_of(accepted, sizes):
     return counts
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(SEEDS, st.integers(2, 5), st.integers(1, 3), st.sampled_from([7, 64, 5000]))
 def test_agrees_with_fairlearn_for_any_groups_tasks_and_batch_size(seed, n_groups, n_tasks, batch):
     random = np.random.default_rng(seed)

@@ -1,6 +1,5 @@
 import signal
 import sys
-from contextlib import ExitStack
 
 import pytest
 import torch
@@ -8,7 +7,7 @@ from replicas import SETTINGS, STREAM
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from support import TESTS, flags, free_port, quick, started
+from support import TESTS, quick, started
 
 NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
 
@@ -71,19 +70,3 @@ def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recou
         assert rank["terminated"] == ("Terminated", rank["whole"])
         assert rank["interrupted"] == ("KeyboardInterrupt", rank["whole"])
         assert rank["alone"] == alone
-
-    two_nodes = by_torchrun_on_two_nodes(folder / "nodes")
-    assert two_nodes.predictions.equals(lf.load_result(folder / "faruli").predictions)
-
-
-def by_torchrun_on_two_nodes(out):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes", 2]
-    launcher += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
-    words = [*flags("benchmark", STREAM), *flags("strategy", quick("faruli")), "--out", out]
-    words = ["-m", "lifelong_fair", "run", "--num-nodes", 2, "--labelled", "all", *words]
-    with ExitStack() as stack:
-        nodes = [stack.enter_context(started(*launcher, "--node-rank", n, *words)) for n in (0, 1)]
-        printed = [node.communicate(timeout=300)[0] for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0], printed
-    assert ["fair_accuracy" in text for text in printed] == [True, False]
-    return lf.load_result(out)

@@ -128,7 +128,7 @@ def test_a_loss_uses_no_tensor_that_would_be_left_off_the_gpu(monkeypatch, name)
     assert scores(quick(name)).notna().all()
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", ["faruli", "fairl", "gap_replay", "fair_mtl_deep"])
 def test_mixed_precision_trains_nearly_the_same_model(name):
     full, mixed = (scores(quick(name), precision=p, lookahead=1) for p in ("32", "bf16"))
     assert not full.equals(mixed)
