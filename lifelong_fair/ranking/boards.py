@@ -20,9 +20,6 @@ class Board:
     data_fingerprint: str
     entries: list[Entry]
 
-    def comparable(self, *kinds: str) -> list[Entry]:
-        return [one for one in self.entries if one.is_comparable and one.kind in (kinds or KINDS)]
-
 
 @dataclass(frozen=True)
 class Track:
@@ -50,14 +47,16 @@ def tracks_of(cells: Iterable[Cell], budget: float) -> list[Track]:
     tracks = []
     for same_protocol in _grouped(cells, lambda cell: cell.protocol).values():
         data = _titled(same_protocol, lambda c: c.benchmark, lambda c: c.data_fingerprint, "data")
-        boards = [_board(title, part, same_protocol, budget) for title, part in data]
+        # Over the whole track, so that a title means one strategy on all its boards.
+        versions = list(_titled(same_protocol, lambda c: c.strategy, _version, "version"))
+        boards = [_board(title, part, versions, budget) for title, part in data]
         tracks.append(Track(same_protocol[0].protocol, boards))
     return sorted(tracks, key=lambda track: (track.protocol["labelled"] == "all", track.title))
 
 
-def _board(title: str, cells: list[Cell], track: list[Cell], budget: float) -> Board:
-    # Titled over the whole track, so that a title means one strategy on all its boards.
-    versions = _titled(track, lambda cell: cell.strategy, _version, "version")
+def _board(
+    title: str, cells: list[Cell], versions: list[tuple[str, list[Cell]]], budget: float
+) -> Board:
     own = {id(cell) for cell in cells}
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     entries = [Entry(name, _one_per_seed(part), budget) for name, part in parts if part]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +46,8 @@ class Entry:
         self.estimates: dict[str, Estimate] = {}
         if self.records:
             pooled = pooled_records(list(self.records.values()), "test", budget)
-            self.estimates, self._pooled = (
-                jackknife(pooled, len(self.records), budget),
-                cache(pooled),
-            )
+            self.estimates = jackknife(pooled, len(self.records), budget)
+            self._pooled = cache(pooled)
 
     def _add(self, cell: Cell) -> None:
         outcomes = [status_of(folder) for folder in cell.folders]
@@ -114,17 +112,19 @@ class Entry:
             return INAPPLICABLE
         return "unfinished" if statuses <= {MISSING, INAPPLICABLE} else "failed"
 
+    @cached_property
+    def _pair_gaps(self) -> list[PairGaps]:
+        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
+        return [PairGaps.from_counts(one) for one in counts]
+
     @property
     def gap_is_noisy(self) -> bool:
         """No pair of groups has rows enough to resolve a gap of the budget."""
-        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
-        return any(PairGaps.from_counts(one).noisy(self.budget) for one in counts)
+        return any(one.noisy(self.budget) for one in self._pair_gaps)
 
     @property
     def unscored_pairs(self) -> int:
-        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
-        gaps = map(PairGaps.from_counts, counts)
-        return max((int((~one.scored(self.budget)).sum()) for one in gaps), default=0)
+        return max((int((~one.scored(self.budget)).sum()) for one in self._pair_gaps), default=0)
 
     def setting_points(self) -> list[tuple[float, float]]:
         """Each setting's corrected gap and balanced accuracy on test rows. For show only."""

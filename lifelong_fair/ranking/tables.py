@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import permutations
 from statistics import fmean
 from typing import Any
@@ -57,13 +58,15 @@ class Tables:
         rows: list[Row] = []
         overall: list[Row] = []
         pairs: list[Row] = []
+        # A track's differences are made of its boards'.
+        compare = cache(difference)
         for track in tracks:
             where = {"track": track.title, "labelled": str(track.protocol["labelled"])}
             for board in track.boards:
-                standing, compared = _standing([board])
+                standing, compared = _standing([board], compare)
                 rows += (_row(board, entry, standing) | where for entry in board.entries)
                 pairs += ({"benchmark": board.benchmark} | pair | where for pair in compared)
-            standing, compared = _standing(track.boards)
+            standing, compared = _standing(track.boards, compare)
             overall += (row | where for row in _overall_rows(track.boards, standing))
             pairs += ({"benchmark": OVERALL} | pair | where for pair in compared)
         columns = [*_PAIR, *_with_interval("difference", UNDEFINED)]
@@ -84,18 +87,20 @@ def _with_interval(name: str, estimate: Estimate, least: float = -1) -> Row:
 def _across(boards: Sequence[Board]) -> dict[str, list[Entry]]:
     """Each strategy's comparable entries."""
     found: dict[str, list[Entry]] = {e.title: [] for board in boards for e in board.entries}
-    for entry in (one for board in boards for one in board.comparable()):
+    for entry in (one for board in boards for one in board.entries if one.is_comparable):
         found[entry.title].append(entry)
     return found
 
 
-def _standing(boards: Sequence[Board]) -> tuple[Standing, list[Row]]:
+def _standing(
+    boards: Sequence[Board], compare: Callable[[Entry, Entry], Estimate]
+) -> tuple[Standing, list[Row]]:
     """Of the strategies that have a score on every one of `boards`, with their comparisons."""
     whole = {title: found for title, found in _across(boards).items() if len(found) == len(boards)}
     scores = {title: fmean(one.score.value or 0 for one in found) for title, found in whole.items()}
     pairs, verdicts = [], {}
     for one, other in permutations(whole, 2):
-        estimate = mean_of_independent(list(map(difference, whole[one], whole[other])))
+        estimate = mean_of_independent(list(map(compare, whole[one], whole[other])))
         verdicts[one, other] = verdict(estimate)
         pair = {"strategy": one, "other": other, "verdict": verdicts[one, other]}
         pairs.append(pair | _with_interval("difference", estimate))
