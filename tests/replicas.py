@@ -73,6 +73,8 @@ def stopped_and_resumed(rank, number):
 
 
 if __name__ == "__main__":
+    # A job started in the background inherits an ignored SIGINT, which a run leaves as it is.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     names, said = sys.argv[1:], []
     logging.getLogger("lifelong_fair").addFilter(lambda record: said.append(record.getMessage()))
     ended = {
