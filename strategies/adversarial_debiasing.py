@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector
 from lifelong_fair import Rows, Schema, sum_over_devices
 
 from .common import Rehearsing
-from .common.groups import mean_over_groups
+from .common.adversaries import group_weights
 
 ADVERSARY_WIDTH = 16
 
@@ -56,15 +56,16 @@ class AdversarialDebiasing(Rehearsing):
     def adversaries(self) -> list[nn.Module]:
         return [self.adversary]
 
-    def _adversary_loss(self, rows: Rows) -> Tensor:
-        guesses = self.adversary(2 * self.logits(rows.x).sigmoid().unsqueeze(1) - 1)
-        errors = cross_entropy(guesses, rows.group, reduction="none")
-        return mean_over_groups(errors, rows.group, self.n_groups)
+    def _adversary_loss(self, audits: Sequence[Rows]) -> Tensor:
+        logits = self.head(self.encoder(torch.cat([rows.x for rows in audits])))
+        # tanh(logit / 2) is the predicted probability, stretched to (-1, 1).
+        guesses = self.adversary(torch.tanh(logits / 2))
+        errors = cross_entropy(guesses, torch.cat([r.group for r in audits]), reduction="none")
+        return sum_over_devices(errors @ group_weights(audits, self.n_groups))
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """A stand-in whose gradient is the method's step, so Lightning and DDP need no changes."""
-        label_loss = self.label_loss(batch)
-        adversary_loss = torch.stack([self._adversary_loss(rows) for rows in batch[1:]]).mean()
+        label_loss, adversary_loss = self.label_loss(batch), self._adversary_loss(batch[1:])
         own = [p for m in (self.encoder, self.head) for p in m.parameters() if p.requires_grad]
         theirs = list(self.adversary.parameters())
         for_label = _gradients(label_loss, own)

@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
-from lifelong_fair import Rows, Schema, mlp
+from lifelong_fair import Rows, Schema, class_balanced_loss, mlp, sum_over_devices
 
 from .common import Rehearsing
-from .common.groups import mean_over_groups
+from .common.adversaries import frozen, group_weights
 
 HIDDEN_WIDTH = 32
 
@@ -72,33 +71,28 @@ class Alfr(Rehearsing):
         return logits.squeeze(1)
 
     @staticmethod
-    def adversary_loss(guesses: Tensor, group: Tensor) -> Tensor:
-        return mean_over_groups(
-            cross_entropy(guesses, group, reduction="none"), group, guesses.shape[1]
-        )
+    def adversary_errors(guesses: Tensor, group: Tensor) -> Tensor:
+        return cross_entropy(guesses, group, reduction="none")
+
+    def _adversary_loss(self, guesses: Tensor, audits: Sequence[Rows]) -> Tensor:
+        errors = self.adversary_errors(guesses, torch.cat([rows.group for rows in audits]))
+        return sum_over_devices(errors @ group_weights(audits, self.n_groups))
 
     def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:
         """The players alternate. The one that rests gets no gradient, so Adam skips it."""
-        encoders_turn = (batch_index + 1) % (self.adversary_batches + 1) == 0
-        weights = {
-            name: parameter.detach() if encoders_turn else parameter
-            for name, parameter in self.adversary.named_parameters()
-        }
-        with torch.set_grad_enabled(encoders_turn):
-            encoded = [(self.represent(rows.x), rows) for rows in batch[1:]]
-        exposure = torch.stack(
-            [
-                self.adversary_loss(functional_call(self.adversary, weights, z), rows.group)
-                for z, rows in encoded
-            ]
-        ).mean()
-        if not encoders_turn:
-            return exposure
-        loss = self.label_loss(batch) - self.fairness_weight * exposure
+        labelled, *audits = batch
+        if (batch_index + 1) % (self.adversary_batches + 1):
+            with torch.no_grad():
+                z = self.represent(torch.cat([rows.x for rows in audits]))
+            return self._adversary_loss(self.adversary(z), audits)
+        z = self.represent(torch.cat([rows.x for rows in batch]))
+        for_label, z = z.split_with_sizes([len(labelled), len(z) - len(labelled)])
+        loss = class_balanced_loss(self.head(for_label).squeeze(1), labelled.y)
+        loss = loss - self.fairness_weight * self._adversary_loss(frozen(self.adversary, z), audits)
         if self.reconstruction_weight:
-            z, rows = encoded[0]
-            rebuilt = self.decoder(torch.cat([z, one_hot(rows.group, self.n_groups)], dim=1))
-            loss = loss + self.reconstruction_weight * mse_loss(rebuilt, rows.x)
+            rows = audits[0]
+            code = torch.cat([z[: len(rows)], one_hot(rows.group, self.n_groups)], dim=1)
+            loss = loss + self.reconstruction_weight * mse_loss(self.decoder(code), rows.x)
         return loss
 
 
@@ -111,7 +105,6 @@ class Laftr(Alfr):
         super().__init__(fairness_weight, **kwargs)
 
     @staticmethod
-    def adversary_loss(guesses: Tensor, group: Tensor) -> Tensor:
-        """For two groups: the mean of h over the first, plus the mean of 1 - h over the second."""
-        missed = 1 - guesses.softmax(1).gather(1, group.unsqueeze(1)).squeeze(1)
-        return 2 * mean_over_groups(missed, group, guesses.shape[1])
+    def adversary_errors(guesses: Tensor, group: Tensor) -> Tensor:
+        """Over two groups: the mean of h in the first, plus the mean of 1 - h in the second."""
+        return 2 - 2 * guesses.softmax(1).gather(1, group.unsqueeze(1)).squeeze(1)

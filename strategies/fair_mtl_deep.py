@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, pad
 
 from lifelong_fair import Batches, Encoder, Fit, Needs, Rows, Schema, Step, mlp, sum_over_devices
 
@@ -43,9 +43,11 @@ class TaskHeads(nn.Module):
         self.own_shift = nn.Parameter(pad(self.own_shift.detach(), (0, 0, 0, more)))
 
     def forward(self, z: Tensor, task: Tensor) -> Tensor:
-        own = (z.unsqueeze(2) * self.own_weight.index_select(0, task)).sum(1)
-        outputs: Tensor = self.shared(z) + own + self.own_bias[task] + self.own_shift[task]
-        return outputs
+        # Every task's head at once, and then the row's own: quicker than gathering weights.
+        weights = (self.shared.weight.T + self.own_weight).mT.flatten(0, 1)
+        biases = self.shared.bias + self.own_bias + self.own_shift
+        by_task = linear(z, weights, biases.flatten()).view(-1, biases.shape[1])
+        return by_task.index_select(0, task + len(biases) * torch.arange(len(z), device=z.device))
 
 
 class FairMtlDeep(Supervised):

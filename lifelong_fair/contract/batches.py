@@ -9,6 +9,8 @@ from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 
+_DRAWN_AT_ONCE = 50
+
 
 class Batches:
     """A known number of batches, for one call of ``fit``.
@@ -43,7 +45,7 @@ class Batches:
         def generate() -> Iterator[Rows]:
             for _ in range(epochs if per_epoch else 0):
                 for index in torch.randperm(len(rows), generator=random).tensor_split(per_epoch):
-                    yield _take(rows, index)
+                    yield rows.take(index)
 
         return cls(per_epoch * epochs, generate)
 
@@ -60,9 +62,10 @@ class Batches:
         random = _own_generator()
 
         def generate() -> Iterator[Rows]:
-            for _ in range(count if len(rows) else 0):
-                draws = torch.randint(2**62, (len(sizes), per_value), generator=random)
-                yield _take(rows, order.take(starts + draws % sizes).flatten())
+            for done in range(0, count if len(rows) else 0, _DRAWN_AT_ONCE):
+                shape = min(_DRAWN_AT_ONCE, count - done), len(sizes), per_value
+                draws = torch.randint(2**62, shape, generator=random)
+                yield from map(rows.take, order.take(starts + draws % sizes).flatten(1))
 
         return cls(count if len(rows) else 0, generate)
 
@@ -70,11 +73,6 @@ class Batches:
     def zip(cls, *sources: "Batches") -> "Batches":
         """Tuples of one batch from each source, until the shortest ends."""
         return cls(min(map(len, sources)), lambda: zip(*sources, strict=False))
-
-
-def _take(rows: Rows, index: Tensor) -> Rows:
-    """``rows[index]``, in a third of the time."""
-    return Rows(*(column.index_select(0, index) for column in vars(rows).values()))
 
 
 def _own_generator() -> torch.Generator:

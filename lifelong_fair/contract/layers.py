@@ -42,7 +42,7 @@ def build_encoder(encoder: Encoder | str, n_features: int) -> tuple[nn.Module, i
 def class_balanced_loss(logits: Tensor, y: Tensor) -> Tensor:
     """Cross-entropy in which each class present in the batch weighs the same."""
     classes = torch.stack([1 - y, y])
+    counts = sum_over_devices(classes.sum(1))
+    weights = (counts.clamp(min=1) * counts.count_nonzero()).reciprocal() @ classes
     losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
-    totals, counts = sum_over_devices(torch.stack([classes @ losses, classes.sum(1)]))
-    loss: Tensor = (totals / counts.clamp(min=1)).sum() / (counts > 0).sum()
-    return loss
+    return sum_over_devices(losses @ weights)

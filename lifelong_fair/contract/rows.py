@@ -34,7 +34,15 @@ class Rows:
         return len(self.x)
 
     def __getitem__(self, index: Tensor | slice) -> "Rows":
+        if isinstance(index, Tensor) and index.ndim == 1 and index.device == self.x.device:
+            # `take` copies whole rows, several times faster than indexing does.
+            return self.take(_positions(index, len(self)))
         return Rows(self.x[index], self.y[index], self.group[index], self.task[index])
+
+    def take(self, positions: Tensor) -> "Rows":
+        """A copy of the rows at `positions`, which are int64 and not negative."""
+        columns = self.x, self.y, self.group, self.task
+        return Rows(*[column.index_select(0, positions) for column in columns])
 
     @property
     def has_label(self) -> Tensor:
@@ -63,6 +71,12 @@ class Rows:
     def concat(parts: Sequence["Rows"]) -> "Rows":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return Rows(*(torch.cat(column) for column in columns))
+
+
+def _positions(index: Tensor, length: int) -> Tensor:
+    if index.dtype == torch.long and len(index) and index.min() >= 0:
+        return index
+    return torch.arange(length, device=index.device)[index]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from lifelong_fair.config import Choice, RunConfig
+from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.errors import ConfigError, NeedsError
 from lifelong_fair.grid.cells import INAPPLICABLE
 from lifelong_fair.parallel.worker import Failure
@@ -24,7 +24,9 @@ from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.loop import walk
 from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.streams.experiences import import_avalanche
+from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.tables.loading import Loaded, load_benchmark
+from lifelong_fair.tables.table import TaskTable
 
 LOG_FILE = "output.log"
 
@@ -57,7 +59,7 @@ def _classes(config: RunConfig) -> list[type]:
 def do(job: Job) -> Failure | None:
     with _output_to(job.folder / LOG_FILE), run_environment(job.config.settings.threads):
         try:
-            run = prepare(job.config, _load)
+            run = prepare(job.config, _load, _stream_of)
         except NeedsError as error:
             return Failure(INAPPLICABLE, str(error))
         if folder_name(run.header) != job.folder.name:
@@ -76,6 +78,17 @@ def _load(choice: Choice) -> Loaded:
 def _load_pickled(choice: bytes) -> Loaded:
     """A benchmark's runs come one after another."""
     return load_benchmark(pickle.loads(choice))
+
+
+_last_stream: list[tuple[TaskTable, Settings, Stream]] = []
+
+
+def _stream_of(table: TaskTable, settings: Settings) -> Stream:
+    """So do those of a seed. A strategy gets only copies of its rows."""
+    if not any(table is its_table and settings == its for its_table, its, _ in _last_stream):
+        _last_stream.clear()
+        _last_stream.append((table, settings, build_stream(table, settings)))
+    return _last_stream[0][2]
 
 
 @contextmanager

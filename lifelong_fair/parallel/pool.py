@@ -28,6 +28,8 @@ T = TypeVar("T")
 _IMPORT_SECONDS = 600
 _POLL_SECONDS = 0.5
 _PENDING = object()
+# Or glibc hands large arrays back to the system, and the next job pays to fault them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 def run_all(
@@ -84,7 +86,7 @@ class _Worker:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", program, str(theirs.fileno())],
-                env={**os.environ, **ours, **self._environment},
+                env={**_KEEP_MEMORY, **os.environ, **ours, **self._environment},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # So that whatever a job starts can be ended with it.

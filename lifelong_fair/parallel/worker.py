@@ -1,5 +1,6 @@
 """A worker process: does the calls that its pool sends, one at a time."""
 
+import gc
 import pickle
 import signal
 import sys
@@ -41,6 +42,8 @@ def serve(connection: Connection) -> None:
 def _answer(request: bytes, connection: Connection) -> Any:
     # Imports happen here, before the job's clock starts.
     work, job = pickle.loads(request)
+    if not gc.get_freeze_count():
+        gc.freeze()  # Or every full collection would walk all that was imported.
     connection.send_bytes(STARTED)
     return work(job)
 

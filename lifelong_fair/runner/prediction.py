@@ -47,10 +47,10 @@ class Predictor:
     def _call(self, method: Callable[..., Any], rows: Rows) -> Any:
         needs, declared = self._strategy.needs, {}
         if needs.task_at_prediction:
-            declared["task"] = rows.task.clone()
+            declared["task"] = rows.task
         if needs.group_at_prediction:
-            declared["group"] = rows.group.clone()
-        return method(rows.x.clone(), **declared)
+            declared["group"] = rows.group
+        return method(rows.x, **declared)
 
     def _finite(self, values: Tensor, what: str) -> Tensor:
         if not values.isfinite().all():
@@ -64,6 +64,6 @@ def decide(scores: Tensor, target: Target) -> Tensor:
 
 
 def _chunks(rows: Rows) -> Iterator[Rows]:
-    """Chunks of one size, the last one padded: a matrix product's rounding depends on its shape."""
+    """Copies of one size, the last one padded: a matrix product's rounding depends on its shape."""
     for start in range(0, len(rows), _CHUNK_ROWS):
-        yield rows[torch.arange(start, start + _CHUNK_ROWS).clamp(max=len(rows) - 1)]
+        yield rows.take(torch.arange(start, start + _CHUNK_ROWS).clamp(max=len(rows) - 1))

@@ -20,6 +20,7 @@ from lifelong_fair.runner.protocol import build
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.streams.stream import Stream, build_stream
 from lifelong_fair.tables.loading import Loaded, load_benchmark
+from lifelong_fair.tables.table import TaskTable
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,18 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
     return header
 
 
-def prepare(config: RunConfig, load: Callable[[Choice], Loaded] = load_benchmark) -> PreparedRun:
+def prepare(
+    config: RunConfig,
+    load: Callable[[Choice], Loaded] = load_benchmark,
+    stream_of: Callable[[TaskTable, Settings], Stream] = build_stream,
+) -> PreparedRun:
+    """A caller with many runs passes a `load` and a `stream_of` that remember."""
     method = Method.of(config.strategy, config.settings.seed)
     strategy = method.strategy
     check_settings(method.name, strategy, config.settings)
     data = load(config.benchmark)
     settings = resolved_settings(config.settings, data, strategy.needs.offline)
-    stream = build_stream(data.table, settings)
+    stream = stream_of(data.table, settings)
     check_stream(method.name, strategy, stream)
     header = header_of(data, method, settings)
     build(strategy, stream.schema, settings.seed)

@@ -14,6 +14,7 @@ from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from torch import Tensor
 
 from lifelong_fair.contract.learner import Learner
+from lifelong_fair.runner import fused_adam
 
 _SIGNATURES = (["batch", "batch_index"], ["batch", "batch_idx"])
 _BATCH_HOOKS = (
@@ -70,6 +71,8 @@ class QuickLoop(_TrainingEpochLoop):
         (optimizer,) = trainer.optimizers
         steps = self.automatic_optimization.optim_progress.optimizer.step
         (batches,) = data_fetcher.iterator._iterator.iterators
+        is_fused = fused_adam.is_fused_adam(optimizer)
+        parameters = [one for group in optimizer.param_groups for one in group["params"]]
         on_cpu = module.device.type == "cpu"
         # For `self.log`, which asks.
         module._current_fx_name = "training_step"
@@ -77,7 +80,11 @@ class QuickLoop(_TrainingEpochLoop):
         def closure(batch: Any, index: int) -> Tensor | None:
             output = module.training_step(batch, index)
             loss = output.get("loss") if isinstance(output, Mapping) else output
-            optimizer.zero_grad()
+            if is_fused:
+                for parameter in parameters:
+                    parameter.grad = None
+            else:
+                optimizer.zero_grad()
             if loss is not None:
                 loss.backward()
             self._after_batch(loss if loss is None else loss.detach(), index)
@@ -90,7 +97,11 @@ class QuickLoop(_TrainingEpochLoop):
             data_fetcher.fetched += 1
             batch = batch if on_cpu else trainer.strategy.batch_to_device(batch)
             trainer._logger_connector.on_batch_start(batch)
-            optimizer.step(partial(closure, batch, index))
+            if is_fused:
+                closure(batch, index)
+                fused_adam.update(optimizer)
+            else:
+                optimizer.step(partial(closure, batch, index))
             for config in configs:
                 config.scheduler.step()
             steps.increment_completed()

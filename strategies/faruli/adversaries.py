@@ -1,7 +1,8 @@
 """Adversaries that try to recover a class (the group, or the domain) from each layer.
 
-Each takes features (depth, rows, width) and one-hot membership (rows, classes). It returns the
-penalty on each layer for what its features give away, and the adversary's own training loss.
+Each takes features (depth, rows, width) and one-hot membership (rows, classes), in which a row of
+no class takes no part. It returns the penalty on each layer for what its features give away, and
+the adversary's own training loss.
 """
 
 import torch
@@ -15,19 +16,26 @@ _VARIANCE_FLOOR = 1e-4
 
 
 class BestResponse(nn.Module):
-    """A linear adversary in closed form: the squared difference of mean standardised features."""
+    """A linear adversary in closed form: the squared difference of mean standardised features.
+
+    It plays several games at once, if their memberships are stacked.
+    """
 
     def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
-        counts = sum_over_devices(membership.sum(0))
+        counts = sum_over_devices(membership.sum(-2)).unsqueeze(-1)
         present = counts > 0
-        if present.sum() < 2:
-            return features.new_zeros(len(features)), features.new_zeros(())
-        averaging = (membership[:, present] / counts[present]).T
-        means = sum_over_devices(averaging @ features)
-        squares = sum_over_devices(averaging.mean(0) @ features.square())
-        variance = (squares - means.mean(1).square()).clamp(min=0) + _VARIANCE_FLOOR
+        classes = present.sum(-2, keepdim=True)
+        averaging = membership.mT / counts.clamp(min=1)
+        overall = averaging.sum(-2, keepdim=True) / classes
         # Twice the variance of the class means is their mean squared pairwise difference.
-        return (2 * means.var(1) / variance).mean(-1), features.new_zeros(())
+        contrasts = (averaging - overall * present) * (2 / (classes - 1).clamp(min=1)).sqrt()
+        columns = features.transpose(0, 1).flatten(1)
+        sums = sum_over_devices(torch.cat([overall, contrasts], dim=-2) @ columns).square()
+        squared_mean, differences = sums.split_with_sizes([1, membership.shape[-1]], dim=-2)
+        squares = sum_over_devices(overall @ (columns * columns))
+        variance = (squares - squared_mean).clamp(min=0) + _VARIANCE_FLOOR
+        penalty = (differences / variance).unflatten(-1, (len(features), -1)).sum((-3, -1))
+        return penalty / features.shape[-1], features.new_zeros(())
 
 
 class LearnedHeads(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from lifelong_fair import (
     Batches,
@@ -169,7 +169,7 @@ class UnFaIRL(Strategy):
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """`batch` holds retained rows and, after the first step, the incoming task's."""
-        retained, sizes = batch[0], [len(rows) for rows in batch]
+        retained = batch[0]
         features = self._features(torch.cat([rows.x for rows in batch]))
         logits = self.network.layer_logits(features)[0, :, : len(retained)]
         errors = binary_cross_entropy_with_logits(
@@ -177,25 +177,27 @@ class UnFaIRL(Strategy):
         )
         weights = self.label_weights[retained.group, retained.y.long()]
         losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
+        penalties, adversaries_loss = self._penalties(features.squeeze(0), batch)
+        losses = (losses + penalties).unsqueeze(0)
+        return self.network.hedge.combine(losses, self.hedge_floor) + adversaries_loss
 
-        games = [
-            (
-                self.fairness_weight / len(batch),
-                self.group_adversary,
-                side,
-                rows.group,
-                self.n_groups,
-            )
-            for rows, side in zip(batch, features[0].split(sizes, dim=1), strict=True)
-        ]
+    def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
+        """The group is contested within each side of the batch, and then the side itself."""
+        side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(batch)])
+        classes = torch.eye(max(2, self.n_groups), device=side.device)
+        group, domain = classes[torch.cat([rows.group for rows in batch])], classes[side]
+        games = [group * domain[:, at, None] for at in range(len(batch))]
+        weights = [self.fairness_weight / len(batch)] * len(batch)
         if len(batch) > 1:
-            is_incoming = torch.arange(sum(sizes), device=self.device) >= len(retained)
-            games.append((self.domain_weight, self.domain_adversary, features[0], is_incoming, 2))
-        adversaries_loss = losses.new_zeros(())
-        for weight, adversary, seen, classes, n_classes in games:
-            penalty, own_loss = adversary(seen, one_hot(classes.long(), n_classes).to(seen.dtype))
-            losses, adversaries_loss = losses + weight * penalty, adversaries_loss + own_loss
-        return self.network.hedge.combine(losses.unsqueeze(0), self.hedge_floor) + adversaries_loss
+            games, weights = [*games, domain], [*weights, self.domain_weight]
+        if self.adversary == "closed_form":
+            penalties, own_loss = self.group_adversary(features, torch.stack(games))
+        else:
+            played = [self.group_adversary(features, game) for game in games[: len(batch)]]
+            played += [self.domain_adversary(features, game[:, :2]) for game in games[len(batch) :]]
+            penalties, own_losses = (torch.stack(part) for part in zip(*played, strict=True))
+            own_loss = own_losses.sum()
+        return penalties.new_tensor(weights) @ penalties, own_loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])

@@ -1,4 +1,5 @@
 import math
+from itertools import combinations
 
 import pytest
 import torch
@@ -71,6 +72,23 @@ def test_best_response_is_the_squared_standardised_difference():
     penalty, _ = BestResponse()(features, one_hot(torch.tensor([0, 0, 2, 2]), 3).float())
     assert float(penalty) == pytest.approx(4**2 / 5, rel=1e-3)
     assert BestResponse()(features, one_hot(torch.zeros(4).long(), 2).float())[0] == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stacked_games_each_equal_the_mean_over_pairs_of_classes(seed):
+    random = torch.Generator().manual_seed(seed)
+    features = torch.randn(2, 60, 5, generator=random)
+    # Class 4 stands for rows that take no part, and the second game lacks class 3.
+    classes = torch.randint(5, (2, 60), generator=random)
+    classes[1][classes[1] == 3] = 4
+    penalties, _ = BestResponse()(features, one_hot(classes, 5)[..., :4].float())
+    for penalty, game in zip(penalties, classes, strict=True):
+        parts = [features[:, game == one] for one in range(4) if (game == one).any()]
+        means = torch.stack([part.mean(1) for part in parts])
+        within = torch.stack([part.var(1, correction=0) for part in parts]).mean(0)
+        pairs = torch.stack([(a - b).square() for a, b in combinations(means, 2)])
+        expected = (pairs.mean(0) / (within + means.var(0, correction=0))).mean(-1)
+        torch.testing.assert_close(penalty, expected, rtol=1e-3, atol=1e-6)
 
 
 def test_learned_heads_and_features_each_follow_their_own_loss():

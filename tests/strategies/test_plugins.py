@@ -156,8 +156,8 @@ def test_a_wrong_file_or_class_gets_one_message(refusal, name, message):
 
 def test_a_built_ins_identity_covers_its_own_files_and_no_others():
     covered = sources(sys.modules[FaRULi.__module__])
-    for name in ("faruli/hedge.py", "common/memory.py", "fairl.py"):
-        assert ((ROOT / "strategies" / name).read_bytes() in covered) == (name != "fairl.py")
+    for name in ("faruli/hedge.py", "common/memory.py", "fairl/rates.py"):
+        assert ((ROOT / "strategies" / name).read_bytes() in covered) == ("fairl" not in name)
     assert source_fingerprint(FaRULi()) != source_fingerprint(Linear())
 
 

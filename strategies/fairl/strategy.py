@@ -1,4 +1,4 @@
-"""FaIRL (Chowdhury and Chaturvedi 2023): fair incremental learning by rate reduction."""
+"""FaIRL's stream steps and loss."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.func import functional_call
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from lifelong_fair import (
     Batches,
@@ -23,41 +22,14 @@ from lifelong_fair import (
     build_encoder,
     class_balanced_loss,
     mlp,
-    sum_over_devices,
 )
 
-from .common import cosine_adam, spread
+from ..common import cosine_adam, spread
+from ..common.adversaries import frozen
+from .rates import drift_terms, reduction_terms, total
 
-DISTORTION = 0.5
 CODE_WIDTH = 8
 HIDDEN_WIDTH = 32
-
-
-def second_moments(z: Tensor, classes: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
-    """Each class's Z^T Z and number of rows, from which every coding rate follows."""
-    membership = one_hot(classes.long(), n_classes).to(z.dtype).T
-    grams = (membership.unsqueeze(2) * z).mT @ z
-    return sum_over_devices(grams), sum_over_devices(membership.sum(1))
-
-
-def coding_rate(gram: Tensor, rows: Tensor) -> Tensor:
-    """R(Z) = 1/2 log det(I + d / (0.5 n) Z^T Z); 0 for no rows."""
-    width = gram.shape[-1]
-    scale = width / (DISTORTION * rows.clamp(min=1))
-    return (torch.eye(width, device=gram.device) + scale[..., None, None] * gram).logdet() / 2
-
-
-def rate_reduction(z: Tensor, classes: Tensor, n_classes: int) -> Tensor:
-    """D(Z; c) = R(Z) - sum_k n_k / n R(Z_k): large when the classes span different subspaces."""
-    grams, rows = second_moments(z, classes, n_classes)
-    return coding_rate(grams.sum(0), rows.sum()) - (rows / rows.sum()) @ coding_rate(grams, rows)
-
-
-def drift(now: Tensor, then: Tensor, y: Tensor) -> Tensor:
-    """K: how far each class's subspace has moved from its frozen encoding."""
-    (ours, rows), (theirs, _) = second_moments(now, y, 2), second_moments(then, y, 2)
-    apart = (coding_rate(ours, rows) + coding_rate(theirs, rows)) / 2
-    return (coding_rate(ours + theirs, 2 * rows) - apart).sum()
 
 
 class Probe(Learner):
@@ -153,8 +125,8 @@ class Fairl(Strategy):
         ]
         fit(self, Batches.zip(*draws))
         with torch.no_grad():
-            frozen = torch.cat([rows.x, self.eval().represent(rows.x)], dim=1)
-            known = Rows.concat([self.exemplars, replace(rows, x=frozen)])
+            with_code = torch.cat([rows.x, self.eval().represent(rows.x)], dim=1)
+            known = Rows.concat([self.exemplars, replace(rows, x=with_code)])
             encoded = replace(known, x=self.represent(known.x[:, :-CODE_WIDTH]))
         fit(self.probe, Batches.balanced(encoded, encoded.y, self.batch_size, self.batches))
         self.exemplars = known[spread(torch.arange(len(known)), known.task, self.memory)]
@@ -169,21 +141,22 @@ class Fairl(Strategy):
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         by_label, by_group, *kept = batch
-        loss = -rate_reduction(self.represent(by_label.x), by_label.y, 2)
-        z = self.represent(by_group.x)
-        exposure = self._exposure(z, by_group.group, frozen=True)
-        for exemplars in kept:
-            now = self.represent(exemplars.x[:, :-CODE_WIDTH])
-            then = exemplars.x[:, -CODE_WIDTH:]
-            loss = loss + self.retention_weight * drift(now, then, exemplars.y)
-            exposure = exposure + self._exposure(now, exemplars.group, frozen=True)
-        discriminator_loss = -self._exposure(z.detach(), by_group.group, frozen=False)
-        return loss + self.fairness_weight * exposure + discriminator_loss
-
-    def _exposure(self, z: Tensor, group: Tensor, frozen: bool) -> Tensor:
-        weights = {n: p.detach() if frozen else p for n, p in self.discriminator.named_parameters()}
-        seen = normalize(functional_call(self.discriminator, weights, z), dim=1)
-        return rate_reduction(seen, group, self.n_groups)
+        inputs = [by_label.x, by_group.x, *(rows.x[:, :-CODE_WIDTH] for rows in kept)]
+        codes = self.represent(torch.cat(inputs)).split_with_sizes([len(x) for x in inputs])
+        # One pass serves both players: the encoder gets the discriminator's gradient, reversed.
+        reversed_code = torch.lerp(codes[1].detach(), codes[1], -self.fairness_weight)
+        seen = normalize(self.discriminator(reversed_code), dim=1)
+        terms = [
+            reduction_terms(codes[0], by_label.y, 2).times(-1),
+            reduction_terms(seen, by_group.group, self.n_groups).times(-1),
+        ]
+        for rows, now in zip(kept, codes[2:], strict=True):
+            seen = normalize(frozen(self.discriminator, now), dim=1)
+            terms += [
+                drift_terms(now, rows.x[:, -CODE_WIDTH:], rows.y).times(self.retention_weight),
+                reduction_terms(seen, rows.group, self.n_groups).times(self.fairness_weight),
+            ]
+        return total(*terms)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.discriminator])

@@ -1,0 +1,29 @@
+"""What the adversarial methods share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from lifelong_fair import Rows, sum_over_devices
+
+
+def group_weights(sides: Sequence[Rows], n_groups: int) -> Tensor:
+    """Row weights for the mean over `sides` of the mean over groups. One group alone weighs 0."""
+    cell = torch.cat([rows.group + at * n_groups for at, rows in enumerate(sides)])
+    counts = sum_over_devices(cell.bincount(minlength=len(sides) * n_groups)).view(-1, n_groups)
+    present = counts.count_nonzero(1).unsqueeze(1)
+    return ((present > 1) / (counts * present * len(sides))).take(cell)
+
+
+def frozen(network: nn.Sequential, x: Tensor) -> Tensor:
+    """Its output, with a gradient for `x` and none for its linear layers."""
+    for layer in network:
+        if isinstance(layer, nn.Sequential):
+            x = frozen(layer, x)
+        elif isinstance(layer, nn.Linear):
+            x = linear(x, layer.weight.detach(), layer.bias.detach())
+        else:
+            x = layer(x)
+    return x
