@@ -42,7 +42,7 @@ class FairMtl(Strategy):
         ddp=False,
         weights=("centre", "representation", "weights", "intercepts"),
     )
-    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}
 
     def __init__(
         self,

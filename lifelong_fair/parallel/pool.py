@@ -29,7 +29,7 @@ _IMPORT_SECONDS = 600
 _POLL_SECONDS = 0.5
 _PENDING = object()
 # Or glibc hands large arrays back to the system, and the next job pays to fault them in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 
 
 def run_all(

@@ -23,19 +23,21 @@ class BestResponse(nn.Module):
 
     def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
         counts = sum_over_devices(membership.sum(-2)).unsqueeze(-1)
-        present = counts > 0
-        classes = present.sum(-2, keepdim=True)
-        averaging = membership.mT / counts.clamp(min=1)
+        shares = (counts > 0) / counts.clamp(min=1)
+        classes = (counts > 0).sum(-2, keepdim=True)
+        averaging = membership.mT * shares
         overall = averaging.sum(-2, keepdim=True) / classes
         # Twice the variance of the class means is their mean squared pairwise difference.
-        contrasts = (averaging - overall * present) * (2 / (classes - 1).clamp(min=1)).sqrt()
+        contrasts = (averaging - overall * (counts > 0)) * (2 / (classes - 1).clamp(min=1)).sqrt()
         columns = features.transpose(0, 1).flatten(1)
         sums = sum_over_devices(torch.cat([overall, contrasts], dim=-2) @ columns).square()
         squared_mean, differences = sums.split_with_sizes([1, membership.shape[-1]], dim=-2)
-        squares = sum_over_devices(overall @ (columns * columns))
-        variance = (squares - squared_mean).clamp(min=0) + _VARIANCE_FLOOR
-        penalty = (differences / variance).unflatten(-1, (len(features), -1)).sum((-3, -1))
-        return penalty / features.shape[-1], features.new_zeros(())
+        variance = (sum_over_devices(overall @ (columns * columns)) - squared_mean).clamp(min=0)
+        # What sampling alone adds to the differences. Left in, it would reward constant features.
+        noise = 2 * shares.sum(-2, keepdim=True) / classes * (classes > 1)
+        excess = differences.sum(-2, keepdim=True) - noise * variance
+        by_feature = (excess / (variance + _VARIANCE_FLOOR)).squeeze(-2)
+        return by_feature.unflatten(-1, (len(features), -1)).mean(-1), features.new_zeros(())
 
 
 class LearnedHeads(nn.Module):

@@ -67,10 +67,10 @@ def test_batched_domain_networks_equal_separate_ones():
     torch.testing.assert_close(trained([0, 1, 2]), torch.cat([trained([t]) for t in range(3)]))
 
 
-def test_best_response_is_the_squared_standardised_difference():
+def test_best_response_is_the_squared_standardised_difference_less_its_noise():
     features = torch.tensor([[[0.0], [2.0], [4.0], [6.0]]])
     penalty, _ = BestResponse()(features, one_hot(torch.tensor([0, 0, 2, 2]), 3).float())
-    assert float(penalty) == pytest.approx(4**2 / 5, rel=1e-3)
+    assert float(penalty) == pytest.approx(4**2 / 5 - (1 / 2 + 1 / 2), rel=1e-3)
     assert BestResponse()(features, one_hot(torch.zeros(4).long(), 2).float())[0] == 0
 
 
@@ -88,7 +88,16 @@ def test_stacked_games_each_equal_the_mean_over_pairs_of_classes(seed):
         within = torch.stack([part.var(1, correction=0) for part in parts]).mean(0)
         pairs = torch.stack([(a - b).square() for a, b in combinations(means, 2)])
         expected = (pairs.mean(0) / (within + means.var(0, correction=0))).mean(-1)
-        torch.testing.assert_close(penalty, expected, rtol=1e-3, atol=1e-6)
+        noise = 2 * sum(1 / part.shape[1] for part in parts) / len(parts)
+        torch.testing.assert_close(penalty, expected - noise, rtol=1e-3, atol=1e-4)
+
+
+def test_features_that_say_nothing_of_the_group_cost_no_more_than_constant_ones():
+    features = torch.randn(1, 128, 4000, generator=torch.Generator().manual_seed(0))
+    membership = one_hot(torch.arange(128) % 2).float()
+    assert float(BestResponse()(0 * features, membership)[0]) == 0
+    # Sampling alone gives 2 / 64.
+    assert float(BestResponse()(features, membership)[0]) == pytest.approx(0, abs=0.003)
 
 
 def test_learned_heads_and_features_each_follow_their_own_loss():
