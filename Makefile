@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu test-slurm lint speed catalogue setup
+.PHONY: demo test test-gpu test-slurm lint speed publish catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
@@ -18,6 +18,13 @@ test-slurm: $(READY)
 
 speed: $(READY)
 	$(BIN)/python -m scripts.speed $(PARTS)
+
+# It starts from the published records, so it runs only what they lack or what has changed.
+publish: $(READY)
+	$(BIN)/lifelong-fair leaderboard --published --no-run --no-figures --out runs/published
+	$(BIN)/lifelong-fair grid --suite paper --out runs/published
+	$(BIN)/lifelong-fair grid --suite full --out runs/published
+	$(BIN)/python -m scripts.publish runs/published
 
 catalogue: $(READY)
 	$(BIN)/python -m lifelong_fair.cli.catalogue > configs/catalogue.json

@@ -8,13 +8,19 @@ from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.importing import import_object
 from lifelong_fair.options import instantiate
 
-STUDIES = {"fair-mtl": "lifelong_fair.studies.fair_mtl.study:FairMtlStudy"}
+STUDIES = {
+    "faruli": "lifelong_fair.studies.faruli.study:FaruliStudy",
+    "fair-mtl": "lifelong_fair.studies.fair_mtl.study:FairMtlStudy",
+}
 
 
 def create_study(name: str, options: Mapping[str, Any]) -> Any:
     if name not in STUDIES:
         raise ConfigError(unknown("study", name, STUDIES))
-    return instantiate(import_object(STUDIES[name]), options)
+    own = {key: value for key, value in options.items() if not key.startswith("strategy.")}
+    if dotted := {key.partition(".")[2]: options[key] for key in options if key not in own}:
+        own["strategy"] = dotted
+    return instantiate(import_object(STUDIES[name]), own)
 
 
 def reproduce(study: str, *, out: str | Path, **options: Any) -> dict[str, Any]:

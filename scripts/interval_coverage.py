@@ -4,6 +4,7 @@ Each trial draws a dataset from two models with known rates. Each seed then take
 that one dataset as test rows, as a benchmark's seeds do.
 """
 
+import argparse
 from functools import cache
 from itertools import product
 
@@ -62,10 +63,13 @@ def coverage(gap: float, sizes: tuple[int, int], seeds: int, trials: int) -> dic
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=400)
+    trials = parser.parse_args().trials
     for (name, sizes), seeds, gap in product(
         SIZES.items(), (3, 5), (0, 0.035, 0.05, 0.06, 0.1, 0.3)
     ):
-        shares = coverage(gap, sizes, seeds, trials=400)
+        shares = coverage(gap, sizes, seeds, trials)
         print(f"{name}, {seeds} seeds, gap {gap}:", *(f"{k} {v:.0%}" for k, v in shares.items()))
 
 

@@ -80,7 +80,8 @@ class FairMtlDeep(Supervised):
         targets=("binary", "numeric"),
         weights=("label_heads", "group_heads", "label_levels", "rules", *LABEL_SCALE),
     )
-    search_space = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
+    # All inside the default budget: on small data, validation noise would choose an unfair one.
+    search_space = {"fairness_weight": (1.0,), "tolerance": (0.01, 0.02, 0.03, 0.04)}
 
     def __init__(
         self,

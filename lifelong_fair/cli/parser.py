@@ -16,7 +16,7 @@ from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge")
-_TAKE_DOTTED = ("run", "check", "grid", "leaderboard")
+_TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 
@@ -173,11 +173,14 @@ def _learn(parser: argparse.ArgumentParser) -> None:
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "For faruli, --strategy.NAME VALUE sets one of its options in every order."
     parser.add_argument("study", metavar="STUDY", help=f"One of: {listed(STUDIES)}.")
     parser.add_argument("--out", metavar="DIR", required=True, help="The same command resumes it.")
-    text = "quick (the default; minutes), or paper: the paper's own, with 30 repetitions (days)."
+    text = "For fair-mtl: quick (the default; minutes), or paper: the paper's own (days)."
     parser.add_argument("--grid", metavar="NAME", help=text)
-    parser.add_argument("--repetitions", metavar="N", help="Instead of the grid's own number.")
+    parser.add_argument("--repetitions", metavar="N", help="Default: 5; 30 with --grid paper.")
+    text = "For faruli: take from the published records the runs that they hold."
+    parser.add_argument("--published", action="store_true", help=text)
     text = "Names or YAML benchmarks, instead of the paper's."
     parser.add_argument("--benchmarks", metavar="NAME", nargs="+", help=text)
     parser.add_argument("--seed", help="The first repetition's. Default: 0.")

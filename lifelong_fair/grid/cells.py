@@ -56,14 +56,23 @@ class Cell:
     def folders(self) -> list[Path]:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
+    @property
+    def content(self) -> dict[str, Any]:
+        """What is stored."""
+        return {key: value for key, value in vars(self).items() if key != "root"}
+
+    @property
+    def path(self) -> Path:
+        """Versions of one strategy share the part before the hyphen."""
+        stem = _hash([self.benchmark, self.strategy, self.seed, self.protocol])
+        return self.root / "cells" / f"{stem}-{_hash(self.candidates)}.json"
+
     def save(self, beside_others: bool = False) -> bool:
         """By default it replaces the cells of other versions, and gives whether there were any."""
-        folder = self.root / "cells"
-        stem = _hash([self.benchmark, self.strategy, self.seed, self.protocol])
-        path = folder / f"{stem}-{_hash(self.candidates)}.json"
-        content = {key: value for key, value in asdict(self).items() if key != "root"}
-        write_stored(path, CELL_FORMAT, content)
-        others = set() if beside_others else set(folder.glob(f"{stem}-*.json")) - {path}
+        path = self.path
+        write_stored(path, CELL_FORMAT, self.content)
+        versions = f"{path.name.partition('-')[0]}-*.json"
+        others = set() if beside_others else set(path.parent.glob(versions)) - {path}
         for other in others:
             other.unlink()
         return bool(others)

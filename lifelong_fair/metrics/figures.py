@@ -12,6 +12,7 @@ NO_LABEL = 2
 MIN_GROUP_ROWS = 2
 NEAR_CONSTANT = 0.02
 ROWS_TO_TELL = 10
+PROBE_METRICS = ("probe_auc", "probe_auc_linear", "probe_auc_nonlinear")
 
 
 def share(part: Counts | Floats, whole: Counts | Floats) -> Floats:

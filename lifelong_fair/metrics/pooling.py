@@ -5,17 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lifelong_fair.metrics import regression
-from lifelong_fair.metrics.estimates import SQUARED_GAP, Estimate, Pooled, jackknife
+from lifelong_fair.metrics.estimates import SQUARED_GAP, Pooled
 from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
 
 Figures = Mapping[str, float]
-
-
-def pool_counts(
-    counts: Sequence[Counts], budget: float, others: Sequence[Figures] = ()
-) -> dict[str, Estimate]:
-    """Pool seeds' counts, and average any `others`: per-seed figures that counts cannot give."""
-    return jackknife(pooled_counts(counts, budget, others), len(counts), budget)
 
 
 def pooled_counts(
@@ -23,7 +16,8 @@ def pooled_counts(
 ) -> Pooled:
     """The signed squared gap and the balanced accuracy are averaged, then clipped and scored.
 
-    A mean of per-seed scores is biased by up to 0.03.
+    A mean of per-seed scores is biased by up to 0.03. `others` are per-seed figures that counts
+    cannot give, and are averaged.
     """
     figures = [summarise(one, budget) for one in counts]
     gaps = [PairGaps.from_counts(one) for one in counts]

@@ -12,9 +12,7 @@ from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.metrics.accumulators import TaskAUC
-from lifelong_fair.metrics.figures import mean_over_tasks, share
-
-PROBE_METRICS = ("probe_auc", "probe_auc_linear", "probe_auc_nonlinear")
+from lifelong_fair.metrics.figures import PROBE_METRICS, mean_over_tasks, share
 
 
 def probe_aucs(fit: Rows, held_out: Rows, seed: int) -> dict[str, float]:

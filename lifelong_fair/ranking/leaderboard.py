@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, RecordError, listed
+from lifelong_fair.grid.archive import Archive
 from lifelong_fair.grid.cells import read_cells
-from lifelong_fair.grid.suite import GridConfig, grid_config
+from lifelong_fair.grid.suite import GridConfig, Suite, grid_config
 from lifelong_fair.ranking.boards import Track, tracks_of
-from lifelong_fair.ranking.merging import cells_in, merge
-from lifelong_fair.ranking.options import DEFAULT_SUITE, Publishing
+from lifelong_fair.ranking.merging import keep, merge, sources_in
+from lifelong_fair.ranking.options import DEFAULT_SUITE, PUBLISHED_SUITE, Publishing
+from lifelong_fair.ranking.published_records import published_beside, published_of
 from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.report.writing import PAGE_FILE, TABLE_FILES, write_report
 from lifelong_fair.storage import locked
@@ -46,22 +48,22 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
 
     `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
-    The quick suite fills in for missing benchmarks or strategies.
+    The quick suite fills in for missing benchmarks or strategies; with ``published``, paper does.
     """
     if options.get("run") is False and suite is None and "out" in options:
         options = _earlier_budget(Path(options["out"])) | options
-    if suite is None and not {"benchmarks", "strategies"} <= options.keys():
-        suite = DEFAULT_SUITE
-    config = grid_config(suite, options, Publishing)
+    config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
     publishing, out = config.extra, config.execution.out
-    others = cells_in(publishing.merge)
+    others = sources_in(publishing.merge)
     planned = _plan(config) if publishing.run else None
+    if publishing.published:
+        others += published_beside(planned.cells) if planned else _published(config.suite)
     if not (planned or others or read_cells(out)):
         raise RecordError(f"{out} holds no results of a grid or a leaderboard.")
     with locked(out):
-        merge(others, out)
+        merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
-        merge(others, out)  # Again, for other versions' cells that the run replaced.
+        keep(merged)  # A run replaces the cells of its strategies' other versions.
         tracks = _tracks(out, config.suite.budget)
         tables, data = Tables.of(tracks), planned.data if planned else {}
         charts = write_report(out, tracks, tables, data, publishing.figures)
@@ -72,6 +74,18 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
                 out, tables, charts, publishing.wandb, publishing.logger, config.execution.progress
             )
     return Leaderboard(tables.table, tables.overall, tables.comparisons, out / PAGE_FILE, failures)
+
+
+def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
+    if options.get("published"):
+        return {"labelled": (1, "all")} if options.get("run") is False else PUBLISHED_SUITE
+    return {} if {"benchmarks", "strategies"} <= options.keys() else DEFAULT_SUITE
+
+
+def _published(suite: Suite) -> list[Archive]:
+    """By name alone, since nothing is loaded."""
+    names = [one.get("name") if isinstance(one, Mapping) else one for one in suite.benchmarks]
+    return published_of([str(name) for name in names], suite.labelled)
 
 
 def _earlier_budget(out: Path) -> dict[str, Any]:

@@ -5,35 +5,54 @@ from dataclasses import replace
 from pathlib import Path
 
 from lifelong_fair.errors import RecordError
+from lifelong_fair.grid.archive import Archive
 from lifelong_fair.grid.cells import FAILURE_FILE, Cell, read_cells
 from lifelong_fair.record.result import LEDGER_FILE, RESULT_FILE, read_record
 from lifelong_fair.storage import atomic_write
 
 
-def cells_in(folders: Iterable[Path]) -> list[Cell]:
-    """Those of each folder, and of the grids inside it."""
+def sources_in(paths: Iterable[Path]) -> list[Cell | Archive]:
+    """Each archive; and the cells of each folder, and of the grids inside it."""
+    sources: list[Cell | Archive] = []
+    for path in (path.expanduser() for path in paths):
+        if path.is_file():
+            sources.append(Archive.read(path))
+            continue
+        roots = sorted(found.parent for found in path.rglob("cells") if found.is_dir())
+        if not (cells := [cell for root in roots for cell in read_cells(root)]):
+            raise RecordError(f"{path} holds no results of a grid or a leaderboard.")
+        sources += cells
+    return sources
+
+
+def merge(sources: Iterable[Cell | Archive], out: Path) -> list[Cell]:
+    """Only records are copied, and none that `out` has is replaced. Gives the cells it added."""
     cells = []
-    for folder in folders:
-        roots = sorted(path.parent for path in folder.expanduser().rglob("cells") if path.is_dir())
-        if not (found := [cell for root in roots for cell in read_cells(root)]):
-            raise RecordError(f"{folder} holds no results of a grid or a leaderboard.")
-        cells += found
+    for source in sources:
+        if isinstance(source, Archive):
+            cells += source.unpack(out)
+        elif source.root.resolve() != out.resolve():
+            cells.append(_copied(source, out))
+    keep(cells)
     return cells
 
 
-def merge(cells: Iterable[Cell], out: Path) -> None:
-    """Only records are copied, and none that `out` has is replaced."""
+def keep(cells: Iterable[Cell]) -> None:
+    """Save them beside any other versions."""
     for cell in cells:
-        if cell.root.resolve() == out.resolve():
+        if not cell.path.exists():
+            cell.save(beside_others=True)
+
+
+def _copied(cell: Cell, out: Path) -> Cell:
+    copy = replace(cell, root=out)
+    for source, target in zip(cell.folders, copy.folders, strict=True):
+        if (target / RESULT_FILE).exists():
             continue
-        copy = replace(cell, root=out)
-        for source, target in zip(cell.folders, copy.folders, strict=True):
-            if (target / RESULT_FILE).exists():
-                continue
-            if (source / RESULT_FILE).exists():
-                read_record(source)  # Refuses one that was cut short in transit.
-            for name in (LEDGER_FILE, FAILURE_FILE, RESULT_FILE):
-                if (source / name).exists() and not (target / name).exists():
-                    with atomic_write(target / name) as file:
-                        file.write((source / name).read_bytes())
-        copy.save(beside_others=True)
+        if (source / RESULT_FILE).exists():
+            read_record(source)  # Refuses one that was cut short in transit.
+        for name in (LEDGER_FILE, FAILURE_FILE, RESULT_FILE):
+            if (source / name).exists() and not (target / name).exists():
+                with atomic_write(target / name) as file:
+                    file.write((source / name).read_bytes())
+    return copy

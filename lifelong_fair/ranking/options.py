@@ -8,6 +8,7 @@ from lifelong_fair.config import LoggerFactory, Project
 from lifelong_fair.grid.suite import MANY
 
 DEFAULT_SUITE = "quick"
+PUBLISHED_SUITE = "paper"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,10 @@ class Publishing:
     Parameters
     ----------
     merge
-        Other grids' folders, whose records are copied in first.
+        Other grids' folders or archives, whose records are copied in first.
+    published
+        Rank against the published records, without running their strategies. The default suite
+        is then paper.
     run
         Run what the suite lacks. Without, only rank what is there.
     figures
@@ -34,3 +38,4 @@ class Publishing:
     figures: bool = True
     wandb: Project | None = None
     logger: LoggerFactory | None = None
+    published: bool = False

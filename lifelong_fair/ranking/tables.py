@@ -69,7 +69,7 @@ class Tables:
             standing, compared = _standing(track.boards, compare)
             overall += (row | where for row in _overall_rows(track.boards, standing))
             pairs += ({"benchmark": OVERALL} | pair | where for pair in compared)
-        columns = [*_PAIR, *_with_interval("difference", UNDEFINED)]
+        columns = [*_PAIR, *with_interval("difference", UNDEFINED)]
         whole = {"rank": "Int64"}
         return cls(
             pd.DataFrame(rows).astype(whole | {"kept_rows": "Int64"}),
@@ -78,7 +78,7 @@ class Tables:
         )
 
 
-def _with_interval(name: str, estimate: Estimate, least: float = -1) -> Row:
+def with_interval(name: str, estimate: Estimate, least: float = -1) -> Row:
     value, (low, high) = estimate.ends[0], np.clip(estimate.ends[1:], least, 1)
     error = np.nan if estimate.standard_error is None else estimate.standard_error
     return {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_se": error}
@@ -103,7 +103,7 @@ def _standing(
         estimate = mean_of_independent(list(map(compare, whole[one], whole[other])))
         verdicts[one, other] = verdict(estimate)
         pair = {"strategy": one, "other": other, "verdict": verdicts[one, other]}
-        pairs.append(pair | _with_interval("difference", estimate))
+        pairs.append(pair | with_interval("difference", estimate))
     entries = {entry.title: entry for board in boards for entry in board.entries}
     return Standing(entries, scores, verdicts), pairs
 
@@ -120,7 +120,7 @@ def _row(board: Board, entry: Entry, standing: Standing) -> Row:
         "comparable": entry.is_comparable,
     }
     for name in (*METRICS, *SIGNED_METRICS):
-        row |= _with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
+        row |= with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
     return row | {
         "worst_task": _worst_task(records),
         "predicts_from": entry.predicts_from,
@@ -182,7 +182,7 @@ def _overall_rows(boards: Sequence[Board], standing: Standing) -> Iterator[Row]:
             "kind": entry.kind,
             "rank": standing.rank(title),
             "benchmarks": len(found),
-            **_with_interval(SCORE, mean, 0),
+            **with_interval(SCORE, mean, 0),
             "mean_rank": _mean_rank(title, across, standing),
             "predicts_from": entry.predicts_from,
             "beaten": bool(standing.beaten_by(title)),

@@ -74,6 +74,8 @@ class Result:
 
     def matrix(self, metric: str) -> pd.DataFrame:
         """A metric after each step (rows) on each task (columns, in the order learned)."""
+        if self.record.get("compact") and metric not in self.record["matrices"]:
+            raise RecordError(f"This record came from an archive, which kept no {metric} matrix.")
         values = self.record["matrices"][metric]
         return pd.DataFrame(values, columns=self.record["tasks"], dtype=float)[self.order]
 

@@ -10,6 +10,7 @@ import numpy as np
 from lifelong_fair import __version__
 from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.figures import (
+    PROBE_METRICS,
     Counts,
     Floats,
     PairGaps,
@@ -21,7 +22,6 @@ from lifelong_fair.metrics.figures import (
     summarise,
     task_rows,
 )
-from lifelong_fair.metrics.probes import PROBE_METRICS
 from lifelong_fair.metrics.transfer import transfer_per_task
 from lifelong_fair.record.json_values import to_json
 from lifelong_fair.record.result import RESULT_FORMAT
@@ -93,10 +93,7 @@ def build_record(
             "order": list(step_of),
             "metrics": metrics,
             "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
-            "per_task": {
-                task: {name: values[number] for name, values in by_task.items()}
-                for number, task in enumerate(tasks)
-            },
+            "per_task": _by_task(by_task, header),
             "test_rows": _by_task_and_group(rows, header),
             "train_seconds": sum(step["train_seconds"] for step in steps),
             "kept_rows": final["kept_rows"],
@@ -111,6 +108,22 @@ def build_record(
         }
     )
     return record
+
+
+def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> dict[str, Any]:
+    """The keys of a record, or their parts, that follow from its final counts alone."""
+    test, budget = counts["test"], header["config"]["budget"]
+    rows, by_group, facts = _from_counts(header, counts)
+    named = {name: _by_task_and_group(values, header) for name, values in by_group.items()}
+    implied: dict[str, Any] = to_json(
+        {
+            "metrics": summarise(test, budget) | named,
+            "per_task": _by_task(scores_per_task(test, budget), header),
+            "test_rows": _by_task_and_group(rows, header),
+            **facts,
+        }
+    )
+    return implied
 
 
 def _from_counts(
@@ -147,6 +160,13 @@ def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
     """Step x task. A task that was added to a saved run has no figure at the earlier steps."""
     rows = [step["per_task"][name] for step in steps]
     return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
+
+
+def _by_task(figures: dict[str, Floats], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {
+        task: {name: values[number] for name, values in figures.items()}
+        for number, task in enumerate(header["tasks"])
+    }
 
 
 def _by_task_and_group(values: np.ndarray, header: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -77,12 +77,14 @@ def _figures(board: Board) -> Iterator[tuple[str, str, str, Figure]]:
         scores.along_the_stream(entries),
     )
     firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
-    for metric, title in heat_maps.METRICS.items():
+    # An archive keeps the matrices of one seed only.
+    mapped = {title: record for title, record in firsts.items() if record["matrices"]}
+    for metric, title in heat_maps.METRICS.items() if mapped else ():
         yield (
             f"steps-{metric}",
             f"Step by task: {title}",
             "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
-            heat_maps.by_strategy(firsts, metric),
+            heat_maps.by_strategy(mapped, metric),
         )
     for title, record in firsts.items():
         if figure := ordering.order_and_weights(record):

@@ -9,10 +9,11 @@ from typing import Any
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from lifelong_fair.config import Settings
-from lifelong_fair.errors import ConfigError, first_line
+from lifelong_fair.errors import ConfigError, RecordError, first_line
 from lifelong_fair.grid.cells import FINISHED, read_cells, status_of
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking.tables import Tables
+from lifelong_fair.record.compact import COMPACT
 from lifelong_fair.record.result import Result, read_record
 from lifelong_fair.report.charts import Chart
 from lifelong_fair.report.writing import TABLE_FILES
@@ -36,6 +37,8 @@ def log_result(folder: str | Path, *, wandb: str | None = None, logger: Any = No
     if (folder / "cells").is_dir():
         raise ConfigError(f"{folder} is a grid. Log it with `lifelong-fair leaderboard --no-run`.")
     result = Result(read_record(folder), folder=folder)
+    if COMPACT in result.record:
+        raise RecordError(f"{folder} came from an archive, which keeps too little of it to log.")
     logs: list[Log] = [WandbLog(wandb, folder)] if wandb else []
     logs += [LoggerLog(chosen.logger, folder)] if logger else []
     with locked(folder), speaking():
@@ -51,12 +54,15 @@ def publish(
     logger: Any,
     shown: bool,
 ) -> None:
-    """Every setting's run, since which is chosen depends on the budget; and then the summary."""
+    """Every setting's run, since which is chosen depends on the budget; and then the summary.
+
+    A run from an archive is in the summary alone.
+    """
     finished = {
         folder: {"leaderboard": {"benchmark": cell.benchmark, "strategy": cell.strategy}}
         for cell in read_cells(out)
         for folder in cell.folders
-        if status_of(folder)[0] == FINISHED
+        if status_of(folder)[0] == FINISHED and COMPACT not in read_record(folder)
     }
     with speaking():
         if isinstance(logger, Logger):

@@ -12,7 +12,8 @@ from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.metrics.accumulators import OutcomeCounts, PredictionSums, TaskAUC
 from lifelong_fair.metrics.distributions import ks_gaps, output_gaps
-from lifelong_fair.metrics.probes import PROBE_METRICS, probe_aucs
+from lifelong_fair.metrics.figures import PROBE_METRICS
+from lifelong_fair.metrics.probes import probe_aucs
 from lifelong_fair.record.summary import numeric_step_figures, step_figures
 from lifelong_fair.runner.prediction import Predictor, decide
 from lifelong_fair.streams.stream import Stream

@@ -6,12 +6,16 @@ import torch
 from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
-from lifelong_fair.metrics.estimates import paired_difference
+from lifelong_fair.metrics.estimates import jackknife, paired_difference
 from lifelong_fair.metrics.figures import summarise
 from lifelong_fair.metrics.intervals import ratio_interval, wilson_interval
-from lifelong_fair.metrics.pooling import pool_counts
+from lifelong_fair.metrics.pooling import pooled_counts
 from lifelong_fair.metrics.probes import probe_aucs
 from support import ROOT, SMALL
+
+
+def pool_counts(counts, budget):
+    return jackknife(pooled_counts(counts, budget), len(counts), budget)
 
 
 def fair_model_counts(random):

@@ -1,0 +1,83 @@
+"""Finds the published records that a ranking can use."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.grid.archive import ARCHIVE_SUFFIX, Archive
+from lifelong_fair.grid.cells import Cell
+
+log = logging.getLogger("lifelong_fair")
+
+
+def archive_name(benchmark: str, labelled: object) -> str:
+    return f"{benchmark}-labelled-{labelled}{ARCHIVE_SUFFIX}"
+
+
+def _folder() -> Path:
+    return Path(str(files("lifelong_fair.published")))
+
+
+def _paths() -> dict[tuple[str, str], Path]:
+    """By benchmark and track."""
+    found = {}
+    for path in sorted(_folder().glob(f"*{ARCHIVE_SUFFIX}")):
+        benchmark, _, labelled = path.name.removesuffix(ARCHIVE_SUFFIX).partition("-labelled-")
+        found[benchmark, labelled] = path
+    return found
+
+
+def published_titles() -> set[str]:
+    return {benchmark for benchmark, _ in _paths()}
+
+
+def published_of(benchmarks: Collection[str], tracks: Iterable[object]) -> list[Archive]:
+    """Whole archives. With no `benchmarks`, those of every one."""
+    paths, wanted = _paths(), {str(track) for track in tracks}
+    if absent := set(benchmarks) - {name for name, track in paths if track in wanted}:
+        raise ConfigError(f"There are no published records of {listed(sorted(absent))}. {_held()}")
+    return [
+        Archive.read(path)
+        for (benchmark, track), path in paths.items()
+        if track in wanted and (benchmark in benchmarks or not benchmarks)
+    ]
+
+
+def published_beside(planned: Sequence[Cell]) -> list[Archive]:
+    """What shares a benchmark, a protocol and a seed with `planned`, and so meets it on a board."""
+    paths, archives, unmatched = _paths(), [], {}
+    boards = {(cell.benchmark, str(cell.protocol["labelled"])): cell for cell in planned}
+    seeds = {cell.seed for cell in planned}
+    for board, ours in boards.items():
+        if board not in paths:
+            unmatched[board[0]] = f"it is not published with --labelled {board[1]}"
+            continue
+        archive = Archive.read(paths[board])
+        if difference := _difference(ours, seeds, archive.cells):
+            unmatched[board[0]] = difference
+        else:
+            archives.append(archive.only(cell for cell in archive.cells if cell.seed in seeds))
+    reasons = [f"No published record meets {name}: {why}." for name, why in unmatched.items()]
+    if not archives:
+        raise ConfigError(f"{reasons[0]} {_held()}")
+    for reason in reasons:
+        log.warning(reason)
+    return archives
+
+
+def _difference(ours: Cell, seeds: set[int], theirs: Sequence[Cell]) -> str:
+    if ours.data_fingerprint != theirs[0].data_fingerprint:
+        return "its data differs from theirs"
+    for key, value in theirs[0].protocol.items():
+        if ours.protocol.get(key) != value:
+            theirs_is = "the default" if value is None else value
+            return f"their {key} is {theirs_is}, and yours {ours.protocol[key]}"
+    if not seeds & (published := {cell.seed for cell in theirs}):
+        return f"they have seeds {min(published)} to {max(published)}"
+    return ""
+
+
+def _held() -> str:
+    return f"Published are {listed(sorted(published_titles()), 12)}."

@@ -1,0 +1,1 @@
+"""The records behind the published leaderboard: an archive per benchmark and track."""

@@ -1,0 +1,88 @@
+"""Packs a grid's records into published/, and writes the docs' tables and picture from them."""
+
+import argparse
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lifelong_fair.config import DEFAULT_BUDGET
+from lifelong_fair.grid.archive import Archive
+from lifelong_fair.grid.cells import INAPPLICABLE, Cell, read_cells, status_of
+from lifelong_fair.grid.suite import grid_config
+from lifelong_fair.ranking.boards import Board, tracks_of
+from lifelong_fair.ranking.published_records import archive_name
+from lifelong_fair.reporting.plotting import rendered
+from lifelong_fair.storage import write_text
+
+from . import picture, tables
+
+ROOT = Path(__file__).parents[2]
+PAGES = ("README.md", "docs/results.md")
+PICTURE = "docs/leaderboard.png"
+_GENERATED = re.compile(r"(<!-- generated: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def archives_of(grid: Path, folder: Path) -> list[Archive]:
+    """One per benchmark and track."""
+    boards: dict[str, list[Cell]] = defaultdict(list)
+    for cell in read_cells(grid):
+        if any(status_of(run)[0] != INAPPLICABLE for run in cell.folders):
+            boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
+    for name, cells in boards.items():
+        setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}
+        versions = {(cell.strategy, cell.source_fingerprint) for cell in cells}
+        if len(setups) > 1 or len(versions) > len(dict(versions)):
+            sys.exit(f"{name} would mix versions of the data, the protocol or a strategy.")
+    packed = (Archive.of(cells, folder / name) for name, cells in sorted(boards.items()))
+    return [archive for archive in packed if archive.cells]
+
+
+def fill(page: Path, blocks: Mapping[str, str]) -> None:
+    text = _GENERATED.sub(
+        lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", page.read_text()
+    )
+    write_text(page, text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("grid", type=Path, help="The folder that the suites were run in.")
+    parser.add_argument("--root", type=Path, default=ROOT, help="The checkout to write in.")
+    given = parser.parse_args()
+    archives = archives_of(given.grid, given.root / "published")
+    if not archives:
+        sys.exit(f"{given.grid} holds no finished runs.")
+    with TemporaryDirectory() as scratch:
+        cells = []
+        for archive in archives:
+            archive.write()
+            # Ranked as read back, so that the docs show what users will get.
+            cells += Archive.read(archive.path).unpack(Path(scratch))
+        tracks = tracks_of(cells, DEFAULT_BUDGET)
+    by_track = {str(t.protocol["labelled"]): {b.benchmark: b for b in t.boards} for t in tracks}
+    paper = _boards_of("paper", by_track["1"])
+    others = [board for board in _boards_of("full", by_track["1"]) if board not in paper]
+    blocks = {
+        "headline": tables.headline(paper),
+        "paper": tables.in_detail(paper),
+        "other streams": tables.in_detail(others),
+        "all labelled": tables.in_detail(_boards_of("full", by_track.get("all", {}))),
+    }
+    for page in PAGES:
+        fill(given.root / page, blocks)
+    (given.root / PICTURE).write_bytes(rendered(picture.intervals(paper), "png"))
+    size = sum(archive.path.stat().st_size for archive in archives)
+    print(f"{sum(len(archive.records) for archive in archives):,} runs in {size / 1e6:.1f} MB.")
+
+
+def _boards_of(suite: str, boards: Mapping[str, Board]) -> list[Board]:
+    """In the suite's order."""
+    names = (one["name"] for one in grid_config(suite, {"out": "unused"}).suite.benchmarks)
+    return [boards[name] for name in names if name in boards]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Tests the claims of FaRULi's supplement."""

@@ -1,0 +1,69 @@
+"""``report.md``: the study's tables for reading."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import pandas as pd
+
+from lifelong_fair.ranking.tables import OVERALL
+from lifelong_fair.reporting.markup import markdown_table
+
+from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
+
+_KEY = """\
+Each method runs with one setting, so that the four orders differ in nothing else. Figures are on \
+test rows, as means over tasks weighted by their rows. `accuracy` and `dp_gap` are the \
+supplement's plain accuracy and statistical parity; `constant` shows what those two are worth. \
+`fair_mtl` stands for its FaMTL, and `adversarial_debiasing` for its FaDL. The method is partly \
+our reconstruction, so a claim that fails here may yet hold for the authors' code."""
+_CLAIMS = """\
+Each row is FaRULi less its rival, paired by seed, with a 95% interval. The claim is that FaRULi \
+is the better one. There is no allowance for the number of rows."""
+
+
+def markdown(tables: Mapping[str, pd.DataFrame], figures: Iterable[str]) -> str:
+    parts = ["# FaRULi's claims, tested", _KEY, "## The claims", _CLAIMS]
+    parts += [markdown_table(readable_claims(tables["claims"])), *_law_school(tables)]
+    parts += ["## Figures", *(f"![{name}]({name}.png)" for name in figures)]
+    results = tables["results"]
+    shown = {name: _with_interval(results, name, ".3f") for name in METRICS}
+    parts += [
+        "## Final models",
+        markdown_table(results[["benchmark", "method", "seeds"]].assign(**shown)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def readable_claims(claims: pd.DataFrame) -> pd.DataFrame:
+    where = {True: " (inside)", False: " (outside)"}
+    sizes = zip(claims["claimed"], claims["claimed_is_inside"], strict=True)
+    return claims[["benchmark", "rival", "metric", "verdict"]].assign(
+        benchmark=claims["benchmark"].replace({OVERALL: "all"}),
+        difference=_with_interval(claims, "difference", "+.3f"),
+        claimed=["" if pd.isna(s) else f"{s:+.3f}{where.get(inside, '')}" for s, inside in sizes],
+    )
+
+
+def _with_interval(table: pd.DataFrame, name: str, style: str) -> list[str]:
+    parts = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
+    return [
+        ""
+        if pd.isna(value)
+        else f"{value:{style}}" + f" ({low:{style}} to {high:{style}})" * pd.notna(low)
+        for value, low, high in parts
+    ]
+
+
+def _law_school(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    orders, distances = (
+        t[t["benchmark"] == LAW_SCHOOL] for t in (tables["orders"], tables["distances"])
+    )
+    if orders.empty:
+        return
+    yield "## The order on Law School"
+    yield (
+        f"The supplement's is, by our reading, tiers {', '.join(LAW_SCHOOL_ORDER)}. `agreement` is "
+        "Kendall's tau with it: 1 for the same order, and 0 on average for a random one."
+    )
+    yield markdown_table(orders.drop(columns="benchmark").round(2))
+    yield "Each tier's H-divergence from the labelled one, and how often it was chosen first:"
+    yield markdown_table(distances.drop(columns="benchmark").round(3))

@@ -1,0 +1,128 @@
+"""Runs FaRULi in four orders beside its rivals, and writes the tables and figures."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import NonNegativeInt, PositiveInt
+
+from lifelong_fair import ConfigError, DataError, TrainingError
+from lifelong_fair.config import DEFAULT_BUDGET
+from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, status_of
+from lifelong_fair.grid.plan import Plan, plan
+from lifelong_fair.grid.running import carry_out
+from lifelong_fair.grid.suite import GridConfig, grid_config
+from lifelong_fair.ranking.boards import tracks_of
+from lifelong_fair.ranking.published_records import published_of, published_titles
+from lifelong_fair.record.table_files import write_table
+from lifelong_fair.reporting.plotting import save_figure
+from lifelong_fair.storage import locked, write_text
+
+from . import paper, plots, report, tables
+
+
+class FaruliStudy:
+    """What re-ordering is worth, the order on Law School, and FaRULi against FaMTL.
+
+    Parameters
+    ----------
+    out
+        The folder to write. The same command again resumes.
+    repetitions
+        How many seeds.
+    benchmarks
+        Names or YAML benchmarks. The default is the supplement's six.
+    seed
+        The first seed.
+    workers
+        Processes. The default is one per core.
+    progress
+        Show a progress bar.
+    published
+        Take from the published records the runs that they hold.
+    strategy
+        FaRULi's options, for every order.
+    """
+
+    def __init__(
+        self,
+        out: Path,
+        repetitions: PositiveInt = 5,
+        benchmarks: tuple[Any, ...] = paper.BENCHMARKS,
+        seed: NonNegativeInt = 0,
+        workers: PositiveInt | None = None,
+        progress: bool = False,
+        published: bool = False,
+        strategy: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.out, self.benchmarks, self.published = out, benchmarks, published
+        self.options = dict(strategy or {})
+        self.grid = {"out": out, "seeds": repetitions, "first_seed": seed, "settings": 1}
+        self.grid |= {"workers": workers, "progress": progress, "keep_models": False}
+
+    def run(self) -> dict[str, pd.DataFrame]:
+        """The tables by name, each also written as a CSV file."""
+        planned = self._plan()
+        with locked(self.out):
+            entries = self._entries(planned)
+            differences = tables.differences(entries)
+            found = {
+                "claims": tables.claims(differences),
+                "differences": differences,
+                "results": tables.results(entries),
+                "trends": tables.trends(entries),
+                "orders": tables.orders(entries),
+                "distances": tables.distances(entries),
+            }
+            for name, table in found.items():
+                write_table(table, self.out / f"{name}.csv")
+            figures = {
+                f"trend-{m}": plots.trend(found["trends"], m) for m in tables.ALONG_THE_STREAM
+            }
+            figures["differences"] = plots.differences(differences)
+            for name, figure in figures.items():
+                save_figure(figure, self.out / name)
+            write_text(self.out / "report.md", report.markdown(found, figures))
+        return found
+
+    @staticmethod
+    def summary(found: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """What the command prints."""
+        return report.readable_claims(found["claims"])
+
+    def _config(self, **chosen: Any) -> GridConfig:
+        return grid_config(None, self.grid | chosen)
+
+    def _plan(self) -> Plan:
+        planned = plan(
+            self._config(benchmarks=self.benchmarks, strategies=paper.methods(self.options))
+        )
+        if numeric := [cell.benchmark for cell in planned.cells if cell.target != "binary"]:
+            raise ConfigError(
+                f"FaRULi needs a label with two values, and {numeric[0]}'s is numeric."
+            )
+        if paper.LAW_SCHOOL not in self.benchmarks:
+            return planned
+        more = plan(self._config(benchmarks=paper.LAW_SCHOOL, strategies=paper.by_q(self.options)))
+        jobs = {job.folder: job for job in (*planned.jobs, *more.jobs)}
+        return replace(planned, cells=planned.cells + more.cells, jobs=list(jobs.values()))
+
+    def _entries(self, planned: Plan) -> tables.Entries:
+        titles = dict.fromkeys(cell.benchmark for cell in planned.cells)
+        if self.published:
+            if not (held := published_titles() & titles.keys()):
+                raise ConfigError("None of these benchmarks has published records.")
+            for archive in published_of(held, [1]):
+                archive.only(c for c in planned.cells if c.benchmark in held).unpack(self.out)
+        carry_out(planned, self._config().execution)
+        for job in planned.jobs:
+            status, message = status_of(job.folder)
+            if status != FINISHED:
+                error = DataError if status == INAPPLICABLE else TrainingError
+                raise error(f"The run of {job.name} did not finish. {message}")
+        (track,) = tracks_of(planned.cells, DEFAULT_BUDGET)
+        boards = {board.benchmark: {e.title: e for e in board.entries} for board in track.boards}
+        methods = dict.fromkeys(cell.strategy for cell in planned.cells)
+        return {t: {m: boards[t][m] for m in methods if m in boards[t]} for t in titles}

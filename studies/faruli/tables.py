@@ -1,0 +1,137 @@
+"""The study's tables, from its entries by benchmark and method."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import kendalltau
+
+from lifelong_fair.metrics.estimates import SCORE, Estimate, jackknife, mean_of_independent
+from lifelong_fair.ranking import comparison
+from lifelong_fair.ranking.entry import Entry
+from lifelong_fair.ranking.tables import OVERALL, with_interval
+
+from .paper import CLAIMED, FAIR_MTL, FARULI, LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS, RIVALS, UNFAIRL
+
+Entries = Mapping[str, Mapping[str, Entry]]
+Row = dict[str, Any]
+ALONG_THE_STREAM = ("accuracy", "dp_gap", "balanced_accuracy")
+_VERDICTS = {
+    comparison.BETTER: "holds",
+    comparison.WORSE: "reversed",
+    comparison.NOISE: "within noise",
+}
+
+
+def results(entries: Entries) -> pd.DataFrame:
+    """The final models' figures."""
+    rows = []
+    for benchmark, board in entries.items():
+        for method, entry in board.items():
+            row: Row = {"benchmark": benchmark, "method": method, "seeds": len(entry.records)}
+            for metric in METRICS:
+                row |= with_interval(metric, entry.estimates[metric], 0)
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def trends(entries: Entries) -> pd.DataFrame:
+    """Over all tasks after each step, as means over seeds. An offline method has the last alone."""
+    rows = []
+    for benchmark, board in entries.items():
+        for method, entry in board.items():
+            for record in entry.records.values():
+                learned = np.cumsum([len(step["tasks"]) for step in record["steps"]])
+                for count, step in zip(learned, record["steps"], strict=True):
+                    figures = {name: step["metrics"][name] for name in ALONG_THE_STREAM}
+                    rows.append(
+                        {"benchmark": benchmark, "method": method, "tasks": count} | figures
+                    )
+    table = pd.DataFrame(rows).astype(dict.fromkeys(ALONG_THE_STREAM, float))
+    return table.groupby(["benchmark", "method", "tasks"], sort=False).mean().reset_index()
+
+
+def differences(entries: Entries) -> pd.DataFrame:
+    """FaRULi less each rival, paired by seed. A verdict is on FaRULi."""
+    rows = []
+    for rival in RIVALS:
+        for metric, sign in METRICS.items():
+            found = {name: _difference(b[FARULI], b[rival], metric) for name, b in entries.items()}
+            found[OVERALL] = mean_of_independent(list(found.values()))
+            for benchmark, estimate in found.items():
+                case = {"rival": rival, "metric": metric, "benchmark": benchmark}
+                verdict = {"verdict": _verdict(estimate, sign)}
+                rows.append(case | with_interval("difference", estimate) | verdict)
+    return pd.DataFrame(rows)
+
+
+def _difference(one: Entry, other: Entry, metric: str) -> Estimate:
+    if metric == SCORE:
+        return comparison.difference(one, other)
+    seeds = sorted(one.records.keys() & other.records.keys())
+    ours, theirs = (
+        np.array([entry.records[seed]["metrics"][metric] for seed in seeds], dtype=float)
+        for entry in (one, other)
+    )
+    by_seed = ours - theirs
+    return jackknife(lambda kept: {metric: fmean(by_seed[list(kept)])}, len(seeds))[metric]
+
+
+def _verdict(estimate: Estimate, sign: int) -> str:
+    value, *ends = sign * np.array(estimate.ends)
+    return comparison.verdict(Estimate.of(value, np.nan, *sorted(ends)))
+
+
+def claims(differences: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `differences` that the supplement speaks of, or that test its reasoning."""
+    overall = differences["benchmark"] == OVERALL
+    on_law_school = (differences["benchmark"] == LAW_SCHOOL) & differences["rival"].isin(
+        [UNFAIRL, FAIR_MTL]
+    )
+    table = pd.concat([differences[overall], differences[on_law_school]], ignore_index=True)
+    has_size = (table["benchmark"] == OVERALL) & (table["rival"] == UNFAIRL)
+    table["claimed"] = table["metric"].map(CLAIMED).where(has_size)
+    inside = table["claimed"].between(table["difference_low"], table["difference_high"])
+    is_tested = table["claimed"].notna() & table["difference_low"].notna()
+    table["claimed_is_inside"] = inside.astype("boolean").where(is_tested)
+    return table.assign(verdict=table["verdict"].replace(_VERDICTS))
+
+
+def orders(entries: Entries) -> pd.DataFrame:
+    """The order that each re-ordering run took; on Law School, beside the claimed one."""
+    rows = [
+        {"benchmark": benchmark, "method": method, "seed": seed, "order": " > ".join(order)}
+        | {"agreement": _agreement(order) if benchmark == LAW_SCHOOL else np.nan}
+        for benchmark, board in entries.items()
+        for method, entry in board.items()
+        if entry.cell.needs["reorders"]
+        for seed, order in ((seed, record["order"]) for seed, record in entry.records.items())
+    ]
+    return pd.DataFrame(rows)
+
+
+def _agreement(order: Sequence[str]) -> float:
+    """Kendall's tau after the first task: 1 is the claimed order, and -1 its reverse."""
+    if sorted(order) != sorted(LAW_SCHOOL_ORDER):
+        return np.nan
+    return float(kendalltau(range(5), [LAW_SCHOOL_ORDER.index(task) for task in order[1:]])[0])
+
+
+def distances(entries: Entries) -> pd.DataFrame:
+    """Each task's divergence from the labelled one, as FaRULi estimates it for its first choice."""
+    return pd.DataFrame(
+        list(_distances(entries)), columns=["benchmark", "task", "divergence", "sd", "chosen"]
+    )
+
+
+def _distances(entries: Entries) -> Iterator[tuple[Any, ...]]:
+    for benchmark, board in entries.items():
+        choices = [
+            step for record in board[FARULI].records.values() for step in record["steps"][1:2]
+        ]
+        values = pd.DataFrame([step["divergences"] for step in choices], dtype=float)
+        for task, mean in values.mean().sort_values().items():
+            chosen = sum(step["tasks"] == [task] for step in choices)
+            yield benchmark, task, mean, values[task].std(), chosen

@@ -1,0 +1,142 @@
+import json
+import lzma
+import shutil
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from rules import STREAM, Broken, Offline, Rule, entry
+
+import lifelong_fair as lf
+from lifelong_fair.grid import archive as archive_module
+from lifelong_fair.grid.archive import Archive
+from lifelong_fair.grid.cells import read_cells
+from lifelong_fair.ranking import published_records
+from support import QUICK_FARULI, TESTS, run_here
+
+BENCHMARK = STREAM | {"rows": 400, "tasks": 3, "title": "toy"}
+FIELD = [
+    entry(Rule, "fair"),
+    entry(Offline, "bound"),
+    entry(Broken, "broken", proxy=0),
+    QUICK_FARULI | {"title": "faruli", "fairness_weight": 1},
+]
+MINE = entry(Rule, "mine", noise=0.5)
+RUN = {"benchmarks": BENCHMARK, "seeds": 2, "probes": False, "figures": False}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lifelong_fair.grid.local.run_all", run_here)
+        return lf.leaderboard(strategies=FIELD, out=tmp_path_factory.mktemp("grid"), **RUN)
+
+
+@pytest.fixture
+def packed(original, tmp_path, monkeypatch):
+    """The only published archive, for the length of a test."""
+    path = tmp_path / "published" / published_records.archive_name("toy", 1)
+    Archive.of(read_cells(original.page.parent), path).write()
+    monkeypatch.setattr(published_records, "_folder", lambda: path.parent)
+    return path
+
+
+def test_an_archive_ranks_as_its_runs_did_at_any_budget(original, packed, tmp_path):
+    copy = shutil.copytree(original.page.parent, tmp_path / "copy")
+    for budget in (0.05, 0.3):
+        options = {"run": False, "figures": False, "budget": budget}
+        whole = lf.leaderboard(out=copy, **options)
+        compact = lf.leaderboard(out=tmp_path / "new", merge=packed, **options)
+        assert compact.table["fair_accuracy"].equals(whole.table["fair_accuracy"])
+        assert compact.comparisons.equals(whole.comparisons)
+        pd.testing.assert_frame_equal(compact.table, whole.table, atol=0.005)
+    assert packed.stat().st_size < 10_000
+    assert b"Traceback" not in lzma.decompress(packed.read_bytes())
+
+
+def test_unpacking_and_packing_again_loses_nothing_more(packed, tmp_path):
+    cells = Archive.read(packed).unpack(tmp_path / "new")
+    Archive.of(cells, tmp_path / "again").write()
+    assert (tmp_path / "again").read_bytes() == packed.read_bytes()
+
+
+def test_only_the_users_strategy_is_run_and_on_the_same_seeds(packed, in_process, tmp_path):
+    board = lf.leaderboard(published=True, strategies=MINE, out=tmp_path, **RUN | {"seeds": 1})
+    assert {job.name for job in in_process} == {"mine on toy, seed 0"}
+    seeds = board.table.set_index("strategy")["seeds"].to_dict()
+    assert seeds == {"mine": 1, "fair": 1, "bound": 1, "faruli": 1, "broken": 0}
+    assert board.table["track"].nunique() == 1
+
+
+def test_a_published_run_is_not_repeated_nor_logged(packed, in_process, tmp_path):
+    field = [FIELD[0], MINE]
+    lf.leaderboard(published=True, strategies=field, out=tmp_path, logger="csv", **RUN)
+    assert {job.name.split()[0] for job in in_process} == {"mine"}
+    assert len(list(tmp_path.glob("logs/**/metrics.csv"))) == len(in_process)
+
+
+def test_the_figures_are_drawn_from_what_an_archive_keeps(packed, tmp_path):
+    lf.leaderboard(published=True, run=False, out=tmp_path / "all")
+    drawn = {path.stem.split("-")[0] for path in tmp_path.glob("all/figures/*/*.png")}
+    assert drawn == {"tradeoff", "stream", "steps", "order"}
+
+
+def test_a_later_seed_has_no_matrices_and_says_so(packed, tmp_path, refusal):
+    archive = Archive.read(packed)
+    replace(
+        archive, cells=[c for c in archive.cells if c.seed == 1 and c.strategy == "fair"]
+    ).write()
+    lf.leaderboard(merge=packed, run=False, out=tmp_path / "new")
+    folder = read_cells(tmp_path / "new")[0].folders[0]
+    result = lf.load_result(folder)
+    assert len(result.groups) == 2 * len(result.per_task) == 6
+    with pytest.raises(lf.RecordError, match="kept no dp_gap matrix"):
+        result.matrix("dp_gap")
+    assert "came from an archive" in refusal("log", folder, "--logger", "csv")
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"settings": 1}, "their settings is 4, and yours 1"),
+        ({"lookahead": 1}, "their lookahead is the default, and yours 1"),
+        ({"first_seed": 7}, "they have seeds 0 to 1"),
+        ({"labelled": "all"}, "not published with --labelled all"),
+        ({"benchmarks": BENCHMARK | {"rows": 300}}, "its data differs"),
+    ],
+)
+def test_records_that_would_not_meet_are_refused_before_training(
+    packed, in_process, tmp_path, change, reason
+):
+    with pytest.raises(lf.ConfigError, match=f"No published record meets toy: .*{reason}"):
+        lf.leaderboard(published=True, strategies=MINE, out=tmp_path / "new", **RUN | change)
+    assert not in_process
+
+
+def test_a_bad_archive_is_one_message(packed, tmp_path, refusal, monkeypatch):
+    def refused(content):
+        (tmp_path / "bad.json.xz").write_bytes(content)
+        words = ["--no-run", "--merge", tmp_path / "bad.json.xz", "--out", tmp_path / "new"]
+        return refusal("leaderboard", *words)
+
+    def changed(**keys):
+        return lzma.compress(json.dumps(stored | keys).encode())
+
+    whole = packed.read_bytes()
+    stored = json.loads(lzma.decompress(whole))
+    assert "not a whole archive" in refused(whole[:-50])
+    assert "not a whole archive" in refused(b"benchmark,strategy")
+    assert "not a whole archive" in refused(changed(records={run: {} for run in stored["records"]}))
+    assert "Upgrade" in refused(changed(format_version=99))
+    monkeypatch.setattr(archive_module, "MAX_BYTES", 1000)
+    assert "over 1,000 bytes" in refused(whole)
+    words = ["--published", "--no-run", "--benchmarks", "school", "--out", tmp_path / "new"]
+    assert "no published records of school" in refusal("leaderboard", *words)
+
+
+def test_a_stored_archive_is_ranked_as_its_grid_was(tmp_path):
+    stored = TESTS / "fixtures/v1"
+    board = lf.leaderboard(merge=stored / "grid.json.xz", run=False, figures=False, out=tmp_path)
+    expected = pd.read_csv(stored / "grid/leaderboard.csv")
+    columns = ["strategy", "status", "fair_accuracy", "dp_gap_corrected", "auc"]
+    pd.testing.assert_frame_equal(board.table[columns], expected[columns], atol=1e-5)
