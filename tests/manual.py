@@ -20,19 +20,10 @@ from support import ROOT, SMALL, applicants, require_data, run_here
 
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
 SHORTER = {
-    "scripts/scale.py": [
-        "--rows",
-        "600",
-        "--columns",
-        "5",
-        "--tasks",
-        "2",
-        "--strategy",
-        "constant",
-    ],
-    "scripts/scores.py": ["--seeds", "1"],
-    "scripts/interval_coverage.py": ["--trials", "1"],
-    "scripts.publish": ["--root", "."],
+    "scripts/scale.py": "--rows 600 --columns 10 --tasks 2 --strategy constant",
+    "scripts/scores.py": "--seeds 1",
+    "scripts/interval_coverage.py": "--trials 1",
+    "scripts.publish": "--root .",
 }
 # Their recipes are the checks that run this, and the environment that it is in.
 THE_CHECKS = ("pytest", "ruff", "mypy")
@@ -62,7 +53,7 @@ class Reader:
             getattr(self, f"_{Path(program).name.replace('-', '_')}")(words)
 
     def _lifelong_fair(self, words):
-        if "law_school" in words or "faruli_authors" in words or "block.yaml" in words:
+        if words[0] == "run" and {"law_school", "faruli_authors", "block.yaml"} & set(words):
             require_data("law_school")
         if words[0] == "reproduce":
             benchmark = "pay.yaml" if words[1] == "fair-mtl" else "adult"
@@ -88,7 +79,7 @@ class Reader:
     def _python(self, words):
         is_module = words[0] == "-m"
         name, *arguments = words[is_module:]
-        self.patch.setattr(sys, "argv", [name, *arguments, *SHORTER.get(name, [])])
+        self.patch.setattr(sys, "argv", [name, *arguments, *SHORTER.get(name, "").split()])
         if name == "scripts.speed":
             # Timings are for the benchmark, so its parts are found and not run.
             from scripts.speed import __main__ as speed
@@ -136,9 +127,12 @@ def _cut_short(patch):
         fit(fitter, module, lf.Batches(min(2, len(batches)), lambda: islice(batches, 2)))
 
     def one_case(asked, shared, execution, extra):
-        """One benchmark and seed, and the last strategy. The others are only built."""
+        """One benchmark and seed, and the last strategy. The others are only checked."""
         for strategy in asked.strategies:
-            entrants.entrant(strategy, 1)
+            entrants.entrant(strategy, asked.settings)
+        for given in asked.benchmarks:
+            name = given["name"] if isinstance(given, dict) else given
+            assert name in lf.list_benchmarks() or Path(name).exists()
         if execution.executor == "slurm":
             slurm._asked(shared, execution)
             execution = replace(execution, executor="local")
@@ -161,6 +155,9 @@ def _cut_short(patch):
     patch.setattr(Fitter, "__call__", two_batches)
     patch.setattr(suite, "GridConfig", one_case)
     patch.setattr("lifelong_fair.runner.evaluation.probe_aucs", lambda *_: {})
+    patch.setattr("os.fsync", lambda _: None)
+    for name in ("faruli", "fair_mtl"):
+        patch.setattr(f"lifelong_fair.studies.{name}.study.save_figure", lambda *_: None)
     patch.setattr(study, "run_all", run_here)
     patch.setattr(adversarial, "ROUNDS", 2)
     patch.setitem(methods.GRIDS, "quick", methods.Grid((-2.0,), (0,), 2, 1, new_share=0.25))

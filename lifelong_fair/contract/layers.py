@@ -43,6 +43,8 @@ def class_balanced_loss(logits: Tensor, y: Tensor) -> Tensor:
     """Cross-entropy in which each class present in the batch weighs the same."""
     classes = torch.stack([1 - y, y])
     counts = sum_over_devices(classes.sum(1))
-    weights = (counts.clamp(min=1) * counts.count_nonzero()).reciprocal() @ classes
+    by_class = (counts.clamp(min=1) * counts.count_nonzero()).reciprocal()
+    # No matrix product, which mixed precision would round.
+    weights = (by_class.unsqueeze(1) * classes).sum(0)
     losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
-    return sum_over_devices(losses @ weights)
+    return sum_over_devices(losses.dot(weights))

@@ -57,6 +57,12 @@ class Cell:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
     @property
+    def version(self) -> list[Any]:
+        """What makes two cells of one title the same strategy, on whatever hardware."""
+        settings = [candidate["setting"] for candidate in self.candidates]
+        return [self.source_fingerprint, self.options, settings, self.precision]
+
+    @property
     def content(self) -> dict[str, Any]:
         """What is stored."""
         return {key: value for key, value in vars(self).items() if key != "root"}

@@ -1,5 +1,6 @@
 """From a suite to its runs. Everything that can be refused is refused here, before any training."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterable
@@ -32,6 +33,18 @@ class Plan:
     cells: list[Cell]
     jobs: list[Job]
     data: dict[str, Loaded]
+
+    def without(self, done: Iterable[Cell]) -> "Plan":
+        """Less the cells that `done` stands for, even if run with other threads or probes."""
+
+        def case(cell: Cell) -> str:
+            facts = [cell.benchmark, cell.strategy, cell.seed, cell.protocol, cell.version]
+            return json.dumps([*facts, cell.data_fingerprint], sort_keys=True)
+
+        known = set(map(case, done))
+        cells = [cell for cell in self.cells if case(cell) not in known]
+        folders = {folder for cell in cells for folder in cell.folders}
+        return Plan(cells, [job for job in self.jobs if job.folder in folders], self.data)
 
 
 def plan(config: GridConfig) -> Plan:

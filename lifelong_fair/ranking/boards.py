@@ -48,7 +48,9 @@ def tracks_of(cells: Iterable[Cell], budget: float) -> list[Track]:
     for same_protocol in _grouped(cells, lambda cell: cell.protocol).values():
         data = _titled(same_protocol, lambda c: c.benchmark, lambda c: c.data_fingerprint, "data")
         # Over the whole track, so that a title means one strategy on all its boards.
-        versions = list(_titled(same_protocol, lambda c: c.strategy, _version, "version"))
+        versions = list(
+            _titled(same_protocol, lambda c: c.strategy, lambda c: c.version, "version")
+        )
         boards = [_board(title, part, versions, budget) for title, part in data]
         tracks.append(Track(same_protocol[0].protocol, boards))
     return sorted(tracks, key=lambda track: (track.protocol["labelled"] == "all", track.title))
@@ -62,11 +64,6 @@ def _board(
     entries = [Entry(name, _one_per_seed(part), budget) for name, part in parts if part]
     entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))
     return Board(title, cells[0].data_fingerprint, entries)
-
-
-def _version(cell: Cell) -> object:
-    settings = [candidate["setting"] for candidate in cell.candidates]
-    return [cell.source_fingerprint, cell.options, settings, cell.precision]
 
 
 def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:

@@ -57,7 +57,9 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     others = sources_in(publishing.merge)
     planned = _plan(config) if publishing.run else None
     if publishing.published:
-        others += published_beside(planned.cells) if planned else _published(config.suite)
+        archives = published_beside(planned.cells) if planned else _published(config.suite)
+        others += archives
+        planned = planned and planned.without(cell for one in archives for cell in one.cells)
     if not (planned or others or read_cells(out)):
         raise RecordError(f"{out} holds no results of a grid or a leaderboard.")
     with locked(out):

@@ -14,6 +14,7 @@ from lifelong_fair.grid.cells import INAPPLICABLE, Cell, read_cells, status_of
 from lifelong_fair.grid.suite import grid_config
 from lifelong_fair.ranking.boards import Board, tracks_of
 from lifelong_fair.ranking.published_records import archive_name
+from lifelong_fair.record.result import PROTOCOL_VERSION
 from lifelong_fair.reporting.plotting import rendered
 from lifelong_fair.storage import write_text
 
@@ -29,7 +30,8 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
     """One per benchmark and track."""
     boards: dict[str, list[Cell]] = defaultdict(list)
     for cell in read_cells(grid):
-        if any(status_of(run)[0] != INAPPLICABLE for run in cell.folders):
+        applies = any(status_of(run)[0] != INAPPLICABLE for run in cell.folders)
+        if applies and cell.protocol["version"] == PROTOCOL_VERSION:
             boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}

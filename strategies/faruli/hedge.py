@@ -33,7 +33,8 @@ class Hedge(nn.Module):
         and would otherwise never get the gradient to recover.
         """
         weights = (1 - floor) * self.weights + floor / losses.shape[-1]
-        self.update(-torch.expm1(-losses.detach()))
+        # A penalty whose sampling noise is taken off can be negative.
+        self.update(-torch.expm1(-losses.detach().clamp(min=0)))
         return (weights * losses).sum()
 
 

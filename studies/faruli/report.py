@@ -10,14 +10,15 @@ from lifelong_fair.reporting.markup import markdown_table
 from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
 
 _KEY = """\
-Each method runs with one setting, so that the four orders differ in nothing else. Figures are on \
+Each method runs with one setting, so that the four orders differ in no option. Figures are on \
 test rows, as means over tasks weighted by their rows. `accuracy` and `dp_gap` are the \
 supplement's plain accuracy and statistical parity; `constant` shows what those two are worth. \
 `fair_mtl` stands for its FaMTL, and `adversarial_debiasing` for its FaDL. The method is partly \
 our reconstruction, so a claim that fails here may yet hold for the authors' code."""
 _CLAIMS = """\
-Each row is FaRULi less its rival, paired by seed, with a 95% interval. The claim is that FaRULi \
-is the better one. There is no allowance for the number of rows."""
+Each row is FaRULi less its rival, paired by seed, with a 95% interval; the verdict is on FaRULi. \
+Only the rows with a `claim` are asserted by the supplement, whose 0.6% and 2.4% we read as \
+points. There is no allowance for the number of rows."""
 
 
 def markdown(tables: Mapping[str, pd.DataFrame], figures: Iterable[str]) -> str:
@@ -39,7 +40,8 @@ def readable_claims(claims: pd.DataFrame) -> pd.DataFrame:
     return claims[["benchmark", "rival", "metric", "verdict"]].assign(
         benchmark=claims["benchmark"].replace({OVERALL: "all"}),
         difference=_with_interval(claims, "difference", "+.3f"),
-        claimed=["" if pd.isna(s) else f"{s:+.3f}{where.get(inside, '')}" for s, inside in sizes],
+        claim=claims["claim"],
+        size=["" if pd.isna(s) else f"{s:+.3f}{where.get(inside, '')}" for s, inside in sizes],
     )
 
 
@@ -65,5 +67,5 @@ def _law_school(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
         "Kendall's tau with it: 1 for the same order, and 0 on average for a random one."
     )
     yield markdown_table(orders.drop(columns="benchmark").round(2))
-    yield "Each tier's H-divergence from the labelled one, and how often it was chosen first:"
+    yield "Each tier's divergence from the labelled one, and how often it was chosen first:"
     yield markdown_table(distances.drop(columns="benchmark").round(3))

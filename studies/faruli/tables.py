@@ -85,7 +85,7 @@ def _verdict(estimate: Estimate, sign: int) -> str:
 
 
 def claims(differences: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `differences` that the supplement speaks of, or that test its reasoning."""
+    """The rows that bear on the supplement. Only those that it asserts have a ``claim``."""
     overall = differences["benchmark"] == OVERALL
     on_law_school = (differences["benchmark"] == LAW_SCHOOL) & differences["rival"].isin(
         [UNFAIRL, FAIR_MTL]
@@ -96,7 +96,9 @@ def claims(differences: pd.DataFrame) -> pd.DataFrame:
     inside = table["claimed"].between(table["difference_low"], table["difference_high"])
     is_tested = table["claimed"].notna() & table["difference_low"].notna()
     table["claimed_is_inside"] = inside.astype("boolean").where(is_tested)
-    return table.assign(verdict=table["verdict"].replace(_VERDICTS))
+    is_own = table["metric"].isin(list(CLAIMED)) & (has_size | (table["benchmark"] == LAW_SCHOOL))
+    table["claim"] = table["verdict"].replace(_VERDICTS).where(is_own, "")
+    return table
 
 
 def orders(entries: Entries) -> pd.DataFrame:

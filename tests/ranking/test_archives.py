@@ -70,7 +70,8 @@ def test_only_the_users_strategy_is_run_and_on_the_same_seeds(packed, in_process
 
 def test_a_published_run_is_not_repeated_nor_logged(packed, in_process, tmp_path):
     field = [FIELD[0], MINE]
-    lf.leaderboard(published=True, strategies=field, out=tmp_path, logger="csv", **RUN)
+    # With another thread count its runs have other names.
+    lf.leaderboard(published=True, strategies=field, out=tmp_path, logger="csv", threads=2, **RUN)
     assert {job.name.split()[0] for job in in_process} == {"mine"}
     assert len(list(tmp_path.glob("logs/**/metrics.csv"))) == len(in_process)
 

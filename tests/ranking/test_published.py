@@ -9,6 +9,8 @@ import lifelong_fair as lf
 from lifelong_fair.grid.suite import grid_config
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.selection import select
+from lifelong_fair.registry import find_class
+from lifelong_fair.runner.fingerprint import source_fingerprint
 from support import ROOT
 
 PAPER = grid_config("paper", {"out": "unused"}).suite
@@ -46,6 +48,17 @@ def test_the_paper_suite_is_whole(archives):
         expected = {(strategy, seed) for strategy in STRATEGIES for seed in PAPER.seed_list}
         assert {(cell.strategy, cell.seed) for cell in cells} == expected
         assert not archives[benchmark].failures
+
+
+def test_the_records_are_of_the_strategies_as_they_are_now():
+    cells = [cell for archive in published_of((), [1, "all"]) for cell in archive.cells]
+    published = {(cell.strategy, cell.source_fingerprint) for cell in cells}
+    stale = {
+        name
+        for name, fingerprint in published
+        if fingerprint != source_fingerprint(find_class("strategy", name)())
+    }
+    assert not stale, "Their source has changed. Run `make publish`."
 
 
 def test_the_readmes_table_equals_a_recount_of_the_records(archives):

@@ -131,3 +131,11 @@ def test_the_retained_set_keeps_its_limit_and_its_labelled_half(seed, limit, n_t
     own = retained.rows[~retained.truly_labelled]
     cells = (2 * own.task + own.group - 2).bincount(minlength=6)
     assert cells.max() - cells.min() <= 1
+
+
+def test_the_hedge_is_fed_no_loss_below_zero():
+    fed_negative, fed_zero = Hedge(2), Hedge(2)
+    fed_negative.combine(torch.tensor([-3.0, 0.5]), floor=0)
+    fed_zero.combine(torch.tensor([0.0, 0.5]), floor=0)
+    assert fed_negative.weights.equal(fed_zero.weights)
+    assert fed_zero.weights[0] > 0.5

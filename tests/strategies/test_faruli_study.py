@@ -57,6 +57,7 @@ def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkey
 
     last = found["trends"].groupby(["benchmark", "method"])["accuracy"].last()
     assert last.to_dict() == pytest.approx(runs["accuracy"].groupby(level=[0, 1]).mean().to_dict())
+    assert (found["claims"]["claim"] != "").sum() == 2 + 2 * 2
     assert found["claims"]["claimed"].dropna().tolist() == [0.006, -0.024]
     assert (tmp_path / "trend-dp_gap.png").read_bytes().startswith(b"\x89PNG")
     assert "<b>" not in (tmp_path / "report.md").read_text()
