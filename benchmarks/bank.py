@@ -65,8 +65,9 @@ class BankMonths(Bank):
             204,
         ),
         group_shares={"married": 0.606, "not married": 0.394},
-        weaknesses="The positive rate drifts from 3% to over 50%. The five economic indicators act "
-        "as a clock, and are constant in the first month.",
+        weaknesses="The positive rate drifts from 3% to over 50%. The first month holds nothing "
+        "to learn. The five economic indicators act as a clock: in that month four are constant, "
+        "and the fifth barely moves.",
     )
     files = (DataFile("bank_marketing/bank-additional-full.csv", ADDITIONAL, URL),)
     task = "month"
