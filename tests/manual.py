@@ -1,5 +1,6 @@
 """Does what a page of the manual says, in a scratch folder, with the long parts cut short."""
 
+import logging
 import re
 import runpy
 import shlex
@@ -143,7 +144,7 @@ def _cut_short(patch):
         )
         asked = replace(
             asked,
-            benchmarks=("adult" if is_real else SMALL,),
+            benchmarks=({"name": "adult"} if is_real else SMALL,),
             strategies=asked.strategies if is_study else asked.strategies[-1:],
             seeds=1,
             labelled=asked.labelled[:1],
@@ -155,6 +156,8 @@ def _cut_short(patch):
     patch.setattr(Fitter, "__call__", two_batches)
     patch.setattr(suite, "GridConfig", one_case)
     patch.setattr("lifelong_fair.runner.evaluation.probe_aucs", lambda *_: {})
+    # The scripts silence it, which would outlast them here.
+    patch.setattr(logging.getLogger("lifelong_fair"), "setLevel", lambda _: None)
     patch.setattr("os.fsync", lambda _: None)
     for name in ("faruli", "fair_mtl"):
         patch.setattr(f"lifelong_fair.studies.{name}.study.save_figure", lambda *_: None)

@@ -175,3 +175,10 @@ def quick(name):
     short = {"epochs": 2, "first_batches": 8, "batches": 4}
     options = options_of(find_class("strategy", name))
     return {"name": name} | {key: value for key, value in short.items() if key in options}
+
+
+def adversary_loss(strategy_class, guesses, group):
+    """What ALFR or LAFTR trains its adversary on, for one batch of these groups."""
+    strategy = strategy_class()
+    strategy.n_groups = guesses.shape[1]
+    return strategy._adversary_loss(guesses, [lf.Rows(guesses, group, group, group)])

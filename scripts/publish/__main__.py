@@ -65,13 +65,16 @@ def main() -> None:
             cells += Archive.read(archive.path).unpack(Path(scratch))
         tracks = tracks_of(cells, DEFAULT_BUDGET)
     by_track = {str(t.protocol["labelled"]): {b.benchmark: b for b in t.boards} for t in tracks}
-    paper = _boards_of("paper", by_track["1"])
-    others = [board for board in _boards_of("full", by_track["1"]) if board not in paper]
+    in_paper, in_full = (_benchmarks_of(suite, given.grid) for suite in ("paper", "full"))
+    paper = _in_order(in_paper, by_track.get("1", {}))
+    if not paper:
+        sys.exit(f"{given.grid} holds no board of the paper suite, so the docs are unchanged.")
+    others = [board for board in _in_order(in_full, by_track["1"]) if board not in paper]
     blocks = {
         "headline": tables.headline(paper),
         "paper": tables.in_detail(paper),
         "other streams": tables.in_detail(others),
-        "all labelled": tables.in_detail(_boards_of("full", by_track.get("all", {}))),
+        "all labelled": tables.in_detail(_in_order(in_full, by_track.get("all", {}))),
     }
     for page in PAGES:
         fill(given.root / page, blocks)
@@ -80,9 +83,11 @@ def main() -> None:
     print(f"{sum(len(archive.records) for archive in archives):,} runs in {size / 1e6:.1f} MB.")
 
 
-def _boards_of(suite: str, boards: Mapping[str, Board]) -> list[Board]:
-    """In the suite's order."""
-    names = (one["name"] for one in grid_config(suite, {"out": "unused"}).suite.benchmarks)
+def _benchmarks_of(suite: str, grid: Path) -> list[str]:
+    return [one["name"] for one in grid_config(suite, {"out": grid}).suite.benchmarks]
+
+
+def _in_order(names: list[str], boards: Mapping[str, Board]) -> list[Board]:
     return [boards[name] for name in names if name in boards]
 
 

@@ -13,7 +13,7 @@ from lifelong_fair.streams.split import split_tasks
 from lifelong_fair.studies.fair_mtl import adversarial, methods, paper, study
 from lifelong_fair.studies.fair_mtl.data import Repetition
 from lifelong_fair.studies.fair_mtl.trial import run_trial
-from support import TESTS, applicants, run_here
+from support import TESTS, adversary_loss, applicants, run_here
 
 TINY = methods.Grid((-2.0,), (0,), folds=2, repetitions=2, new_share=0.25)
 
@@ -94,7 +94,7 @@ def test_the_adversarial_losses_are_those_of_the_strategies(method, strategy):
     guesses = torch.randn(3, 50, generator=torch.Generator().manual_seed(0))
     group = torch.arange(50).clamp(max=20) % 3
     losses = adversarial.LOSSES[method](guesses[None])[0] * adversarial.balanced_shares(group).T
-    torch.testing.assert_close(losses.sum(0).mean(), strategy.adversary_loss(guesses.T, group))
+    torch.testing.assert_close(losses.sum(0).mean(), adversary_loss(strategy, guesses.T, group))
 
 
 def test_the_papers_grid_is_the_papers():

@@ -1,6 +1,7 @@
 """The published records themselves, and the README's table of them."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ PAPER = grid_config("paper", {"out": "unused"}).suite
 BENCHMARKS, STRATEGIES = (
     [one["name"] for one in part] for part in (PAPER.benchmarks, PAPER.strategies)
 )
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return published_of((), [1, "all"])
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +56,25 @@ def test_the_paper_suite_is_whole(archives):
         assert not archives[benchmark].failures
 
 
-def test_the_records_are_of_the_strategies_as_they_are_now():
-    cells = [cell for archive in published_of((), [1, "all"]) for cell in archive.cells]
+def test_the_full_suite_is_whole(everything):
+    full = grid_config("full", {"out": "unused"}).suite
+    held = {
+        (cell.benchmark, str(cell.protocol["labelled"]), cell.strategy, cell.seed)
+        for archive in everything
+        for cell in archive.cells
+    }
+    benchmarks, strategies = (
+        [one["name"] for one in part] for part in (full.benchmarks, full.strategies)
+    )
+    assert held >= {
+        *product(benchmarks, ["1"], STRATEGIES, full.seed_list),
+        *product(benchmarks, ["all"], strategies, full.seed_list),
+    }
+    assert not any(archive.failures for archive in everything)
+
+
+def test_the_records_are_of_the_strategies_as_they_are_now(everything):
+    cells = [cell for archive in everything for cell in archive.cells]
     published = {(cell.strategy, cell.source_fingerprint) for cell in cells}
     stale = {
         name

@@ -10,7 +10,7 @@ from lifelong_fair.strategies.adversarial_debiasing import debiased_gradient
 from lifelong_fair.strategies.adversarial_representation import Laftr
 from lifelong_fair.strategies.avalanche_adapter import AvalancheAdapter, Replay
 from lifelong_fair.strategies.fairl import drift, rate_reduction
-from support import ROLES, SMALL, Crash, applicants, crash_at_step, quick
+from support import ROLES, SMALL, Crash, adversary_loss, applicants, crash_at_step, quick
 
 SEEDS = st.integers(0, 10**6)
 # The four largest occupations.
@@ -42,9 +42,8 @@ def test_the_debiased_step_never_helps_the_adversary(seed, weight):
 
 
 def test_laftrs_adversary_loss_is_one_minus_the_gap_of_its_guess():
-    strategy, h = Laftr(), torch.tensor([0.1, 0.3, 0.2, 0.9])
-    strategy.n_groups = 2
-    loss = strategy.adversary_loss(torch.stack([1 - h, h], 1).log(), torch.tensor([0, 0, 0, 1]))
+    h, group = torch.tensor([0.1, 0.3, 0.2, 0.9]), torch.tensor([0, 0, 0, 1])
+    loss = adversary_loss(Laftr, torch.stack([1 - h, h], 1).log(), group)
     assert loss == pytest.approx(0.2 + (1 - 0.9))
 
 
