@@ -33,6 +33,7 @@ from .metrics.accumulators import TaskAUC as TaskAUC
 from .metrics.distributions import output_gap as output_gap
 from .metrics.figures import rows_by_task as rows_by_task
 from .options import check_arguments as check_arguments
+from .ranking.head_to_head import compare as compare
 from .ranking.leaderboard import Leaderboard as Leaderboard
 from .ranking.leaderboard import leaderboard as leaderboard
 from .record.result import Result as Result

@@ -1,14 +1,18 @@
 """Writes that either finish or leave the earlier file as it was."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
 from lifelong_fair.errors import BusyError, RecordError
+
+_WRITERS, _FILES_IN_MEMORY = 4, 256
 
 
 @contextmanager
@@ -32,6 +36,14 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode())
+
+
+def write_texts(files: Iterable[tuple[Path, str]]) -> None:
+    """Several at a time, since each waits for the disk."""
+    waiting = iter(files)
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        while batch := dict(islice(waiting, _FILES_IN_MEMORY)):
+            list(writers.map(write_text, batch, batch.values()))
 
 
 @contextmanager

@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     handlers: dict[str, Callable[[dict[str, Any]], int | None]] = {
         "run": _run,
         "leaderboard": _leaderboard,
+        "compare": _compare,
         "grid": _grid,
         "log": _log,
         "predict": _predict,
@@ -113,11 +114,18 @@ def _leaderboard(arguments: dict[str, Any]) -> int:
     from lifelong_fair.report.summary import print_leaderboard
 
     board = leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
-    print_leaderboard(board)
+    print_leaderboard(board, board.focus)
     if board.failures:
         print(f"\n{board.failures} run(s) failed: see {board.page.parent}/runs/*/failure.json")
     print(f"\nThe report: {board.page}")
     return int(board.failures > 0)
+
+
+def _compare(arguments: dict[str, Any]) -> None:
+    from lifelong_fair.ranking.head_to_head import compare
+    from lifelong_fair.report.summary import print_comparison
+
+    print_comparison(compare(**arguments))
 
 
 def _log(arguments: dict[str, Any]) -> int:

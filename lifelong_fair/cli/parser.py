@@ -15,7 +15,7 @@ from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.tables.roles import Roles
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
-_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge")
+_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
@@ -37,6 +37,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     for name, summary, add_arguments in (
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
         ("leaderboard", "Run a suite, rank the strategies, and write a report.", _leaderboard),
+        ("compare", "Say whether one row of a leaderboard is better than another.", _compare),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
@@ -138,6 +139,16 @@ def _leaderboard(parser: argparse.ArgumentParser) -> None:
     ranking = parser.add_argument_group("the ranking")
     _add_options(ranking, Suite, ("budget",))
     _add_options(ranking, Publishing)
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="A leaderboard's or a grid's folder.")
+    text = "A row's name. NAME@4 is the one that was run with --settings 4."
+    parser.add_argument("a", metavar="A", help=text)
+    parser.add_argument("b", metavar="B", help="The row to compare it with.")
+    text = "A figure of leaderboard.csv. Default: frontier_area."
+    parser.add_argument("--metric", metavar="NAME", help=text)
+    parser.add_argument("--budget", help="Default: that of the folder's last ranking, or 0.05.")
 
 
 def _log(parser: argparse.ArgumentParser) -> None:

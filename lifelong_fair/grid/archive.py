@@ -2,14 +2,13 @@
 
 import json
 import lzma
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import RecordError, first_line
 from lifelong_fair.grid.cells import (
-    FAILURE_FILE,
     FINISHED,
     MISSING,
     Cell,
@@ -18,11 +17,12 @@ from lifelong_fair.grid.cells import (
 )
 from lifelong_fair.parallel.worker import Failure
 from lifelong_fair.record.compact import compacted, expanded
-from lifelong_fair.record.json_values import check_format, readable_json
+from lifelong_fair.record.json_values import check_format
 from lifelong_fair.record.result import RESULT_FILE, read_record
-from lifelong_fair.storage import atomic_write, write_text
+from lifelong_fair.storage import atomic_write, write_texts
 
-ARCHIVE_FORMAT = 1
+ARCHIVE_FORMAT = 2
+"""The latest. An archive has the version of the latest cell in it."""
 ARCHIVE_SUFFIX = ".json.xz"
 MAX_BYTES = 500_000_000
 
@@ -55,14 +55,13 @@ class Archive:
 
     def write(self) -> None:
         content = {
-            "format_version": ARCHIVE_FORMAT,
+            "format_version": max((cell.format_version for cell in self.cells), default=1),
             "cells": [cell.content for cell in self.cells],
             "records": self.records,
             "failures": {name: [one.status, one.message] for name, one in self.failures.items()},
         }
-        text = json.dumps(content, allow_nan=False, separators=(",", ":"))
         with atomic_write(self.path) as file:
-            file.write(lzma.compress(text.encode()))
+            file.write(lzma.compress(_dense(content).encode()))
 
     @classmethod
     def read(cls, path: Path) -> "Archive":
@@ -85,18 +84,25 @@ class Archive:
     def unpack(self, out: Path) -> list[Cell]:
         """Write the runs that `out` lacks. The cells that it gives are not saved yet."""
         cells = [replace(cell, root=out) for cell in self.cells]
+        write_texts(self._missing_results(cells))
         for folder in (folder for cell in cells for folder in cell.folders):
-            if (folder / RESULT_FILE).exists():
-                continue
-            if folder.name in self.records:
-                try:
-                    record = expanded(self.records[folder.name])
-                except _MALFORMED as error:
-                    raise _damaged(self.path, error) from error
-                write_text(folder / RESULT_FILE, f"{readable_json(record)}\n")
-            elif folder.name in self.failures and not (folder / FAILURE_FILE).exists():
+            if folder.name in self.failures and status_of(folder)[0] == MISSING:
                 record_failure(folder, self.failures[folder.name])
         return cells
+
+    def _missing_results(self, cells: Iterable[Cell]) -> Iterator[tuple[Path, str]]:
+        held = {f / RESULT_FILE: f.name for c in cells for f in c.folders if f.name in self.records}
+        paths = [path for path in held if not path.exists()]
+        records = expanded(self.records[held[path]] for path in paths)
+        try:
+            # Not indented, which would take longer than all the rest of a ranking.
+            yield from zip(paths, (f"{_dense(record)}\n" for record in records), strict=True)
+        except _MALFORMED as error:
+            raise _damaged(self.path, error) from error
+
+
+def _dense(content: object) -> str:
+    return json.dumps(content, allow_nan=False, separators=(",", ":"), check_circular=False)
 
 
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)

@@ -6,16 +6,18 @@ There is a file per cell, named after what it is, so that two folders merge by p
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import RecordError
 from lifelong_fair.parallel.worker import Failure
-from lifelong_fair.record.json_values import read_stored, write_stored
+from lifelong_fair.record.json_values import read_stored, stored_text, write_stored
 from lifelong_fair.record.result import RESULT_FILE
+from lifelong_fair.storage import write_text
 
-CELL_FORMAT = FAILURE_FORMAT = 1
+CELL_FORMAT, FAILURE_FORMAT = 2, 1
 FAILURE_FILE = "failure.json"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
 
@@ -32,6 +34,8 @@ class Cell:
         The strategy's options that all candidates share.
     candidates
         Each has a ``setting``, and the name of its ``run``'s folder.
+    unsearched
+        How many settings of the strategy's ``search_space`` were left out.
     """
 
     root: Path
@@ -46,13 +50,16 @@ class Cell:
     options: dict[str, Any]
     precision: str
     candidates: list[dict[str, Any]]
+    unsearched: int = 0
 
     def __post_init__(self) -> None:
         # A merge writes to these names, and the file may be a stranger's.
         if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
             raise TypeError("a run's name is not a plain folder's")
+        if not isinstance(self.unsearched, int):
+            raise TypeError("unsearched is not a whole number")
 
-    @property
+    @cached_property
     def folders(self) -> list[Path]:
         return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
 
@@ -65,20 +72,30 @@ class Cell:
     @property
     def content(self) -> dict[str, Any]:
         """What is stored."""
-        return {key: value for key, value in vars(self).items() if key != "root"}
+        left_out = ("root",) if self.unsearched else ("root", "unsearched")
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
 
     @property
+    def format_version(self) -> int:
+        """The earliest that can hold it, so that earlier releases read all that they can."""
+        return CELL_FORMAT if self.unsearched else 1
+
+    @cached_property
     def path(self) -> Path:
         """Versions of one strategy share the part before the hyphen."""
         stem = _hash([self.benchmark, self.strategy, self.seed, self.protocol])
         return self.root / "cells" / f"{stem}-{_hash(self.candidates)}.json"
 
-    def save(self, beside_others: bool = False) -> bool:
-        """By default it replaces the cells of other versions, and gives whether there were any."""
+    @property
+    def text(self) -> str:
+        return stored_text(self.format_version, self.content)
+
+    def save(self) -> bool:
+        """It replaces the cells of other versions, and gives whether there were any."""
         path = self.path
-        write_stored(path, CELL_FORMAT, self.content)
+        write_text(path, self.text)
         versions = f"{path.name.partition('-')[0]}-*.json"
-        others = set() if beside_others else set(path.parent.glob(versions)) - {path}
+        others = set(path.parent.glob(versions)) - {path}
         for other in others:
             other.unlink()
         return bool(others)

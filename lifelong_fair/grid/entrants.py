@@ -27,8 +27,11 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Entrant:
+    """`unsearched` counts the settings of its ``search_space`` that it does not get."""
+
     title: str
     candidates: list[Candidate]
+    unsearched: int
 
 
 def entrant(given: object, most: int) -> Entrant:
@@ -41,20 +44,21 @@ def entrant(given: object, most: int) -> Entrant:
     title, search = fixed.pop("title", None), fixed.pop("search", None)
     method = Method.of(Choice(choice.what, fixed), 0)
     title = str(title or _title(method.name.rpartition(":")[2], fixed))
-    if search is None:
-        space = {k: v for k, v in method.strategy.search_space.items() if k not in fixed}
-        settings = _thinned(_combinations(title, space), most)
-    elif len(settings := _combinations(title, search)) > most:
+    space = {k: v for k, v in method.strategy.search_space.items() if k not in fixed}
+    every = _combinations(title, space if search is None else search)
+    if search is not None and len(every) > most:
         raise ConfigError(
-            f"The search of {title} has {len(settings)} settings, and each strategy gets {most}. "
+            f"The search of {title} has {len(every)} settings, and each strategy gets {most}. "
             "Shorten it, or raise --settings."
         )
+    wants_defaults = search is None and most == 1
+    settings = [{}] if wants_defaults else _thinned(every, most)
     candidates = []
     for setting in settings:
         one = Choice(choice.what, fixed | setting)
         built = Method.of(one, 0)
         candidates.append(Candidate({key: built.options[key] for key in setting}, one, built))
-    return Entrant(title, candidates)
+    return Entrant(title, candidates, 0 if wants_defaults else len(every) - len(settings))
 
 
 def benchmark(given: object) -> tuple[str, Choice, Loaded]:
@@ -99,7 +103,5 @@ def _combinations(title: str, space: object) -> list[dict[str, Any]]:
 
 
 def _thinned(settings: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
-    if most == 1:
-        return [{}]
     kept = np.linspace(0, len(settings) - 1, min(most, len(settings))).round().astype(int)
     return [settings[at] for at in kept]

@@ -58,6 +58,13 @@ def plan(config: GridConfig) -> Plan:
         check_slurm(config.shared, config.execution)
     field = [entrants.entrant(one, suite.settings) for one in suite.strategies]
     _require_distinct("strategies", (one.title for one in field))
+    for one in (one for one in field if one.unsearched):
+        whole = len(one.candidates) + one.unsearched
+        log.warning(
+            "%s runs only %d of the %d settings in its search_space. Shorten that, give it a "
+            "search, or run every strategy with --settings %d.",
+            *(one.title, len(one.candidates), whole, whole),
+        )
     tracks = list(dict.fromkeys(suite.labelled))
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
@@ -82,7 +89,7 @@ def plan(config: GridConfig) -> Plan:
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
         protocol = _protocol(settings, suite.settings)
-        cells.append(_cell(out, title, one.title, header, protocol, candidates))
+        cells.append(_cell(out, title, one, header, protocol, candidates))
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
 
 
@@ -104,7 +111,7 @@ def _protocol(settings: Settings, most: int) -> dict[str, Any]:
 def _cell(
     out: Path,
     benchmark: str,
-    strategy: str,
+    entrant: entrants.Entrant,
     header: dict[str, Any],
     protocol: dict[str, Any],
     candidates: list[dict[str, Any]],
@@ -113,11 +120,12 @@ def _cell(
     return Cell(
         root=out,
         benchmark=benchmark,
-        strategy=strategy,
+        strategy=entrant.title,
         protocol=protocol,
         options={k: v for k, v in options if k != "name" and k not in candidates[0]["setting"]},
         precision=header["config"]["precision"],
         candidates=candidates,
+        unsearched=entrant.unsearched,
         **{
             key: header[key]
             for key in ("seed", "target", "data_fingerprint", "source_fingerprint", "needs")

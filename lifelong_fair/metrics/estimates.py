@@ -29,10 +29,14 @@ class Estimate:
     def of(cls, *parts: float) -> "Estimate":
         return cls(*(None if math.isnan(part) else float(part) for part in parts))
 
+    def __neg__(self) -> "Estimate":
+        value, low, high = (None if x is None else 0 - x for x in (self.value, self.high, self.low))
+        return Estimate(value, self.standard_error, low, high)
+
     @property
     def ends(self) -> Ends:
         """The value, low and high, with NaN for undefined."""
-        value, low, high = np.array([self.value, self.low, self.high], dtype=float)
+        value, low, high = (math.nan if x is None else x for x in (self.value, self.low, self.high))
         return value, low, high
 
 
@@ -62,41 +66,64 @@ def _through_the_kinks(
     return {name: replace(estimates[name], low=b.low, high=b.high) for name, b in bounds.items()}
 
 
+@dataclass(frozen=True)
+class Score:
+    """A score's estimate and ends, and its value with each seed left out."""
+
+    ends: Ends
+    left_out: np.ndarray
+
+    @classmethod
+    def of(cls, pooled: Pooled, seeds: int, budget: float) -> "Score":
+        left_out = np.array([figures[SCORE] for figures in _left_out(pooled, seeds)])
+        return cls(jackknife(pooled, seeds, budget)[SCORE].ends, left_out)
+
+
 def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:
+    return score_difference(Score.of(one, seeds, budget), Score.of(other, seeds, budget))
+
+
+def score_difference(one: Score, other: Score) -> Estimate:
     """Of two scores on the same seeds, from their own intervals and their correlation (MOVER).
 
     Far inside the budget this is the paired t interval. Near it the correlation cancels too much,
     so it may narrow the interval only as far as the paired t does.
     """
-    (a, a_low, a_high), (b, b_low, b_high) = (
-        jackknife(pooled, seeds, budget)[SCORE].ends for pooled in (one, other)
+    (a, a_low, a_high), (b, b_low, b_high) = one.ends, other.ends
+    x, y, paired = (
+        _error(v.tolist()) for v in (one.left_out, other.left_out, one.left_out - other.left_out)
     )
-    x, y = (np.array([f[SCORE] for f in _left_out(pooled, seeds)]) for pooled in (one, other))
-    spread = _error(x) * _error(y)
-    correlation = (_error(x) ** 2 + _error(y) ** 2 - _error(x - y) ** 2) / (2 * spread or math.inf)
+    correlation = (x**2 + y**2 - paired**2) / (2 * x * y or math.inf)
 
     first, second = np.array([a - a_low, a_high - a]), np.array([b_high - b, b - b_low])
-    squares, paired_t = first**2 + second**2, stdtrit(seeds - 1, 0.975) * _error(x - y)
+    squares, paired_t = first**2 + second**2, stdtrit(len(one.left_out) - 1, 0.975) * paired
     correlated = squares - 2 * correlation * first * second
     below, above = np.sqrt(np.maximum(correlated, np.minimum(squares, paired_t**2)))
-    return Estimate.of(a - b, _error(x - y), a - b - below, a - b + above)
+    return Estimate.of(a - b, paired, a - b - below, a - b + above)
 
 
 def mean_of_independent(estimates: Sequence[Estimate]) -> Estimate:
     """As over benchmarks. Distances add in squares, which errs on the wide side."""
-    values, lows, highs = np.array([one.ends for one in estimates]).T
-    errors = np.array([one.standard_error for one in estimates], dtype=float)
-    error, below, above = np.linalg.norm([errors, values - lows, highs - values], axis=1) / len(
-        values
-    )
-    return Estimate.of(values.mean(), error, values.mean() - below, values.mean() + above)
+    values, lows, highs = zip(*(one.ends for one in estimates), strict=True)
+    errors = (math.nan if one.standard_error is None else one.standard_error for one in estimates)
+    count = len(estimates)
+    mean, error = sum(values) / count, math.hypot(*errors) / count
+    below, above = (math.dist(values, ends) / count for ends in (lows, highs))
+    return Estimate.of(mean, error, mean - below, mean + above)
+
+
+def leaving_one_out(seeds: int) -> list[list[int]]:
+    """The positions that are left when each is taken out. One seed gives none."""
+    return [[k for k in range(seeds) if k != out] for out in range(seeds) if seeds > 1]
 
 
 def _left_out(pooled: Pooled, seeds: int) -> list[dict[str, float]]:
-    return [pooled([k for k in range(seeds) if k != out]) for out in range(seeds) if seeds > 1]
+    return [pooled(kept) for kept in leaving_one_out(seeds)]
 
 
-def _error(left_out: Sequence[float] | np.ndarray) -> float:
+def _error(left_out: Sequence[float]) -> float:
     if not (seeds := len(left_out)):
         return math.nan
-    return float(np.std(left_out)) * math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))
+    # In plain Python, which is the quicker for a few numbers.
+    spread = math.dist(left_out, [math.fsum(left_out) / seeds] * seeds) / math.sqrt(seeds)
+    return spread * math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))

@@ -1,9 +1,13 @@
-"""Figures from task x group x label x prediction counts. NaN stands for undefined."""
+"""Figures from task x group x label x prediction counts. NaN stands for undefined.
+
+A function that gives arrays also takes several runs' counts, stacked along a first axis.
+"""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -22,12 +26,12 @@ def share(part: Counts | Floats, whole: Counts | Floats) -> Floats:
 
 
 def task_rows(counts: Counts) -> Counts:
-    rows: Counts = counts.sum(axis=(1, 2, 3))
+    rows: Counts = counts.sum(axis=(-3, -2, -1))
     return rows
 
 
 def group_rows(counts: Counts) -> Counts:
-    rows: Counts = counts.sum(axis=(2, 3))
+    rows: Counts = counts.sum(axis=(-2, -1))
     return rows
 
 
@@ -39,33 +43,44 @@ def rows_by_task(task: Counts, n_tasks: int = 0) -> list[Counts]:
 
 def positive_rates(counts: Counts) -> Floats:
     """The share of rows predicted 1, per task and group."""
-    return share(counts[..., 1].sum(axis=2), group_rows(counts))
+    return share(counts[..., 1].sum(axis=-1), group_rows(counts))
 
 
 def near_constant(counts: Counts) -> NDArray[np.bool_]:
     """The tasks whose predictions are nearly all alike, among those with rows enough to tell."""
-    rarer = counts.sum(axis=(1, 2)).min(axis=1)
+    rarer = counts.sum(axis=(-3, -2)).min(axis=-1)
     flagged: NDArray[np.bool_] = share(rarer, task_rows(counts)) < NEAR_CONSTANT
     return flagged & (task_rows(counts) >= ROWS_TO_TELL)
 
 
-def mean_over_tasks(values: Floats, weights: Counts) -> float:
-    """The weighted mean of the tasks where the figure is defined."""
+def means_over_tasks(values: Floats, weights: Counts) -> Floats:
+    """The weighted mean of the tasks where the figure is defined. Tasks are the last axis."""
     defined = ~np.isnan(values) & (weights > 0)
-    return float(np.average(values[defined], weights=weights[defined])) if defined.any() else np.nan
+    total = (np.where(defined, values, 0) * weights).sum(axis=-1)
+    return share(total, (defined * weights).sum(axis=-1))
+
+
+def mean_over_tasks(values: Floats, weights: Counts) -> float:
+    return float(means_over_tasks(values, weights))
+
+
+def balanced_accuracies(counts: Counts) -> Floats:
+    """Per task."""
+    confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
+    recalls = share(confusion.diagonal(axis1=-2, axis2=-1), confusion.sum(axis=-1))
+    return (recalls[..., 0] + recalls[..., 1]) / 2
 
 
 def per_task(counts: Counts) -> dict[str, Floats]:
     """Each figure that has one value per task."""
-    confusion = counts[:, :, :NO_LABEL].sum(axis=1)
-    correct = confusion.diagonal(axis1=1, axis2=2)
+    confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
     counted = group_rows(counts) >= MIN_GROUP_ROWS
     lowest, highest = extremes(positive_rates(counts), counted)
-    rates_by_label = share(counts[..., 1], counts.sum(axis=3))
+    rates_by_label = share(counts[..., 1], counts.sum(axis=-1))
     fpr, tpr = (extremes(rates_by_label[..., label], counted) for label in (0, 1))
     return {
-        "accuracy": share(correct.sum(axis=1), confusion.sum(axis=(1, 2))),
-        "balanced_accuracy": share(correct, confusion.sum(axis=2)).mean(axis=1),
+        "accuracy": share(confusion.trace(axis1=-2, axis2=-1), confusion.sum(axis=(-2, -1))),
+        "balanced_accuracy": balanced_accuracies(counts),
         "dp_gap": highest - lowest,
         "dp_ratio": share(lowest, highest),
         # Undefined if either part is: the other alone could pass for perfect fairness.
@@ -76,16 +91,17 @@ def per_task(counts: Counts) -> dict[str, Floats]:
 def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """The lowest and highest rate of each task, where two or more groups have one."""
     rates = np.where(counted, rates, np.nan)
-    comparable = (~np.isnan(rates)).sum(axis=1, keepdims=True) >= 2
+    comparable = (~np.isnan(rates)).sum(axis=-1, keepdims=True) >= 2
     rates = np.where(comparable, rates, np.nan)
-    return np.fmin.reduce(rates, axis=1), np.fmax.reduce(rates, axis=1)
+    return np.fmin.reduce(rates, axis=-1), np.fmax.reduce(rates, axis=-1)
 
 
 @dataclass(frozen=True)
 class PairGaps:
     """For each pair of groups, an unbiased estimate of the squared gap, and its noise.
 
-    Both are NaN for a pair that shares no task.
+    Both are NaN for a pair that shares no task. Pairs are their last axis; any axes before it
+    hold separate cases, such as tasks or settings.
     """
 
     pairs: tuple[tuple[int, int], ...]
@@ -95,13 +111,14 @@ class PairGaps:
     @classmethod
     def from_counts(cls, counts: Counts) -> "PairGaps":
         squared, worst_variance = _pair_terms(counts)
-        weights = np.where(np.isnan(squared), 0, task_rows(counts)[:, None])
-        weights = share(weights, weights.sum(axis=0))
-        first, second = np.triu_indices(counts.shape[1], k=1)
+        absent = np.isnan(squared)
+        weights = np.where(absent, 0, task_rows(counts)[..., None])
+        weights = share(weights, weights.sum(axis=-2, keepdims=True))
+        first, second = _pairs_of(counts.shape[-3])
         return cls(
             pairs=tuple(zip(first.tolist(), second.tolist(), strict=True)),
-            squared=(weights * np.nan_to_num(squared)).sum(axis=0),
-            noise=np.sqrt(2 * ((weights * np.nan_to_num(worst_variance)) ** 2).sum(axis=0)),
+            squared=(weights * np.where(absent, 0, squared)).sum(axis=-2),
+            noise=np.sqrt(2 * ((weights * np.where(absent, 0, worst_variance)) ** 2).sum(axis=-2)),
         )
 
     @property
@@ -115,17 +132,31 @@ class PairGaps:
     def scored(self, budget: float) -> NDArray[np.bool_]:
         """The resolved pairs or, failing any, the least noisy."""
         resolved = self.resolved(budget)
-        if resolved.any() or np.isnan(self.noise).all():
-            return resolved
+        least = np.fmin.reduce(self.noise, axis=-1, keepdims=True, initial=np.inf)
         # All of a tie, so that the groups' names cannot choose between them.
-        return np.isclose(self.noise, np.nanmin(self.noise), rtol=1e-12, atol=0)
+        is_least = self.noise <= least * (1 + 1e-12)
+        return np.where(resolved.any(axis=-1, keepdims=True), resolved, is_least)
 
-    def noisy(self, budget: float) -> bool:
-        return bool(self.scored(budget).any() and not self.resolved(budget).any())
+    def noisy(self, budget: float) -> NDArray[np.bool_]:
+        """The cases in which a pair is scored though none is resolved."""
+        return np.asarray(self.scored(budget).any(axis=-1) & ~self.resolved(budget).any(axis=-1))
+
+    def largest_squared(self, budget: float) -> Floats:
+        """Among the scored pairs of each case. It may be under 0."""
+        scored = np.where(self.scored(budget), self.squared, np.nan)
+        largest: Floats = np.fmax.reduce(scored, axis=-1, initial=np.nan)
+        return largest
+
+    def corrected_gaps(self, budget: float) -> Floats:
+        return np.sqrt(np.maximum(self.largest_squared(budget), 0))
 
     def corrected_gap(self, budget: float) -> float:
-        scored = self.scored(budget)
-        return float(self.gaps[scored].max()) if scored.any() else np.nan
+        return float(self.corrected_gaps(budget))
+
+
+@cache
+def _pairs_of(groups: int) -> tuple[Counts, ...]:
+    return np.triu_indices(groups, k=1)
 
 
 def _pair_terms(counts: Counts) -> tuple[Floats, Floats]:
@@ -134,41 +165,54 @@ def _pair_terms(counts: Counts) -> tuple[Floats, Floats]:
     n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
     p = positive_rates(counts)
     variance = p * (1 - p) / (n - 1)
-    a, b = np.triu_indices(counts.shape[1], k=1)
-    q = (p[:, a] - p[:, b]) ** 2 - variance[:, a] - variance[:, b]
-    return q, 0.25 / n[:, a] + 0.25 / n[:, b]
+    a, b = _pairs_of(counts.shape[-3])
+    q = (p[..., a] - p[..., b]) ** 2 - variance[..., a] - variance[..., b]
+    return q, 0.25 / n[..., a] + 0.25 / n[..., b]
 
 
 def scores_per_task(counts: Counts, budget: float) -> dict[str, Floats]:
     """`per_task`, with the positive rate, corrected gap and score of each task on its own."""
     figures = per_task(counts)
-    terms = zip(*_pair_terms(counts), strict=True)
-    gaps = np.array([PairGaps((), q, 2**0.5 * v).corrected_gap(budget) for q, v in terms])
-    scores = [
-        fair_accuracy(b, g, budget) for b, g in zip(figures["balanced_accuracy"], gaps, strict=True)
-    ]
+    squared, worst_variance = _pair_terms(counts)
+    gaps = PairGaps((), squared, 2**0.5 * worst_variance).corrected_gaps(budget)
     return figures | {
-        "positive_rate": share(counts[..., 1].sum(axis=(1, 2)), task_rows(counts)),
+        "positive_rate": share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts)),
         "dp_gap_corrected": gaps,
-        "fair_accuracy": np.array(scores),
+        "fair_accuracy": fair_accuracies(figures["balanced_accuracy"], gaps, budget),
     }
+
+
+def fair_accuracies(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -> Floats:
+    shrunk = 0.5 + np.subtract(balanced_accuracy, 0.5) * budget / np.maximum(budget, gap)
+    scores: Floats = np.minimum(balanced_accuracy, shrunk)
+    return scores
 
 
 def fair_accuracy(balanced_accuracy: float, gap: float, budget: float) -> float:
     """The balanced accuracy that a model can deliver with its gap held inside `budget`."""
-    shrunk = 0.5 + (balanced_accuracy - 0.5) * budget / np.maximum(budget, gap)
-    return float(np.minimum(balanced_accuracy, shrunk))
+    return float(fair_accuracies(balanced_accuracy, gap, budget))
+
+
+def positive_rate(counts: Counts) -> float:
+    """The share of all rows that is predicted 1."""
+    return float(share(counts[..., 1].sum(), counts.sum()))
+
+
+def summaries(counts: Counts, budget: float) -> dict[str, Floats]:
+    """Every figure that follows from counts, over all tasks."""
+    by_task, rows = per_task(counts), task_rows(counts)
+    means = {name: means_over_tasks(values, rows) for name, values in by_task.items()}
+    gap, together = PairGaps.from_counts(counts).corrected_gaps(budget), counts.sum(axis=-4)
+    lowest, highest = extremes(positive_rates(together), group_rows(together) >= MIN_GROUP_ROWS)
+    return {
+        "fair_accuracy": fair_accuracies(means["balanced_accuracy"], gap, budget),
+        **means,
+        "dp_gap_corrected": gap,
+        "dp_gap_worst_task": np.fmax.reduce(by_task["dp_gap"], axis=-1),
+        "dp_gap_pooled": highest - lowest,
+    }
 
 
 def summarise(counts: Counts, budget: float) -> dict[str, float]:
-    """Every figure that follows from counts, over all tasks."""
-    by_task = per_task(counts)
-    means = {name: mean_over_tasks(values, task_rows(counts)) for name, values in by_task.items()}
-    gap = PairGaps.from_counts(counts).corrected_gap(budget)
-    return {
-        "fair_accuracy": fair_accuracy(means["balanced_accuracy"], gap, budget),
-        **means,
-        "dp_gap_corrected": gap,
-        "dp_gap_worst_task": float(np.fmax.reduce(by_task["dp_gap"])),
-        "dp_gap_pooled": float(per_task(counts.sum(axis=0, keepdims=True))["dp_gap"][0]),
-    }
+    """`summaries` of one run."""
+    return {name: float(value) for name, value in summaries(counts, budget).items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.estimates import SQUARED_GAP, Pooled
-from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summarise
+from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, fair_accuracy, share, summaries
 
 Figures = Mapping[str, float]
 
@@ -19,17 +19,16 @@ def pooled_counts(
     A mean of per-seed scores is biased by up to 0.03. `others` are per-seed figures that counts
     cannot give, and are averaged.
     """
-    figures = [summarise(one, budget) for one in counts]
-    gaps = [PairGaps.from_counts(one) for one in counts]
+    stacked = np.array(counts)
+    means_of, gaps = _means(summaries(stacked, budget), others), PairGaps.from_counts(stacked)
 
     def pooled(kept: Sequence[int]) -> dict[str, float]:
-        means = _means(others, kept) | _means(figures, kept)
-        squared = _mean([gaps[k].squared for k in kept])
-        noise = _mean([gaps[k].noise for k in kept])
-        pairs = PairGaps(gaps[0].pairs, squared, noise)
-        gap = pairs.corrected_gap(budget)
+        means, own = means_of(kept), list(kept)
+        pairs = PairGaps((), mean_over_seeds(gaps.squared[own]), mean_over_seeds(gaps.noise[own]))
+        largest = float(pairs.largest_squared(budget))
+        gap = float(np.sqrt(np.maximum(largest, 0)))
         return means | {
-            SQUARED_GAP: float(np.fmax.reduce(squared[pairs.scored(budget)], initial=np.nan)),
+            SQUARED_GAP: largest,
             "dp_gap_corrected": gap,
             "fair_accuracy": fair_accuracy(means["balanced_accuracy"], gap, budget),
         }
@@ -39,22 +38,28 @@ def pooled_counts(
 
 def pooled_sums(sums: Sequence[Floats], others: Sequence[Figures] = ()) -> Pooled:
     """`pooled_counts` for a numeric label."""
-    figures = [regression.summarise(one) for one in sums]
+    means_of = _means(_by_name([regression.summarise(one) for one in sums]), others)
     gaps = [regression.squared_gaps(one) for one in sums]
 
     def pooled(kept: Sequence[int]) -> dict[str, float]:
-        gap = regression.corrected_gap(_mean([gaps[k] for k in kept]))
-        return _means(others, kept) | _means(figures, kept) | {"mean_gap_corrected": gap}
+        gap = regression.corrected_gap(mean_over_seeds([gaps[k] for k in kept]))
+        return means_of(kept) | {"mean_gap_corrected": gap}
 
     return pooled
 
 
-def _means(figures: Sequence[Figures], kept: Sequence[int]) -> dict[str, float]:
-    names = figures[0] if figures else ()
-    return {name: float(_mean([figures[k][name] for k in kept])) for name in names}
+def _by_name(by_seed: Sequence[Figures]) -> dict[str, Floats]:
+    names = by_seed[0] if by_seed else ()
+    return {name: np.array([seed[name] for seed in by_seed], dtype=float) for name in names}
 
 
-def _mean(values: Sequence[float] | Sequence[Floats]) -> Floats:
-    """The mean over the seeds where a figure is defined."""
-    stacked = np.asarray(values, dtype=float)
-    return share(np.nansum(stacked, axis=0), (~np.isnan(stacked)).sum(axis=0))
+def _means(figures: Mapping[str, Floats], others: Sequence[Figures]) -> Pooled:
+    columns = {**_by_name(others), **figures}
+    names, values = list(columns), np.transpose(list(columns.values()))
+    return lambda kept: dict(zip(names, mean_over_seeds(values[list(kept)]).tolist(), strict=True))
+
+
+def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
+    """Along the first axis, over the seeds where a figure is defined."""
+    defined = ~np.isnan(values)
+    return share(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))

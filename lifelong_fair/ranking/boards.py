@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -87,6 +88,11 @@ def _titled(
         for key, same in sorted(kinds.items()):
             mark = f" ({word} {hashlib.sha256(key.encode()).hexdigest()[:6]})"
             yield name(same[0]) + (mark if len(kinds) > 1 else ""), same
+
+
+def base_title(title: str) -> str:
+    """Without the mark that tells versions of one strategy apart."""
+    return re.sub(r" \(version \w{6}\)$", "", title)
 
 
 def _grouped(cells: Iterable[Cell], key: Callable[[Cell], object]) -> dict[str, list[Cell]]:

@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from lifelong_fair.errors import RecordError
 from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
-from lifelong_fair.metrics.estimates import SCORE, SQUARED_GAP, Estimate, Pooled, jackknife
-from lifelong_fair.metrics.figures import Counts, PairGaps
-from lifelong_fair.metrics.pooling import pooled_counts
+from lifelong_fair.metrics.estimates import SCORE, Estimate, Pooled, Score, jackknife
+from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, positive_rate
+from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.metrics.significance import Jackknifed, replicates
+from lifelong_fair.ranking.search import Search
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.record.result import pooled_records, read_record
 
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
 UNDEFINED = Estimate(None, None)
-_OF_SCORE = (SCORE, SQUARED_GAP, "balanced_accuracy", "dp_gap_corrected")
+Seeds = tuple[int, ...]
 
 
 class Entry:
@@ -28,6 +31,8 @@ class Entry:
     ----------
     records, chosen
         By seed, the chosen setting's record and its position among the candidates.
+    search
+        All its settings, over those seeds.
     problems
         How many runs had each status other than finished, with its message.
     lost_seeds
@@ -36,18 +41,20 @@ class Entry:
 
     def __init__(self, title: str, cells: Sequence[Cell], budget: float) -> None:
         self.title, self.cell, self.budget = title, cells[0], budget
+        # A cell that an earlier release wrote does not say.
+        self.unsearched = max(cell.unsearched for cell in cells)
         self.records: dict[int, dict[str, Any]] = {}
         self.chosen: dict[int, int] = {}
         self.problems: Counter[tuple[str, str]] = Counter()
         self.lost_seeds: list[int] = []
-        self._test_counts: list[list[Counts]] = [[] for _ in self.cell.candidates]
+        self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
         for cell in sorted(cells, key=lambda cell: cell.seed):
             self._add(cell)
-        self.estimates: dict[str, Estimate] = {}
-        if self.records:
-            pooled = pooled_records(list(self.records.values()), "test", budget)
-            self.estimates = jackknife(pooled, len(self.records), budget)
-            self._pooled = cache(pooled)
+        self.search = Search(self._counts["validation"], self._counts["test"], budget)
+        # Every comparison asks for the same few sets of seeds.
+        self._figures: dict[Seeds, dict[str, float]] = {}
+        self._scores: dict[Seeds, Score] = {}
+        self._replicates: dict[tuple[str, Seeds], Floats] = {}
 
     def _add(self, cell: Cell) -> None:
         outcomes = [status_of(folder) for folder in cell.folders]
@@ -61,21 +68,64 @@ class Entry:
             self.lost_seeds.append(cell.seed)
             return
         records = {at: _record_of(cell, cell.folders[at]) for at in finished}
-        validation = {at: np.array(one["counts"]["validation"]) for at, one in records.items()}
-        self.chosen[cell.seed] = select(validation, self.budget)
+        for part, by_seed in self._counts.items():
+            by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
+        self.chosen[cell.seed] = select(self._counts["validation"][-1], self.budget)
         self.records[cell.seed] = records[self.chosen[cell.seed]]
-        for at, record in records.items():
-            self._test_counts[at].append(np.array(record["counts"]["test"]))
 
-    def pooled_on(self, seeds: Sequence[int]) -> Pooled:
-        """What the score needs, by position among `seeds`."""
+    @cached_property
+    def _chosen_counts(self) -> list[Counts]:
+        by_seed = zip(self._counts["test"], self.chosen.values(), strict=True)
+        return [counts[at] for counts, at in by_seed]
+
+    @cached_property
+    def _pooled(self) -> Pooled:
+        records = list(self.records.values())
+        metrics = pooled_records(records, "test", self.budget)
+        others = {name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")}
+        others["positive_rate"] = [positive_rate(counts) for counts in self._chosen_counts]
+
+        def pooled(kept: Sequence[int]) -> dict[str, float]:
+            means = {name: fmean([values[at] for at in kept]) for name, values in others.items()}
+            return metrics(kept) | means | {AREA: self.search.area(kept)}
+
+        return pooled
+
+    def pooled_on(self, seeds: Seeds) -> Pooled:
+        """Its figures, by position among `seeds`."""
         own = [list(self.records).index(seed) for seed in seeds]
 
         def pooled(positions: Sequence[int]) -> dict[str, float]:
-            figures = self._pooled(tuple(own[at] for at in positions))
-            return {name: figures[name] for name in _OF_SCORE}
+            if (kept := tuple(own[at] for at in positions)) not in self._figures:
+                self._figures[kept] = self._pooled(kept)
+            return self._figures[kept]
 
         return pooled
+
+    def score_on(self, seeds: Seeds) -> Score:
+        if seeds not in self._scores:
+            self._scores[seeds] = Score.of(self.pooled_on(seeds), len(seeds), self.budget)
+        return self._scores[seeds]
+
+    def replicates_on(self, seeds: Seeds, metric: str) -> Floats:
+        if (metric, seeds) not in self._replicates:
+            pooled = self.pooled_on(seeds)
+            found = replicates(lambda kept: pooled(kept).get(metric, np.nan), len(seeds))
+            self._replicates[metric, seeds] = found
+        return self._replicates[metric, seeds]
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """Every figure. Only the area's interval is about other seeds on the same data."""
+        if not (seeds := tuple(self.records)):
+            return {}
+        found = jackknife(self.pooled_on(seeds), len(seeds), self.budget)
+        return found | {AREA: self.area.estimate}
+
+    @cached_property
+    def area(self) -> Jackknifed:
+        seeds = tuple(self.records)
+        return Jackknifed.of(self.replicates_on(seeds, AREA)) if seeds else Jackknifed()
 
     @property
     def score(self) -> Estimate:
@@ -85,6 +135,14 @@ class Entry:
     def is_comparable(self) -> bool:
         """A score from the seeds that survived could flatter a strategy, so it is not ranked."""
         return self.score.value is not None and not self.lost_seeds
+
+    @property
+    def area_is_comparable(self) -> bool:
+        return self.is_comparable and not np.isnan(self.area.value)
+
+    def setting(self, position: int) -> dict[str, Any]:
+        setting: dict[str, Any] = self.cell.candidates[position]["setting"]
+        return setting
 
     @property
     def sees_group(self) -> bool:
@@ -113,23 +171,19 @@ class Entry:
         return "unfinished" if statuses <= {MISSING, INAPPLICABLE} else "failed"
 
     @cached_property
-    def _pair_gaps(self) -> list[PairGaps]:
-        counts = (np.array(record["counts"]["test"]) for record in self.records.values())
-        return [PairGaps.from_counts(one) for one in counts]
+    def _pair_gaps(self) -> PairGaps:
+        return PairGaps.from_counts(np.array(self._chosen_counts))
 
     @property
     def gap_is_noisy(self) -> bool:
         """No pair of groups has rows enough to resolve a gap of the budget."""
-        return any(one.noisy(self.budget) for one in self._pair_gaps)
+        return bool(self.records and self._pair_gaps.noisy(self.budget).any())
 
     @property
     def unscored_pairs(self) -> int:
-        return max((int((~one.scored(self.budget)).sum()) for one in self._pair_gaps), default=0)
-
-    def setting_points(self) -> list[tuple[float, float]]:
-        """Each setting's corrected gap and balanced accuracy on test rows. For show only."""
-        pooled = [pooled_counts(c, self.budget)(range(len(c))) for c in self._test_counts if c]
-        return [(one["dp_gap_corrected"], one["balanced_accuracy"]) for one in pooled]
+        if not self.records:
+            return 0
+        return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max())
 
 
 def _record_of(cell: Cell, folder: Path) -> dict[str, Any]:

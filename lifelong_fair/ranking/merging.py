@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from lifelong_fair.errors import RecordError
 from lifelong_fair.grid.archive import Archive
 from lifelong_fair.grid.cells import FAILURE_FILE, Cell, read_cells
+from lifelong_fair.ranking.folder import no_results
 from lifelong_fair.record.result import LEDGER_FILE, RESULT_FILE, read_record
-from lifelong_fair.storage import atomic_write
+from lifelong_fair.storage import atomic_write, write_texts
 
 
 def sources_in(paths: Iterable[Path]) -> list[Cell | Archive]:
@@ -20,9 +20,13 @@ def sources_in(paths: Iterable[Path]) -> list[Cell | Archive]:
             continue
         roots = sorted(found.parent for found in path.rglob("cells") if found.is_dir())
         if not (cells := [cell for root in roots for cell in read_cells(root)]):
-            raise RecordError(f"{path} holds no results of a grid or a leaderboard.")
+            raise no_results(path)
         sources += cells
     return sources
+
+
+def cells_of(sources: Iterable[Cell | Archive]) -> list[Cell]:
+    return [c for one in sources for c in (one.cells if isinstance(one, Archive) else [one])]
 
 
 def merge(sources: Iterable[Cell | Archive], out: Path) -> list[Cell]:
@@ -39,9 +43,7 @@ def merge(sources: Iterable[Cell | Archive], out: Path) -> list[Cell]:
 
 def keep(cells: Iterable[Cell]) -> None:
     """Save them beside any other versions."""
-    for cell in cells:
-        if not cell.path.exists():
-            cell.save(beside_others=True)
+    write_texts((cell.path, cell.text) for cell in cells if not cell.path.exists())
 
 
 def _copied(cell: Cell, out: Path) -> Cell:

@@ -1,55 +1,11 @@
 """What a reader must know beside a row's score."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from lifelong_fair.errors import listed
 from lifelong_fair.grid.cells import INAPPLICABLE, MISSING
 from lifelong_fair.ranking.boards import Board
-from lifelong_fair.ranking.comparison import BETTER, NOISE
-from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
-
-
-@dataclass(frozen=True)
-class Standing:
-    """Scores of the strategies that can be compared, on one board or over a track's."""
-
-    entries: Mapping[str, Entry]
-    scores: Mapping[str, float]
-    verdicts: Mapping[tuple[str, str], str]
-
-    def of_kind(self, *kinds: str) -> list[str]:
-        """Best first."""
-        titles = (title for title in self.scores if self.entries[title].kind in kinds)
-        return sorted(titles, key=lambda title: -self.scores[title])
-
-    def rank(self, title: str) -> int | None:
-        """Among its own kind. Bounds and floors have none, and equal scores share one."""
-        if title not in self.scores or (kind := self.entries[title].kind) in (UPPER_BOUND, FLOOR):
-            return None
-        return 1 + sum(self.scores[other] > self.scores[title] for other in self.of_kind(kind))
-
-    def beaten_by(self, title: str) -> list[str]:
-        """For an upper bound: lifelong strategies that score higher without the group's help."""
-        if title not in self.scores or self.entries[title].kind != UPPER_BOUND:
-            return []
-        rivals = self.of_kind(BLIND, *[SEES_GROUP] * self.entries[title].sees_group)
-        return [other for other in rivals if self.scores[other] > self.scores[title]]
-
-    def notes(self, title: str) -> Iterator[str]:
-        if better := self.beaten_by(title):
-            clear = [other for other in better if self.verdicts[other, title] == BETTER]
-            yield f"beaten by {listed(clear or better, 2)}" + (
-                "" if clear else ", not beyond noise"
-            )
-        if self.rank(title) is None:
-            return
-        first = self.of_kind(self.entries[title].kind)[0]
-        if first != title and self.verdicts[first, title] == NOISE:
-            yield f"within noise of {first}"
-        floors = self.of_kind(FLOOR)
-        if floors and self.scores[floors[0]] >= self.scores[title]:
-            yield f"not above the floor {floors[0]}"
+from lifelong_fair.ranking.entry import FLOOR, Entry
 
 
 def handicaps(entry: Entry, board: Board) -> list[str]:
@@ -79,3 +35,15 @@ def run_notes(entry: Entry) -> Iterator[str]:
     collapsed = sum(2 * len(one["near_constant_tasks"]) > len(one["tasks"]) for one in records)
     if collapsed and entry.kind != FLOOR:
         yield f"near-constant on most tasks in {collapsed} seed(s)"
+
+
+def frontier_notes(entry: Entry) -> Iterator[str]:
+    """Why the frontier is drawn through fewer settings than were run."""
+    search = entry.search
+    left_out = {
+        "did not finish on every seed": len(entry.cell.candidates) - len(search.complete),
+        "are near-constant on most unlabelled tasks": len(search.complete) - len(search.counted),
+    }
+    for reason, count in left_out.items():
+        if count and entry.records:
+            yield f"its frontier leaves out {count} setting(s) that {reason}"

@@ -22,6 +22,8 @@ class Publishing:
     published
         Rank against the published records, without running their strategies. The default suite
         is then paper.
+    show
+        Rows to pick out beside your own. The LaTeX table then holds only these and yours.
     run
         Run what the suite lacks. Without, only rank what is there.
     figures
@@ -34,6 +36,7 @@ class Publishing:
     """
 
     merge: Annotated[tuple[Path, ...], MANY] = ()
+    show: Annotated[tuple[str, ...], MANY] = ()
     run: bool = True
     figures: bool = True
     wandb: Project | None = None

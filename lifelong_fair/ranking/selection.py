@@ -1,23 +1,38 @@
-"""Which setting stands for a strategy on one seed. Only validation counts are given to it."""
+"""Which setting stands for a strategy. Only validation counts are given to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lifelong_fair.metrics.figures import NO_LABEL, Counts, near_constant, summarise
+from lifelong_fair.metrics.figures import NO_LABEL, Counts, fair_accuracies, near_constant
+from lifelong_fair.metrics.frontier import Measurements
+
+BySetting = Mapping[int, Counts]
+"""One seed's counts, by the setting's position among the candidates."""
 
 
-def select(validation: Mapping[int, Counts], budget: float) -> int:
-    """The key of the best ``fair_accuracy``; of equal ones, the first."""
+def select(validation: BySetting, budget: float) -> int:
+    """On one seed."""
+    return select_over_seeds([validation], budget)
 
-    def merit(key: int) -> tuple[bool, float]:
-        score = summarise(validation[key], budget)["fair_accuracy"]
-        return not has_collapsed(validation[key]), float(np.nan_to_num(score, nan=-np.inf))
 
-    return max(validation, key=merit)
+def select_over_seeds(validation: Sequence[BySetting], budget: float) -> int:
+    """The key of the best pooled ``fair_accuracy``; of equal ones, the first."""
+    keys = working(validation)
+    points = Measurements.of([[seed[key] for key in keys] for seed in validation]).points(budget)
+    gaps, accuracies = np.transpose(points)
+    scores = fair_accuracies(accuracies, gaps, budget)
+    return keys[int(np.where(np.isnan(scores), -np.inf, scores).argmax())]
+
+
+def working(counts: Sequence[BySetting]) -> list[int]:
+    """The settings that have not collapsed on most seeds; or all of them, if all have."""
+    keys = list(counts[0])
+    kept = [k for k in keys if 2 * sum(has_collapsed(seed[k]) for seed in counts) <= len(counts)]
+    return kept or keys
 
 
 def has_collapsed(counts: Counts) -> bool:
     """Near-constant on most unlabelled tasks, where no accuracy could show what that costs."""
     unlabelled = counts[:, :, :NO_LABEL].sum(axis=(1, 2, 3)) == 0
-    return bool(2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())
+    return bool(unlabelled.any() and 2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())

@@ -1,6 +1,7 @@
 """A record cut down to what a ranking reads, and built up again. The counts stay exact."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _WHOLE = (
 )
 _ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
 _MATRICES = ("balanced_accuracy", "dp_gap")
+_AT_A_TIME = 32
 Record = Mapping[str, Any]
 
 
@@ -38,8 +40,22 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     }
 
 
-def expanded(compact: Record) -> dict[str, Any]:
-    """A ``result.json`` in which what `compacted` dropped is absent."""
+def expanded(compacts: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """Each as a ``result.json`` in which what `compacted` dropped is absent."""
+
+    def shared(compact: Record) -> tuple[object, ...]:
+        return compact["tasks"], compact["groups"], compact["config"]["budget"]
+
+    for _, alike in groupby(compacts, shared):
+        while batch := list(islice(alike, _AT_A_TIME)):
+            counts = {
+                part: np.array([one["counts"][part] for one in batch], dtype=np.int64)
+                for part in ("validation", "test")
+            }
+            yield from map(_expanded, batch, implied_by_counts(dict(batch[0]), counts))
+
+
+def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
     tasks, weights = compact["tasks"], compact["hedge_weights"]
     steps = [
         {
@@ -50,8 +66,6 @@ def expanded(compact: Record) -> dict[str, Any]:
         }
         for at, learned in enumerate(compact["learned"])
     ]
-    counts = {part: np.array(values, dtype=np.int64) for part, values in compact["counts"].items()}
-    implied = implied_by_counts(dict(compact), counts)
     return {
         "format_version": RESULT_FORMAT,
         COMPACT: True,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student_t
+from scipy.special import stdtrit
 
 from lifelong_fair.metrics import regression
 from lifelong_fair.metrics.figures import (
@@ -57,7 +57,7 @@ def _rate_columns(counts: Counts) -> dict[str, np.ndarray]:
 
 def _mean_columns(sums: Floats) -> dict[str, np.ndarray]:
     rows, means = regression.group_rows(sums), regression.group_means(sums)
-    half = student_t.ppf(0.975, rows - 1) * np.sqrt(regression.variances_of_means(sums))
+    half = stdtrit(rows - 1, 0.975) * np.sqrt(regression.variances_of_means(sums))
     _, highest = extremes(means, rows >= MIN_GROUP_ROWS)
     return {
         "rows": rows,

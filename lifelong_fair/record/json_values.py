@@ -6,21 +6,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lifelong_fair.errors import RecordError, first_line
 from lifelong_fair.storage import write_text
 
 
 def to_json(value: Any) -> Any:
     """`value` with arrays and tensors as lists, and NaN and infinity as None."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        finite = np.isfinite(value)
+        return (value if finite.all() else np.where(finite, value.astype(object), None)).tolist()
+    if isinstance(value, dict | Mapping):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
-    return value
+    return to_json(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def flattened(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
@@ -45,8 +48,12 @@ def readable_json(value: Any, indent: str = "") -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
+def stored_text(version: int, content: Mapping[str, Any]) -> str:
+    return f"{readable_json(to_json({'format_version': version, **content}))}\n"
+
+
 def write_stored(path: Path, version: int, content: Mapping[str, Any]) -> None:
-    write_text(path, f"{readable_json(to_json({'format_version': version, **content}))}\n")
+    write_text(path, stored_text(version, content))
 
 
 def read_stored(path: Path, supported: int) -> dict[str, Any]:

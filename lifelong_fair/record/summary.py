@@ -1,8 +1,10 @@
 """Derives ``result.json`` from a run's header and the counts of its steps."""
 
 import platform
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import version
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from lifelong_fair.metrics.figures import (
     near_constant,
     positive_rates,
     scores_per_task,
+    summaries,
     summarise,
     task_rows,
 )
@@ -110,37 +113,66 @@ def build_record(
     return record
 
 
-def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> dict[str, Any]:
-    """The keys of a record, or their parts, that follow from its final counts alone."""
+def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list[dict[str, Any]]:
+    """The keys of a record, or their parts, that follow from its final counts alone.
+
+    `counts` are those of several runs on the same tasks and groups, stacked.
+    """
     test, budget = counts["test"], header["config"]["budget"]
-    rows, by_group, facts = _from_counts(header, counts)
-    named = {name: _by_task_and_group(values, header) for name, values in by_group.items()}
-    implied: dict[str, Any] = to_json(
+    by_run = zip(
+        _unstacked(summaries(test, budget)),
+        to_json(positive_rates(test)),
+        _unstacked(scores_per_task(test, budget)),
+        group_rows(test).tolist(),
+        _facts(header, counts),
+        strict=True,
+    )
+    return [
         {
-            "metrics": summarise(test, budget) | named,
-            "per_task": _by_task(scores_per_task(test, budget), header),
+            "metrics": metrics | {"positive_rate": _by_task_and_group(rates, header)},
+            "per_task": _by_task(per_task, header),
             "test_rows": _by_task_and_group(rows, header),
             **facts,
         }
+        for metrics, rates, per_task, rows, facts in by_run
+    ]
+
+
+def _unstacked(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """As JSON values, a dict for each place along the first axis."""
+    return _rows_of({name: to_json(values) for name, values in columns.items()})
+
+
+def _rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _facts(header: dict[str, Any], counts: dict[str, Counts]) -> list[dict[str, Any]]:
+    """What qualifies the figures of each of the stacked runs."""
+    test, budget, tasks = counts["test"], header["config"]["budget"], header["tasks"]
+    gaps = PairGaps.from_counts(test)
+    groups = [[header["groups"][a], header["groups"][b]] for a, b in gaps.pairs]
+    pairs = {"gap": gaps.gaps, "squared_gap": gaps.squared, "noise": gaps.noise}
+    flags = {"resolved": gaps.resolved(budget), "scored": gaps.scored(budget)}
+    return _rows_of(
+        {
+            "validation_metrics": _unstacked(summaries(counts["validation"], budget)),
+            "near_constant_tasks": [list(compress(tasks, run)) for run in near_constant(test)],
+            "gap_is_noisy": gaps.noisy(budget).tolist(),
+            "group_pairs": [
+                _rows_of({"groups": groups} | run) for run in _unstacked(pairs | flags)
+            ],
+        }
     )
-    return implied
 
 
 def _from_counts(
     header: dict[str, Any], tallies: dict[str, Counts]
 ) -> tuple[Counts, dict[str, Floats], dict[str, Any]]:
     """Test rows and figures by task and group, and the keys that depend on the kind of label."""
-    counts, budget = tallies["test"], header["config"]["budget"]
-    pair_gaps = PairGaps.from_counts(counts)
-    flagged = zip(header["tasks"], near_constant(counts), strict=True)
-    facts = {
-        "validation_metrics": summarise(tallies["validation"], budget),
-        "near_constant_tasks": [task for task, flag in flagged if flag],
-        "gap_is_noisy": pair_gaps.noisy(budget),
-        "group_pairs": _pairs(pair_gaps, header["groups"], budget),
-        "counts": tallies,
-    }
-    return group_rows(counts), {"positive_rate": positive_rates(counts)}, facts
+    (facts,) = _facts(header, {part: counts[None] for part, counts in tallies.items()})
+    test = tallies["test"]
+    return group_rows(test), {"positive_rate": positive_rates(test)}, facts | {"counts": tallies}
 
 
 def _from_sums(
@@ -162,25 +194,10 @@ def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
     return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
 
 
-def _by_task(figures: dict[str, Floats], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {
-        task: {name: values[number] for name, values in figures.items()}
-        for number, task in enumerate(header["tasks"])
-    }
+def _by_task(figures: Mapping[str, Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return dict(zip(header["tasks"], _rows_of(figures), strict=True))
 
 
-def _by_task_and_group(values: np.ndarray, header: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _by_task_and_group(values: Iterable[Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
     rows = zip(header["tasks"], values, strict=True)
     return {task: dict(zip(header["groups"], row, strict=True)) for task, row in rows}
-
-
-def _pairs(gaps: PairGaps, groups: list[str], budget: float) -> list[dict[str, Any]]:
-    columns = {
-        "groups": [[groups[a], groups[b]] for a, b in gaps.pairs],
-        "gap": gaps.gaps,
-        "squared_gap": gaps.squared,
-        "noise": gaps.noise,
-        "resolved": gaps.resolved(budget),
-        "scored": gaps.scored(budget),
-    }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,73 +1,86 @@
 """Which figures a board gets."""
 
-import hashlib
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lifelong_fair.ranking.boards import Board
-from lifelong_fair.report import embedding, heat_maps, ordering, scores
+from lifelong_fair.ranking.boards import Board, Track
+from lifelong_fair.ranking.columns import OVERALL
+from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.report import embedding, frontiers, heat_maps, ordering, ranks, scores
+from lifelong_fair.report.chart_files import Chart, file_name
+from lifelong_fair.report.display import View
 from lifelong_fair.reporting.plotting import save_figure
-from lifelong_fair.tables.table import TaskTable
+from lifelong_fair.tables.loading import Loaded
 
 _TSNE = "tsne"
-_OUR_FIGURE = re.compile(r"(tradeoff|stream|steps-\w+|order-.*-[0-9a-f]{6})\.(png|pdf)")
+Drawn = tuple[str, str, str, Figure]
+"""A figure, after its file's name, its title and its caption."""
 
 
-@dataclass(frozen=True)
-class Chart:
-    """A saved figure. `stem` is its path in the leaderboard's folder, without an extension."""
-
-    title: str
-    caption: str
-    stem: str
-    png: bytes
-    shows_rows: bool
-
-
-def charts_of(out: Path, track: str, board: Board, table: TaskTable | None) -> list[Chart]:
-    folder = f"figures/{_file_name(board.benchmark, track + board.data_fingerprint)}"
-    charts = []
-    for name, title, caption, figure in _figures(board):
-        png = save_figure(figure, out / folder / name)
-        charts.append(Chart(title, caption, f"{folder}/{name}", png, shows_rows=False))
-    if table is not None:
-        save_figure(embedding.tasks(table), out / folder / _TSNE)
-    # Without the data at hand, the one drawn earlier.
-    if (file := out / folder / f"{_TSNE}.png").exists():
-        caption = "A sample of encoded training rows, with each task picked out in turn."
-        stem = f"{folder}/{_TSNE}"
-        charts.append(
-            Chart("The tasks, by t-SNE", caption, stem, file.read_bytes(), shows_rows=True)
-        )
+def charts_of(
+    out: Path, track: Track, overall: View, focus: Focus, data: Mapping[str, Loaded]
+) -> dict[str, list[Chart]]:
+    """By benchmark. A track's only board stands for its summary too."""
+    charts, folders = {}, {OVERALL: f"figures/{file_name(OVERALL, track.title)}"}
+    for board in track.boards:
+        folder = f"figures/{file_name(board.benchmark, track.title + board.data_fingerprint)}"
+        found = _saved(out, folder, _figures(board, focus))
+        charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
+        folders[board.benchmark] = folder
+    where = OVERALL if len(track.boards) > 1 else track.boards[0].benchmark
+    summary = _saved(out, folders[where], _summary(overall, focus))
+    charts.setdefault(where, [])[1:1] = summary
     return charts
 
 
-def remove_stale(out: Path, charts: Sequence[Chart]) -> None:
-    """An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone."""
-    current = {out / chart.stem for chart in charts}
-    for file in out.glob("figures/*/*"):
-        if _OUR_FIGURE.fullmatch(file.name) and file.with_suffix("") not in current:
-            file.unlink()
+def _saved(out: Path, folder: str, figures: Iterable[Drawn]) -> list[Chart]:
+    return [
+        Chart(title, caption, f"{folder}/{name}", save_figure(figure, out / folder / name))
+        for name, title, caption, figure in figures
+    ]
 
 
-def _file_name(title: str, context: str = "") -> str:
-    mark = hashlib.sha256(f"{title}\n{context}".encode()).hexdigest()[:6]
-    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', title).strip('-')[:40] or 'x'}-{mark}"
+def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
+    if data is not None:
+        save_figure(embedding.tasks(data.table), out / folder / _TSNE)
+    # Without the data at hand, the one drawn earlier.
+    if not (file := out / folder / f"{_TSNE}.png").exists():
+        return []
+    caption = "A sample of encoded training rows, with each task picked out in turn."
+    stem = f"{folder}/{_TSNE}"
+    return [Chart("The tasks, by t-SNE", caption, stem, file.read_bytes(), shows_rows=True)]
 
 
-def _figures(board: Board) -> Iterator[tuple[str, str, str, Figure]]:
+def _summary(overall: View, focus: Focus) -> Iterator[Drawn]:
+    if figure := ranks.ties(overall, focus):
+        yield (
+            "ranks",
+            "Which ranks cannot be told apart",
+            "A dot is a strategy's own rank. A square in its row marks the rank of each strategy "
+            "that it cannot be told from, allowing for the number of pairs.",
+            figure,
+        )
+
+
+def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     if not (entries := [entry for entry in board.entries if entry.records]):
         return
+    if figure := frontiers.by_strategy(entries, focus):
+        yield (
+            "frontier",
+            "Each strategy's frontier",
+            "A line is the most accuracy that a strategy delivers at each gap, by mixing its "
+            "settings and a constant. Its mean height over the shaded band is the frontier area, "
+            "given after its name. Dots are settings, on test rows pooled over seeds.",
+            figure,
+        )
     yield (
         "tradeoff",
-        "Accuracy against gap",
-        "Large marks are the ranked results. Small ones are each setting on all seeds, joined "
-        "along the strategy's frontier; they are test figures, and chose nothing. Grey curves "
-        "have equal scores.",
+        "The chosen settings",
+        "Large marks are the settings that each seed's validation rows chose, which fair accuracy "
+        "scores. Small ones are each setting on all seeds. Grey curves have equal fair accuracy.",
         scores.tradeoff(entries),
     )
     yield (
@@ -89,7 +102,7 @@ def _figures(board: Board) -> Iterator[tuple[str, str, str, Figure]]:
     for title, record in firsts.items():
         if figure := ordering.order_and_weights(record):
             yield (
-                f"order-{_file_name(title)}",
+                f"order-{file_name(title)}",
                 f"Order and weights of {title}",
                 f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice.",
                 figure,

@@ -1,14 +1,21 @@
 """The tables as people read them, for the terminal, Markdown and the page alike."""
 
-from collections.abc import Iterator
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
 
 import pandas as pd
 
 from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND
-from lifelong_fair.ranking.tables import OVERALL, Tables
+from lifelong_fair.metrics.frontier import AREA, BAND
+from lifelong_fair.ranking.advice import setting_text
+from lifelong_fair.ranking.columns import OVERALL, Row
+from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
+from lifelong_fair.ranking.tables import Tables
 
 HEADINGS = {
     BLIND: "Without the group at prediction",
@@ -17,56 +24,83 @@ HEADINGS = {
     FLOOR: "Floors",
 }
 NOISY = "The groups are too small to resolve a gap of the budget, so the scores are noisy."
-KEY = (
-    "The score is fair_accuracy: the balanced accuracy that a model delivers with its parity gap "
-    "inside {budget:g}. A constant scores 0.5. Each seed's setting is chosen on validation rows, "
-    "and test figures are pooled over seeds; intervals are 95%. The gap is corrected for "
-    "sampling noise. A low positive rate shrinks any gap and one bad task hides in a mean, so read "
-    "the parity ratio and the worst gap beside the score. That one is the mean of each seed's "
-    "largest task gap, uncorrected, so noise alone makes it large; the worst task is the one with "
-    "the largest mean gap."
-)
+INTERVAL = "The 95% interval says what other seeds would give on these same datasets."
+
+
+def what_the_area_is(budget: float) -> str:
+    return (
+        "The frontier area is the balanced accuracy that a strategy's settings can deliver, "
+        f"averaged over parity gaps from {budget * BAND[0]:g} to {budget * BAND[-1]:g}."
+    )
+
+
+def key(budget: float) -> list[str]:
+    """How to read the tables, in paragraphs."""
+    return [
+        f"{what_the_area_is(budget)} A constant scores 0.5. {INTERVAL} A strategy could rank "
+        "anywhere among those that it cannot be told from, allowing for the number of pairs by "
+        "Holm's method.",
+        "The other figures are of one setting, chosen on each seed's validation rows. Fair "
+        f"accuracy is the balanced accuracy that it delivers with its gap inside {budget:g}, and "
+        "that interval also allows for a new sample of people. The gap is corrected for sampling "
+        "noise. The setting to deploy is the best on all seeds' validation rows together.",
+        "A low positive rate shrinks any gap and one bad task hides in a mean, so read the "
+        "positive rate, the parity ratio and the worst gap too. That one is the mean of each "
+        "seed's largest task gap, uncorrected, so noise alone makes it large; the worst task is "
+        "the one with the largest mean gap.",
+    ]
 
 
 @dataclass(frozen=True)
 class Column:
-    """`digits` is None for text."""
+    """`digits` is None for text. It sorts by its `source`, unless `sorted_by` names another."""
 
     heading: str
     source: str
     digits: int | None = None
+    sorted_by: str = ""
 
 
 _FIRST = (
-    Column("rank", "rank", 0),
+    Column("rank", "frontier_rank", 0),
     Column("strategy", "strategy"),
-    Column("score", SCORE, 3),
-    Column("95% interval", "interval"),
-)
-_BY_BENCHMARK = (
-    *_FIRST,
+    Column("frontier area", AREA, 3),
+    Column("95% interval", "interval", sorted_by=f"{AREA}_low"),
+    Column("could rank", "could_rank", sorted_by="frontier_rank_worst"),
+    Column("fair accuracy", SCORE, 3),
+    Column("its interval", "score_interval", sorted_by=f"{SCORE}_low"),
     Column("balanced accuracy", "balanced_accuracy", 3),
     Column("gap", "dp_gap_corrected", 3),
+    Column("positive rate", "positive_rate", 2),
+)
+_REMARKS = (Column("note", "frontier_note"), Column("warning", "warning"))
+_BY_BENCHMARK = (
+    *_FIRST,
+    Column("parity ratio", "dp_ratio", 2),
     Column("worst gap", "dp_gap_worst_task", 3),
     Column("worst task", "worst_task"),
-    Column("parity ratio", "dp_ratio", 2),
+    Column("to deploy", "to_deploy"),
     Column("predicts from", "predicts_from"),
     Column("look-ahead", "lookahead"),
     Column("seconds", "train_seconds", 1),
     Column("rows kept", "kept_rows", 0),
     Column("settings", "settings", 0),
     Column("seeds", "seeds", 0),
-    Column("note", "note"),
+    *_REMARKS,
 )
 
 
 @dataclass(frozen=True)
 class View:
-    """One table to show. `benchmark` is `OVERALL` for a track's summary."""
+    """One table. `benchmark` is `OVERALL` for a track's summary.
+
+    `rows` are by kind and then by area, and `pairs` compare them, by their titles.
+    """
 
     track: str
     benchmark: str
-    rows: pd.DataFrame
+    rows: list[Row]
+    pairs: dict[tuple[str, str], Row]
     columns: tuple[Column, ...]
 
     @property
@@ -74,29 +108,52 @@ class View:
         return "All benchmarks" if self.benchmark == OVERALL else self.benchmark
 
     @property
+    def is_noisy(self) -> bool:
+        return any(row.get("gap_is_noisy") for row in self.rows)
+
+    @property
     def remark(self) -> str:
         """What is true of the data, and so of every row."""
         if self.benchmark == OVERALL:
             return ""
-        unscored = self.rows["unscored_pairs"].max()
+        unscored = max(row["unscored_pairs"] for row in self.rows)
         facts = {
-            NOISY: self.rows["gap_is_noisy"].any(),
+            NOISY: self.is_noisy,
             f"{unscored} pair(s) of groups are too small to be scored.": unscored,
         }
         return " ".join(fact for fact, holds in facts.items() if holds)
 
-    def sections(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-        for kind, rows in self.rows.groupby("kind", sort=False):
-            yield HEADINGS[kind], rows.to_dict("records")
+    def by_kind(self) -> list[tuple[str, list[Row]]]:
+        return [(kind, list(rows)) for kind, rows in groupby(self.rows, itemgetter("kind"))]
+
+    def sections(self) -> list[tuple[str, list[Row]]]:
+        return [(HEADINGS[kind], rows) for kind, rows in self.by_kind()]
+
+    def verdict(self, one: Row, other: Row) -> str:
+        """On their areas; empty if they were not compared."""
+        pair = self.pairs.get((one["strategy"], other["strategy"]))
+        return str(pair["frontier_verdict"]) if pair else ""
 
 
-def cell_text(row: dict[str, Any], column: Column) -> str:
-    if column.source == "interval":
-        low, high = row[f"{SCORE}_low"], row[f"{SCORE}_high"]
-        return "" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
+@dataclass(frozen=True)
+class TrackViews:
+    """A track's summary, and its boards."""
+
+    title: str
+    budget: float
+    overall: View
+    boards: list[View]
+
+    @property
+    def shown(self) -> list[View]:
+        """The summary of one board would only repeat it."""
+        return [self.overall, *self.boards] if len(self.boards) > 1 else self.boards
+
+
+def cell_text(row: Row, column: Column) -> str:
     value = row[column.source]
     if pd.isna(value):
-        return str(row.get("status", "")) if column.source == SCORE and not row.get("seeds") else ""
+        return str(row.get("status", "")) if column.source == AREA and not row.get("seeds") else ""
     return (
         str(value)
         if column.digits is None or isinstance(value, str)
@@ -104,26 +161,53 @@ def cell_text(row: dict[str, Any], column: Column) -> str:
     )
 
 
-def views(tables: Tables) -> Iterator[View]:
-    """Each track's summary, if it has several benchmarks, and then their boards."""
-    for track, rows in tables.table.groupby("track", sort=False):
-        boards = dict(list(rows.groupby("benchmark", sort=False)))
-        if len(boards) > 1:
-            yield overall_view(tables, track)
-        for benchmark, board in boards.items():
-            yield View(track, benchmark, board, _BY_BENCHMARK)
+def range_text(low: float, high: float, form: str = ".3f") -> str:
+    return "" if pd.isna(low) else f"{low:{form}} to {high:{form}}"
 
 
-def overall_view(tables: Tables, track: str) -> View:
-    rows = tables.table[tables.table["track"] == track]
-    shown = rows.assign(shown=rows[SCORE].astype(object).where(rows["comparable"], rows["status"]))
-    scores = shown.pivot(index="strategy", columns="benchmark", values="shown")
-    overall = tables.overall[tables.overall["track"] == track]
-    columns = (
-        *_FIRST,
-        Column("mean rank", "mean_rank", 2),
-        *(Column(name, f"on {name}", 3) for name in scores),
-        Column("predicts from", "predicts_from"),
-        Column("note", "note"),
-    )
-    return View(track, OVERALL, overall.join(scores.add_prefix("on "), on="strategy"), columns)
+def views(tables: Tables) -> list[TrackViews]:
+    pairs: dict[tuple[str, str], dict[tuple[str, str], Row]] = defaultdict(dict)
+    for pair in tables.comparisons.to_dict("records"):
+        pairs[pair["track"], pair["benchmark"]][pair["strategy"], pair["other"]] = pair
+    overall, tracks = tables.overall.to_dict("records"), []
+    for track, rows in groupby(tables.table.to_dict("records"), itemgetter("track")):
+        boards = [
+            View(track, name, _readable(own), pairs[track, name], _BY_BENCHMARK)
+            for name, own in groupby(rows, itemgetter("benchmark"))
+        ]
+        means = (row for row in overall if row["track"] == track)
+        summary = _summary(means, boards, pairs[track, OVERALL])
+        tracks.append(TrackViews(track, boards[0].rows[0]["budget"], summary, boards))
+    return tracks
+
+
+def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, str], Row]) -> View:
+    areas = [Column(board.benchmark, f"on {board.benchmark}", 3) for board in boards]
+    rows = {row["strategy"]: row | {column.source: None for column in areas} for row in means}
+    for column, board in zip(areas, boards, strict=True):
+        for row in board.rows:
+            rows[row["strategy"]][column.source] = row[AREA] if row["comparable"] else row["status"]
+    columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
+    return View(boards[0].track, OVERALL, _readable(rows.values()), pairs, columns)
+
+
+def has_area(row: Row) -> bool:
+    """One that may be set against the others'."""
+    return row.get("comparable", True) and not math.isnan(row[AREA])
+
+
+def _readable(rows: Iterable[Row]) -> list[Row]:
+    def place(row: Row) -> tuple[int, float]:
+        return KINDS.index(row["kind"]), -row[AREA] if has_area(row) else 0
+
+    return [row | _texts(row) for row in sorted(rows, key=place)]
+
+
+def _texts(row: Row) -> Row:
+    best, worst = row["frontier_rank_best"], row["frontier_rank_worst"]
+    return {
+        "interval": range_text(row[f"{AREA}_low"], row[f"{AREA}_high"]),
+        "score_interval": range_text(row[f"{SCORE}_low"], row[f"{SCORE}_high"]),
+        "could_rank": best if best == worst else range_text(best, worst, "d"),
+        "to_deploy": setting_text(json.loads(row["deploy"])) if row.get("deploy") else "",
+    }

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.metrics.figures import fair_accuracy
+from lifelong_fair.metrics.figures import fair_accuracies
 from lifelong_fair.ranking.entry import UPPER_BOUND, Entry
 from lifelong_fair.reporting.plotting import PALETTE, legend_below, literal, new_figure
 
@@ -22,21 +22,11 @@ def _style(entries: Sequence[Entry], entry: Entry) -> dict[str, Any]:
     return {"color": PALETTE[at], "marker": _MARKERS[turn % len(_MARKERS)]}
 
 
-def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Of (gap, accuracy) pairs, those that no other beats in both, by rising gap."""
-    kept: list[tuple[float, float]] = []
-    defined = (point for point in points if not np.isnan(point).any())
-    for gap, accuracy in sorted(defined, key=lambda point: (point[0], -point[1])):
-        if not kept or accuracy > kept[-1][1]:
-            kept.append((gap, accuracy))
-    return kept
-
-
 def tradeoff(entries: Sequence[Entry]) -> Figure:
     figure, budget = new_figure(9, 5.6), entries[0].budget
     axes = figure.subplots()
     for entry in entries:
-        style, points = _style(entries, entry), entry.setting_points()
+        style, points = _style(entries, entry), list(entry.search.points.values())
         axes.plot(
             *np.reshape(points, (-1, 2)).T,
             linestyle="",
@@ -45,7 +35,6 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
             clip_on=False,
             **style,
         )
-        axes.plot(*np.reshape(frontier(points), (-1, 2)).T, color=style["color"], linewidth=1)
         chosen = [
             [entry.estimates[name].value] for name in ("dp_gap_corrected", "balanced_accuracy")
         ]
@@ -64,7 +53,7 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     (low, high), right = axes.get_ylim(), min(1, max(axes.get_xlim()[1], 2 * budget))
     gaps = np.union1d(np.linspace(0, right**0.5, 80) ** 2, [budget])
     accuracies = np.linspace(low, high, 60)
-    scores = [[fair_accuracy(accuracy, gap, budget) for gap in gaps] for accuracy in accuracies]
+    scores = fair_accuracies(accuracies[:, None], gaps, budget)
     lines = axes.contour(gaps, accuracies, scores, 6, colors="0.8", linewidths=0.7, zorder=0)
     axes.axvline(budget, color="0.4", linestyle=":", label="budget")
     # The contest is among the small gaps.

@@ -12,11 +12,11 @@ from lifelong_fair.config import Settings
 from lifelong_fair.errors import ConfigError, RecordError, first_line
 from lifelong_fair.grid.cells import FINISHED, read_cells, status_of
 from lifelong_fair.options import instantiate
+from lifelong_fair.ranking.folder import TABLE_FILES
 from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.record.compact import COMPACT
 from lifelong_fair.record.result import Result, read_record
-from lifelong_fair.report.charts import Chart
-from lifelong_fair.report.writing import TABLE_FILES
+from lifelong_fair.report.chart_files import Chart
 from lifelong_fair.reporting.logger_log import Log, LoggerLog
 from lifelong_fair.reporting.tracking import tracking
 from lifelong_fair.reporting.wandb_log import WandbLog, announce, log_media, start_run
@@ -106,9 +106,8 @@ def _log_summary(out: Path, tables: Tables, charts: Sequence[Chart], project: st
         frames = {Path(file).stem: getattr(tables, name) for name, file in TABLE_FILES.items()}
         pictures = {c.stem.partition("/")[2]: c.png for c in charts if not c.shows_rows}
         # A note may quote an error, and an error a row.
-        frames = {
-            name: frame.drop(columns="note", errors="ignore") for name, frame in frames.items()
-        }
+        notes = ["note", "frontier_note"]
+        frames = {name: one.drop(columns=notes, errors="ignore") for name, one in frames.items()}
         log_media(WandbLogger(experiment=run), frames, pictures)
         artifact = wandb.Artifact("leaderboard", type="leaderboard")
         for name, frame in frames.items():

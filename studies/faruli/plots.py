@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.ranking.tables import OVERALL
+from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.reporting.plotting import PALETTE, legend_below, literal, new_figure
 
 from .paper import CLAIMED, FAIR_MTL, FARTHEST, FARULI, RANDOM, RIVALS, UNFAIRL

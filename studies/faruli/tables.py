@@ -10,8 +10,8 @@ from scipy.stats import kendalltau
 
 from lifelong_fair.metrics.estimates import SCORE, Estimate, jackknife, mean_of_independent
 from lifelong_fair.ranking import comparison
+from lifelong_fair.ranking.columns import OVERALL, with_interval
 from lifelong_fair.ranking.entry import Entry
-from lifelong_fair.ranking.tables import OVERALL, with_interval
 
 from .paper import CLAIMED, FAIR_MTL, FARULI, LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS, RIVALS, UNFAIRL
 

@@ -1,0 +1,72 @@
+"""Warnings that a strategy's settings may not show what it can do."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lifelong_fair.errors import listed
+from lifelong_fair.ranking.entry import FLOOR, Entry
+
+OVER_BUDGET = "no setting reaches the budget"
+AT_EDGE = "its choice is at the edge of its range on every seed"
+CUT_SHORT = "its search_space was cut short"
+
+
+def warnings_of(entry: Entry) -> str:
+    return "; ".join(f"{warning} ({detail})" for warning, detail in _warnings(entry).items())
+
+
+def warnings_over(entries: Mapping[str, Entry]) -> str:
+    """Each warning once, with the benchmarks that it holds on. `entries` are by benchmark."""
+    found = {benchmark: _warnings(entry) for benchmark, entry in entries.items()}
+    where = {w: [b for b in found if w in found[b]] for w in (OVER_BUDGET, AT_EDGE, CUT_SHORT)}
+    return "; ".join(
+        f"{warning} ({'every benchmark' if len(own) == len(found) > 1 else listed(own, 3)})"
+        for warning, own in where.items()
+        if own
+    )
+
+
+def setting_text(setting: Mapping[str, Any]) -> str:
+    """As it would be typed after ``--strategy.``."""
+    typed = {key: v if isinstance(v, str) else json.dumps(v) for key, v in setting.items()}
+    return ", ".join(f"{key}={value}" for key, value in typed.items()) or "defaults"
+
+
+def _warnings(entry: Entry) -> dict[str, str]:
+    if not entry.records or entry.kind == FLOOR:
+        return {}
+    gaps = [gap for gap, _ in entry.search.points.values()]
+    least, ran = np.fmin.reduce(gaps, initial=np.nan), len(entry.cell.candidates)
+    found = {
+        OVER_BUDGET: f"the least gap is {least:.3f}" if least > entry.budget else "",
+        AT_EDGE: ", ".join(_edges(entry)),
+        CUT_SHORT: f"{ran} of {ran + entry.unsearched} settings ran" if entry.unsearched else "",
+    }
+    return {warning: detail for warning, detail in found.items() if detail}
+
+
+def _edges(entry: Entry) -> Iterator[str]:
+    """The numeric options in which a value beyond those tried might have done better."""
+    tried = [entry.setting(at) for at in range(len(entry.cell.candidates))]
+    for option in tried[0]:
+        values = [setting[option] for setting in tried]
+        if not _are_numbers(values) or len(set(values)) < 2 or _is_idle(entry, values):
+            continue
+        chosen = {values[at] for at in entry.chosen.values()}
+        for edge, value in (("lowest", min(values)), ("highest", max(values))):
+            if chosen == {value}:
+                yield f"the {edge} {option}, {value:g}"
+
+
+def _is_idle(entry: Entry, values: Sequence[float]) -> bool:
+    """Whether every value gives the same results. The first is then chosen, for no reason."""
+    points = entry.search.points
+    results = [frozenset(p for at, p in points.items() if values[at] == v) for v in set(values)]
+    return len(set(results)) == 1
+
+
+def _are_numbers(values: Sequence[object]) -> bool:
+    return all(type(value) in (int, float) for value in values)

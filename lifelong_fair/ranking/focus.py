@@ -1,0 +1,50 @@
+"""Which rows a report picks out, and how a user names a row."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.grid.cells import Cell
+from lifelong_fair.ranking.boards import Track, base_title
+from lifelong_fair.registry import registered
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The titles of the user's own rows and of those named. `is_chosen` if any was named."""
+
+    titles: frozenset[str] = frozenset()
+    is_chosen: bool = False
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track], named: Collection[str]) -> "Focus":
+        """A row is the user's own unless it is a built-in under its own name."""
+        built_in = {
+            name
+            for name, points in registered("strategy").items()
+            if points[0].value.startswith("lifelong_fair.")
+        }
+        entries = [entry for track in tracks for board in track.boards for entry in board.entries]
+        known = {name for entry in entries for name in (entry.title, entry.cell.strategy)}
+        wanted = {title_named(name, known) for name in named}
+        titles = (
+            entry.title
+            for entry in entries
+            if wanted & {entry.title, entry.cell.strategy} or entry.cell.strategy not in built_in
+        )
+        return cls(frozenset(titles), bool(named))
+
+
+def title_named(name: str, titles: Collection[str]) -> str:
+    """A row goes by its title, or by the ``file.py:Class`` that it was run as."""
+    for title in (name, name.rpartition(":")[2]):
+        if title in titles:
+            return title
+    raise ConfigError(unknown("row", name, sorted(titles)))
+
+
+def check_named(named: Iterable[str], cells: Iterable[Cell]) -> None:
+    """Before any training. Which versions there are is not known until after it."""
+    titles = {cell.strategy for cell in cells}
+    for name in named:
+        title_named(name if name in titles else base_title(name), titles)

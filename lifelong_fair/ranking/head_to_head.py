@@ -1,0 +1,221 @@
+"""``lifelong-fair compare``: two rows of a leaderboard, on any metric."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from pathlib import Path
+from statistics import fmean
+
+import pandas as pd
+
+from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.grid.suite import Suite
+from lifelong_fair.metrics.estimates import SCORE, mean_of_independent
+from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.options import instantiate
+from lifelong_fair.ranking import comparison
+from lifelong_fair.ranking.boards import Board, Track
+from lifelong_fair.ranking.columns import (
+    HIGHER,
+    LOWER,
+    METRICS,
+    NEITHER,
+    OVERALL,
+    SIGNED_METRICS,
+    Row,
+    with_interval,
+)
+from lifelong_fair.ranking.comparison import BETTER, NOISE, UNTESTED, WORSE, Tested, shared_seeds
+from lifelong_fair.ranking.entry import BLIND, Entry
+from lifelong_fair.ranking.focus import title_named
+from lifelong_fair.ranking.folder import earlier_budget, holding_many_records, read_tracks
+from lifelong_fair.ranking.standings import on_every
+from lifelong_fair.record.compact import COMPACT
+
+_COSTS = {"train_seconds": LOWER, "kept_rows": LOWER}
+DIRECTIONS = {AREA: HIGHER, **METRICS, **SIGNED_METRICS, "positive_rate": NEITHER, **_COSTS}
+_VERDICTS: dict[int, dict[str, str]] = {
+    HIGHER: {},
+    LOWER: {BETTER: WORSE, WORSE: BETTER},
+    NEITHER: {BETTER: "higher", WORSE: "lower"},
+}
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One row of one track, under the name that it is shown by."""
+
+    name: str
+    title: str
+    track: Track
+
+    @property
+    def boards(self) -> dict[tuple[str, str], Board]:
+        """Those on which it has a score, by what makes two tracks' boards the same."""
+        return {
+            (entry.cell.benchmark, board.data_fingerprint): board
+            for board in self.track.boards
+            for entry in board.entries
+            if entry.title == self.title and entry.is_comparable
+        }
+
+
+@holding_many_records()
+def compare(
+    folder: str | Path, a: str, b: str, *, metric: str = AREA, budget: float | None = None
+) -> pd.DataFrame:
+    """Row `a` less row `b` of a leaderboard's or a grid's folder, paired by seed.
+
+    It gives a row per track and benchmark, and one for each track's mean. Nothing is written.
+
+    Parameters
+    ----------
+    a, b
+        The rows' names. ``NAME@4`` is the one that was run with ``--settings 4``.
+    metric
+        ``frontier_area``, or another numeric column of ``leaderboard.csv``.
+    budget
+        The default is that of the folder's last ranking.
+    """
+    if metric not in DIRECTIONS:
+        raise ConfigError(unknown("metric", metric, DIRECTIONS))
+    folder = Path(folder).expanduser()
+    given = earlier_budget(folder) if budget is None else {"budget": budget}
+    tracks = read_tracks(folder, instantiate(Suite, given).budget)
+    ones, others = _sides(a, tracks), _sides(b, tracks)
+    rows = [row for one, other in _meetings(ones, others) for row in _rows(one, other, metric)]
+    if not rows:
+        raise ConfigError(_why_apart(ones, others))
+    table = pd.DataFrame(rows)
+    if table["difference"].isna().all() and table["seeds"].any():
+        raise ConfigError(f"{a} and {b} have no benchmark on which both have a {metric}.")
+    return table
+
+
+def _sides(name: str, tracks: Sequence[Track]) -> list[_Side]:
+    held = [(t, {entry.title for board in t.boards for entry in board.entries}) for t in tracks]
+    known = set().union(*(titles for _, titles in held))
+    limited = None if name in known else re.fullmatch(r"(.+)@(\d+)", name)
+    title = title_named(limited[1] if limited else name, known)
+    tracks = [track for track, titles in held if title in titles]
+    if not limited:
+        return [_Side(title, title, track) for track in tracks]
+    if not (own := [track for track in tracks if track.protocol["settings"] == int(limited[2])]):
+        limits = listed(sorted({track.protocol["settings"] for track in tracks}))
+        raise ConfigError(f"{title} was run with --settings {limits}, and not {limited[2]}.")
+    return [_Side(f"{title}@{limited[2]}", title, track) for track in own]
+
+
+def _meetings(ones: list[_Side], others: list[_Side]) -> list[tuple[_Side, _Side]]:
+    """On one track if they can meet there; or else on two that differ only in their settings."""
+
+    def protocol(side: _Side) -> dict[str, object]:
+        return side.track.protocol | {"settings": None}
+
+    possible = [
+        (one, other)
+        for one, other in product(ones, others)
+        if protocol(one) == protocol(other) and one.boards.keys() & other.boards.keys()
+    ]
+    together = [(one, other) for one, other in possible if one.track is other.track]
+    met = [protocol(one) for one, _ in together]
+    apart = [(one, other) for one, other in possible if protocol(one) not in met]
+    return [(one, other) for one, other in together if one.title != other.title] + apart
+
+
+def _why_apart(ones: list[_Side], others: list[_Side]) -> str:
+    if ones[0].title == others[0].title:
+        name = ones[0].title
+        return f"Both rows are {name}. For two numbers of settings, give {name}@1 and {name}@4."
+
+    def places(sides: list[_Side]) -> str:
+        found = [
+            f"{listed((board.benchmark for board in side.boards.values()), 4)} ({side.track.title})"
+            for side in sides
+            if side.boards
+        ]
+        return f"{sides[0].name} has " + (f"a score on {listed(found, 3)}" if found else "no score")
+
+    return f"They share no data under one protocol: {places(ones)}, and {places(others)}."
+
+
+def _rows(one: _Side, other: _Side, metric: str) -> Iterator[Row]:
+    ours, theirs = one.boards, other.boards
+    shared = [key for key in ours if key in theirs]
+    tracks = " against ".join(dict.fromkeys([one.track.title, other.track.title]))
+    for benchmark, keys in [*((ours[key].benchmark, [key]) for key in shared), (OVERALL, shared)]:
+        fields = [on_every([boards[key] for key in keys]) for boards in (ours, theirs)]
+        ones, others = fields[0][one.title], fields[1][other.title]
+        row = {"track": tracks, "benchmark": benchmark, "strategy": one.name, "other": other.name}
+        row |= {"metric": metric, "budget": ones[0].budget, **_values(ones, others, metric)}
+        row |= _tested(ones, others, fields[:1] if one.track is other.track else fields, metric)
+        notes = list(_notes(one.name, ones, other.name, others, metric))
+        if benchmark == OVERALL and (alone := sorted(n for n, _ in ours.keys() ^ theirs.keys())):
+            notes.append(f"Only one of them has a score on {listed(dict.fromkeys(alone))}.")
+        yield row | {"words": _words(row), "note": " ".join(notes)}
+
+
+def _values(ones: list[Entry], others: list[Entry], metric: str) -> Row:
+    """On the seeds that they share, so that the difference is theirs."""
+    seeds = list(map(shared_seeds, ones, others))
+
+    def mean(entries: list[Entry]) -> float:
+        paired = zip(entries, seeds, strict=True)
+        return fmean(e.replicates_on(own, metric)[0] if own else math.nan for e, own in paired)
+
+    return {"seeds": min(map(len, seeds)), "value": mean(ones), "other_value": mean(others)}
+
+
+def _tested(
+    ones: list[Entry], others: list[Entry], fields: list[dict[str, list[Entry]]], metric: str
+) -> Row:
+    """As the leaderboard would: allowing for every pair of the tables that hold the two."""
+    if metric == SCORE:
+        estimate = mean_of_independent(list(map(comparison.difference, ones, others)))
+        test, verdict = Tested(), comparison.verdict(estimate)
+    else:
+        rest = (pair for field in fields for pair in combinations(field.values(), 2))
+        pairs = [(ones, others), *(p for p in rest if p not in ((ones, others), (others, ones)))]
+        found = {at: comparison.jackknifed_difference(*p, metric) for at, p in enumerate(pairs)}
+        test = comparison.tested_together(found)[0]
+        estimate, verdict = test.difference.estimate, test.verdict
+    limit = math.inf if metric in _COSTS else 1
+    return {
+        **with_interval("difference", estimate, -limit, limit),
+        "df": test.difference.freedom,
+        "p": test.difference.p,
+        "p_holm": test.p_holm,
+        "pairs": test.family,
+        "verdict": _VERDICTS[DIRECTIONS[metric]].get(verdict, verdict),
+    }
+
+
+def _words(row: Row) -> str:
+    one, other, verdict = row["strategy"], row["other"], row["verdict"]
+    if verdict == NOISE:
+        return f"{one} and {other} cannot be told apart"
+    if verdict != UNTESTED:
+        return f"{one} is {verdict} than {other}, beyond noise"
+    if row["seeds"] > 1:
+        return f"not tested, since {row['metric']} is undefined on too many seeds"
+    return f"not tested, since they share {'only one' if row['seeds'] else 'no'} seed"
+
+
+def _notes(a: str, ones: list[Entry], b: str, others: list[Entry], metric: str) -> Iterator[str]:
+    """How the two were not treated alike."""
+    ours, theirs = (len(entries[0].cell.candidates) for entries in (ones, others))
+    if ours != theirs:
+        yield f"{a} had {ours} setting(s) and {b} {theirs}."
+        if metric == AREA:
+            yield f"More can only raise the area, which favours {a if ours > theirs else b}."
+    if [set(entry.records) for entry in ones] != [set(entry.records) for entry in others]:
+        yield "Their seeds differ, so only those that both have are used."
+    if ones[0].kind != others[0].kind:
+        for name, entry in ((a, ones[0]), (b, others[0])):
+            if entry.kind != BLIND:
+                yield f"{name} is ranked apart ({entry.kind})."
+    archived = {COMPACT in record for e in (*ones, *others) for record in e.records.values()}
+    if metric == "train_seconds" and len(archived) > 1:
+        yield "Some of these times are from an archive, and so from another machine."

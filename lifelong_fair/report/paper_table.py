@@ -1,0 +1,163 @@
+"""``leaderboard.tex``: a table per track that needs no package and fits an article's page."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
+
+from lifelong_fair.metrics.estimates import SCORE
+from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.ranking.columns import OVERALL, Row
+from lifelong_fair.ranking.comparison import NOISE, WORSE
+from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
+from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.report.display import INTERVAL, TrackViews, View, has_area, what_the_area_is
+from lifelong_fair.reporting.markup import latex_text
+
+T = TypeVar("T")
+_FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": "dp_gap_corrected"}
+_KIND_MARKS = {SEES_GROUP: "g", UPPER_BOUND: "u", FLOOR: "f"}
+_MARKS = {
+    "t": "needs the task to predict",
+    "g": "sees the group",
+    "u": "an upper bound",
+    "f": "a floor",
+    r"\dagger": "an upper bound that is beaten",
+    r"\ddagger": "fewer seeds or settings than others, or failed runs",
+    r"\ast": "a noisy gap",
+}
+# What the article class's 345 by 550 points hold in \scriptsize, beside the caption.
+_ACROSS, _LINES, _LINES_OF_HEADING, _LETTERS = 3, 56, 3, 20
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The columns of one benchmark, or of the mean."""
+
+    heading: str
+    rows: dict[str, Row]
+    bold: set[str]
+
+
+def latex(tracks: Sequence[TrackViews], focus: Focus) -> str:
+    return "\n\n".join(table for track in tracks for table in _floats(track, focus)) + "\n"
+
+
+def _floats(track: TrackViews, focus: Focus) -> Iterator[str]:
+    """Blocks of benchmarks, one under another. What a page cannot hold goes on in another table."""
+    rows = [r for r in track.overall.rows if r["strategy"] in focus.titles or not focus.is_chosen]
+    if not rows:
+        return
+    titles = {row["strategy"] for row in rows}
+    groups = [group for view in track.shown if (group := _group(view, titles)).rows]
+    across = _shared_out(groups, [1] * len(groups), _ACROSS)
+    down = _shared_out(rows, list(map(_height, rows)), _LINES - _LINES_OF_HEADING)
+    blocks = list(product(across, down))
+    heights = [_LINES_OF_HEADING + sum(map(_height, part)) for _, part in blocks]
+    width = min(_ACROSS, len(groups))
+    for at, page in enumerate(_shared_out(blocks, heights, _LINES)):
+        body = "\n".join(line for block in page for line in _block(*block))
+        caption = _caption(track.title, track.budget, body, is_continued=at > 0)
+        yield "\n".join(_float(caption, body, width))
+
+
+def _group(view: View, titles: set[str]) -> _Group:
+    rows, bold = {row["strategy"]: row for row in view.rows if row["strategy"] in titles}, set()
+    for _, own in view.by_kind():
+        field = [row for row in own if row["strategy"] in rows and row["frontier_rank"]]
+        # Alone in its kind, a row has beaten nobody.
+        for row in field if len(field) > 1 else ():
+            if row[AREA] == field[0][AREA] or view.verdict(field[0], row) in (NOISE, WORSE):
+                bold.add(row["strategy"])
+    name = "mean" if view.benchmark == OVERALL else latex_text(_shortened(view.benchmark))
+    return _Group(name + _marked([r"\ast"] * view.is_noisy), rows, bold)
+
+
+def _shared_out(items: Sequence[T], sizes: Sequence[int], most: int) -> Iterator[list[T]]:
+    """In order, in parts whose sizes add up to `most` at most."""
+    part: list[T] = []
+    total = 0
+    for item, size in zip(items, sizes, strict=True):
+        if part and total + size > most:
+            yield part
+            part, total = [], 0
+        part.append(item)
+        total += size
+    yield part
+
+
+def _float(caption: str, body: str, width: int) -> Iterator[str]:
+    group = r"@{\hspace{6pt}\extracolsep{\fill}}l@{\extracolsep{0pt}\hspace{2.5pt}}"
+    group += r"@{\hspace{3pt}}".join("r" * len(_FIGURES))
+    yield from (r"\begin{table*}[tp]", r"\centering", rf"\caption{{\footnotesize {caption}}}")
+    yield r"\smallskip\scriptsize"
+    share = (1 + width) / (1 + _ACROSS)
+    yield rf"\begin{{tabular*}}{{{share:g}\textwidth}}{{@{{}}l{group * width}@{{}}}}"
+    yield from (body, r"\hline", r"\end{tabular*}", r"\end{table*}")
+
+
+def _block(groups: list[_Group], lines: list[Row]) -> Iterator[str]:
+    span = 1 + len(_FIGURES)
+    headings = (rf"\multicolumn{{{span}}}{{c}}{{{group.heading}}}" for group in groups)
+    yield r"\hline"
+    yield " & ".join([r"\rule{0pt}{9pt}", *headings]) + r" \\"
+    yield " & ".join(["strategy", *["area", *_FIGURES] * len(groups)]) + r" \\ \hline"
+    for at, line in enumerate(lines):
+        cells = (cell for group in groups for cell in _cells(group, line["strategy"]))
+        yield " & ".join([_name(line, is_first=not at), *cells]) + r" \\"
+
+
+def _name_lines(line: Row) -> list[str]:
+    """A long name is broken after its punctuation, since it may have no spaces."""
+    pieces = re.findall(rf"[^ _(,=]{{0,{_LETTERS - 1}}}.", " ".join(line["strategy"].split()))
+    parts = _shared_out(pieces, list(map(len, pieces)), _LETTERS + 1)
+    return ["".join(part) for part in parts]
+
+
+def _height(line: Row) -> int:
+    return len(_name_lines(line))
+
+
+def _name(line: Row, is_first: bool) -> str:
+    marks = ["t"] * ("task" in line["predicts_from"]) + [*_KIND_MARKS.get(line["kind"], "")]
+    *earlier, last = map(latex_text, _name_lines(line))
+    strut = r"\rule{0pt}{7pt}" * is_first
+    return strut + "".join(rf"{part} \\ \ " for part in earlier) + last + _marked(marks)
+
+
+def _shortened(name: str) -> str:
+    return (
+        name if len(name) <= _LETTERS else f"{name[: _LETTERS // 2 - 1]}...{name[-_LETTERS // 2 :]}"
+    )
+
+
+def _cells(group: _Group, title: str) -> list[str]:
+    if not (row := group.rows.get(title, {})) or not has_area(row):
+        return [rf"\multicolumn{{{1 + len(_FIGURES)}}}{{c}}{{{row.get('status', '--')}}}"]
+    area, half = _number(row[AREA]), row[AREA] - row[f"{AREA}_low"]
+    spread = "" if math.isnan(half) else rf"{{\tiny$\pm${_number(half)}}}"
+    marks = _marked([r"\dagger"] * row["frontier_beaten"] + [r"\ddagger"] * row["incomplete"])
+    area = rf"\textbf{{{area}}}" if title in group.bold else area
+    return [area + spread + marks, *(_number(row[name]) for name in _FIGURES.values())]
+
+
+def _number(value: float) -> str:
+    return "--" if math.isnan(value) else f"{value:.3f}".removeprefix("0")
+
+
+def _marked(marks: Sequence[str]) -> str:
+    return "".join(f"$^{{{mark}}}$" for mark in marks)
+
+
+def _caption(track: str, budget: float, body: str, is_continued: bool) -> str:
+    words = (
+        f"{what_the_area_is(budget)} {INTERVAL} Bold: the best of its kind here, and those not "
+        "behind it beyond noise (paired t-tests, Holm-adjusted over the whole leaderboard). Beside "
+        f"it are the fair accuracy at a budget of {budget:g}, the balanced accuracy and the "
+        "corrected gap of the setting chosen on validation rows."
+    )
+    used = [f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body]
+    start = f"Frontier area: {track}{', continued' * is_continued}."
+    return " ".join([latex_text(start), *[latex_text(words)] * (not is_continued), *used])
