@@ -81,7 +81,8 @@ def heights(corners: Sequence[Point], gaps: Floats) -> Floats:
     """Along the line through `corners`, which stays level after the last."""
     if not corners:
         return np.full(len(gaps), np.nan)
-    return np.asarray(np.interp(gaps, *zip(*corners, strict=True)))
+    across, up = np.transpose(corners)
+    return np.asarray(np.interp(gaps, across, up))
 
 
 def frontier_area(points: Sequence[Point], budget: float) -> float:

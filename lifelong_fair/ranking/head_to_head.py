@@ -14,6 +14,7 @@ from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.grid.suite import Suite
 from lifelong_fair.metrics.estimates import SCORE, mean_of_independent
 from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.metrics.significance import LEVEL
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking import comparison
 from lifelong_fair.ranking.boards import Board, Track
@@ -27,7 +28,15 @@ from lifelong_fair.ranking.columns import (
     Row,
     with_interval,
 )
-from lifelong_fair.ranking.comparison import BETTER, NOISE, UNTESTED, WORSE, Tested, shared_seeds
+from lifelong_fair.ranking.comparison import (
+    BETTER,
+    NOISE,
+    UNTESTED,
+    WORSE,
+    Tested,
+    p_text,
+    shared_seeds,
+)
 from lifelong_fair.ranking.entry import BLIND, Entry
 from lifelong_fair.ranking.focus import title_named
 from lifelong_fair.ranking.folder import earlier_budget, holding_many_records, read_tracks
@@ -148,7 +157,8 @@ def _rows(one: _Side, other: _Side, metric: str) -> Iterator[Row]:
     for benchmark, keys in [*((ours[key].benchmark, [key]) for key in shared), (OVERALL, shared)]:
         fields = [on_every([boards[key] for key in keys]) for boards in (ours, theirs)]
         ones, others = fields[0][one.title], fields[1][other.title]
-        row = {"track": tracks, "benchmark": benchmark, "strategy": one.name, "other": other.name}
+        row: Row = {"track": tracks, "benchmark": benchmark}
+        row |= {"strategy": one.name, "other": other.name}
         row |= {"metric": metric, "budget": ones[0].budget, **_values(ones, others, metric)}
         row |= _tested(ones, others, fields[:1] if one.track is other.track else fields, metric)
         notes = list(_notes(one.name, ones, other.name, others, metric))
@@ -194,6 +204,11 @@ def _tested(
 
 def _words(row: Row) -> str:
     one, other, verdict = row["strategy"], row["other"], row["verdict"]
+    if verdict == NOISE and row["p"] < LEVEL:
+        return (
+            f"{one} and {other} cannot be told apart once all {row['pairs']} pairs are allowed "
+            f"for. As one comparison, planned in advance, they can (p {p_text(row['p'])})"
+        )
     if verdict == NOISE:
         return f"{one} and {other} cannot be told apart"
     if verdict != UNTESTED:

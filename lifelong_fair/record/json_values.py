@@ -18,7 +18,7 @@ def to_json(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         finite = np.isfinite(value)
-        return (value if finite.all() else np.where(finite, value.astype(object), None)).tolist()
+        return (value if finite.all() else np.where(finite, value, np.array(None))).tolist()
     if isinstance(value, dict | Mapping):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -113,11 +113,13 @@ class View:
 
     @property
     def remark(self) -> str:
-        """What is true of the data, and so of every row."""
+        """What is true of every row."""
         if self.benchmark == OVERALL:
             return ""
-        unscored = max(row["unscored_pairs"] for row in self.rows)
+        unscored, seeds = (max(row[n] for row in self.rows) for n in ("unscored_pairs", "seeds"))
         facts = {
+            "One seed gives no interval and no test.": seeds == 1,
+            f"With {seeds} seeds, even a large difference may be within noise.": 1 < seeds < 5,
             NOISY: self.is_noisy,
             f"{unscored} pair(s) of groups are too small to be scored.": unscored,
         }

@@ -20,7 +20,7 @@ from lifelong_fair.reporting.plotting import PALETTE, literal, new_figure
 _LINES = {BLIND: "-", SEES_GROUP: "-.", UPPER_BOUND: "--", FLOOR: ":"}
 _RECEDING, _SHADE, _BUDGET = "0.72", "#f6efdc", "#b89b4e"
 _LEADERS = 5
-_BUDGETS_WIDE = 3
+_BUDGETS_WIDE = 2.2
 _INCHES_PER_NAME = 0.19
 
 

@@ -34,7 +34,7 @@ def ties(view: View, focus: Focus) -> Figure | None:
             ranks.plot(row["frontier_rank"], at, "o", color=colour, markersize=5)
     areas.set(ylim=(len(rows) - 0.4, -0.6), xlabel="frontier area, with its 95% interval")
     last = max([2, *(row["frontier_rank"] for row in ranked)])
-    ranks.set(xlim=(0.4, last + 0.6), xlabel="its rank, and those that it cannot be told from")
+    ranks.set(xlim=(0.4, last + 0.6), xlabel="its rank, and those within noise of it")
     ranks.xaxis.set_major_locator(MaxNLocator(16, integer=True))
     for axes in (areas, ranks):
         _rule(axes, rows)

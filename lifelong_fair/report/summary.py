@@ -10,6 +10,7 @@ from rich.table import Table
 from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.ranking.comparison import p_text
+from lifelong_fair.ranking.entry import FLOOR
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.report.display import (
@@ -23,8 +24,8 @@ from lifelong_fair.report.display import (
 from lifelong_fair.reporting.terminal import plain_console
 
 _MOST_BOARDS = 3
-_SHOWN = ("frontier_rank", "strategy", AREA, "interval", "could_rank", SCORE)
-_SHOWN += ("dp_gap_corrected", "positive_rate")
+_LEADING = ("frontier_rank", "strategy", AREA, "interval", "could_rank")
+_SHOWN = (*_LEADING, SCORE, "dp_gap_corrected", "positive_rate")
 _IF_WIDE, _WIDE = ("dp_ratio", "dp_gap_worst_task", "predicts_from"), 110
 _NEW_SAMPLE = (
     "The 95% interval also allows for a new sample of people. The verdict is whether it holds 0, "
@@ -54,7 +55,8 @@ def print_leaderboard(tables: Tables, focus: Focus) -> None:
 def _remarks(view: View) -> Iterator[str]:
     yield from filter(None, [view.remark])
     for row in view.rows:
-        deploy = f"deploy {row['to_deploy']}" if row["to_deploy"] and row["settings"] > 1 else ""
+        has_choice = row["to_deploy"] and row["settings"] > 1 and row["kind"] != FLOOR
+        deploy = f"deploy {row['to_deploy']}" if has_choice else ""
         if facts := "; ".join(filter(None, [deploy, row["frontier_note"]])):
             yield f"{row['strategy']}: {facts}."
 
