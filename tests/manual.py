@@ -24,6 +24,7 @@ SHORTER = {
     "scripts/scale.py": "--rows 600 --columns 10 --tasks 2 --strategy constant",
     "scripts/scores.py": "--seeds 1",
     "scripts/interval_coverage.py": "--trials 1",
+    "scripts/frontier_coverage.py": "--trained 1 --seeds 1 --trials 1",
     "scripts.publish": "--root .",
 }
 # Their recipes are the checks that run this, and the environment that it is in.

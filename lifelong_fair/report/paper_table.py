@@ -59,7 +59,7 @@ def _floats(track: TrackViews, focus: Focus) -> Iterator[str]:
     width = min(_ACROSS, len(groups))
     for at, page in enumerate(_shared_out(blocks, heights, _LINES)):
         body = "\n".join(line for block in page for line in _block(*block))
-        caption = _caption(track.title, track.budget, body, is_continued=at > 0)
+        caption = _caption(track, groups, body, is_continued=at > 0)
         yield "\n".join(_float(caption, body, width))
 
 
@@ -151,13 +151,20 @@ def _marked(marks: Sequence[str]) -> str:
     return "".join(f"$^{{{mark}}}$" for mark in marks)
 
 
-def _caption(track: str, budget: float, body: str, is_continued: bool) -> str:
+def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: bool) -> str:
+    seeds = {row.get("seeds", 0) for group in groups for row in group.rows.values()} - {0}
+    count = " to ".join(map(str, sorted({min(seeds, default=0), max(seeds, default=0)})))
+    tested = (
+        f"It is shown with half its interval, from {count} seeds. {INTERVAL} Bold: the best of its "
+        "kind here, and those not behind it beyond noise (paired t-tests, Holm-adjusted over the "
+        "whole leaderboard)."
+    )
+    untested = "One seed gives no interval and no test, so bold is only the highest of its kind."
     words = (
-        f"{what_the_area_is(budget)} {INTERVAL} Bold: the best of its kind here, and those not "
-        "behind it beyond noise (paired t-tests, Holm-adjusted over the whole leaderboard). Beside "
-        f"it are the fair accuracy at a budget of {budget:g}, the balanced accuracy and the "
+        f"{what_the_area_is(track.budget)} {untested if seeds <= {1} else tested} Beside the area "
+        f"are the fair accuracy at a budget of {track.budget:g}, the balanced accuracy and the "
         "corrected gap of the setting chosen on validation rows."
     )
     used = [f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body]
-    start = f"Frontier area: {track}{', continued' * is_continued}."
+    start = f"Frontier area: {track.title}{', continued' * is_continued}."
     return " ".join([latex_text(start), *[latex_text(words)] * (not is_continued), *used])

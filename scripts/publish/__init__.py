@@ -1,1 +1,1 @@
-"""From a grid's folder to the published records, and the tables and picture in the docs."""
+"""From a grid's folder to the published records, and the tables and pictures in the docs."""

@@ -1,4 +1,4 @@
-"""Packs a grid's records into published/, and writes the docs' tables and picture from them."""
+"""Packs a grid's records into published/, and writes the docs' tables and pictures from them."""
 
 import argparse
 import re
@@ -12,17 +12,21 @@ from lifelong_fair.config import DEFAULT_BUDGET
 from lifelong_fair.grid.archive import Archive
 from lifelong_fair.grid.cells import INAPPLICABLE, Cell, read_cells, status_of
 from lifelong_fair.grid.suite import grid_config
-from lifelong_fair.ranking.boards import Board, tracks_of
+from lifelong_fair.ranking.boards import Board, Track, tracks_of
+from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.published_records import archive_name
+from lifelong_fair.ranking.tables import Tables
 from lifelong_fair.record.result import PROTOCOL_VERSION
+from lifelong_fair.report import frontiers, ranks
+from lifelong_fair.report.display import TrackViews, views
 from lifelong_fair.reporting.plotting import rendered
 from lifelong_fair.storage import write_text
 
-from . import picture, tables
+from . import agreement, tables
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("README.md", "docs/results.md")
-PICTURE = "docs/leaderboard.png"
+PICTURED = "adult"
 _GENERATED = re.compile(r"(<!-- generated: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -70,17 +74,30 @@ def main() -> None:
     if not paper:
         sys.exit(f"{given.grid} holds no board of the paper suite, so the docs are unchanged.")
     others = [board for board in _in_order(in_full, by_track["1"]) if board not in paper]
+    leading = _shown(paper)
+    rest = {"other streams": others, "all labelled": _in_order(in_full, by_track.get("all", {}))}
     blocks = {
-        "headline": tables.headline(paper),
-        "paper": tables.in_detail(paper),
-        "other streams": tables.in_detail(others),
-        "all labelled": tables.in_detail(_in_order(in_full, by_track.get("all", {}))),
+        "headline": tables.headline(leading),
+        "paper": tables.in_detail(leading.boards),
+        "agreement": agreement.table(paper),
+        **{name: tables.in_detail(_shown(own).boards if own else []) for name, own in rest.items()},
     }
     for page in PAGES:
         fill(given.root / page, blocks)
-    (given.root / PICTURE).write_bytes(rendered(picture.intervals(paper), "png"))
+    pictures = {
+        "ranks": ranks.ties(leading.overall, Focus()),
+        "frontier": frontiers.by_strategy(by_track["1"].get(PICTURED, paper[0]).entries, Focus()),
+    }
+    for name, figure in pictures.items():
+        if figure:
+            (given.root / f"docs/{name}.png").write_bytes(rendered(figure, "png"))
     size = sum(archive.path.stat().st_size for archive in archives)
     print(f"{sum(len(archive.records) for archive in archives):,} runs in {size / 1e6:.1f} MB.")
+
+
+def _shown(boards: list[Board]) -> TrackViews:
+    """As a leaderboard of these boards alone would be."""
+    return views(Tables.of([Track(boards[0].entries[0].cell.protocol, boards)]))[0]
 
 
 def _benchmarks_of(suite: str, grid: Path) -> list[str]:

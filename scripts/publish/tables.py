@@ -1,81 +1,59 @@
 """The docs' tables of scores."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from lifelong_fair.metrics.estimates import Estimate, mean_of_independent
-from lifelong_fair.ranking.boards import Board
-from lifelong_fair.ranking.entry import BLIND, KINDS, Entry
+from lifelong_fair.metrics.estimates import SCORE
+from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.ranking.columns import Row
+from lifelong_fair.ranking.entry import BLIND
+from lifelong_fair.report.display import Column, TrackViews, View, cell_text, has_area
 
-_DETAILS = {
-    "balanced accuracy": "balanced_accuracy",
-    "corrected gap": "dp_gap_corrected",
-    "worst task's gap": "dp_gap_worst_task",
-    "parity ratio": "dp_ratio",
-}
-
-
-class Line(NamedTuple):
-    """One strategy, with an entry per board."""
-
-    entries: list[Entry]
-    mean: Estimate
-
-    @property
-    def label(self) -> str:
-        first = self.entries[0]
-        return f"`{first.title}`" + ("" if first.kind == BLIND else f" ({first.kind})")
+_DETAILS = (
+    *(AREA, "interval", "could_rank", SCORE, "score_interval", "balanced_accuracy"),
+    *("dp_gap_corrected", "positive_rate", "dp_ratio", "dp_gap_worst_task", "seeds"),
+)
 
 
-def lines_of(boards: Sequence[Board]) -> list[Line]:
-    """Those with a score on every board; by kind, and then best first."""
-    scored = [{e.title: e for e in board.entries if e.is_comparable} for board in boards]
+def headline(track: TrackViews) -> str:
+    sources = (f"on {board.benchmark}" for board in track.boards)
+    columns = _columns(track.overall, ["could_rank", SCORE, *sources])
+    header = ["strategy", "predicts from", "frontier area", *(one.heading for one in columns)]
     rows = (
-        [one[title] for one in scored] for title in scored[0] if all(title in s for s in scored)
-    )
-    lines = [Line(row, mean_of_independent([entry.score for entry in row])) for row in rows]
-    return sorted(lines, key=lambda one: (KINDS.index(one.entries[0].kind), -one.mean.ends[0]))
-
-
-def headline(boards: Sequence[Board]) -> str:
-    header = ["strategy", "predicts from", "mean", *(board.benchmark for board in boards)]
-    rows = [
         [
-            line.label,
-            line.entries[0].predicts_from,
-            f"**{line.mean.value:.3f}**",
-            *(f"{entry.score.value:.3f}" for entry in line.entries),
+            _label(row),
+            row["predicts_from"],
+            f"**{row[AREA]:.3f}** ± {row[AREA] - row[f'{AREA}_low']:.3f}".removesuffix(" ± nan"),
+            *(cell_text(row, column) for column in columns),
         ]
-        for line in lines_of(boards)
-    ]
-    return _markdown(header, rows, text_columns=2)
+        for row in filter(has_area, track.overall.rows)
+    )
+    return markdown(header, rows, text_columns=2)
 
 
-def in_detail(boards: Sequence[Board]) -> str:
+def in_detail(boards: Sequence[View]) -> str:
     """A table per board, folded, with what must stand beside a score."""
     return "\n".join(map(_folded, boards)) or "None is published."
 
 
-def _folded(board: Board) -> str:
-    rows = [
-        [
-            line.label,
-            f"{entry.score.value:.3f}",
-            "" if entry.score.low is None else "{:.3f} to {:.3f}".format(*entry.score.ends[1:]),
-            *(
-                f"{entry.estimates[name].ends[0]:.3f}".replace("nan", "")
-                for name in _DETAILS.values()
-            ),
-            str(len(entry.records)),
-        ]
-        for line in lines_of([board])
-        for entry in line.entries
-    ]
-    table = _markdown(["strategy", "score", "95% interval", *_DETAILS, "seeds"], rows, 1)
+def _folded(board: View) -> str:
+    columns = _columns(board, _DETAILS)
+    rows = (
+        [_label(row), *(cell_text(row, column) for column in columns)]
+        for row in filter(has_area, board.rows)
+    )
+    table = markdown(["strategy", *(one.heading for one in columns)], rows, 1)
     return f"<details><summary>{board.benchmark}</summary>\n\n{table}\n\n</details>"
 
 
-def _markdown(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
+def _columns(view: View, sources: Sequence[str]) -> list[Column]:
+    return [column for column in view.columns if column.source in sources]
+
+
+def _label(row: Row) -> str:
+    return f"`{row['strategy']}`" + ("" if row["kind"] == BLIND else f" ({row['kind']})")
+
+
+def markdown(header: list[str], rows: Iterable[list[str]], text_columns: int) -> str:
     rule = "|---" * text_columns + "|--:" * (len(header) - text_columns) + "|"
     first, *rest = (f"| {' | '.join(row)} |" for row in (header, *rows))
     return "\n".join([first, rule, *rest])

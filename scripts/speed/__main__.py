@@ -7,7 +7,7 @@ import sys
 import lifelong_fair as lf
 from lifelong_fair.runner.devices import run_environment
 
-from . import debiasing, loops, small, streams
+from . import debiasing, loops, ranking, small, streams
 
 PARTS = {
     "commands": small.commands,
@@ -16,6 +16,7 @@ PARTS = {
     "debiasing": debiasing.measure,
     "faruli": streams.faruli,
     "growth": streams.growth,
+    "ranking": ranking.measure,
 }
 
 

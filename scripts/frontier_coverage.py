@@ -1,0 +1,97 @@
+"""How often the frontier area's intervals hold the truth, with real training, and its bias.
+
+Every strategy is trained on many seeds, and the area over all of them stands for the truth. A
+trial draws a board's worth of those seeds, with replacement.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import lifelong_fair as lf
+from lifelong_fair.config import DEFAULT_BUDGET
+from lifelong_fair.metrics.figures import Floats
+from lifelong_fair.metrics.frontier import frontier, frontier_area
+from lifelong_fair.metrics.significance import Jackknifed, replicates
+from lifelong_fair.ranking.folder import read_tracks
+from lifelong_fair.ranking.search import Search
+
+BENCHMARKS = ("law_school", "adult")
+STRATEGIES = ("fair_projection", "parity_shift", "adversarial_debiasing", "alfr", "faruli")
+Key = tuple[str, str]
+"""A benchmark, and a strategy or a difference of two."""
+
+
+def _figures(searches: Mapping[Key, Search], drawn: Sequence[int]) -> dict[Key, Jackknifed]:
+    """Every area and difference on these seeds, by benchmark and over all, as a board has them."""
+
+    def areas(search: Search) -> Floats:
+        return replicates(lambda kept: search.area([drawn[at] for at in kept]), len(drawn))
+
+    found = {key: areas(search) for key, search in searches.items()}
+    found |= {
+        (here, f"{one} - {other}"): found[here, one] - found[there, other]
+        for (here, one), (there, other) in combinations(searches, 2)
+        if here == there
+    }
+    figures, parts = {key: Jackknifed.of(one) for key, one in found.items()}, defaultdict(list)
+    for (_, name), figure in figures.items():
+        parts[name].append(figure)
+    return figures | {("mean", name): Jackknifed.mean_of(own) for name, own in parts.items()}
+
+
+def optimism(search: Search, choosing: Sequence[int], scoring: Sequence[int]) -> float:
+    """The area on some seeds, less what it is through the corners that other seeds choose."""
+    chosen, scored = search.points_on(choosing), search.points_on(scoring)
+    corners = frontier(chosen)
+    kept = [point for point, there in zip(scored, chosen, strict=True) if there in corners]
+    return search.area(scoring) - frontier_area(kept or [corners[0]], DEFAULT_BUDGET)
+
+
+def _trials(
+    searches: Mapping[Key, Search], trained: int, seeds: int, trials: int
+) -> Iterator[dict[str, object]]:
+    random, truths = np.random.default_rng(0), _figures(searches, range(trained))
+    for _ in range(trials):
+        drawn, others = random.integers(trained, size=(2, seeds)).tolist()
+        for key, figure in _figures(searches, drawn).items():
+            (value, low, high), truth = figure.estimate.ends, truths[key].value
+            yield {
+                "benchmark": key[0],
+                "figure": key[1],
+                "truth": truth,
+                "coverage": low <= truth <= high,
+                "half-width": (high - low) / 2,
+                "bias": value - truth,
+                "optimism": optimism(searches[key], others, drawn) if key in searches else np.nan,
+            }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trained", type=int, default=40, help="Seeds to train, from 100.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 5], help="Seeds in a trial.")
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--out", type=Path, default=Path("runs/coverage"), help="It resumes.")
+    given = parser.parse_args()
+    suite = {"benchmarks": BENCHMARKS, "strategies": STRATEGIES, "probes": False}
+    lf.run_grid(**suite, seeds=given.trained, first_seed=100, keep_models=False, out=given.out)
+    (track,) = read_tracks(given.out, DEFAULT_BUDGET)
+    entries = {(b.benchmark, e.title): e for b in track.boards for e in b.entries}
+    expected = list(range(100, 100 + given.trained))
+    if any(list(entry.records)[: given.trained] != expected for entry in entries.values()):
+        parser.error(f"Some runs in {given.out} failed, so their seeds cannot be paired.")
+    searches = {key: entries[key].search for key in sorted(entries)}
+    for seeds in given.seeds:
+        trials = pd.DataFrame(_trials(searches, given.trained, seeds, given.trials))
+        means = trials.groupby(["benchmark", "figure"], sort=False).mean()
+        print(f"\nWith {seeds} seeds:\n{means.to_string(float_format='%.4f', na_rep='')}")
+
+
+if __name__ == "__main__":
+    main()
