@@ -24,6 +24,10 @@ class Rule(lf.Strategy):
         return x[:, 0] + self.proxy * x[:, 1] + self.noise * torch.sin(1000 * x[:, 2])
 
 
+class Wide(Rule):
+    search_space = {"proxy": (0.0, 0.1, 0.2, 1.0), "noise": (0.0, 1.0)}
+
+
 class Sighted(Rule):
     needs = lf.Needs(group_at_prediction=True)
 

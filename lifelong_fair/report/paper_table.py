@@ -29,7 +29,8 @@ _MARKS = {
     r"\ast": "a noisy gap",
 }
 # What the article class's 345 by 550 points hold in \scriptsize, beside the caption.
-_ACROSS, _LINES, _LINES_OF_HEADING, _LETTERS = 3, 56, 3, 20
+_ACROSS, _LINES, _LINES_OF_HEADING, _LETTERS = 3, 56, 3, 21
+_WIDE_LETTER = re.compile(r"[A-Zmw%&#@]")
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _shared_out(items: Sequence[T], sizes: Sequence[int], most: int) -> Iterator
 
 
 def _float(caption: str, body: str, width: int) -> Iterator[str]:
-    group = r"@{\hspace{6pt}\extracolsep{\fill}}l@{\extracolsep{0pt}\hspace{2.5pt}}"
+    group = r"@{\hspace{5pt}\extracolsep{\fill}}l@{\extracolsep{0pt}\hspace{2.5pt}}"
     group += r"@{\hspace{3pt}}".join("r" * len(_FIGURES))
     yield from (r"\begin{table*}[tp]", r"\centering", rf"\caption{{\footnotesize {caption}}}")
     yield r"\smallskip\scriptsize"
@@ -111,26 +112,39 @@ def _block(groups: list[_Group], lines: list[Row]) -> Iterator[str]:
 
 def _name_lines(line: Row) -> list[str]:
     """A long name is broken after its punctuation, since it may have no spaces."""
-    pieces = re.findall(rf"[^ _(,=]{{0,{_LETTERS - 1}}}.", " ".join(line["strategy"].split()))
-    parts = _shared_out(pieces, list(map(len, pieces)), _LETTERS + 1)
-    return ["".join(part) for part in parts]
+    words = re.findall(r"[^ _(,]*.", " ".join(line["strategy"].split()))
+    room = _LETTERS - len(_name_marks(line))
+    pieces = [piece for word in words for piece in _fitted(word, room)]
+    return _fitted(pieces, room)
+
+
+def _fitted(pieces: Sequence[str], room: int) -> list[str]:
+    """Joined into lines of so many letters. A wide letter counts as two."""
+    widths = [len(piece) + len(_WIDE_LETTER.findall(piece)) for piece in pieces]
+    return ["".join(part) for part in _shared_out(pieces, widths, room)]
 
 
 def _height(line: Row) -> int:
     return len(_name_lines(line))
 
 
-def _name(line: Row, is_first: bool) -> str:
+def _name_marks(line: Row) -> list[str]:
     marks = ["t"] * ("task" in line["predicts_from"]) + [*_KIND_MARKS.get(line["kind"], "")]
+    return marks + [r"\ddagger"] * line["incomplete"]
+
+
+def _name(line: Row, is_first: bool) -> str:
     *earlier, last = map(latex_text, _name_lines(line))
-    strut = r"\rule{0pt}{7pt}" * is_first
-    return strut + "".join(rf"{part} \\ \ " for part in earlier) + last + _marked(marks)
+    start = r"\rule{0pt}{7pt}" * is_first + "".join(rf"{part} \\ \ " for part in earlier)
+    return start + last + _marked(_name_marks(line))
 
 
 def _shortened(name: str) -> str:
-    return (
-        name if len(name) <= _LETTERS else f"{name[: _LETTERS // 2 - 1]}...{name[-_LETTERS // 2 :]}"
-    )
+    """The end stays, since it often tells two benchmarks apart."""
+    if len(_fitted(name, _LETTERS)) == 1:
+        return name
+    start, end = (_fitted(text, _LETTERS // 2)[0] for text in (name, name[::-1]))
+    return f"{start}...{end[::-1]}"
 
 
 def _cells(group: _Group, title: str) -> list[str]:
@@ -138,7 +152,7 @@ def _cells(group: _Group, title: str) -> list[str]:
         return [rf"\multicolumn{{{1 + len(_FIGURES)}}}{{c}}{{{row.get('status', '--')}}}"]
     area, half = _number(row[AREA]), row[AREA] - row[f"{AREA}_low"]
     spread = "" if math.isnan(half) else rf"{{\tiny$\pm${_number(half)}}}"
-    marks = _marked([r"\dagger"] * row["frontier_beaten"] + [r"\ddagger"] * row["incomplete"])
+    marks = _marked([r"\dagger"] * row["frontier_beaten"])
     area = rf"\textbf{{{area}}}" if title in group.bold else area
     return [area + spread + marks, *(_number(row[name]) for name in _FIGURES.values())]
 
@@ -148,7 +162,8 @@ def _number(value: float) -> str:
 
 
 def _marked(marks: Sequence[str]) -> str:
-    return "".join(f"$^{{{mark}}}$" for mark in marks)
+    """Smashed, or their rows would be taller than the rest."""
+    return "".join(rf"\smash{{$^{{{mark}}}$}}" for mark in marks)
 
 
 def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: bool) -> str:

@@ -9,8 +9,8 @@ from rules import STREAM, Broken, Offline, Rule, entry
 
 import lifelong_fair as lf
 from lifelong_fair.grid import archive as archive_module
-from lifelong_fair.grid.archive import Archive
-from lifelong_fair.grid.cells import read_cells
+from lifelong_fair.grid.archive import ARCHIVE_FORMAT, Archive
+from lifelong_fair.grid.cells import CELL_FORMAT, read_cells
 from lifelong_fair.ranking import published_records
 from support import QUICK_FARULI, TESTS, run_here
 
@@ -79,7 +79,7 @@ def test_a_published_run_is_not_repeated_nor_logged(packed, in_process, tmp_path
 def test_the_figures_are_drawn_from_what_an_archive_keeps(packed, tmp_path):
     lf.leaderboard(published=True, run=False, out=tmp_path / "all")
     drawn = {path.stem.split("-")[0] for path in tmp_path.glob("all/figures/*/*.png")}
-    assert drawn == {"tradeoff", "stream", "steps", "order"}
+    assert drawn == {"frontier", "ranks", "tradeoff", "stream", "steps", "order"}
 
 
 def test_a_later_seed_has_no_matrices_and_says_so(packed, tmp_path, refusal):
@@ -135,9 +135,13 @@ def test_a_bad_archive_is_one_message(packed, tmp_path, refusal, monkeypatch):
     assert "no published records of school" in refusal("leaderboard", *words)
 
 
-def test_a_stored_archive_is_ranked_as_its_grid_was(tmp_path):
-    stored = TESTS / "fixtures/v1"
-    board = lf.leaderboard(merge=stored / "grid.json.xz", run=False, figures=False, out=tmp_path)
-    expected = pd.read_csv(stored / "grid/leaderboard.csv")
-    columns = ["strategy", "status", "fair_accuracy", "dp_gap_corrected", "auc"]
-    pd.testing.assert_frame_equal(board.table[columns], expected[columns], atol=1e-5)
+@pytest.mark.parametrize("name", ["grid", "grid.json.xz"])
+@pytest.mark.parametrize("version", range(1, max(ARCHIVE_FORMAT, CELL_FORMAT) + 1))
+def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
+    stored = TESTS / f"fixtures/v{version}"
+    board = lf.leaderboard(merge=stored / name, run=False, figures=False, out=tmp_path)
+    assert {cell.format_version for cell in read_cells(tmp_path)} == {version}
+    expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
+    assert list(board.table)[: expected.shape[1]] == list(expected)
+    columns = expected.columns.drop("train_seconds")
+    pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)

@@ -5,9 +5,11 @@ from itertools import product
 
 import numpy as np
 import pytest
+from recounts import area_by_linear_program, recounted_point
 
 import lifelong_fair as lf
 from lifelong_fair.grid.suite import grid_config
+from lifelong_fair.ranking.folder import read_tracks
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.registry import find_class
@@ -31,21 +33,19 @@ def archives():
 
 
 def recounted(archive, strategy):
-    """The score from its definition. Every benchmark has two groups."""
-    accuracies, squares = [], []
-    for cell in (cell for cell in archive.cells if cell.strategy == strategy):
-        counts = [archive.records[one["run"]]["counts"] for one in cell.candidates]
-        chosen = select({at: np.array(one["validation"]) for at, one in enumerate(counts)}, 0.05)
-        test = np.array(counts[chosen]["test"])[:, :, :2]
-        rows, by_label, by_group = test.sum((1, 2, 3)), test.sum(1), test.sum(2)
-        recalls = by_label.diagonal(axis1=1, axis2=2) / by_label.sum(2)
-        accuracies.append(np.average(recalls.mean(1), weights=rows))
-        n = by_group.sum(2)
-        p = by_group[..., 1] / n
-        q = (p[:, 0] - p[:, 1]) ** 2 - (p * (1 - p) / (n - 1)).sum(1)
-        squares.append(np.average(q, weights=rows))
-    accuracy, gap = np.mean(accuracies), max(0, np.mean(squares)) ** 0.5
-    return min(accuracy, 0.5 + (accuracy - 0.5) * 0.05 / max(0.05, gap))
+    """Its frontier area and its fair accuracy."""
+    by_seed = [
+        [archive.records[one["run"]]["counts"] for one in cell.candidates]
+        for cell in archive.cells
+        if cell.strategy == strategy
+    ]
+    points = [recounted_point(one["test"] for one in own) for own in zip(*by_seed, strict=True)]
+    gap, accuracy = recounted_point(
+        own[select({at: np.array(one["validation"]) for at, one in enumerate(own)}, 0.05)]["test"]
+        for own in by_seed
+    )
+    score = min(accuracy, 0.5 + (accuracy - 0.5) * 0.05 / max(0.05, gap))
+    return area_by_linear_program(points), score
 
 
 def test_the_paper_suite_is_whole(archives):
@@ -85,14 +85,28 @@ def test_the_records_are_of_the_strategies_as_they_are_now(everything):
 
 
 def test_the_readmes_table_equals_a_recount_of_the_records(archives):
-    rows = re.findall(
-        r"^\| `(\w+)`.*? \| \*\*(.*)\*\* \| (.*) \|$", (ROOT / "README.md").read_text(), re.M
-    )
+    pattern = r"^\| `(\w+)`.*? \| \*\*(.*)\*\* ± .*? \| .*? \| (.*) \|$"
+    rows = re.findall(pattern, (ROOT / "README.md").read_text(), re.M)
     assert sorted(name for name, *_ in rows) == sorted(STRATEGIES)
-    for name, mean, scores in rows:
-        expected = [recounted(archives[benchmark], name) for benchmark in BENCHMARKS]
-        shown = [float(score) for score in (mean, *scores.split(" | "))]
-        assert shown == pytest.approx([np.mean(expected), *expected], abs=5.1e-4), name
+    for name, mean, rest in rows:
+        areas, scores = np.transpose([recounted(archives[one], name) for one in BENCHMARKS])
+        shown = [float(figure) for figure in (mean, *rest.split(" | "))]
+        assert shown == pytest.approx([areas.mean(), scores.mean(), *areas], abs=5.1e-4), name
+
+
+def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from scripts.publish import agreement
+
+    options = {"benchmarks": BENCHMARKS, "labelled": 1, "figures": False}
+    board = lf.leaderboard(published=True, run=False, out=tmp_path, **options)
+    areas = board.overall.set_index("strategy")["frontier_area"]
+    names = [*agreement.FAIR, "parity_shift", "fair_mtl_deep"]
+    expected = [0.670, 0.667, 0.658, 0.658, 0.653, 0.648, 0.645, 0.640, 0.701, 0.720]
+    assert areas[names].round(3).tolist() == expected
+    table = agreement.table(read_tracks(tmp_path, 0.05)[0].boards)
+    assert re.findall(r"([\d.]+) \| ([\d.]+) \|", table)[:2] == [("0.19", "0.61"), ("6", "14")]
+    assert table in (ROOT / "docs/results.md").read_text()
 
 
 def test_a_fresh_run_still_gives_its_published_record(archives):

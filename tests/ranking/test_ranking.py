@@ -97,7 +97,7 @@ def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(in_process, tmp_path
     assert "on 1 of 2 seeds; with 1 of 2 settings" in rows.loc["short", "note"]
     assert rows["gap_is_noisy"].all()
     assert "scores are noisy" in (tmp_path / "index.html").read_text()
-    assert (tmp_path / "leaderboard.tex").read_text().count(r"\ddagger$ \\") == 1
+    assert (tmp_path / "leaderboard.tex").read_text().count(r"\ddagger}$} & ") == 1
     assert not ranked(tmp_path, budget=0.5).table["gap_is_noisy"].any()
     assert set(ranked(tmp_path).table["budget"]) == {0.5}
 
@@ -218,14 +218,6 @@ def test_over_benchmarks_the_mean_score_and_rank_need_every_one(in_process, tmp_
     assert overall.loc["late", ["rank", "fair_accuracy"]].isna().all()
     assert overall.loc["late", "note"].startswith("scored on 1 of 2 benchmarks")
     assert "All benchmarks" in (tmp_path / "leaderboard.md").read_text()
-
-
-def test_a_stored_grid_is_ranked_as_it_was(tmp_path):
-    stored = TESTS / "fixtures/v1/grid"
-    found, expected = ranked(tmp_path, merge=stored).table, pd.read_csv(stored / "leaderboard.csv")
-    assert set(found["status"]) == {"finished", "inapplicable"}
-    columns = ["benchmark", "strategy", "seeds", "fair_accuracy", "chosen"]
-    pd.testing.assert_frame_equal(found[columns], expected[columns])
 
 
 def test_the_command_prints_the_ranking_and_where_the_report_is(cli, copy):

@@ -1,0 +1,106 @@
+"""The frontier's area and the tests of its differences, against linear programs and scipy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recounts import area_by_linear_program
+from scipy import stats
+
+from lifelong_fair.metrics.figures import summaries, summarise
+from lifelong_fair.metrics.frontier import Measurements, frontier, frontier_area
+from lifelong_fair.metrics.pooling import pooled_counts
+from lifelong_fair.metrics.significance import Jackknifed, holm, replicates
+from lifelong_fair.ranking.comparison import p_text
+
+SEEDS = st.integers(0, 10**6)
+# On a coarse grid, so that ties and points in a line are common.
+POINTS = st.tuples(
+    st.integers(0, 12).map(lambda n: n / 50), st.integers(8, 20).map(lambda n: n / 20)
+)
+
+
+def jackknifed_mean(values):
+    return Jackknifed.of(replicates(lambda kept: values[list(kept)].mean(), len(values)))
+
+
+@given(st.lists(POINTS, min_size=1, max_size=6), st.sampled_from([0.02, 0.05, 0.3]))
+def test_the_area_is_that_of_the_best_mixtures(points, budget):
+    assert frontier_area(points, budget) == pytest.approx(area_by_linear_program(points, budget))
+
+
+@settings(max_examples=100)
+@given(st.lists(POINTS, min_size=1, max_size=6), POINTS)
+def test_another_setting_never_lowers_it_and_only_corners_matter(points, extra):
+    area = frontier_area(points, 0.05)
+    assert frontier_area([extra, *points], 0.05) >= area - 1e-12
+    assert frontier_area(frontier(points), 0.05) == area
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ([(0.02, 0.8)], 0.8),
+        ([(0.25, 0.9)], 0.5 + 0.4 * 0.0625 / 0.25),
+        ([(0.0, 0.3)], 0.5),
+        ([(np.nan, 0.9), (0.0, 0.7)], 0.7),
+        ([(0.01, np.nan)], np.nan),
+        ([], np.nan),
+    ],
+)
+def test_closed_forms(points, expected):
+    assert frontier_area(points, 0.05) == pytest.approx(expected, nan_ok=True)
+
+
+@given(SEEDS, st.integers(2, 4), st.sampled_from([2, 6, 400]))
+def test_stacked_runs_give_what_each_gives_alone(seed, groups, most):
+    """Small counts leave groups and classes empty."""
+    random = np.random.default_rng(seed)
+    counts = random.integers(most, size=(3, 2, 3, groups, 3, 2))
+    counts *= random.random((3, 2, 3, groups, 1, 1)) < 0.8
+    together = summaries(counts[0], 0.05)
+    for at, point in enumerate(Measurements.of(counts).points(0.05, [0, 2])):
+        alone = summarise(counts[0, at], 0.05)
+        assert {name: together[name][at] for name in alone} == pytest.approx(alone, nan_ok=True)
+        pooled = pooled_counts(list(counts[:, at]), 0.05)([0, 2])
+        expected = pooled["dp_gap_corrected"], pooled["balanced_accuracy"]
+        assert point == pytest.approx(expected, nan_ok=True)
+
+
+@given(SEEDS, st.integers(2, 12))
+def test_for_a_mean_the_jackknife_is_students_test(seed, seeds):
+    values = np.random.default_rng(seed).normal(0.3, 1, seeds)
+    ours, theirs = jackknifed_mean(values), stats.ttest_1samp(values, 0)
+    assert ours.p == pytest.approx(theirs.pvalue)
+    assert ours.estimate.ends[1:] == pytest.approx(tuple(theirs.confidence_interval()))
+
+
+@given(SEEDS, st.integers(2, 9), st.integers(2, 9))
+def test_over_two_benchmarks_it_is_welchs_test(seed, many, others):
+    random = np.random.default_rng(seed)
+    one, other = random.normal(1, 1, many), random.normal(0, 3, others)
+    ours = Jackknifed.mean_of([jackknifed_mean(one), jackknifed_mean(other)])
+    theirs = stats.ttest_ind(one, -other, equal_var=False)
+    assert (ours.p, ours.freedom) == pytest.approx((theirs.pvalue, theirs.df))
+
+
+def test_without_noise_only_a_real_difference_is_a_finding():
+    assert jackknifed_mean(np.full(3, 0.25)).p == 0
+    assert jackknifed_mean(np.full(3, 1e-16)).p == 1
+    assert np.isnan(jackknifed_mean(np.ones(1)).p)
+
+
+@settings(max_examples=100)
+@given(st.lists(st.floats(0, 0.1) | st.just(np.nan), max_size=8))
+def test_holm_rejects_what_stepping_down_does(p_values):
+    waiting, rejected = sorted(p for p in p_values if not np.isnan(p)), []
+    while waiting and waiting[0] * len(waiting) < 0.05:
+        rejected.append(waiting.pop(0))
+    adjusted = holm(p_values)
+    assert [p < 0.05 for p in adjusted] == [p in rejected for p in p_values]
+    assert np.isnan(adjusted).tolist() == np.isnan(p_values).tolist()
+
+
+@pytest.mark.parametrize(("p", "text"), [(0.0499, "0.049"), (0.05, "0.050"), (0.0004, "<0.001")])
+def test_a_p_value_is_never_shown_on_the_wrong_side(p, text):
+    assert p_text(p) == text

@@ -1,0 +1,109 @@
+"""``lifelong-fair compare``."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from rules import STREAM, Broken, Rule, entry
+from scipy import stats
+
+import lifelong_fair as lf
+from lifelong_fair.grid.cells import read_cells
+from lifelong_fair.ranking.head_to_head import DIRECTIONS
+
+SMALL = {"benchmarks": STREAM | {"title": "toy"}, "seeds": 3, "probes": False}
+
+
+@pytest.mark.parametrize(
+    ("metric", "prefix"), [("frontier_area", "frontier_"), ("fair_accuracy", "")]
+)
+def test_it_agrees_with_the_leaderboard(contest, metric, prefix):
+    found = lf.compare(contest.page.parent, "unfair", "blurred", metric=metric)
+    pairs = contest.comparisons.query("strategy == 'unfair' and other == 'blurred'")
+    for name in ("difference", "difference_low", "difference_se", *["p", "p_holm"] * bool(prefix)):
+        assert found[name].tolist() == pytest.approx(pairs[prefix + name].tolist())
+    assert found["verdict"].tolist() == pairs[f"{prefix}verdict"].tolist()
+    assert found["benchmark"].tolist() == ["biased", "mild", "(all)"]
+
+
+def test_for_a_plain_mean_it_is_a_paired_t_test(contest):
+    out = contest.page.parent
+    cells = sorted((c for c in read_cells(out) if c.benchmark == "mild"), key=lambda c: c.seed)
+    one, other = (
+        [lf.load_result(c.folders[0]).metrics["accuracy"] for c in cells if c.strategy == name]
+        for name in ("bound", "constant")
+    )
+    row = lf.compare(out, "bound", "constant", metric="accuracy").iloc[1]
+    expected = np.mean(one), np.mean(other), stats.ttest_rel(one, other).pvalue
+    assert row[["value", "other_value", "p"]].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "words"),
+    [
+        ("frontier_area", "sharp is better than unfair, beyond noise"),
+        ("dp_gap", "sharp is better than unfair, beyond noise"),
+        ("balanced_accuracy", "sharp is worse than unfair, beyond noise"),
+    ],
+)
+def test_the_command_gives_its_verdict_in_words(contest, cli, metric, words):
+    status, out, _ = cli("compare", contest.page.parent, "sharp", "unfair", "--metric", metric)
+    assert status == 0
+    assert f"Over 2 benchmarks: {words}." in out
+    assert "sharp had 4 setting(s) and unfair 2." in out
+
+
+def test_every_metric_of_the_table_can_be_compared(contest):
+    measured = {name.removesuffix("_se") for name in contest.table if name.endswith("_se")}
+    assert measured <= DIRECTIONS.keys()
+
+
+def test_twins_cannot_be_told_apart_and_nothing_is_written(contest_copy):
+    before = sorted(contest_copy.rglob("*"))
+    found = lf.compare(contest_copy, "sharp", "twin")
+    assert set(found["words"]) == {"sharp and twin cannot be told apart"}
+    assert sorted(contest_copy.rglob("*")) == before
+
+
+def test_it_keeps_the_folders_budget_unless_given_one(contest_copy):
+    lf.leaderboard(out=contest_copy, run=False, figures=False, budget=1)
+    assert lf.compare(contest_copy, "unfair", "blurred")["difference"].gt(0).all()
+    assert lf.compare(contest_copy, "unfair", "blurred", budget=0.05)["difference"].lt(0).all()
+
+
+def test_rows_with_other_settings_and_seeds_are_compared_and_it_says_so(in_process, tmp_path):
+    lf.run_grid(strategies=[entry(Rule, "tuned")], settings=2, out=tmp_path, **SMALL)
+    plain = [entry(Rule, "plain", proxy=1), entry(Rule, "tuned")]
+    lf.run_grid(strategies=plain, settings=1, out=tmp_path, **SMALL | {"seeds": 2})
+    row = lf.compare(tmp_path, "tuned@2", "plain").iloc[-1]
+    assert row["seeds"] == 2
+    assert row["difference"] > 0.05
+    assert row["note"] == (
+        "tuned@2 had 2 setting(s) and plain 1. More can only raise the area, which favours "
+        "tuned@2. Their seeds differ, so only those that both have are used."
+    )
+    assert lf.compare(tmp_path, "tuned@2", "tuned@1")["difference"].ge(0).all()
+    assert "setting(s)" not in lf.compare(tmp_path, "tuned", "plain")["note"].sum()
+
+
+def test_one_seed_is_not_tested(in_process, tmp_path):
+    lf.run_grid(strategies=[entry(Rule, "a"), "constant"], out=tmp_path, **SMALL | {"seeds": 1})
+    row = lf.compare(tmp_path, "a", "constant").iloc[0]
+    assert row["words"] == "not tested, since they share only one seed"
+    assert pd.isna(row["p"])
+
+
+def test_bad_input_is_one_message(contest_copy, refusal, in_process, tmp_path):
+    def refused(*words):
+        return refusal("compare", contest_copy, *words)
+
+    late = [entry(Rule, "late", proxy=0), entry(Broken, "broken", proxy=0)]
+    lf.run_grid(strategies=late, out=contest_copy, **SMALL | {"seeds": 1})
+    assert "Did you mean 'sharp'" in refused("shrap", "twin")
+    assert "Both rows are sharp" in refused("sharp", "sharp")
+    assert "--settings 4, and not 2" in refused("sharp@2", "twin")
+    assert "late has a score on toy" in refused("late", "sharp")
+    assert "broken has no score" in refused("late", "broken")
+    assert "Did you mean 'dp_gap'" in refused("sharp", "twin", "--metric", "dp-gap")
+    assert "both have a probe_auc" in refused("sharp", "twin", "--metric", "probe_auc")
+    assert "--budget" in refused("sharp", "twin", "--budget", "much")
+    assert "holds no results" in refusal("compare", tmp_path / "absent", "a", "b")

@@ -1,0 +1,88 @@
+"""``leaderboard.tex``, read and compiled."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from itertools import product
+
+import pytest
+
+import lifelong_fair as lf
+from lifelong_fair.grid.cells import read_cells
+
+AWKWARD = [
+    "[a]*_b & 100% #1 {x}~^\\",
+    "MyFAIRMethodWithMemory" * 2,
+    "faruli (divergence=q, fairness_weight=3)",
+    "Zürich",
+]
+
+
+def table_of(out, **options):
+    lf.leaderboard(out=out, run=False, figures=False, **options)
+    return (out / "leaderboard.tex").read_text()
+
+
+def pages_of(out):
+    if not shutil.which("pdflatex"):
+        pytest.skip("It needs pdflatex on PATH.")
+    paper = r"\documentclass{article}\begin{document}\input{leaderboard}\end{document}"
+    (out / "paper.tex").write_text(paper)
+    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    subprocess.run(words, cwd=out, check=True, capture_output=True)
+    log = (out / "paper.log").read_text(errors="replace")
+    assert not re.findall("Overfull.*|Float too large.*", log)
+    return int(re.search(r"\((\d+) pages?", log)[1])
+
+
+def renamed(out, benchmarks, strategies):
+    """The runs of one strategy, as those of many on many benchmarks."""
+    cells = [c for c in read_cells(out) if (c.benchmark, c.strategy) == ("biased", "unfair")]
+    shutil.rmtree(out / "cells")
+    for cell, benchmark, strategy in product(cells, benchmarks, strategies):
+        replace(cell, benchmark=benchmark, strategy=strategy).save()
+
+
+def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(contest):
+    text = (contest.page.parent / "leaderboard.tex").read_text()
+    lines = {
+        line.split(" & ")[0].removeprefix(r"\rule{0pt}{7pt}"): line for line in text.splitlines()
+    }
+    assert {name for name, line in lines.items() if r"\textbf" in line} == {"sharp", "twin"}
+    assert lines["sharp"].count(r"\textbf") == 3
+    row = contest.table.set_index(["benchmark", "strategy"]).loc["mild", "blurred"]
+    half = row["frontier_area_high"] - row["frontier_area"]
+    rest = row[["fair_accuracy", "balanced_accuracy", "dp_gap_corrected"]]
+    shown = [float(number) for number in re.findall(r"\.\d{3}", lines["blurred"])[-5:]]
+    assert shown == pytest.approx([row["frontier_area"], half, *rest], abs=5e-4)
+    assert "from 4 seeds" in text
+
+
+def test_show_chooses_its_rows_beside_the_users_own(contest_copy):
+    names = ["faruli", "laftr", "alfr", "mine"]
+    renamed(contest_copy, ["toy"], names)
+    assert all(name in table_of(contest_copy) for name in names)
+    chosen = table_of(contest_copy, show=["laftr"])
+    assert [name for name in names if name in chosen] == ["laftr", "mine"]
+
+
+@pytest.mark.parametrize(
+    ("benchmarks", "strategies", "pages"),
+    [
+        (
+            [f"census_industry_{n}" for n in range(10)],
+            [f"adversarial_debias_{n}" for n in range(10)],
+            1,
+        ),
+        (AWKWARD, AWKWARD, 1),
+        (["one"], [f"method_{n}" for n in range(60)], 2),
+    ],
+    ids=["ten benchmarks", "awkward names", "too many rows"],
+)
+def test_it_compiles_without_packages_and_fits_the_page(
+    contest_copy, benchmarks, strategies, pages
+):
+    renamed(contest_copy, benchmarks, strategies)
+    table_of(contest_copy)
+    assert pages_of(contest_copy) == pages
