@@ -10,6 +10,6 @@ strategies:
   - parity_shift
   - group_threshold
   - fair_mtl_deep
-seeds: 4
+seeds: 5
 settings: 1
 probes: false
