@@ -65,7 +65,7 @@ class Settings:
     sensitive_input
         Add the group to the features. The run then counts as seeing it.
     budget
-        The parity gap that fair_accuracy allows.
+        The parity gap that fair_accuracy allows. A frontier area spans half to twice it.
     probes
         Measure probe_auc at the end.
     devices

@@ -40,8 +40,9 @@ def _warnings(entry: Entry) -> dict[str, str]:
         return {}
     gaps = [gap for gap, _ in entry.search.points.values()]
     least, ran = np.fmin.reduce(gaps, initial=np.nan), len(entry.cell.candidates)
+    digits = 3 if round(least, 3) > entry.budget else 5  # Or it would read as the budget itself.
     found = {
-        OVER_BUDGET: f"the least gap is {least:.3f}" if least > entry.budget else "",
+        OVER_BUDGET: f"the least gap is {least:.{digits}f}" if least > entry.budget else "",
         AT_EDGE: ", ".join(_edges(entry)),
         CUT_SHORT: f"{ran} of {ran + entry.unsearched} settings ran" if entry.unsearched else "",
     }

@@ -67,7 +67,9 @@ class Standing:
             )
         if self.rank(title) is None:
             return
-        first = self.of_kind(self.entries[title].kind)[0]
+        first, *rest = self.of_kind(self.entries[title].kind)
+        if self.tests and first == title and rest and self.verdicts[first, rest[0]] == BETTER:
+            yield f"ahead of {rest[0]} beyond noise ({self.tests[first, rest[0]].evidence})"
         if first != title and self.verdicts[first, title] == NOISE:
             evidence = f" ({self.tests[first, title].evidence})" if self.tests else ""
             yield f"within noise of {first}{evidence}"
