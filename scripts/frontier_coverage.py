@@ -16,7 +16,7 @@ import pandas as pd
 import lifelong_fair as lf
 from lifelong_fair.config import DEFAULT_BUDGET
 from lifelong_fair.metrics.figures import Floats
-from lifelong_fair.metrics.frontier import frontier, frontier_area
+from lifelong_fair.metrics.frontier import BAND, CONSTANT, frontier, heights
 from lifelong_fair.metrics.significance import Jackknifed, replicates
 from lifelong_fair.ranking.folder import read_tracks
 from lifelong_fair.ranking.search import Search
@@ -46,11 +46,12 @@ def _figures(searches: Mapping[Key, Search], drawn: Sequence[int]) -> dict[Key, 
 
 
 def optimism(search: Search, choosing: Sequence[int], scoring: Sequence[int]) -> float:
-    """The area on some seeds, less what it is through the corners that other seeds choose."""
+    """The area on some seeds, less that of the line through the corners that other seeds chose."""
     chosen, scored = search.points_on(choosing), search.points_on(scoring)
     corners = frontier(chosen)
     kept = [point for point, there in zip(scored, chosen, strict=True) if there in corners]
-    return search.area(scoring) - frontier_area(kept or [corners[0]], DEFAULT_BUDGET)
+    line = heights(sorted([CONSTANT, *kept]), DEFAULT_BUDGET * BAND)
+    return search.area(scoring) - float(line.mean())
 
 
 def _trials(
@@ -58,7 +59,8 @@ def _trials(
 ) -> Iterator[dict[str, object]]:
     random, truths = np.random.default_rng(0), _figures(searches, range(trained))
     for _ in range(trials):
-        drawn, others = random.integers(trained, size=(2, seeds)).tolist()
+        drawn, shuffled = random.integers(trained, size=seeds).tolist(), random.permutation(trained)
+        halves = shuffled[:seeds].tolist(), shuffled[-seeds:].tolist()
         for key, figure in _figures(searches, drawn).items():
             (value, low, high), truth = figure.estimate.ends, truths[key].value
             yield {
@@ -68,7 +70,7 @@ def _trials(
                 "coverage": low <= truth <= high,
                 "half-width": (high - low) / 2,
                 "bias": value - truth,
-                "optimism": optimism(searches[key], others, drawn) if key in searches else np.nan,
+                "optimism": optimism(searches[key], *halves) if key in searches else np.nan,
             }
 
 
@@ -80,7 +82,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/coverage"), help="It resumes.")
     given = parser.parse_args()
     suite = {"benchmarks": BENCHMARKS, "strategies": STRATEGIES, "probes": False}
-    lf.run_grid(**suite, seeds=given.trained, first_seed=100, keep_models=False, out=given.out)
+    lf.run_grid(suite, seeds=given.trained, first_seed=100, keep_models=False, out=given.out)
     (track,) = read_tracks(given.out, DEFAULT_BUDGET)
     entries = {(b.benchmark, e.title): e for b in track.boards for e in b.entries}
     expected = list(range(100, 100 + given.trained))

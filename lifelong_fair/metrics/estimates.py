@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 from lifelong_fair.metrics.intervals import Ends, score_interval
 
 SCORE, SQUARED_GAP = "fair_accuracy", "squared_gap"
+KINKED = (SCORE, "dp_gap_corrected")
+"""The figures that bend, so that a plain jackknife gives them too narrow an interval."""
 # Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
 _TEST_TO_TRAIN = 3 / 7
 Pooled = Callable[[Sequence[int]], dict[str, float]]
@@ -68,15 +70,15 @@ def _through_the_kinks(
 
 @dataclass(frozen=True)
 class Score:
-    """A score's estimate and ends, and its value with each seed left out."""
+    """The estimate and ends of one of `KINKED`, and its value with each seed left out."""
 
     ends: Ends
     left_out: np.ndarray
 
     @classmethod
-    def of(cls, pooled: Pooled, seeds: int, budget: float) -> "Score":
-        left_out = np.array([figures[SCORE] for figures in _left_out(pooled, seeds)])
-        return cls(jackknife(pooled, seeds, budget)[SCORE].ends, left_out)
+    def of(cls, pooled: Pooled, seeds: int, budget: float, name: str = SCORE) -> "Score":
+        left_out = np.array([figures[name] for figures in _left_out(pooled, seeds)])
+        return cls(jackknife(pooled, seeds, budget)[name].ends, left_out)
 
 
 def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:

@@ -25,10 +25,9 @@ def pooled_counts(
     def pooled(kept: Sequence[int]) -> dict[str, float]:
         means, own = means_of(kept), list(kept)
         pairs = PairGaps((), mean_over_seeds(gaps.squared[own]), mean_over_seeds(gaps.noise[own]))
-        largest = float(pairs.largest_squared(budget))
-        gap = float(np.sqrt(np.maximum(largest, 0)))
+        gap = pairs.corrected_gap(budget)
         return means | {
-            SQUARED_GAP: largest,
+            SQUARED_GAP: float(pairs.largest_squared(budget)),
             "dp_gap_corrected": gap,
             "fair_accuracy": fair_accuracy(means["balanced_accuracy"], gap, budget),
         }

@@ -48,8 +48,12 @@ class Jackknifed:
         return Jackknifed(0 - self.value, self.error, self.freedom)
 
     @property
+    def half_width(self) -> float:
+        return float(stdtrit(self.freedom, 1 - LEVEL / 2) * self.error)
+
+    @property
     def estimate(self) -> Estimate:
-        half = stdtrit(self.freedom, 1 - LEVEL / 2) * self.error
+        half = self.half_width
         return Estimate.of(self.value, self.error, self.value - half, self.value + half)
 
     @property

@@ -32,7 +32,7 @@ def warnings_over(entries: Mapping[str, Entry]) -> str:
 def setting_text(setting: Mapping[str, Any]) -> str:
     """As it would be typed after ``--strategy.``."""
     typed = {key: v if isinstance(v, str) else json.dumps(v) for key, v in setting.items()}
-    return ", ".join(f"{key}={value}" for key, value in typed.items()) or "defaults"
+    return ", ".join(f"{key}={value}" for key, value in typed.items()) or "as it was run"
 
 
 def _warnings(entry: Entry) -> dict[str, str]:

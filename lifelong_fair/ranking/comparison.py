@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from lifelong_fair.metrics.estimates import Estimate, score_difference
+from lifelong_fair.metrics.estimates import SCORE, Estimate, score_difference
 from lifelong_fair.metrics.significance import LEVEL, Jackknifed, holm
 from lifelong_fair.ranking.entry import UNDEFINED, Entry, Seeds
 
@@ -18,10 +18,11 @@ def shared_seeds(one: Entry, other: Entry) -> Seeds:
     return tuple(sorted(one.records.keys() & other.records.keys()))
 
 
-def difference(one: Entry, other: Entry) -> Estimate:
-    """Of ``fair_accuracy``, with an interval for a new sample of the population."""
-    seeds = shared_seeds(one, other)
-    return score_difference(one.score_on(seeds), other.score_on(seeds)) if seeds else UNDEFINED
+def difference(one: Entry, other: Entry, name: str = SCORE) -> Estimate:
+    """Of one of the figures that bend, with an interval for a new sample of the population."""
+    if not (seeds := shared_seeds(one, other)):
+        return UNDEFINED
+    return score_difference(one.score_on(seeds, name), other.score_on(seeds, name))
 
 
 def verdict(estimate: Estimate) -> str:

@@ -53,7 +53,7 @@ class Entry:
         self.search = Search(self._counts["validation"], self._counts["test"], budget)
         # Every comparison asks for the same few sets of seeds.
         self._figures: dict[Seeds, dict[str, float]] = {}
-        self._scores: dict[Seeds, Score] = {}
+        self._scores: dict[tuple[str, Seeds], Score] = {}
         self._replicates: dict[tuple[str, Seeds], Floats] = {}
 
     def _add(self, cell: Cell) -> None:
@@ -102,10 +102,11 @@ class Entry:
 
         return pooled
 
-    def score_on(self, seeds: Seeds) -> Score:
-        if seeds not in self._scores:
-            self._scores[seeds] = Score.of(self.pooled_on(seeds), len(seeds), self.budget)
-        return self._scores[seeds]
+    def score_on(self, seeds: Seeds, name: str) -> Score:
+        if (name, seeds) not in self._scores:
+            found = Score.of(self.pooled_on(seeds), len(seeds), self.budget, name)
+            self._scores[name, seeds] = found
+        return self._scores[name, seeds]
 
     def replicates_on(self, seeds: Seeds, metric: str) -> Floats:
         if (metric, seeds) not in self._replicates:

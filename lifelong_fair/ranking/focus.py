@@ -11,10 +11,18 @@ from lifelong_fair.registry import registered
 
 @dataclass(frozen=True)
 class Focus:
-    """The titles of the user's own rows and of those named. `is_chosen` if any was named."""
+    """The rows that a report picks out, by title.
+
+    Attributes
+    ----------
+    titles
+        The user's own, and those named.
+    chosen
+        For the paper's table, if any was named: those, and the user's own unless they name one.
+    """
 
     titles: frozenset[str] = frozenset()
-    is_chosen: bool = False
+    chosen: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, tracks: Sequence[Track], named: Collection[str]) -> "Focus":
@@ -27,12 +35,9 @@ class Focus:
         entries = [entry for track in tracks for board in track.boards for entry in board.entries]
         known = {name for entry in entries for name in (entry.title, entry.cell.strategy)}
         wanted = {title_named(name, known) for name in named}
-        titles = (
-            entry.title
-            for entry in entries
-            if wanted & {entry.title, entry.cell.strategy} or entry.cell.strategy not in built_in
-        )
-        return cls(frozenset(titles), bool(named))
+        shown = frozenset(e.title for e in entries if wanted & {e.title, e.cell.strategy})
+        own = frozenset(e.title for e in entries if e.cell.strategy not in built_in)
+        return cls(shown | own, shown | own if shown and not shown & own else shown)
 
 
 def title_named(name: str, titles: Collection[str]) -> str:

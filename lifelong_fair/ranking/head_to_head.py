@@ -11,13 +11,14 @@ from statistics import fmean
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.grid.cells import Cell
 from lifelong_fair.grid.suite import Suite
-from lifelong_fair.metrics.estimates import SCORE, mean_of_independent
+from lifelong_fair.metrics.estimates import KINKED, mean_of_independent
 from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.metrics.significance import LEVEL
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking import comparison
-from lifelong_fair.ranking.boards import Board, Track
+from lifelong_fair.ranking.boards import Board, Track, base_title
 from lifelong_fair.ranking.columns import (
     HIGHER,
     LOWER,
@@ -40,6 +41,7 @@ from lifelong_fair.ranking.comparison import (
 from lifelong_fair.ranking.entry import BLIND, Entry
 from lifelong_fair.ranking.focus import title_named
 from lifelong_fair.ranking.folder import earlier_budget, holding_many_records, read_tracks
+from lifelong_fair.ranking.notes import frontier_notes, run_notes
 from lifelong_fair.ranking.standings import on_every
 from lifelong_fair.record.compact import COMPACT
 
@@ -105,16 +107,22 @@ def compare(
 
 def _sides(name: str, tracks: Sequence[Track]) -> list[_Side]:
     held = [(t, {entry.title for board in t.boards for entry in board.entries}) for t in tracks]
-    known = set().union(*(titles for _, titles in held))
+    known = {name for _, titles in held for one in titles for name in (one, base_title(one))}
     limited = None if name in known else re.fullmatch(r"(.+)@(\d+)", name)
-    title = title_named(limited[1] if limited else name, known)
-    tracks = [track for track, titles in held if title in titles]
-    if not limited:
-        return [_Side(title, title, track) for track in tracks]
-    if not (own := [track for track in tracks if track.protocol["settings"] == int(limited[2])]):
-        limits = listed(sorted({track.protocol["settings"] for track in tracks}))
-        raise ConfigError(f"{title} was run with --settings {limits}, and not {limited[2]}.")
-    return [_Side(f"{title}@{limited[2]}", title, track) for track in own]
+    title = shown = title_named(limited[1] if limited else name, known)
+    held = [(t, own) for t, own in held if title in own | set(map(base_title, own))]
+    if limited:
+        most, limits = int(limited[2]), sorted({t.protocol["settings"] for t, _ in held})
+        if most not in limits:
+            raise ConfigError(f"{title} was run with --settings {listed(limits)}, and not {most}.")
+        held, shown = (
+            [one for one in held if one[0].protocol["settings"] == most],
+            f"{title}@{most}",
+        )
+    versions = {one for _, own in held for one in own if one != base_title(one) == title}
+    if versions:
+        raise ConfigError(f"{shown} has several versions. Name one: {listed(sorted(versions))}.")
+    return [_Side(shown, title, track) for track, _ in held]
 
 
 def _meetings(ones: list[_Side], others: list[_Side]) -> list[tuple[_Side, _Side]]:
@@ -182,8 +190,9 @@ def _tested(
     ones: list[Entry], others: list[Entry], fields: list[dict[str, list[Entry]]], metric: str
 ) -> Row:
     """As the leaderboard would: allowing for every pair of the tables that hold the two."""
-    if metric == SCORE:
-        estimate = mean_of_independent(list(map(comparison.difference, ones, others)))
+    if metric in KINKED:
+        boards = zip(ones, others, strict=True)
+        estimate = mean_of_independent([comparison.difference(*pair, metric) for pair in boards])
         test, verdict = Tested(), comparison.verdict(estimate)
     else:
         rest = (pair for field in fields for pair in combinations(field.values(), 2))
@@ -218,6 +227,13 @@ def _words(row: Row) -> str:
     return f"not tested, since they share {'only one' if row['seeds'] else 'no'} seed"
 
 
+def _is_same_strategy(one: Cell, other: Cell) -> bool:
+    """Whatever each searched."""
+    fixed = one.options.keys() & other.options.keys()
+    is_same_code = one.source_fingerprint == other.source_fingerprint
+    return is_same_code and all(one.options[key] == other.options[key] for key in fixed)
+
+
 def _notes(a: str, ones: list[Entry], b: str, others: list[Entry], metric: str) -> Iterator[str]:
     """How the two were not treated alike."""
     ours, theirs = (len(entries[0].cell.candidates) for entries in (ones, others))
@@ -225,6 +241,12 @@ def _notes(a: str, ones: list[Entry], b: str, others: list[Entry], metric: str) 
         yield f"{a} had {ours} setting(s) and {b} {theirs}."
         if metric == AREA:
             yield f"More can only raise the area, which favours {a if ours > theirs else b}."
+    for name, entry in (*product([a], ones), *product([b], others)):
+        facts = [*run_notes(entry), *(frontier_notes(entry) if metric == AREA else ())]
+        yield from (f"{name} on {entry.cell.benchmark}: {fact}." for fact in facts)
+    one, other = ones[0].cell, others[0].cell
+    if ones[0].title == others[0].title and not _is_same_strategy(one, other):
+        yield "Their code or their fixed options differ too."
     if [set(entry.records) for entry in ones] != [set(entry.records) for entry in others]:
         yield "Their seeds differ, so only those that both have are used."
     if ones[0].kind != others[0].kind:

@@ -45,5 +45,5 @@ def frontier_notes(entry: Entry) -> Iterator[str]:
         "are near-constant on most unlabelled tasks": len(search.complete) - len(search.counted),
     }
     for reason, count in left_out.items():
-        if count and entry.records:
+        if count and entry.records and entry.kind != FLOOR:
             yield f"its frontier leaves out {count} setting(s) that {reason}"

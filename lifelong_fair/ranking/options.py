@@ -23,7 +23,8 @@ class Publishing:
         Rank against the published records, without running their strategies. The default suite
         is then paper.
     show
-        Rows to pick out beside your own. The LaTeX table then holds only these and yours.
+        Rows to pick out beside your own. The LaTeX table then holds only these, and yours unless
+        you name some of them.
     run
         Run what the suite lacks. Without, only rank what is there.
     figures

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from lifelong_fair.metrics.frontier import Measurements, Point, frontier, frontier_area
+from lifelong_fair.metrics.frontier import CONSTANT, Measurements, Point, frontier, frontier_area
 from lifelong_fair.ranking.selection import BySetting, select_over_seeds, working
 
 
@@ -38,7 +38,11 @@ class Search:
         return self._measured.points(self._budget, seeds) if self.counted else []
 
     def area(self, seeds: Sequence[int] | None = None) -> float:
-        return frontier_area(self.points_on(seeds), self._budget)
+        return frontier_area(self._or_constant(self.points_on(seeds)), self._budget)
+
+    def _or_constant(self, points: list[Point]) -> list[Point]:
+        """If every setting has collapsed, the constant is all that the frontier has."""
+        return points or [CONSTANT] * bool(self.complete)
 
     @cached_property
     def points(self) -> dict[int, Point]:
@@ -46,7 +50,7 @@ class Search:
 
     @property
     def corners(self) -> list[Point]:
-        return frontier(list(self.points.values()))
+        return frontier(self._or_constant(list(self.points.values())))
 
     @cached_property
     def to_deploy(self) -> int | None:

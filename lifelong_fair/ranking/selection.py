@@ -18,7 +18,7 @@ def select(validation: BySetting, budget: float) -> int:
 
 def select_over_seeds(validation: Sequence[BySetting], budget: float) -> int:
     """The key of the best pooled ``fair_accuracy``; of equal ones, the first."""
-    keys = working(validation)
+    keys = working(validation) or list(validation[0])
     points = Measurements.of([[seed[key] for key in keys] for seed in validation]).points(budget)
     gaps, accuracies = np.transpose(points)
     scores = fair_accuracies(accuracies, gaps, budget)
@@ -26,10 +26,8 @@ def select_over_seeds(validation: Sequence[BySetting], budget: float) -> int:
 
 
 def working(counts: Sequence[BySetting]) -> list[int]:
-    """The settings that have not collapsed on most seeds; or all of them, if all have."""
-    keys = list(counts[0])
-    kept = [k for k in keys if 2 * sum(has_collapsed(seed[k]) for seed in counts) <= len(counts)]
-    return kept or keys
+    """The settings that have not collapsed on most seeds."""
+    return [k for k in counts[0] if 2 * sum(has_collapsed(s[k]) for s in counts) <= len(counts)]
 
 
 def has_collapsed(counts: Counts) -> bool:

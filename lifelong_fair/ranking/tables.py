@@ -126,6 +126,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
         **with_interval("positive_rate", entry.estimates.get("positive_rate", UNDEFINED), 0),
         "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
+        "options": json.dumps(cell.options),
         "warning": warnings_of(entry),
     }
 
@@ -134,6 +135,7 @@ def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[s
     ranks = standing.rank(title), *standing.possible_ranks(title)
     return {
         **with_interval(AREA, area.estimate, 0),
+        f"{AREA}_df": area.freedom,
         **dict(zip(_RANKS, ranks, strict=True)),
         "frontier_beaten": bool(standing.beaten_by(title)),
         "frontier_note": "; ".join([*facts, *standing.notes(title)]),

@@ -12,6 +12,7 @@ import pandas as pd
 
 from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA, BAND
+from lifelong_fair.metrics.significance import Jackknifed
 from lifelong_fair.ranking.advice import setting_text
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
@@ -37,9 +38,9 @@ def what_the_area_is(budget: float) -> str:
 def key(budget: float) -> list[str]:
     """How to read the tables, in paragraphs."""
     return [
-        f"{what_the_area_is(budget)} A constant scores 0.5. {INTERVAL} A strategy could rank "
-        "anywhere among those that it cannot be told from, allowing for the number of pairs by "
-        "Holm's method.",
+        f'{what_the_area_is(budget)} A constant scores 0.5. {INTERVAL} "Could rank" gives a '
+        "strategy's rank if every difference that is within noise went for it, and against it. "
+        "That allows for the number of pairs, by Holm's method.",
         "The other figures are of one setting, chosen on each seed's validation rows. Fair "
         f"accuracy is the balanced accuracy that it delivers with its gap inside {budget:g}, and "
         "that interval also allows for a new sample of people. The gap is corrected for sampling "
@@ -114,9 +115,8 @@ class View:
     @property
     def remark(self) -> str:
         """What is true of every row."""
-        if self.benchmark == OVERALL:
-            return ""
-        unscored, seeds = (max(row[n] for row in self.rows) for n in ("unscored_pairs", "seeds"))
+        unscored = max(row.get("unscored_pairs", 0) for row in self.rows)
+        seeds = max(row["seeds"] for row in self.rows)
         facts = {
             "One seed gives no interval and no test.": seeds == 1,
             f"With {seeds} seeds, even a large difference may be within noise.": 1 < seeds < 5,
@@ -185,10 +185,13 @@ def views(tables: Tables) -> list[TrackViews]:
 
 def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, str], Row]) -> View:
     areas = [Column(board.benchmark, f"on {board.benchmark}", 3) for board in boards]
-    rows = {row["strategy"]: row | {column.source: None for column in areas} for row in means}
+    blank: Row = {"seeds": 0} | {column.source: None for column in areas}
+    rows = {row["strategy"]: row | blank for row in means}
     for column, board in zip(areas, boards, strict=True):
         for row in board.rows:
-            rows[row["strategy"]][column.source] = row[AREA] if row["comparable"] else row["status"]
+            mean = rows[row["strategy"]]
+            mean[column.source] = row[AREA] if row["comparable"] else row["status"]
+            mean["seeds"] = max(mean["seeds"], row["seeds"])
     columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
     return View(boards[0].track, OVERALL, _readable(rows.values()), pairs, columns)
 
@@ -196,6 +199,11 @@ def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, st
 def has_area(row: Row) -> bool:
     """One that may be set against the others'."""
     return row.get("comparable", True) and not math.isnan(row[AREA])
+
+
+def half_width(row: Row) -> float:
+    """Of the area's interval, whose own ends stop at 0 and 1."""
+    return Jackknifed(row[AREA], row[f"{AREA}_se"], row[f"{AREA}_df"]).half_width
 
 
 def _readable(rows: Iterable[Row]) -> list[Row]:

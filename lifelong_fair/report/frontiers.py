@@ -57,7 +57,7 @@ def _draw(axes: Axes, entry: Entry, colour: str | None, right: float) -> None:
     width = 2.4 if colour else 1
     axes.plot(gaps, heights(corners, gaps), _LINES[entry.kind], linewidth=width, **style)
     if colour:
-        axes.plot(*np.transpose(list(points.values())), "o", markersize=5, **style)
+        axes.plot(*np.reshape(list(points.values()), (-1, 2)).T, "o", markersize=5, **style)
         if (at := entry.search.to_deploy) is not None and at in points:
             axes.plot(*points[at], "o", markersize=11, markerfacecolor="none", **style)
 

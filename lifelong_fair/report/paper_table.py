@@ -10,21 +10,29 @@ from typing import TypeVar
 from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.ranking.columns import OVERALL, Row
-from lifelong_fair.ranking.comparison import NOISE, WORSE
+from lifelong_fair.ranking.comparison import BETTER, UNTESTED
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.focus import Focus
-from lifelong_fair.report.display import INTERVAL, TrackViews, View, has_area, what_the_area_is
+from lifelong_fair.report.display import (
+    INTERVAL,
+    TrackViews,
+    View,
+    half_width,
+    has_area,
+    what_the_area_is,
+)
 from lifelong_fair.reporting.markup import latex_text
 
 T = TypeVar("T")
 _FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": "dp_gap_corrected"}
 _KIND_MARKS = {SEES_GROUP: "g", UPPER_BOUND: "u", FLOOR: "f"}
+_BEATEN = r"\dagger"
 _MARKS = {
     "t": "needs the task to predict",
     "g": "sees the group",
     "u": "an upper bound",
     "f": "a floor",
-    r"\dagger": "an upper bound that is beaten",
+    _BEATEN: "an upper bound that is beaten",
     r"\ddagger": "fewer seeds or settings than others, or failed runs",
     r"\ast": "a noisy gap",
 }
@@ -43,12 +51,13 @@ class _Group:
 
 
 def latex(tracks: Sequence[TrackViews], focus: Focus) -> str:
-    return "\n\n".join(table for track in tracks for table in _floats(track, focus)) + "\n"
+    floats = (one for track in tracks for one in _floats(track, focus))
+    return "\n".join(line for at, one in enumerate(floats, 1) for line in _float(at, *one))
 
 
-def _floats(track: TrackViews, focus: Focus) -> Iterator[str]:
-    """Blocks of benchmarks, one under another. What a page cannot hold goes on in another table."""
-    rows = [r for r in track.overall.rows if r["strategy"] in focus.titles or not focus.is_chosen]
+def _floats(track: TrackViews, focus: Focus) -> Iterator[tuple[str, str, int]]:
+    """Each page's caption, its blocks of benchmarks one under another, and a block's width."""
+    rows = [r for r in track.overall.rows if r["strategy"] in focus.chosen or not focus.chosen]
     if not rows:
         return
     titles = {row["strategy"] for row in rows}
@@ -60,17 +69,17 @@ def _floats(track: TrackViews, focus: Focus) -> Iterator[str]:
     width = min(_ACROSS, len(groups))
     for at, page in enumerate(_shared_out(blocks, heights, _LINES)):
         body = "\n".join(line for block in page for line in _block(*block))
-        caption = _caption(track, groups, body, is_continued=at > 0)
-        yield "\n".join(_float(caption, body, width))
+        yield _caption(track, groups, body, is_continued=at > 0), body, width
 
 
 def _group(view: View, titles: set[str]) -> _Group:
     rows, bold = {row["strategy"]: row for row in view.rows if row["strategy"] in titles}, set()
+    is_tested = any(pair["frontier_verdict"] != UNTESTED for pair in view.pairs.values())
     for _, own in view.by_kind():
         field = [row for row in own if row["strategy"] in rows and row["frontier_rank"]]
         # Alone in its kind, a row has beaten nobody.
         for row in field if len(field) > 1 else ():
-            if row[AREA] == field[0][AREA] or view.verdict(field[0], row) in (NOISE, WORSE):
+            if row[AREA] == field[0][AREA] or (is_tested and view.verdict(field[0], row) != BETTER):
                 bold.add(row["strategy"])
     name = "mean" if view.benchmark == OVERALL else latex_text(_shortened(view.benchmark))
     return _Group(name + _marked([r"\ast"] * view.is_noisy), rows, bold)
@@ -89,14 +98,15 @@ def _shared_out(items: Sequence[T], sizes: Sequence[int], most: int) -> Iterator
     yield part
 
 
-def _float(caption: str, body: str, width: int) -> Iterator[str]:
+def _float(number: int, caption: str, body: str, width: int) -> Iterator[str]:
     group = r"@{\hspace{5pt}\extracolsep{\fill}}l@{\extracolsep{0pt}\hspace{2.5pt}}"
     group += r"@{\hspace{3pt}}".join("r" * len(_FIGURES))
     yield from (r"\begin{table*}[tp]", r"\centering", rf"\caption{{\footnotesize {caption}}}")
+    yield rf"\label{{tab:leaderboard-{number}}}"
     yield r"\smallskip\scriptsize"
     share = (1 + width) / (1 + _ACROSS)
     yield rf"\begin{{tabular*}}{{{share:g}\textwidth}}{{@{{}}l{group * width}@{{}}}}"
-    yield from (body, r"\hline", r"\end{tabular*}", r"\end{table*}")
+    yield from (body, r"\hline", r"\end{tabular*}", r"\end{table*}", "")
 
 
 def _block(groups: list[_Group], lines: list[Row]) -> Iterator[str]:
@@ -150,11 +160,12 @@ def _shortened(name: str) -> str:
 def _cells(group: _Group, title: str) -> list[str]:
     if not (row := group.rows.get(title, {})) or not has_area(row):
         return [rf"\multicolumn{{{1 + len(_FIGURES)}}}{{c}}{{{row.get('status', '--')}}}"]
-    area, half = _number(row[AREA]), row[AREA] - row[f"{AREA}_low"]
+    area, half = _number(row[AREA]), half_width(row)
     spread = "" if math.isnan(half) else rf"{{\tiny$\pm${_number(half)}}}"
-    marks = _marked([r"\dagger"] * row["frontier_beaten"])
+    # In the space before its column, which has no room to grow.
+    mark = rf"\llap{{{_marked([_BEATEN])}}}" if row["frontier_beaten"] else ""
     area = rf"\textbf{{{area}}}" if title in group.bold else area
-    return [area + spread + marks, *(_number(row[name]) for name in _FIGURES.values())]
+    return [mark + area + spread, *(_number(row[name]) for name in _FIGURES.values())]
 
 
 def _number(value: float) -> str:
@@ -167,12 +178,12 @@ def _marked(marks: Sequence[str]) -> str:
 
 
 def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: bool) -> str:
-    seeds = {row.get("seeds", 0) for group in groups for row in group.rows.values()} - {0}
+    seeds = {row["seeds"] for group in groups for row in group.rows.values()} - {0}
     count = " to ".join(map(str, sorted({min(seeds, default=0), max(seeds, default=0)})))
     tested = (
         f"It is shown with half its interval, from {count} seeds. {INTERVAL} Bold: the best of its "
-        "kind here, and those not behind it beyond noise (paired t-tests, Holm-adjusted over the "
-        "whole leaderboard)."
+        "kind, and those not shown to be behind it (paired t-tests, Holm-adjusted over all pairs "
+        "that were run), so a noisy row can be bold below a steady one that is not."
     )
     untested = "One seed gives no interval and no test, so bold is only the highest of its kind."
     words = (

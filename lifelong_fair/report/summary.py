@@ -7,7 +7,7 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
-from lifelong_fair.metrics.estimates import SCORE
+from lifelong_fair.metrics.estimates import KINKED, SCORE
 from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.ranking.comparison import p_text
 from lifelong_fair.ranking.entry import FLOOR
@@ -29,7 +29,7 @@ _SHOWN = (*_LEADING, SCORE, "dp_gap_corrected", "positive_rate")
 _IF_WIDE, _WIDE = ("dp_ratio", "dp_gap_worst_task", "predicts_from"), 110
 _NEW_SAMPLE = (
     "The 95% interval also allows for a new sample of people. The verdict is whether it holds 0, "
-    "as in comparisons.csv, with no allowance for the number of pairs."
+    "with no allowance for the number of pairs."
 )
 _HOLM = (
     "The verdict goes by Holm's p, which allows for all the pairs in the leaderboard's table: "
@@ -50,6 +50,8 @@ def print_leaderboard(tables: Tables, focus: Focus) -> None:
                 console.print(remark)
             for row in (row for row in view.rows if row["warning"]):
                 console.print(f"Warning for {row['strategy']}: {row['warning']}.", style="yellow")
+    if any(len(track.boards) > _MOST_BOARDS for track in tracks):
+        console.print("\nThe report has each benchmark's table, warnings and settings to deploy.")
 
 
 def _remarks(view: View) -> Iterator[str]:
@@ -103,7 +105,7 @@ def print_comparison(found: pd.DataFrame) -> None:
         console.print(f"{where}: {overall['words']}.", style="bold")
         if overall["note"]:
             console.print(overall["note"], style="yellow")
-    console.print(f"\n{_NEW_SAMPLE}" if metric == SCORE else f"\n{INTERVAL}\n{_HOLM}")
+    console.print(f"\n{_NEW_SAMPLE}" if metric in KINKED else f"\n{INTERVAL}\n{_HOLM}")
 
 
 def _compared(row: dict[str, Any]) -> dict[str, str]:
@@ -117,6 +119,6 @@ def _compared(row: dict[str, Any]) -> dict[str, str]:
         "B": number("other_value"),
         "A - B": number("difference", "+.3f"),
         "95% interval": range_text(row["difference_low"], row["difference_high"], "+.3f"),
-        **({} if row["metric"] == SCORE else p_values),
+        **({} if row["metric"] in KINKED else p_values),
         "verdict": row["verdict"],
     }

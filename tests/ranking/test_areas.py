@@ -79,6 +79,8 @@ def test_the_planted_order_is_found_and_twins_cannot_be_told_apart(contest):
     assert ranks.T.to_dict("list") == expected
     assert rows.index[rows["frontier_beaten"]].tolist() == ["bound"]
     assert rows.loc["constant", "frontier_area"] == 0.5
+    assert rows.loc["twin", "frontier_note"].startswith("within noise of sharp (p 1.000")
+    assert rows.loc["sharp", "frontier_note"] == ""
 
 
 def test_the_positive_rate_is_that_of_the_chosen_runs(contest):
@@ -96,6 +98,8 @@ def test_the_positive_rate_is_that_of_the_chosen_runs(contest):
 
 def test_the_setting_to_deploy_follows_the_budget_and_never_the_test_rows(contest, contest_copy):
     assert contest.table["deploy"][0] == '{"proxy": 0.1}'
+    bound = contest.table.query("strategy == 'bound'").iloc[0]
+    assert json.loads(bound["options"]) | json.loads(bound["deploy"]) == {"proxy": 0, "noise": 3}
     assert ranked(contest_copy, budget=1).table["deploy"][0] == '{"proxy": 1.0}'
     for path in contest_copy.glob("runs/*/result.json"):
         record = json.loads(path.read_bytes())
@@ -119,6 +123,9 @@ def test_a_setting_that_failed_on_a_seed_is_left_out_of_the_frontier(contest_cop
     settings = [json.loads(one)["proxy"] for one in board.frontiers.query(ours)["setting"]]
     assert settings == [0, 0.1, 1]
     assert "leaves out 1 setting(s)" in board.table.query(ours)["frontier_note"].item()
+    note = lf.compare(contest_copy, "sharp", "twin")["note"].iloc[-1]
+    assert "sharp on mild: 1 run(s) failed: It diverged." in note
+    assert "sharp on mild: its frontier leaves out 1 setting(s)" in note
 
 
 def test_collapsing_where_there_are_no_labels_earns_no_area():
@@ -128,8 +135,9 @@ def test_collapsing_where_there_are_no_labels_earns_no_area():
         cells[1:, :, 2] = [100 - accepted, accepted]
         return cells
 
-    seeds = [{0: counts(90, 0), 1: counts(60, 50)}] * 2
-    assert Search(seeds, seeds, 0.05).area() == pytest.approx(0.6)
+    both, alone = [{0: counts(90, 0), 1: counts(60, 50)}] * 2, [{0: counts(90, 0)}] * 2
+    assert Search(both, both, 0.05).area() == pytest.approx(0.6)
+    assert Search(alone, alone, 0.05).area() == 0.5
 
 
 def test_settings_that_miss_the_budget_or_end_at_an_edge_are_warned_of(contest):

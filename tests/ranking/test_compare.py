@@ -42,6 +42,7 @@ def test_for_a_plain_mean_it_is_a_paired_t_test(contest):
     [
         ("frontier_area", "sharp is better than unfair, beyond noise"),
         ("dp_gap", "sharp is better than unfair, beyond noise"),
+        ("dp_gap_corrected", "sharp is better than unfair, beyond noise"),
         ("balanced_accuracy", "sharp is worse than unfair, beyond noise"),
     ],
 )
@@ -50,6 +51,14 @@ def test_the_command_gives_its_verdict_in_words(contest, cli, metric, words):
     assert status == 0
     assert f"Over 2 benchmarks: {words}." in out
     assert "sharp had 4 setting(s) and unfair 2." in out
+
+
+def test_a_gap_that_is_clipped_at_0_keeps_its_interval(contest):
+    own = contest.table.query("strategy == 'bound'").iloc[0]
+    row = lf.compare(contest.page.parent, "bound", "constant", metric="dp_gap_corrected").iloc[0]
+    assert row["difference"] == own["dp_gap_corrected"] == 0
+    assert row["difference_high"] == pytest.approx(own["dp_gap_corrected_high"])
+    assert row["difference_high"] > 0.005
 
 
 def test_every_metric_of_the_table_can_be_compared(contest):
@@ -81,8 +90,26 @@ def test_rows_with_other_settings_and_seeds_are_compared_and_it_says_so(in_proce
         "tuned@2 had 2 setting(s) and plain 1. More can only raise the area, which favours "
         "tuned@2. Their seeds differ, so only those that both have are used."
     )
-    assert lf.compare(tmp_path, "tuned@2", "tuned@1")["difference"].ge(0).all()
+    itself = lf.compare(tmp_path, "tuned@2", "tuned@1").iloc[-1]
+    assert itself["difference"] > 0
+    assert "options differ" not in itself["note"]
     assert "setting(s)" not in lf.compare(tmp_path, "tuned", "plain")["note"].sum()
+
+
+def test_of_two_versions_none_is_picked_unasked(in_process, tmp_path, refusal):
+    def run(strategies, out, **options):
+        given = SMALL | {"seeds": 1, "figures": False} | options
+        return lf.leaderboard(strategies=strategies, out=tmp_path / out, **given)
+
+    run([entry(Rule, "m", noise=1)], "other")
+    run([entry(Rule, "m"), "constant"], "both", settings=1)
+    board = run([entry(Rule, "m"), "constant"], "both", merge=tmp_path / "other")
+    for name in ("m", "m@4"):
+        assert "several versions" in refusal("compare", tmp_path / "both", name, "constant")
+    for title in set(board.table["strategy"]) - {"m", "constant"}:
+        assert set(lf.compare(tmp_path / "both", title, "constant")["strategy"]) == {title}
+    run([entry(Rule, "m")], "other", settings=1)
+    assert "options differ" in lf.compare(tmp_path / "other", "m@4", "m@1")["note"].iloc[-1]
 
 
 def test_one_seed_is_not_tested(in_process, tmp_path):

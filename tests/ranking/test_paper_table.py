@@ -1,12 +1,15 @@
 """``leaderboard.tex``, read and compiled."""
 
+import json
 import re
 import shutil
 import subprocess
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pytest
+from scipy import stats
 
 import lifelong_fair as lf
 from lifelong_fair.grid.cells import read_cells
@@ -60,11 +63,41 @@ def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(contest):
 
 
 def test_show_chooses_its_rows_beside_the_users_own(contest_copy):
-    names = ["faruli", "laftr", "alfr", "mine"]
+    names = ["faruli", "laftr", "mine", "ablated"]
     renamed(contest_copy, ["toy"], names)
     assert all(name in table_of(contest_copy) for name in names)
-    chosen = table_of(contest_copy, show=["laftr"])
-    assert [name for name in names if name in chosen] == ["laftr", "mine"]
+    for show, expected in ((["laftr"], names[1:]), (["laftr", "mine"], names[1:3])):
+        chosen = table_of(contest_copy, show=show)
+        assert [name for name in names if name in chosen] == expected
+
+
+def test_a_row_that_could_not_be_tested_is_not_shown_as_beaten(contest_copy):
+    for cell in read_cells(contest_copy):
+        if cell.strategy == "blurred" and cell.seed:
+            cell.path.unlink()
+    (line,) = (line for line in table_of(contest_copy).splitlines() if line.startswith("blurred"))
+    assert line.count(r"\textbf") == 3
+
+
+def test_an_interval_that_passes_0_and_1_is_shown_whole(contest_copy):
+    for cell in read_cells(contest_copy):
+        if (cell.benchmark, cell.strategy) != ("mild", "sharp") or cell.seed > 1:
+            cell.path.unlink()
+    # One seed is now always wrong, so that the two disagree widely.
+    for path in contest_copy.glob("runs/*seed1*/result.json"):
+        record = json.loads(path.read_bytes())
+        record["counts"]["test"] = np.flip(record["counts"]["test"], -1).tolist()
+        path.write_text(json.dumps(record))
+    row = lf.leaderboard(out=contest_copy, run=False, figures=False).table.iloc[0]
+    assert (row["frontier_area_low"], row["frontier_area_high"]) == (0, 1)
+    half = stats.t.ppf(0.975, 1) * row["frontier_area_se"]
+    assert rf"$\pm${half:.3f}" in (contest_copy / "leaderboard.tex").read_text()
+
+
+def test_the_published_table_fits(tmp_path):
+    options = {"published": True, "labelled": 1, "benchmarks": ["adult", "dutch"]}
+    assert r"\dagger" in table_of(tmp_path, **options)
+    assert pages_of(tmp_path) == 1
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,11 @@ def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, mon
     names = [*agreement.FAIR, "parity_shift", "fair_mtl_deep"]
     expected = [0.670, 0.667, 0.658, 0.658, 0.653, 0.648, 0.645, 0.640, 0.701, 0.720]
     assert areas[names].round(3).tolist() == expected
+    assert board.overall["frontier_note"][0].startswith("ahead of gap_replay beyond noise")
+    words = lf.compare(tmp_path, "gap_replay", "faruli")["words"].iloc[-1]
+    assert "once all 120 pairs are allowed for. As one comparison" in words
+    rates = lf.compare(tmp_path, "low_rate", "faruli", metric="positive_rate")
+    assert rates["words"].iloc[-1] == "low_rate is lower than faruli, beyond noise"
     table = agreement.table(read_tracks(tmp_path, 0.05)[0].boards)
     assert re.findall(r"([\d.]+) \| ([\d.]+) \|", table)[:2] == [("0.19", "0.61"), ("6", "14")]
     assert table in (ROOT / "docs/results.md").read_text()
