@@ -23,6 +23,7 @@ from lifelong_fair.ranking.search import Search
 
 BENCHMARKS = ("law_school", "adult")
 STRATEGIES = ("fair_projection", "parity_shift", "adversarial_debiasing", "alfr", "faruli")
+_MINUS = " - "
 Key = tuple[str, str]
 """A benchmark, and a strategy or a difference of two."""
 
@@ -35,7 +36,7 @@ def _figures(searches: Mapping[Key, Search], drawn: Sequence[int]) -> dict[Key, 
 
     found = {key: areas(search) for key, search in searches.items()}
     found |= {
-        (here, f"{one} - {other}"): found[here, one] - found[there, other]
+        (here, one + _MINUS + other): found[here, one] - found[there, other]
         for (here, one), (there, other) in combinations(searches, 2)
         if here == there
     }
@@ -62,12 +63,14 @@ def _trials(
         drawn, shuffled = random.integers(trained, size=seeds).tolist(), random.permutation(trained)
         halves = shuffled[:seeds].tolist(), shuffled[-seeds:].tolist()
         for key, figure in _figures(searches, drawn).items():
-            (value, low, high), truth = figure.estimate.ends, truths[key].value
+            equal, truth = figure.estimate, truths[key].value
+            value, low, high = (equal if _MINUS in key[1] else figure.area_estimate).ends
             yield {
                 "benchmark": key[0],
                 "figure": key[1],
                 "truth": truth,
                 "coverage": low <= truth <= high,
+                "with equal tails": equal.ends[1] <= truth <= equal.ends[2],
                 "half-width": (high - low) / 2,
                 "bias": value - truth,
                 "optimism": optimism(searches[key], *halves) if key in searches else np.nan,
@@ -76,9 +79,9 @@ def _trials(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trained", type=int, default=40, help="Seeds to train, from 100.")
+    parser.add_argument("--trained", type=int, default=50, help="Seeds to train, from 100.")
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 5], help="Seeds in a trial.")
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=4000)
     parser.add_argument("--out", type=Path, default=Path("runs/coverage"), help="It resumes.")
     given = parser.parse_args()
     suite = {"benchmarks": BENCHMARKS, "strategies": STRATEGIES, "probes": False}

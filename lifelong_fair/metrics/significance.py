@@ -11,6 +11,7 @@ from lifelong_fair.metrics.estimates import Estimate, leaving_one_out
 from lifelong_fair.metrics.figures import Floats
 
 LEVEL = 0.05
+_BELOW_AN_AREA = 0.01
 _ROUNDING = 1e-12
 
 
@@ -48,13 +49,21 @@ class Jackknifed:
         return Jackknifed(0 - self.value, self.error, self.freedom)
 
     @property
-    def half_width(self) -> float:
-        return float(stdtrit(self.freedom, 1 - LEVEL / 2) * self.error)
+    def estimate(self) -> Estimate:
+        return self._leaving_out(LEVEL / 2)
 
     @property
-    def estimate(self) -> Estimate:
-        half = self.half_width
-        return Estimate.of(self.value, self.error, self.value - half, self.value + half)
+    def area_estimate(self) -> Estimate:
+        """The hull, and bad seeds too rare to be drawn, make an area too high more often than low.
+
+        So its 95% interval reaches further down than up. docs/metrics.md has the measurements.
+        """
+        return self._leaving_out(_BELOW_AN_AREA)
+
+    def _leaving_out(self, below: float) -> Estimate:
+        """This share of Student's t is under the interval, and the rest of `LEVEL` is over it."""
+        low, high = self.value + self.error * stdtrit(self.freedom, [below, 1 - LEVEL + below])
+        return Estimate.of(self.value, self.error, low, high)
 
     @property
     def p(self) -> float:

@@ -121,7 +121,7 @@ class Entry:
         if not (seeds := tuple(self.records)):
             return {}
         found = jackknife(self.pooled_on(seeds), len(seeds), self.budget)
-        return found | {AREA: self.area.estimate}
+        return found | {AREA: self.area.area_estimate}
 
     @cached_property
     def area(self) -> Jackknifed:

@@ -134,7 +134,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
 def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[str]) -> Row:
     ranks = standing.rank(title), *standing.possible_ranks(title)
     return {
-        **with_interval(AREA, area.estimate, 0),
+        **with_interval(AREA, area.area_estimate, 0),
         f"{AREA}_df": area.freedom,
         **dict(zip(_RANKS, ranks, strict=True)),
         "frontier_beaten": bool(standing.beaten_by(title)),

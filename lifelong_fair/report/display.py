@@ -12,7 +12,6 @@ import pandas as pd
 
 from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA, BAND
-from lifelong_fair.metrics.significance import Jackknifed
 from lifelong_fair.ranking.advice import setting_text
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
@@ -199,11 +198,6 @@ def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, st
 def has_area(row: Row) -> bool:
     """One that may be set against the others'."""
     return row.get("comparable", True) and not math.isnan(row[AREA])
-
-
-def half_width(row: Row) -> float:
-    """Of the area's interval, whose own ends stop at 0 and 1."""
-    return Jackknifed(row[AREA], row[f"{AREA}_se"], row[f"{AREA}_df"]).half_width
 
 
 def _readable(rows: Iterable[Row]) -> list[Row]:

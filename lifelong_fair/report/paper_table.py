@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.metrics.significance import Jackknifed
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.comparison import BETTER, UNTESTED
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
@@ -17,7 +18,6 @@ from lifelong_fair.report.display import (
     INTERVAL,
     TrackViews,
     View,
-    half_width,
     has_area,
     what_the_area_is,
 )
@@ -160,8 +160,10 @@ def _shortened(name: str) -> str:
 def _cells(group: _Group, title: str) -> list[str]:
     if not (row := group.rows.get(title, {})) or not has_area(row):
         return [rf"\multicolumn{{{1 + len(_FIGURES)}}}{{c}}{{{row.get('status', '--')}}}"]
-    area, half = _number(row[AREA]), half_width(row)
-    spread = "" if math.isnan(half) else rf"{{\tiny$\pm${_number(half)}}}"
+    # From its parts, since the table's own ends stop at 0 and 1.
+    value, low, _ = Jackknifed(row[AREA], row[f"{AREA}_se"], row[f"{AREA}_df"]).area_estimate.ends
+    area = _number(value)
+    spread = "" if math.isnan(low) else rf"{{\tiny$\pm${_number(value - low)}}}"
     # In the space before its column, which has no room to grow.
     mark = rf"\llap{{{_marked([_BEATEN])}}}" if row["frontier_beaten"] else ""
     area = rf"\textbf{{{area}}}" if title in group.bold else area
@@ -181,9 +183,10 @@ def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: b
     seeds = {row["seeds"] for group in groups for row in group.rows.values()} - {0}
     count = " to ".join(map(str, sorted({min(seeds, default=0), max(seeds, default=0)})))
     tested = (
-        f"It is shown with half its interval, from {count} seeds. {INTERVAL} Bold: the best of its "
-        "kind, and those not shown to be behind it (paired t-tests, Holm-adjusted over all pairs "
-        "that were run), so a noisy row can be bold below a steady one that is not."
+        f"After ± is the longer side of its interval, from {count} seeds. {INTERVAL} "
+        "Bold: the best of its kind, and those not shown to be behind it (paired t-tests, "
+        "Holm-adjusted over all pairs that were run), so a noisy row can be bold below a steady "
+        "one that is not."
     )
     untested = "One seed gives no interval and no test, so bold is only the highest of its kind."
     words = (

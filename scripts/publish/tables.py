@@ -6,7 +6,7 @@ from lifelong_fair.metrics.estimates import SCORE
 from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
-from lifelong_fair.report.display import Column, TrackViews, View, cell_text, half_width, has_area
+from lifelong_fair.report.display import Column, TrackViews, View, cell_text, has_area
 
 _DETAILS = (
     *(AREA, "interval", "could_rank", SCORE, "score_interval", "balanced_accuracy"),
@@ -16,13 +16,13 @@ _DETAILS = (
 
 def headline(track: TrackViews) -> str:
     sources = (f"on {board.benchmark}" for board in track.boards)
-    columns = _columns(track.overall, ["could_rank", SCORE, *sources])
+    columns = _columns(track.overall, ["interval", "could_rank", SCORE, *sources])
     header = ["strategy", "predicts from", "frontier area", *(one.heading for one in columns)]
     rows = (
         [
             _label(row),
             row["predicts_from"],
-            f"**{row[AREA]:.3f}** ± {half_width(row):.3f}".removesuffix(" ± nan"),
+            f"**{row[AREA]:.3f}**",
             *(cell_text(row, column) for column in columns),
         ]
         for row in filter(has_area, track.overall.rows)

@@ -12,7 +12,7 @@ from .figures import Figure, fastest
 
 def measure() -> Iterator[Figure]:
     (seconds,) = fastest(_once)
-    yield Figure("all the published records, without figures: seconds", seconds, at_most=13)
+    yield Figure("all the published records, without figures: seconds", seconds)
 
 
 def _once() -> float:

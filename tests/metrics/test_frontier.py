@@ -84,6 +84,19 @@ def test_over_two_benchmarks_it_is_welchs_test(seed, many, others):
     assert (ours.p, ours.freedom) == pytest.approx((theirs.pvalue, theirs.df))
 
 
+def test_an_areas_interval_covers_a_normal_mean_and_allows_for_rare_bad_seeds():
+    random = np.random.default_rng(0)
+
+    def coverage(draws, kind):
+        samples = (Jackknifed(one.mean(), one.std(ddof=1) / 10**0.5, 9) for one in draws)
+        ends = (getattr(one, kind).ends for one in samples)
+        return np.mean([low <= 0 <= high for _, low, high in ends])
+
+    normal, skewed = random.normal(size=(4000, 10)), 1 - random.exponential(size=(4000, 10))
+    assert coverage(normal, "area_estimate") == pytest.approx(0.95, abs=0.01)
+    assert coverage(skewed, "estimate") < 0.91 < coverage(skewed, "area_estimate")
+
+
 def test_without_noise_only_a_real_difference_is_a_finding():
     assert jackknifed_mean(np.full(3, 0.25)).p == 0
     assert jackknifed_mean(np.full(3, 1e-16)).p == 1

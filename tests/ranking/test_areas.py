@@ -47,7 +47,7 @@ def test_areas_and_differences_equal_a_recount_by_benchmark_and_overall(contest)
             pseudovalues(out, benchmark, s) for s in ("sharp", "unfair")
         )
         row, pair = rows.loc[benchmark, "sharp"], pairs.loc[benchmark, "sharp", "unfair"]
-        ends = stats.t.interval(0.95, 3, one, stats.sem(ones))
+        ends = stats.t.ppf([0.01, 0.96], 3, one, stats.sem(ones))
         found = row[["frontier_area", "frontier_area_low", "frontier_area_high"]]
         assert found.tolist() == pytest.approx([one, *ends])
         errors.append(stats.sem(ones - others))

@@ -55,7 +55,7 @@ def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(contest):
     assert {name for name, line in lines.items() if r"\textbf" in line} == {"sharp", "twin"}
     assert lines["sharp"].count(r"\textbf") == 3
     row = contest.table.set_index(["benchmark", "strategy"]).loc["mild", "blurred"]
-    half = row["frontier_area_high"] - row["frontier_area"]
+    half = row["frontier_area"] - row["frontier_area_low"]
     rest = row[["fair_accuracy", "balanced_accuracy", "dp_gap_corrected"]]
     shown = [float(number) for number in re.findall(r"\.\d{3}", lines["blurred"])[-5:]]
     assert shown == pytest.approx([row["frontier_area"], half, *rest], abs=5e-4)
@@ -90,7 +90,7 @@ def test_an_interval_that_passes_0_and_1_is_shown_whole(contest_copy):
         path.write_text(json.dumps(record))
     row = lf.leaderboard(out=contest_copy, run=False, figures=False).table.iloc[0]
     assert (row["frontier_area_low"], row["frontier_area_high"]) == (0, 1)
-    half = stats.t.ppf(0.975, 1) * row["frontier_area_se"]
+    half = stats.t.ppf(0.99, 1) * row["frontier_area_se"]
     assert rf"$\pm${half:.3f}" in (contest_copy / "leaderboard.tex").read_text()
 
 

@@ -85,7 +85,7 @@ def test_the_records_are_of_the_strategies_as_they_are_now(everything):
 
 
 def test_the_readmes_table_equals_a_recount_of_the_records(archives):
-    pattern = r"^\| `(\w+)`.*? \| \*\*(.*)\*\* ± .*? \| .*? \| (.*) \|$"
+    pattern = r"^\| `(\w+)`.*? \| \*\*(.*)\*\* \| .*? \| .*? \| (.*) \|$"
     rows = re.findall(pattern, (ROOT / "README.md").read_text(), re.M)
     assert sorted(name for name, *_ in rows) == sorted(STRATEGIES)
     for name, mean, rest in rows:
