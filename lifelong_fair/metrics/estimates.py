@@ -70,7 +70,7 @@ def _through_the_kinks(
 
 @dataclass(frozen=True)
 class Score:
-    """The estimate and ends of one of `KINKED`, and its value with each seed left out."""
+    """One of `KINKED`: its value and interval, and its value with each seed left out."""
 
     ends: Ends
     left_out: np.ndarray

@@ -1,9 +1,7 @@
 """``lifelong-fair compare``: two rows of a leaderboard, on any metric."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import combinations, product
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +16,6 @@ from lifelong_fair.metrics.frontier import AREA
 from lifelong_fair.metrics.significance import LEVEL
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking import comparison
-from lifelong_fair.ranking.boards import Board, Track, base_title
 from lifelong_fair.ranking.columns import (
     HIGHER,
     LOWER,
@@ -39,9 +36,9 @@ from lifelong_fair.ranking.comparison import (
     shared_seeds,
 )
 from lifelong_fair.ranking.entry import BLIND, Entry
-from lifelong_fair.ranking.focus import title_named
 from lifelong_fair.ranking.folder import earlier_budget, holding_many_records, read_tracks
 from lifelong_fair.ranking.notes import frontier_notes, run_notes
+from lifelong_fair.ranking.sides import Side, meetings, sides_named, why_apart
 from lifelong_fair.ranking.standings import on_every
 from lifelong_fair.record.compact import COMPACT
 
@@ -52,25 +49,6 @@ _VERDICTS: dict[int, dict[str, str]] = {
     LOWER: {BETTER: WORSE, WORSE: BETTER},
     NEITHER: {BETTER: "higher", WORSE: "lower"},
 }
-
-
-@dataclass(frozen=True)
-class _Side:
-    """One row of one track, under the name that it is shown by."""
-
-    name: str
-    title: str
-    track: Track
-
-    @property
-    def boards(self) -> dict[tuple[str, str], Board]:
-        """Those on which it has a score, by what makes two tracks' boards the same."""
-        return {
-            (entry.cell.benchmark, board.data_fingerprint): board
-            for board in self.track.boards
-            for entry in board.entries
-            if entry.title == self.title and entry.is_comparable
-        }
 
 
 @holding_many_records()
@@ -95,70 +73,17 @@ def compare(
     folder = Path(folder).expanduser()
     given = earlier_budget(folder) if budget is None else {"budget": budget}
     tracks = read_tracks(folder, instantiate(Suite, given).budget)
-    ones, others = _sides(a, tracks), _sides(b, tracks)
-    rows = [row for one, other in _meetings(ones, others) for row in _rows(one, other, metric)]
+    ones, others = sides_named(a, tracks), sides_named(b, tracks)
+    rows = [row for one, other in meetings(ones, others) for row in _rows(one, other, metric)]
     if not rows:
-        raise ConfigError(_why_apart(ones, others))
+        raise ConfigError(why_apart(ones, others))
     table = pd.DataFrame(rows)
     if table["difference"].isna().all() and table["seeds"].any():
         raise ConfigError(f"{a} and {b} have no benchmark on which both have a {metric}.")
     return table
 
 
-def _sides(name: str, tracks: Sequence[Track]) -> list[_Side]:
-    held = [(t, {entry.title for board in t.boards for entry in board.entries}) for t in tracks]
-    known = {name for _, titles in held for one in titles for name in (one, base_title(one))}
-    limited = None if name in known else re.fullmatch(r"(.+)@(\d+)", name)
-    title = shown = title_named(limited[1] if limited else name, known)
-    held = [(t, own) for t, own in held if title in own | set(map(base_title, own))]
-    if limited:
-        most, limits = int(limited[2]), sorted({t.protocol["settings"] for t, _ in held})
-        if most not in limits:
-            raise ConfigError(f"{title} was run with --settings {listed(limits)}, and not {most}.")
-        held, shown = (
-            [one for one in held if one[0].protocol["settings"] == most],
-            f"{title}@{most}",
-        )
-    versions = {one for _, own in held for one in own if one != base_title(one) == title}
-    if versions:
-        raise ConfigError(f"{shown} has several versions. Name one: {listed(sorted(versions))}.")
-    return [_Side(shown, title, track) for track, _ in held]
-
-
-def _meetings(ones: list[_Side], others: list[_Side]) -> list[tuple[_Side, _Side]]:
-    """On one track if they can meet there; or else on two that differ only in their settings."""
-
-    def protocol(side: _Side) -> dict[str, object]:
-        return side.track.protocol | {"settings": None}
-
-    possible = [
-        (one, other)
-        for one, other in product(ones, others)
-        if protocol(one) == protocol(other) and one.boards.keys() & other.boards.keys()
-    ]
-    together = [(one, other) for one, other in possible if one.track is other.track]
-    met = [protocol(one) for one, _ in together]
-    apart = [(one, other) for one, other in possible if protocol(one) not in met]
-    return [(one, other) for one, other in together if one.title != other.title] + apart
-
-
-def _why_apart(ones: list[_Side], others: list[_Side]) -> str:
-    if ones[0].title == others[0].title:
-        name = ones[0].title
-        return f"Both rows are {name}. For two numbers of settings, give {name}@1 and {name}@4."
-
-    def places(sides: list[_Side]) -> str:
-        found = [
-            f"{listed((board.benchmark for board in side.boards.values()), 4)} ({side.track.title})"
-            for side in sides
-            if side.boards
-        ]
-        return f"{sides[0].name} has " + (f"a score on {listed(found, 3)}" if found else "no score")
-
-    return f"They share no data under one protocol: {places(ones)}, and {places(others)}."
-
-
-def _rows(one: _Side, other: _Side, metric: str) -> Iterator[Row]:
+def _rows(one: Side, other: Side, metric: str) -> Iterator[Row]:
     ours, theirs = one.boards, other.boards
     shared = [key for key in ours if key in theirs]
     tracks = " against ".join(dict.fromkeys([one.track.title, other.track.title]))

@@ -42,7 +42,7 @@ class Search:
 
     def _or_constant(self, points: list[Point]) -> list[Point]:
         """If every setting has collapsed, the constant is all that the frontier has."""
-        return points or [CONSTANT] * bool(self.complete)
+        return [CONSTANT] if self.complete and not points else points
 
     @cached_property
     def points(self) -> dict[int, Point]:

@@ -14,13 +14,7 @@ from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.comparison import BETTER, UNTESTED
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.focus import Focus
-from lifelong_fair.report.display import (
-    INTERVAL,
-    TrackViews,
-    View,
-    has_area,
-    what_the_area_is,
-)
+from lifelong_fair.report.display import INTERVAL, TrackViews, View, has_area, what_the_area_is
 from lifelong_fair.reporting.markup import latex_text
 
 T = TypeVar("T")

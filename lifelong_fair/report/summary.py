@@ -27,6 +27,12 @@ _MOST_BOARDS = 3
 _LEADING = ("frontier_rank", "strategy", AREA, "interval", "could_rank")
 _SHOWN = (*_LEADING, SCORE, "dp_gap_corrected", "positive_rate")
 _IF_WIDE, _WIDE = ("dp_ratio", "dp_gap_worst_task", "predicts_from"), 110
+_SHORT = {
+    "rank": "",
+    "frontier area": "area",
+    "fair accuracy": "fair acc.",
+    "positive rate": "pos. rate",
+}
 _NEW_SAMPLE = (
     "The 95% interval also allows for a new sample of people. The verdict is whether it holds 0, "
     "with no allowance for the number of pairs."
@@ -73,10 +79,8 @@ def _table(headings: dict[str, bool]) -> Table:
 
 def _ranking(view: View, sources: tuple[str, ...], focus: Focus) -> Table:
     columns = [one for one in view.columns if one.source in sources]
-    short = {"rank": "", "positive rate": "pos. rate", "fair accuracy": "fair acc."}
-    short |= {"frontier area": "area"}
     table = _table(
-        {short.get(c.heading, c.heading).replace(" ", "\n"): c.digits is None for c in columns}
+        {_SHORT.get(c.heading, c.heading).replace(" ", "\n"): c.digits is None for c in columns}
     )
     for kind, rows in view.by_kind():
         table.add_row("", f"({kind})", style="dim")
