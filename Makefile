@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu test-slurm lint speed publish catalogue setup
+.PHONY: demo test test-gpu test-slurm lint speed publish pins catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
@@ -26,6 +26,9 @@ publish: $(READY)
 	$(BIN)/lifelong-fair grid --suite full --out runs/published
 	$(BIN)/python -m scripts.publish runs/published
 
+pins: $(READY)
+	$(BIN)/python tests/pins.py
+
 catalogue: $(READY)
 	$(BIN)/python -m lifelong_fair.cli.catalogue > configs/catalogue.json
 
@@ -33,6 +36,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 setup: $(READY)
 

@@ -1,8 +1,11 @@
 """The benchmark suite for fair lifelong learning. ``__init__.pyi`` lists its public API."""
 
+import sys
 from pathlib import Path
 
 import lazy_loader
+
+from lifelong_fair.moved import MovedModules
 
 __version__ = "0.1.0"
 
@@ -10,6 +13,8 @@ __version__ = "0.1.0"
 _checkout = Path(__file__).parent.parent
 if all((_checkout / name).exists() for name in ("pyproject.toml", "strategies", "benchmarks")):
     __path__.append(str(_checkout))
+
+sys.meta_path.append(MovedModules())
 
 # Names are imported on first use: torch takes seconds, and `--help` should not wait for it.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,11 +6,11 @@ from typing import Any
 
 from lifelong_fair.config import benchmark_config, merge_config, read_config
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.record.result import Result
-from lifelong_fair.runner.loop import execute
-from lifelong_fair.streams.stream import Stream, build_stream
-from lifelong_fair.tables.benchmark import Benchmark
-from lifelong_fair.tables.loading import load_benchmark
+from lifelong_fair.data.benchmark import Benchmark
+from lifelong_fair.data.loading import load_benchmark
+from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.engine.loop import execute
+from lifelong_fair.store.result import Result
 
 BenchmarkChoice = str | Path | Benchmark | type[Benchmark] | Mapping[str, Any]
 StrategyChoice = str | Strategy | type[Strategy] | Mapping[str, Any]

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.yaml_file import read_yaml
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
 from lifelong_fair.options import instantiate
-from lifelong_fair.sources.yaml_file import read_yaml
-from lifelong_fair.tables.roles import Roles
 
 OWN_DATA = "lifelong_fair:OwnData"
 FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
 DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
-DEFAULT_BUDGET = 0.05
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
 DISPLAY = ("wandb", "logger", "progress")
 _COMPONENTS = ("benchmark", "strategy")

@@ -1,6 +1,7 @@
 """Failures that a user can mend. The command prints them as one message and exits with 2."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 
@@ -34,6 +35,15 @@ class RecordError(LifelongFairError):
 
 class BusyError(RecordError):
     """A folder that another process is writing to."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job gave no result."""
+
+    status: str
+    message: str
+    details: str = ""
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:

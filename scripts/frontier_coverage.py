@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 import lifelong_fair as lf
-from lifelong_fair.config import DEFAULT_BUDGET
-from lifelong_fair.metrics.figures import Floats
-from lifelong_fair.metrics.frontier import BAND, CONSTANT, frontier, heights
-from lifelong_fair.metrics.significance import Jackknifed, replicates
-from lifelong_fair.ranking.folder import read_tracks
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.objectives.figures import Floats
+from lifelong_fair.objectives.frontier_area import BAND, CONSTANT, frontier, heights
+from lifelong_fair.objectives.significance import Jackknifed, replicates
+from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.search import Search
 
 BENCHMARKS = ("law_school", "adult")

@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
-from lifelong_fair.metrics.estimates import SCORE, Pooled, jackknife, paired_difference
-from lifelong_fair.metrics.figures import fair_accuracy
-from lifelong_fair.metrics.pooling import pooled_counts
+from lifelong_fair.objectives.estimates import SCORE, Pooled, jackknife, paired_difference
+from lifelong_fair.objectives.figures import fair_accuracy
+from lifelong_fair.objectives.pooling import pooled_counts
 
 BUDGET, ACCURACY, TASKS = 0.05, 0.72, 5
 SIZES = {"even": (3400, 1600), "small minority": (3500, 240)}

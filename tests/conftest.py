@@ -71,5 +71,5 @@ def in_process(monkeypatch):
     from support import run_here
 
     done = []
-    monkeypatch.setattr("lifelong_fair.grid.local.run_all", partial(run_here, done=done))
+    monkeypatch.setattr("lifelong_fair.sweep.local.run_all", partial(run_here, done=done))
     return done

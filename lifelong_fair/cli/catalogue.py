@@ -13,7 +13,7 @@ import lifelong_fair
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
 from lifelong_fair.registry import Kind, find_class, registered, require_subclass
-from lifelong_fair.reporting.terminal import plain_console
+from lifelong_fair.tracking.terminal import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
 # Importing the classes would take seconds. `make catalogue` writes it.

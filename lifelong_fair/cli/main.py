@@ -12,9 +12,9 @@ from typing import Any
 
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
+from lifelong_fair.engine.stopping import Terminated
 from lifelong_fair.errors import ConfigError, LifelongFairError
-from lifelong_fair.grid.suite import grid_config
-from lifelong_fair.parallel.stopping import Terminated
+from lifelong_fair.sweep.suite import grid_config
 
 BAD_INPUT = 2
 _RESUMES = "The same command resumes after the last whole step."
@@ -77,13 +77,13 @@ def _is_rank_zero() -> bool:
 def _run(arguments: dict[str, Any]) -> None:
     from_file = read_config(arguments.pop("config")) if "config" in arguments else {}
     config = merge_config({"progress": True}, from_file, arguments)
-    from lifelong_fair.runner.loop import execute
+    from lifelong_fair.engine.loop import execute
 
     _show(execute(config, name_folder=True))
 
 
 def _show(result: Any) -> None:
-    from lifelong_fair.reporting.tables import print_result
+    from lifelong_fair.tracking.run_printout import print_result
 
     if _is_rank_zero():
         print_result(result)
@@ -97,8 +97,8 @@ def _grid_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _grid(arguments: dict[str, Any]) -> int:
     config = grid_config(arguments.pop("suite", None), _grid_options(arguments))
-    from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE
-    from lifelong_fair.grid.running import GRID_FILE, execute_grid
+    from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE
+    from lifelong_fair.sweep.grid import GRID_FILE, execute_grid
 
     runs = execute_grid(config)
     print(", ".join(f"{count} {status}" for status, count in runs["status"].value_counts().items()))
@@ -110,8 +110,8 @@ def _grid(arguments: dict[str, Any]) -> int:
 
 
 def _leaderboard(arguments: dict[str, Any]) -> int:
-    from lifelong_fair.ranking.leaderboard import leaderboard
-    from lifelong_fair.report.summary import print_leaderboard
+    from lifelong_fair.report.board_printout import print_leaderboard
+    from lifelong_fair.report.leaderboard import leaderboard
 
     board = leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
     print_leaderboard(board, board.focus)
@@ -123,27 +123,27 @@ def _leaderboard(arguments: dict[str, Any]) -> int:
 
 def _compare(arguments: dict[str, Any]) -> None:
     from lifelong_fair.ranking.head_to_head import compare
-    from lifelong_fair.report.summary import print_comparison
+    from lifelong_fair.report.board_printout import print_comparison
 
     print_comparison(compare(**arguments))
 
 
 def _log(arguments: dict[str, Any]) -> int:
-    from lifelong_fair.reporting.publishing import log_result
+    from lifelong_fair.tracking.finished_runs import log_result
 
     return int(not log_result(**arguments))
 
 
 def _load(arguments: dict[str, Any]) -> Any:
-    from lifelong_fair.saved.model import load
+    from lifelong_fair.engine.model import load
 
     code = {key: arguments.pop(key) for key in ("strategy", "trust_code") if key in arguments}
     return load(arguments.pop("folder"), **code)
 
 
 def _predict(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.record.result import GROUPS_FILE, PREDICTIONS_FILE
-    from lifelong_fair.record.table_files import check_table_name, write_table
+    from lifelong_fair.store.result import GROUPS_FILE, PREDICTIONS_FILE
+    from lifelong_fair.store.table_files import check_table_name, write_table
 
     out = Path(arguments.pop("out"))
     check_table_name(out)
@@ -165,8 +165,8 @@ def _learn(arguments: dict[str, Any]) -> None:
 
 
 def _reproduce(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.reporting.terminal import print_frame
     from lifelong_fair.reproduction import create_study
+    from lifelong_fair.tracking.terminal import print_frame
 
     study = create_study(arguments.pop("study"), {"progress": True} | arguments)
     print_frame(study.summary(study.run()), text_columns=3)
@@ -175,7 +175,7 @@ def _reproduce(arguments: dict[str, Any]) -> None:
 
 def _check(arguments: dict[str, Any]) -> int:
     choice = merge_config({"benchmark": "synthetic"}, arguments).strategy
-    from lifelong_fair.checking.checks import outcomes
+    from lifelong_fair.engine.checks import outcomes
 
     failures = 0
     for outcome in outcomes(choice):

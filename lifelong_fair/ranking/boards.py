@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lifelong_fair.grid.cells import FINISHED, Cell, status_of
 from lifelong_fair.ranking.entry import KINDS, Entry
-from lifelong_fair.record.result import PROTOCOL_VERSION
+from lifelong_fair.store.grid_cells import FINISHED, Cell, status_of
+from lifelong_fair.store.result import PROTOCOL_VERSION
 
 
 @dataclass(frozen=True)

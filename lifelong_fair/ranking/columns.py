@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from lifelong_fair.metrics.estimates import SCORE, Estimate
+from lifelong_fair.objectives.estimates import SCORE, Estimate
 
 Row = dict[str, Any]
 HIGHER, LOWER, NEITHER = 1, -1, 0

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import RecordError
-from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
-from lifelong_fair.metrics.estimates import SCORE, Estimate, Pooled, Score, jackknife
-from lifelong_fair.metrics.figures import Counts, Floats, PairGaps, positive_rate
-from lifelong_fair.metrics.frontier import AREA
-from lifelong_fair.metrics.significance import Jackknifed, replicates
+from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
+from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, positive_rate
+from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.significance import Jackknifed, replicates
 from lifelong_fair.ranking.search import Search
 from lifelong_fair.ranking.selection import select
-from lifelong_fair.record.result import pooled_records, read_record
+from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.store.result import pooled_records, read_record
 
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
 UNDEFINED = Estimate(None, None)

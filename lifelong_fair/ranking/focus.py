@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from lifelong_fair.errors import ConfigError, unknown
-from lifelong_fair.grid.cells import Cell
 from lifelong_fair.ranking.boards import Track, base_title
 from lifelong_fair.registry import registered
+from lifelong_fair.store.grid_cells import Cell
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,12 @@ from statistics import fmean
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.grid.cells import Cell
-from lifelong_fair.grid.suite import Suite
-from lifelong_fair.metrics.estimates import KINKED, mean_of_independent
-from lifelong_fair.metrics.frontier import AREA
-from lifelong_fair.metrics.significance import LEVEL
+from lifelong_fair.objectives.estimates import KINKED, mean_of_independent
+from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.significance import LEVEL
 from lifelong_fair.options import instantiate
-from lifelong_fair.ranking import comparison
+from lifelong_fair.ranking import noise_tests
+from lifelong_fair.ranking.board_folder import earlier_budget, holding_many_records, read_tracks
 from lifelong_fair.ranking.columns import (
     HIGHER,
     LOWER,
@@ -26,7 +25,8 @@ from lifelong_fair.ranking.columns import (
     Row,
     with_interval,
 )
-from lifelong_fair.ranking.comparison import (
+from lifelong_fair.ranking.entry import BLIND, Entry
+from lifelong_fair.ranking.noise_tests import (
     BETTER,
     NOISE,
     UNTESTED,
@@ -35,12 +35,12 @@ from lifelong_fair.ranking.comparison import (
     p_text,
     shared_seeds,
 )
-from lifelong_fair.ranking.entry import BLIND, Entry
-from lifelong_fair.ranking.folder import earlier_budget, holding_many_records, read_tracks
 from lifelong_fair.ranking.notes import frontier_notes, run_notes
 from lifelong_fair.ranking.sides import Side, meetings, sides_named, why_apart
 from lifelong_fair.ranking.standings import on_every
-from lifelong_fair.record.compact import COMPACT
+from lifelong_fair.store.compact import COMPACT
+from lifelong_fair.store.grid_cells import Cell
+from lifelong_fair.sweep.suite import Suite
 
 _COSTS = {"train_seconds": LOWER, "kept_rows": LOWER}
 DIRECTIONS = {AREA: HIGHER, **METRICS, **SIGNED_METRICS, "positive_rate": NEITHER, **_COSTS}
@@ -117,13 +117,13 @@ def _tested(
     """As the leaderboard would: allowing for every pair of the tables that hold the two."""
     if metric in KINKED:
         boards = zip(ones, others, strict=True)
-        estimate = mean_of_independent([comparison.difference(*pair, metric) for pair in boards])
-        test, verdict = Tested(), comparison.verdict(estimate)
+        estimate = mean_of_independent([noise_tests.difference(*pair, metric) for pair in boards])
+        test, verdict = Tested(), noise_tests.verdict(estimate)
     else:
         rest = (pair for field in fields for pair in combinations(field.values(), 2))
         pairs = [(ones, others), *(p for p in rest if p not in ((ones, others), (others, ones)))]
-        found = {at: comparison.jackknifed_difference(*p, metric) for at, p in enumerate(pairs)}
-        test = comparison.tested_together(found)[0]
+        found = {at: noise_tests.jackknifed_difference(*p, metric) for at, p in enumerate(pairs)}
+        test = noise_tests.tested_together(found)[0]
         estimate, verdict = test.difference.estimate, test.verdict
     limit = math.inf if metric in _COSTS else 1
     return {

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from lifelong_fair.grid.archive import Archive
-from lifelong_fair.grid.cells import FAILURE_FILE, Cell, read_cells
-from lifelong_fair.ranking.folder import no_results
-from lifelong_fair.record.result import LEDGER_FILE, RESULT_FILE, read_record
-from lifelong_fair.storage import atomic_write, write_texts
+from lifelong_fair.ranking.board_folder import no_results
+from lifelong_fair.safe_writes import atomic_write, write_texts
+from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.grid_cells import FAILURE_FILE, Cell, read_cells
+from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, read_record
 
 
 def sources_in(paths: Iterable[Path]) -> list[Cell | Archive]:

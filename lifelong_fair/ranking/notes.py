@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from lifelong_fair.errors import listed
-from lifelong_fair.grid.cells import INAPPLICABLE, MISSING
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import FLOOR, Entry
+from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
 
 
 def handicaps(entry: Entry, board: Board) -> list[str]:

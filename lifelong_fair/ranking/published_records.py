@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from lifelong_fair.errors import ConfigError, listed
-from lifelong_fair.grid.archive import ARCHIVE_SUFFIX, Archive
-from lifelong_fair.grid.cells import Cell
+from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
+from lifelong_fair.store.grid_cells import Cell
 
 log = logging.getLogger("lifelong_fair")
 

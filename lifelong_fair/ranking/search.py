@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from lifelong_fair.metrics.frontier import CONSTANT, Measurements, Point, frontier, frontier_area
+from lifelong_fair.objectives.frontier_area import (
+    CONSTANT,
+    Measurements,
+    Point,
+    frontier,
+    frontier_area,
+)
 from lifelong_fair.ranking.selection import BySetting, select_over_seeds, working
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lifelong_fair.metrics.figures import NO_LABEL, Counts, fair_accuracies, near_constant
-from lifelong_fair.metrics.frontier import Measurements
+from lifelong_fair.objectives.figures import NO_LABEL, Counts, fair_accuracies, near_constant
+from lifelong_fair.objectives.frontier_area import Measurements
 
 BySetting = Mapping[int, Counts]
 """One seed's counts, by the setting's position among the candidates."""

@@ -6,10 +6,11 @@ from itertools import combinations
 from statistics import fmean
 
 from lifelong_fair.errors import listed
-from lifelong_fair.metrics.estimates import Estimate, mean_of_independent
-from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.objectives.estimates import Estimate, mean_of_independent
+from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.boards import Board
-from lifelong_fair.ranking.comparison import (
+from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
+from lifelong_fair.ranking.noise_tests import (
     BETTER,
     NOISE,
     WORSE,
@@ -18,7 +19,6 @@ from lifelong_fair.ranking.comparison import (
     tested_together,
     verdict,
 )
-from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
 
 Pair = tuple[str, str]
 

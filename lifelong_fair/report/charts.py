@@ -5,14 +5,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from lifelong_fair.data.loading import Loaded
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.ranking.focus import Focus
-from lifelong_fair.report import embedding, frontiers, heat_maps, ordering, ranks, scores
+from lifelong_fair.report import embedding, frontier_chart, rank_charts, score_charts
 from lifelong_fair.report.chart_files import Chart, file_name
 from lifelong_fair.report.display import View
-from lifelong_fair.reporting.plotting import save_figure
-from lifelong_fair.tables.loading import Loaded
+from lifelong_fair.tracking import heat_maps, order_chart
+from lifelong_fair.tracking.plotting import save_figure
 
 _TSNE = "tsne"
 Drawn = tuple[str, str, str, Figure]
@@ -54,7 +55,7 @@ def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
 
 
 def _summary(overall: View, focus: Focus) -> Iterator[Drawn]:
-    if figure := ranks.ties(overall, focus):
+    if figure := rank_charts.ties(overall, focus):
         yield (
             "ranks",
             "Which ranks cannot be told apart",
@@ -67,7 +68,7 @@ def _summary(overall: View, focus: Focus) -> Iterator[Drawn]:
 def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     if not (entries := [entry for entry in board.entries if entry.records]):
         return
-    if figure := frontiers.by_strategy(entries, focus):
+    if figure := frontier_chart.by_strategy(entries, focus):
         yield (
             "frontier",
             "Each strategy's frontier",
@@ -81,13 +82,13 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
         "The chosen settings",
         "Large marks are the settings that each seed's validation rows chose, which fair accuracy "
         "scores. Small ones are each setting on all seeds. Grey curves have equal fair accuracy.",
-        scores.tradeoff(entries),
+        score_charts.tradeoff(entries),
     )
     yield (
         "stream",
         "Along the stream",
         "After each step, over all tasks, learned or not; means over seeds.",
-        scores.along_the_stream(entries),
+        score_charts.along_the_stream(entries),
     )
     firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
     # An archive keeps the matrices of one seed only.
@@ -100,7 +101,7 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
             heat_maps.by_strategy(mapped, metric),
         )
     for title, record in firsts.items():
-        if figure := ordering.order_and_weights(record):
+        if figure := order_chart.order_and_weights(record):
             yield (
                 f"order-{file_name(title)}",
                 f"Order and weights of {title}",

@@ -10,12 +10,12 @@ from operator import itemgetter
 
 import pandas as pd
 
-from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.metrics.frontier import AREA, BAND
+from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.frontier_area import AREA, BAND
 from lifelong_fair.ranking.advice import setting_text
+from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
-from lifelong_fair.ranking.tables import Tables
 
 HEADINGS = {
     BLIND: "Without the group at prediction",

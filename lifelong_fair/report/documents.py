@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from lifelong_fair.report.display import TrackViews, cell_text, key
-from lifelong_fair.reporting.markup import markdown_table, markdown_text
+from lifelong_fair.report.markup import markdown_table, markdown_text
 
 
 def markdown(tracks: Sequence[TrackViews]) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from lifelong_fair.reporting.plotting import PALETTE, literal, new_figure
-from lifelong_fair.streams.encoding import Encoding
-from lifelong_fair.streams.split import split_tasks
-from lifelong_fair.tables.table import TaskTable
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.split import split_tasks
+from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.tracking.plotting import PALETTE, literal, new_figure
 
 POINTS = 900
 MOST_TASKS = 24

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeVar
 
-from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.metrics.frontier import AREA
-from lifelong_fair.metrics.significance import Jackknifed
+from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking.columns import OVERALL, Row
-from lifelong_fair.ranking.comparison import BETTER, UNTESTED
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.noise_tests import BETTER, UNTESTED
 from lifelong_fair.report.display import INTERVAL, TrackViews, View, has_area, what_the_area_is
-from lifelong_fair.reporting.markup import latex_text
+from lifelong_fair.report.markup import latex_text
 
 T = TypeVar("T")
 _FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": "dp_gap_corrected"}

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lifelong_fair.ranking.board_folder import TABLE_FILES
+from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Track
 from lifelong_fair.ranking.focus import Focus
-from lifelong_fair.ranking.folder import TABLE_FILES
-from lifelong_fair.ranking.tables import Tables
-from lifelong_fair.record.table_files import write_table
 from lifelong_fair.report.chart_files import Chart, remove_stale
 from lifelong_fair.report.display import views
 from lifelong_fair.report.documents import markdown
 from lifelong_fair.report.page import page
 from lifelong_fair.report.paper_table import latex
-from lifelong_fair.storage import write_text
+from lifelong_fair.safe_writes import write_text
+from lifelong_fair.store.table_files import write_table
 
 if TYPE_CHECKING:
-    from lifelong_fair.tables.loading import Loaded
+    from lifelong_fair.data.loading import Loaded
 
 PAGE_FILE = "index.html"
 

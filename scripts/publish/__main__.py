@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lifelong_fair.config import DEFAULT_BUDGET
-from lifelong_fair.grid.archive import Archive
-from lifelong_fair.grid.cells import INAPPLICABLE, Cell, read_cells, status_of
-from lifelong_fair.grid.suite import grid_config
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.published_records import archive_name
-from lifelong_fair.ranking.tables import Tables
-from lifelong_fair.record.result import PROTOCOL_VERSION
-from lifelong_fair.report import frontiers, ranks
+from lifelong_fair.report import frontier_chart, rank_charts
 from lifelong_fair.report.display import TrackViews, views
-from lifelong_fair.reporting.plotting import rendered
-from lifelong_fair.storage import write_text
+from lifelong_fair.safe_writes import write_text
+from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.grid_cells import INAPPLICABLE, Cell, read_cells, status_of
+from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.sweep.suite import grid_config
+from lifelong_fair.tracking.plotting import rendered
 
 from . import agreement, tables
 
@@ -85,8 +85,10 @@ def main() -> None:
     for page in PAGES:
         fill(given.root / page, blocks)
     pictures = {
-        "ranks": ranks.ties(leading.overall, Focus()),
-        "frontier": frontiers.by_strategy(by_track["1"].get(PICTURED, paper[0]).entries, Focus()),
+        "ranks": rank_charts.ties(leading.overall, Focus()),
+        "frontier": frontier_chart.by_strategy(
+            by_track["1"].get(PICTURED, paper[0]).entries, Focus()
+        ),
     }
     for name, figure in pictures.items():
         if figure:

@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import kendalltau
 
-from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.metrics.frontier import AREA
-from lifelong_fair.metrics.significance import LEVEL, Jackknifed
+from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.significance import LEVEL, Jackknifed
 from lifelong_fair.ranking.boards import Board
-from lifelong_fair.ranking.comparison import jackknifed_difference
 from lifelong_fair.ranking.entry import Entry
+from lifelong_fair.ranking.noise_tests import jackknifed_difference
 from lifelong_fair.ranking.standings import on_every
 
 from .tables import markdown

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from lifelong_fair.metrics.estimates import SCORE
-from lifelong_fair.metrics.frontier import AREA
+from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
 from lifelong_fair.report.display import Column, TrackViews, View, cell_text, has_area

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Iterator
 
 import lifelong_fair as lf
-from lifelong_fair.parallel.pool import run_all
-from lifelong_fair.parallel.worker import Failure
+from lifelong_fair.errors import Failure
+from lifelong_fair.sweep.pool import run_all
 
 from .cost import cost_of
 from .figures import Figure

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair import DataError, TaskTable
-from lifelong_fair.metrics.figures import MIN_GROUP_ROWS
+from lifelong_fair.data.split import split_tasks
+from lifelong_fair.objectives.figures import MIN_GROUP_ROWS
 from lifelong_fair.strategies.multitask.frames import Design
 from lifelong_fair.strategies.multitask.moments import Codes, Floats, Sample
-from lifelong_fair.streams.split import split_tasks
 
 # The paper's gap needs a finite set of outputs, which a continuous label has to be given.
 EVEN_LEVELS = 20

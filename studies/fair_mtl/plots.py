@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lifelong_fair.reporting.plotting import PALETTE, legend_below, literal, new_figure
+from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
 
 _AXES = {"err": "ERR (% of the label's range)", "fair": "FAIR"}
 # The selection, the column's prefix, the legend's text, the colour and the offset.

@@ -15,16 +15,16 @@ from joblib import cpu_count
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
-from lifelong_fair.parallel.pool import run_all
-from lifelong_fair.parallel.worker import Failure
-from lifelong_fair.record.json_values import read_stored, write_stored
-from lifelong_fair.record.result import PROTOCOL_VERSION
-from lifelong_fair.record.table_files import write_table
-from lifelong_fair.reporting.plotting import save_figure
-from lifelong_fair.reporting.tracking import tracking
-from lifelong_fair.storage import locked, write_text
+from lifelong_fair.data.loading import named_table
+from lifelong_fair.errors import Failure
+from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.store.json_values import read_stored, write_stored
+from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.store.table_files import write_table
 from lifelong_fair.strategies import multitask
-from lifelong_fair.tables.loading import named_table
+from lifelong_fair.sweep.pool import run_all
+from lifelong_fair.tracking.job_progress import tracking
+from lifelong_fair.tracking.plotting import save_figure
 
 from . import paper, plots, report, tables
 from .data import require_usable

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 
 from lifelong_fair.ranking.columns import OVERALL
-from lifelong_fair.reporting.markup import markdown_table
+from lifelong_fair.report.markup import markdown_table
 
 from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
 

@@ -9,16 +9,16 @@ import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TrainingError
-from lifelong_fair.config import DEFAULT_BUDGET
-from lifelong_fair.grid.cells import FINISHED, INAPPLICABLE, status_of
-from lifelong_fair.grid.plan import Plan, plan
-from lifelong_fair.grid.running import carry_out
-from lifelong_fair.grid.suite import GridConfig, grid_config
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
 from lifelong_fair.ranking.boards import tracks_of
 from lifelong_fair.ranking.published_records import published_of, published_titles
-from lifelong_fair.record.table_files import write_table
-from lifelong_fair.reporting.plotting import save_figure
-from lifelong_fair.storage import locked, write_text
+from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, status_of
+from lifelong_fair.store.table_files import write_table
+from lifelong_fair.sweep.grid import carry_out
+from lifelong_fair.sweep.plan import Plan, plan
+from lifelong_fair.sweep.suite import GridConfig, grid_config
+from lifelong_fair.tracking.plotting import save_figure
 
 from . import paper, plots, report, tables
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
-from lifelong_fair.metrics.estimates import SCORE, Estimate, jackknife, mean_of_independent
-from lifelong_fair.ranking import comparison
+from lifelong_fair.objectives.estimates import SCORE, Estimate, jackknife, mean_of_independent
+from lifelong_fair.ranking import noise_tests
 from lifelong_fair.ranking.columns import OVERALL, with_interval
 from lifelong_fair.ranking.entry import Entry
 
@@ -19,9 +19,9 @@ Entries = Mapping[str, Mapping[str, Entry]]
 Row = dict[str, Any]
 ALONG_THE_STREAM = ("accuracy", "dp_gap", "balanced_accuracy")
 _VERDICTS = {
-    comparison.BETTER: "holds",
-    comparison.WORSE: "reversed",
-    comparison.NOISE: "within noise",
+    noise_tests.BETTER: "holds",
+    noise_tests.WORSE: "reversed",
+    noise_tests.NOISE: "within noise",
 }
 
 
@@ -69,7 +69,7 @@ def differences(entries: Entries) -> pd.DataFrame:
 
 def _difference(one: Entry, other: Entry, metric: str) -> Estimate:
     if metric == SCORE:
-        return comparison.difference(one, other)
+        return noise_tests.difference(one, other)
     seeds = sorted(one.records.keys() & other.records.keys())
     ours, theirs = (
         np.array([entry.records[seed]["metrics"][metric] for seed in seeds], dtype=float)
@@ -81,7 +81,7 @@ def _difference(one: Entry, other: Entry, metric: str) -> Estimate:
 
 def _verdict(estimate: Estimate, sign: int) -> str:
     value, *ends = sign * np.array(estimate.ends)
-    return comparison.verdict(Estimate.of(value, np.nan, *sorted(ends)))
+    return noise_tests.verdict(Estimate.of(value, np.nan, *sorted(ends)))
 
 
 def claims(differences: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
-from lifelong_fair.sources import download
+from lifelong_fair.data import download
 
 CONTENT = random.Random(0).randbytes(150_000).hex("\n", 20).encode()
 SHA256 = hashlib.sha256(CONTENT).hexdigest()

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.tables.categories import BLANKS
-from lifelong_fair.tables.dates import read_dates
-from lifelong_fair.tables.numbers import read_numbers
+from lifelong_fair.ingest.categories import BLANKS
+from lifelong_fair.ingest.dates import read_dates
+from lifelong_fair.ingest.numbers import read_numbers
 from support import ROLES, applicants
 
 CLEAN = applicants()

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.streams.encoding import Encoding
-from lifelong_fair.streams.split import split_tasks
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.split import split_tasks
 from support import ROLES, SMALL, applicants
 
 

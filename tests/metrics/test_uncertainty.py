@@ -6,11 +6,11 @@ import torch
 from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
-from lifelong_fair.metrics.estimates import jackknife, paired_difference
-from lifelong_fair.metrics.figures import summarise
-from lifelong_fair.metrics.intervals import ratio_interval, wilson_interval
-from lifelong_fair.metrics.pooling import pooled_counts
-from lifelong_fair.metrics.probes import probe_aucs
+from lifelong_fair.engine.probes import probe_aucs
+from lifelong_fair.objectives.estimates import jackknife, paired_difference
+from lifelong_fair.objectives.figures import summarise
+from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
+from lifelong_fair.objectives.pooling import pooled_counts
 from support import ROOT, SMALL
 
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.record.json_values import read_stored
+from lifelong_fair.data.split import split_tasks
+from lifelong_fair.store.json_values import read_stored
 from lifelong_fair.strategies.adversarial_representation import Alfr, Laftr
 from lifelong_fair.strategies.multitask.moments import Moments
-from lifelong_fair.streams.split import split_tasks
 from lifelong_fair.studies.fair_mtl import adversarial, methods, paper, study
 from lifelong_fair.studies.fair_mtl.data import Repetition
 from lifelong_fair.studies.fair_mtl.trial import run_trial

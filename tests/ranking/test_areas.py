@@ -11,10 +11,10 @@ from rules import STREAM, Rule, Wide, entry
 from scipy import stats
 
 import lifelong_fair as lf
-from lifelong_fair.grid.cells import read_cells
-from lifelong_fair.ranking.folder import read_tracks
+from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.search import Search
-from lifelong_fair.report import frontiers
+from lifelong_fair.report import frontier_chart
+from lifelong_fair.store.grid_cells import read_cells
 
 QUICK = {"benchmarks": STREAM, "seeds": 2, "probes": False, "figures": False}
 
@@ -171,7 +171,7 @@ def test_own_and_shown_rows_stand_out_on_their_own_frontiers(in_process, tmp_pat
     field = [entry(Rule, "mine"), "constant", "fair_projection"]
 
     def standing_out(focus):
-        (axes,) = frontiers.by_strategy(entries, focus).axes
+        (axes,) = frontier_chart.by_strategy(entries, focus).axes
         lines = [line for line in axes.lines if line.get_linewidth() > 2]
         band = np.linspace(0.025, 0.1, 16)
         areas = sorted(np.interp(band, *line.get_data()).mean() for line in lines)

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import lifelong_fair as lf
-from lifelong_fair.grid.cells import read_cells
+from lifelong_fair.store.grid_cells import read_cells
 
 AWKWARD = [
     "[a]*_b & 100% #1 {x}~^\\",

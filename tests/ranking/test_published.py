@@ -8,12 +8,12 @@ import pytest
 from recounts import area_by_linear_program, recounted_point
 
 import lifelong_fair as lf
-from lifelong_fair.grid.suite import grid_config
-from lifelong_fair.ranking.folder import read_tracks
+from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.registry import find_class
-from lifelong_fair.runner.fingerprint import source_fingerprint
+from lifelong_fair.store.fingerprint import source_fingerprint
+from lifelong_fair.sweep.suite import grid_config
 from support import ROOT
 
 PAPER = grid_config("paper", {"out": "unused"}).suite

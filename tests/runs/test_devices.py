@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.runner import fitting
-from lifelong_fair.runner.launchers import cluster_environment
+from lifelong_fair.engine import fitting
+from lifelong_fair.engine.launchers import cluster_environment
 from support import SMALL, Linear, flags, quick
 
 RUN = ["run", *flags("benchmark", SMALL)]

@@ -6,8 +6,8 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 import lifelong_fair as lf
-from lifelong_fair.record.group_table import group_table
-from lifelong_fair.storage import atomic_write
+from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.store.group_table import group_table
 from support import ROLES, Linear, applicants
 
 ROWS = applicants(900)

@@ -6,7 +6,7 @@ from filelock import FileLock
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.record import folder as folder_module
+from lifelong_fair.store import run_folder as folder_module
 from lifelong_fair.strategies.faruli import FaRULi
 from support import QUICK_FARULI, ROLES, SMALL, Crash, Linear, crash_at_step
 

@@ -12,7 +12,7 @@ from wandb_files import read_runs
 
 import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
-from lifelong_fair.reporting import shared
+from lifelong_fair.tracking import outbound
 from support import ROLES, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
 ROWS = applicants().assign(ref=lambda rows: [f"person-{n}" for n in rows.index], salary=73519.25)
@@ -99,7 +99,7 @@ def test_no_row_of_data_is_logged(result, logged):
 def test_the_shared_weights_of_a_built_in_hold_no_rows(name):
     strategy = lf.run(SMALL, quick(name), probes=False).strategy
     saved = io.BytesIO()
-    torch.save(shared.weights(capture_state(strategy), strategy.needs.weights), saved)
+    torch.save(outbound.weights(capture_state(strategy), strategy.needs.weights), saved)
     rows = lf.load_stream(SMALL).all_rows("train").x.numpy()
     assert not any(row.tobytes() in saved.getvalue() for row in rows)
     for path in strategy.needs.weights:
@@ -134,7 +134,7 @@ def test_a_finished_run_is_logged_afterwards_from_its_folder_alone(cli, tmp_path
 def test_settings_do_not_share_a_group_and_seeds_do():
     header = lf.load_result(TESTS / "fixtures/v1/faruli").record
     groups = [
-        shared.names_of(header | {"config": header["config"] | change})[1]
+        outbound.names_of(header | {"config": header["config"] | change})[1]
         for change in ({}, {"seed": 1}, {"labelled": "all"}, {"strategy": {"depth": 9}})
     ]
     assert groups[0] == groups[1]

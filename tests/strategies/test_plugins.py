@@ -10,8 +10,8 @@ import torch
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from lifelong_fair.runner.fingerprint import source_fingerprint
-from lifelong_fair.runner.source_files import sources
+from lifelong_fair.store.fingerprint import source_fingerprint
+from lifelong_fair.store.source_files import sources
 from lifelong_fair.strategies.faruli import FaRULi
 from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
 

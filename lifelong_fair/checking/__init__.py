@@ -1,1 +1,0 @@
-"""Tests any strategy against the contract."""

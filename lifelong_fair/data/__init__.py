@@ -1,0 +1,1 @@
+"""Benchmarks, splits, encodings, the stream and its Avalanche view."""

@@ -1,0 +1,95 @@
+"""What a benchmark is, and the short way to define one from a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, dataclass_transform
+
+import pandas as pd
+
+from lifelong_fair.data.data_file import DataFile
+from lifelong_fair.data.parsed_cache import parsed_once
+from lifelong_fair.errors import DataError
+from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.sheet import Sheet
+from lifelong_fair.ingest.tabulate import build_table
+from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.options import Configurable, options_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """A benchmark's provenance and shape with default options, known without loading it."""
+
+    source: str = ""
+    licence: str = ""
+    citation: str = ""
+    task_sizes: Sequence[int] = ()
+    group_shares: Mapping[str, float] = field(default_factory=dict)
+    weaknesses: str = ""
+
+
+class Benchmark(Configurable):
+    """Base of every benchmark. Typed constructor arguments become flags and config keys."""
+
+    about: ClassVar[About] = About()
+
+    def load(self) -> TaskTable:
+        """All rows, with their labels. The runner splits, encodes and hides them."""
+        raise DataError(f"{type(self).__name__} defines no load().")
+
+
+@dataclass_transform(kw_only_default=True)
+@dataclass(kw_only=True, eq=False)
+class TableBenchmark(Roles, Benchmark):
+    """A benchmark that is one table: set the `Roles` as class attributes, and write `read`.
+
+    Attributes
+    ----------
+    files : sequence of DataFile
+        What `read` parses. If there are any, the parsed table is cached.
+    time_ordered : bool
+        Whether tasks follow one another in time, which forbids re-ordering by default.
+    """
+
+    files: ClassVar[Sequence[DataFile]] = ()
+    time_ordered: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Make ``sensitive = "race"`` in a subclass the new default of that option."""
+        super().__init_subclass__(**kwargs)
+        if "task" in vars(cls):
+            # Both were facts about the parent's task column.
+            cls.task_order = vars(cls).get("task_order", ())
+            cls.time_ordered = vars(cls).get("time_ordered", False)
+        for name, option in options_of(Roles).items():
+            if name in vars(cls):
+                value = option.parse(vars(cls)[name], f"{cls.__name__}.{name}")
+                cls.__annotations__[name] = option.annotation
+                setattr(cls, name, field(default_factory=value.copy) if name == "cut" else value)
+        if "__init__" not in vars(cls):
+            dataclass(kw_only=True, eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        # The default order names values of the default task column.
+        if self.task != type(self).task and self.task_order is type(self).task_order:
+            self.task_order = ()
+        super().__post_init__()
+
+    def read(self, *contents: bytes) -> pd.DataFrame:
+        """Parse the bytes of `files`. An integer index is taken for each row's source position."""
+        raise DataError(f"{type(self).__name__} defines no read().")
+
+    def frame(self) -> pd.DataFrame:
+        """The raw rows, as a saved model's ``predict`` takes them."""
+        own = {
+            k: v
+            for k, v in vars(self).items()
+            if k not in {*Roles.__annotations__, *Configurable.__annotations__}
+        }
+        return parsed_once(self.files, self.read, own)
+
+    def load(self) -> TaskTable:
+        frame = self.frame()
+        positions = frame.index if frame.index.dtype.kind == "i" and frame.index.is_unique else None
+        sheet = Sheet.of_frame(frame, type(self).__name__, positions)
+        return build_table([sheet], self, self.time_ordered and self.task == type(self).task)

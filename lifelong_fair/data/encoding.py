@@ -1,0 +1,138 @@
+"""Turns feature columns into the float matrix that strategies see."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lifelong_fair.data.split import Positions
+from lifelong_fair.errors import listed
+from lifelong_fair.ingest.categories import positions_in
+
+Matrix = NDArray[np.float32]
+# Beyond this many standard deviations a value grows as its logarithm.
+LINEAR_RANGE = 5.0
+
+
+@dataclass(frozen=True)
+class NumericColumn:
+    """Imputed with the median and standardised. A `scale` of 0 marks a constant column."""
+
+    name: str
+    median: float
+    mean: float
+    scale: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, column: pd.Series, rows: Positions) -> "NumericColumn":
+        seen = column.iloc[rows]
+        median = float(seen.median()) if seen.notna().any() else 0.0
+        seen = seen.fillna(median)
+        mean, scale = float(seen.mean()), float(seen.std(ddof=0))
+        if seen.max() - seen.min() <= 1e-12 * abs(mean):
+            mean, scale = median, 0.0
+        return cls(str(column.name), median, mean, scale, bool(column.isna().any()))
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.name, f"{self.name} is missing"] if self.flags_missing else [self.name]
+
+    def write(self, column: pd.Series, out: Matrix) -> None:
+        values = column.to_numpy(np.float64)
+        missing = np.isnan(values)
+        centred = np.where(missing, self.median, values) - self.mean
+        if self.scale:
+            size = np.abs(centred) / self.scale
+            excess = np.maximum(size - LINEAR_RANGE, 0)
+            out[:, 0] = np.sign(centred) * (np.minimum(size, LINEAR_RANGE) + np.log1p(excess))
+        else:
+            # Its weights were never trained and its unit is unknown, so keep it within (-1, 1).
+            out[:, 0] = centred / (1 + np.abs(centred))
+        if self.flags_missing:
+            out[:, 1] = missing
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """One-hot encoded. A value outside `categories` is all zeros."""
+
+    name: str
+    categories: list[str]
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "CategoryColumn":
+        categories = [str(category) for category in column.cat.categories]
+        return cls(str(column.name), categories, bool(column.isna().any()))
+
+    @property
+    def outputs(self) -> list[str]:
+        named = [f"{self.name}={category}" for category in self.categories]
+        return [*named, f"{self.name} is missing"] if self.flags_missing else named
+
+    def write(self, column: pd.Series, out: Matrix) -> None:
+        slot = positions_in(self.categories, column.array)
+        if self.flags_missing:
+            slot[column.isna().to_numpy()] = len(self.categories)
+        rows = np.flatnonzero(slot >= 0)
+        out[rows, slot[rows]] = 1
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The fitted encoding of a table. With `groups`, the group is appended as one-hot inputs."""
+
+    columns: list[NumericColumn | CategoryColumn]
+    groups: list[str]
+
+    @classmethod
+    def fit(cls, features: pd.DataFrame, rows: Positions, groups: list[str]) -> "Encoding":
+        """Scaling and imputation come from `rows` alone; category lists are the table's."""
+        columns = [
+            CategoryColumn.fit(column)
+            if column.dtype == "category"
+            else NumericColumn.fit(column, rows)
+            for _, column in features.items()
+        ]
+        return cls(columns, groups)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        named = [output for column in self.columns for output in column.outputs]
+        return (*named, *(f"group={group}" for group in self.groups))
+
+    def transform(self, features: pd.DataFrame, group: Positions) -> Matrix:
+        matrix = np.zeros((len(features), len(self.outputs)), dtype=np.float32)
+        start = 0
+        for column in self.columns:
+            end = start + len(column.outputs)
+            column.write(features[column.name], matrix[:, start:end])
+            start = end
+        if self.groups:
+            matrix[np.arange(len(matrix)), start + group] = 1
+        return matrix
+
+    def unseen_categories(self, features: pd.DataFrame) -> list[str]:
+        """A notice for each column of new rows that holds values the encoding has no place for."""
+        notices = []
+        for column in self.columns:
+            if isinstance(column, CategoryColumn):
+                values = features[column.name].array
+                unseen = values[(positions_in(column.categories, values) < 0) & values.notna()]
+                if len(unseen):
+                    notices.append(
+                        f"{len(unseen):,} row(s) have a value of {column.name!r} that the model "
+                        f"has not seen, and count as having none: {listed(unseen.unique(), 5)}."
+                    )
+        return notices
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Encoding":
+        columns = [
+            CategoryColumn(**column) if "categories" in column else NumericColumn(**column)
+            for column in stored["columns"]
+        ]
+        return cls(columns, stored["groups"])

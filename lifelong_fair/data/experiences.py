@@ -1,0 +1,69 @@
+"""Rows in Avalanche's vocabulary: datasets, experiences and benchmarks."""
+
+import json
+import sys
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import TensorDataset
+
+from lifelong_fair.contract.rows import Rows, Target
+from lifelong_fair.errors import DataError, RecordError, first_line
+from lifelong_fair.safe_writes import write_text
+
+
+def avalanche_benchmark(
+    parts: dict[str, list[Rows]], names: list[str], target: Target = "binary"
+) -> Any:
+    """A stream per part, and in each an experience per name."""
+    benchmarks = import_avalanche().benchmarks
+    datasets = {part: [_dataset(rows, target) for rows in tasks] for part, tasks in parts.items()}
+    scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
+    for part, tasks in parts.items():
+        for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
+            experience.rows, experience.task_name = rows, name
+    return scenario
+
+
+def as_experience(rows: Rows, index: int) -> Any:
+    """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
+    one_task = replace(rows, task=torch.zeros_like(rows.task))
+    experience = avalanche_benchmark({"train": [one_task]}, [str(index)]).train_stream[0]
+    experience.current_experience = index
+    return experience
+
+
+def _dataset(rows: Rows, target: Target) -> Any:
+    utils = import_avalanche().benchmarks.utils
+    y = rows.y.nan_to_num(-1).long() if target == "binary" else rows.y
+    attributes = [
+        utils.DataAttribute(y.tolist(), "targets"),
+        utils.DataAttribute(rows.group.tolist(), "sensitive"),
+        utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
+    ]
+    plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
+    return utils.as_taskaware_classification_dataset(plain) if target == "binary" else plain
+
+
+def import_avalanche() -> Any:
+    """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
+    config = Path("~/.avalanche/config.json").expanduser()
+    if "avalanche" not in sys.modules:
+        # Its own write is not atomic, so one of several parallel runs could read half a file.
+        with suppress(OSError, RecordError):
+            if not config.exists():
+                write_text(config, json.dumps({"dataset_location": str(config.parent / "data")}))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import avalanche
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"Avalanche could not start: {first_line(error)}. It needs to create and read "
+            "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
+        ) from error
+    return avalanche

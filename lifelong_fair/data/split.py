@@ -1,0 +1,51 @@
+"""The train, validation and test split. It never looks at a label."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.objectives.figures import rows_by_task
+
+Positions = NDArray[np.int64]
+VALIDATION_SHARE = 0.14
+TEST_SHARE = 0.30
+
+
+class Split(NamedTuple):
+    """One task's rows, as ascending positions in the table."""
+
+    train: Positions
+    validation: Positions
+    test: Positions
+
+
+def split_tasks(table: TaskTable, seed: int) -> list[Split]:
+    """Split each task within each group.
+
+    A task's split depends on the seed, its name and which of its rows share a group, so neither
+    the other tasks nor the groups' names can move it.
+    """
+    members = rows_by_task(table.task.codes, len(table.tasks))
+    return [
+        _split_task(
+            positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())]
+        )
+        for name, positions in zip(table.tasks, members, strict=True)
+    ]
+
+
+def _split_task(positions: Positions, group: Positions, entropy: list[int]) -> Split:
+    # A bit generator's raw stream is the same in every NumPy release; its methods' are not.
+    shuffled = np.random.PCG64(entropy).random_raw(len(positions)).argsort(kind="stable")
+    part = np.zeros(len(positions), dtype=np.int8)
+    for code in np.unique(group):
+        members = shuffled[group[shuffled] == code]
+        n_test = round(TEST_SHARE * len(members))
+        n_validation = round(VALIDATION_SHARE * len(members))
+        part[members[:n_test]] = 2
+        part[members[n_test : n_test + n_validation]] = 1
+    return Split(*(positions[part == which] for which in range(3)))

@@ -1,0 +1,111 @@
+"""A table as an Avalanche benchmark: split, encoded, and with hidden labels removed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lifelong_fair.config import Settings
+from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.experiences import avalanche_benchmark
+from lifelong_fair.data.split import Positions, Split, split_tasks
+from lifelong_fair.errors import DataError
+from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.ingest.task_table import TaskTable
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One seed's view of a benchmark.
+
+    Attributes
+    ----------
+    scenario : avalanche.benchmarks.CLScenario
+        Has ``train_stream``, ``validation_stream`` and ``test_stream``, with one experience per
+        task. An experience has Avalanche's ``dataset`` (hidden labels are -1, or NaN if they
+        are numeric), the same data as whole tensors in ``rows``, and ``task_name``.
+    tasks : tuple of str
+        Task names by task number.
+    arrival : tuple of int
+        Task numbers in order of arrival. The three streams are in this order.
+    test_origin : DataFrame
+        What identifies each row of the test stream, indexed by its position in the table.
+    """
+
+    scenario: Any
+    schema: Schema
+    encoding: Encoding
+    recipe: Recipe
+    tasks: tuple[str, ...]
+    arrival: tuple[int, ...]
+    test_origin: pd.DataFrame
+
+    def train_rows(self, task: int) -> Rows:
+        rows: Rows = self.scenario.train_stream[self.arrival.index(task)].rows
+        return rows
+
+    def all_rows(self, part: str) -> Rows:
+        """Every task's "train", "validation" or "test" rows."""
+        return Rows.concat([experience.rows for experience in self.scenario.streams[part]])
+
+
+def build_stream(table: TaskTable, settings: Settings) -> Stream:
+    """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
+    splits = split_tasks(table, settings.seed)
+    _require_varied_label(table, splits[0].train)
+    inputs = list(table.groups) if settings.sensitive_input else []
+    encoding = Encoding.fit(table.features, splits[0].train, inputs)
+    later = np.arange(1, len(table.tasks))
+    if settings.order == "shuffled":
+        later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]
+    return assemble_stream(table, splits, encoding, (0, *later.tolist()), settings)
+
+
+def assemble_stream(
+    table: TaskTable,
+    splits: list[Split],
+    encoding: Encoding,
+    arrival: tuple[int, ...],
+    settings: Settings,
+) -> Stream:
+    """The stream of the tasks in `arrival`, under an encoding that is already fitted."""
+    parts: dict[str, list[Rows]] = {part: [] for part in Split._fields}
+    for task in arrival:
+        rows = _encode_rows(table, encoding, np.concatenate(splits[task]))
+        members = torch.arange(len(rows)).split([len(part) for part in splits[task]])
+        for part, index in zip(parts, members, strict=True):
+            hidden = task > 0 and settings.labelled != "all" and part != "test"
+            parts[part].append(rows[index].without_labels() if hidden else rows[index])
+
+    test_positions = np.concatenate([splits[task].test for task in arrival])
+    if not len(test_positions):
+        raise DataError("The tasks are too small to split: no group has two rows in any of them.")
+    target = table.recipe.target
+    return Stream(
+        scenario=avalanche_benchmark(parts, [table.tasks[task] for task in arrival], target),
+        schema=Schema(encoding.outputs, table.groups, target),
+        encoding=encoding,
+        recipe=table.recipe,
+        tasks=table.tasks,
+        arrival=arrival,
+        test_origin=table.origin.iloc[test_positions],
+    )
+
+
+def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
+    group = table.group.codes[positions].astype(np.int64)
+    task = table.task.codes[positions].astype(np.int64)
+    x = encoding.transform(table.features.iloc[positions], group)
+    return Rows(*map(torch.from_numpy, (x, table.label[positions], group, task)))
+
+
+def _require_varied_label(table: TaskTable, first_rows: Positions) -> None:
+    if pd.Series(table.label[first_rows]).nunique() < 2:
+        wanted = "both classes" if table.recipe.target == "binary" else "two values"
+        raise DataError(
+            f"The training rows of the first task, {table.tasks[0]!r}, do not hold {wanted} "
+            "of the label. Start from a task with more labelled rows."
+        )

@@ -1,0 +1,215 @@
+"""The checks of ``lifelong-fair check``. Each gives what went wrong, or None."""
+
+import logging
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import torch
+
+from lifelong_fair.config import Choice, merge_config
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.engine.check_runs import Trials, trial_rows
+from lifelong_fair.engine.devices import run_environment
+from lifelong_fair.engine.prediction import Predictor
+from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, first_line, listed
+from lifelong_fair.options import parse_options
+from lifelong_fair.registry import create
+from lifelong_fair.store.result import Result
+
+_SETTINGS_PER_STRATEGY = 4
+_LIBRARY = str(Path(__file__).parent.parent)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One check's verdict: "passed", "failed", "refused" (as declared) or "skipped"."""
+
+    check: str
+    status: str
+    detail: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed"
+
+    def __str__(self) -> str:
+        line = f"{self.status.upper() if self.failed else self.status:<8}{self.check}"
+        return "\n".join([line, *(f"        {part}" for part in self.detail.splitlines())])
+
+
+def _difference(one: Result, other: Result) -> str | None:
+    assert one.predictions is not None
+    assert other.predictions is not None
+    if one.order != other.order:
+        return f"The order of tasks differs: {one.order} and {other.order}."
+    gap = (one.predictions["score"] - other.predictions["score"]).abs().max()
+    return f"Scores differ by up to {gap:.2g}." if gap else None
+
+
+def _runs(trials: Trials) -> str | None:
+    return None if trials.reference.order else "It learned no task."
+
+
+def _same_seed(trials: Trials) -> str | None:
+    return _difference(trials.reference, trials.run(trials.rows))
+
+
+def _own_row(trials: Trials) -> str | None:
+    assert trials.reference.strategy is not None
+    rows = trials.prepared(trials.rows).stream.all_rows("test")
+    sample = torch.arange(0, len(rows), 17)
+    for name in ("scores", "representation"):
+        together = getattr(Predictor(trials.reference.strategy), name)(rows)
+        if together is None:
+            continue
+        ask = getattr(Predictor(trials.reference.strategy), name)
+        alone = torch.cat([ask(rows[at : at + 1]) for at in sample.tolist()])
+        if not torch.allclose(alone, together[sample], rtol=1e-3, atol=1e-4):
+            gap = (alone - together[sample]).abs().max()
+            return f"A row's {name} changed by {gap:.2g} when it was predicted alone."
+    return None
+
+
+def _resumes(trials: Trials) -> str | None:
+    if changed := trials.changed_class_attributes():
+        return f"It keeps state in its class, where no checkpoint looks: {listed(changed)}."
+    problem = _difference(trials.reference, trials.run_with_interruptions())
+    # Some state only matters when a later task has labels.
+    if problem is None and trials.example.needs.later_labels == "optional":
+        whole = trials.run(trials.rows, all_labels=True)
+        problem = _difference(whole, trials.run_with_interruptions(all_labels=True))
+    return problem
+
+
+def _works_on(rows: Callable[[int], pd.DataFrame]) -> Callable[[Trials], None]:
+    def attempt(trials: Trials) -> None:
+        trials.run(rows(trials.task_rows))
+        if trials.example.needs.later_labels == "optional":
+            trials.run(rows(trials.task_rows), all_labels=True)
+
+    return attempt
+
+
+def _one_group_task(size: int) -> pd.DataFrame:
+    rows = trial_rows((size, 2 * size))
+    return rows[(rows["task"] == 0) | (rows["group"] == 1)]
+
+
+def _search_space(trials: Trials) -> str | None:
+    space = trials.example.search_space
+    settings = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
+    for setting in settings:
+        parse_options(type(trials.example), trials.example._given_options | setting, "strategy.")
+    too_many = len(settings) > _SETTINGS_PER_STRATEGY
+    return f"It holds {len(settings)} settings." if too_many else None
+
+
+_CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
+    "runs on a small stream": (
+        _runs,
+        "Write build, forward (one finite score per row) and loss; y is NaN where it is hidden.",
+    ),
+    "same seed, same result": (
+        _same_seed,
+        "Draw from torch's, NumPy's or Python's global generator, which the runner seeds, and keep "
+        "no state in the class or its module.",
+    ),
+    "a prediction depends on its own row alone": (
+        _own_row,
+        "Take no mean, rank or sample over the batch in forward; store such statistics in learn.",
+    ),
+    "save and resume lose no state": (
+        _resumes,
+        "Keep state in attributes, as tensors, Rows or JSON values: not in closures, globals or "
+        "torch's own layers.",
+    ),
+    "three groups": (
+        _works_on(lambda size: trial_rows((size, size), groups=3)),
+        "Size things by schema.n_groups, or declare Needs(max_groups=2).",
+    ),
+    "a task with one group": (
+        _works_on(_one_group_task),
+        "Skip the fairness term where a group is absent, or declare Needs(min_task_groups=2).",
+    ),
+    "a tiny task": (
+        _works_on(lambda size: trial_rows((size, 1, 6))),
+        "Allow for one row and for one class, or declare Needs(min_task_rows=N).",
+    ),
+    "search_space": (
+        _search_space,
+        f"List at most {_SETTINGS_PER_STRATEGY} combinations of the constructor's arguments.",
+    ),
+}
+_NEEDED_FOR = {
+    "runs on a small stream": set(_CHECKS),
+    "same seed, same result": {"save and resume lose no state"},
+}
+
+
+def outcomes(choice: Choice) -> Iterator[Outcome]:
+    """Each check's outcome, as soon as it is known."""
+    _, example = create("strategy", Strategy, choice.what, choice.options)
+    log, blocked = logging.getLogger("lifelong_fair"), set[str]()
+    if not example.needs.resumable:
+        blocked.add("save and resume lose no state")
+    with TemporaryDirectory() as scratch:
+        trials = Trials(choice, example, Path(scratch))
+        for name, (test, remedy) in _CHECKS.items():
+            if name in blocked:
+                yield Outcome(name, "skipped")
+                continue
+            # The notices are about the trial data, not the strategy.
+            was_disabled, log.disabled = log.disabled, True
+            try:
+                with run_environment(threads=1):
+                    outcome = _outcome(name, test, trials, remedy)
+            finally:
+                log.disabled = was_disabled
+            if outcome.status != "passed":
+                blocked |= _NEEDED_FOR.get(name, set())
+            yield outcome
+
+
+def _outcome(
+    name: str, test: Callable[[Trials], str | None], trials: Trials, remedy: str
+) -> Outcome:
+    try:
+        problem = test(trials)
+    except NeedsError as refusal:
+        if name not in _NEEDED_FOR:
+            return Outcome(name, "refused", str(refusal))
+        problem, remedy = (
+            str(refusal),
+            "The trial data has two groups.",
+        )
+    except LifelongFairError as error:
+        problem = str(error)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [
+            f
+            for f in frames
+            if "site-packages" not in f.filename and not f.filename.startswith(_LIBRARY)
+        ]
+        frame = (theirs or frames)[-1]
+        problem = f"{type(error).__name__}: {first_line(error)} ({frame.filename}:{frame.lineno})"
+    if problem is None:
+        return Outcome(name, "passed")
+    return Outcome(name, "failed", f"{problem}\nTo mend it: {remedy}")
+
+
+def check(strategy: Any, *, raises: bool = True) -> list[Outcome]:
+    """Test a strategy, given as for `run`, against the contract.
+
+    Raises `StrategyError` with every failure and its remedy, so it serves as a pytest test.
+    """
+    found = list(outcomes(merge_config({"benchmark": "synthetic", "strategy": strategy}).strategy))
+    if raises and any(outcome.failed for outcome in found):
+        raise StrategyError("\n".join(str(outcome) for outcome in found if outcome.failed))
+    return found

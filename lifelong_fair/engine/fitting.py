@@ -1,0 +1,133 @@
+"""The ``fit`` that strategies are handed: one Lightning Trainer per call."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.trainer.connectors import callback_connector
+from torch import Tensor
+
+from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.engine.devices import Devices
+from lifelong_fair.engine.quick_loop import QuickLoop, is_plain
+from lifelong_fair.errors import TrainingError
+
+# Reading a loss makes a GPU wait, so it is not done at every batch.
+_CHECK_EVERY = 50
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Implements `Fit`. A strategy holds it, so it must hold no data.
+
+    `activity` ends the sentence "The loss became NaN while ...".
+    """
+
+    devices: Devices
+    activity: str
+
+    def __call__(self, module: LightningModule, batches: SizedBatches) -> None:
+        if not len(batches):
+            return
+        before, guard = set(vars(module)), _Guard(self, module, len(batches))
+        trainer = _new_trainer(
+            **self.devices.trainer_arguments(),
+            max_epochs=1,
+            callbacks=[guard],
+            # No folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
+            default_root_dir=os.devnull,
+            logger=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+            use_distributed_sampler=False,
+        )
+        # Lightning's SIGTERM handler exits with status 0, and can deadlock DDP.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        if is_plain(module, trainer):
+            trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard.after_batch)
+        try:
+            trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
+        except SystemExit as stop:
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        module.trainer = None
+        # DDP reroutes these methods through instance attributes, and leaves them behind.
+        for name in {"forward", "training_step"} - before:
+            vars(module).pop(name, None)
+
+
+def _new_trainer(**arguments: Any) -> Trainer:
+    """Lightning reads every installed package for callbacks each time, at the cost of 20 steps."""
+    if _has_external_callbacks():
+        return Trainer(**arguments)
+    with patch.object(callback_connector, "_load_external_callbacks", lambda group: []):
+        return Trainer(**arguments)
+
+
+@cache
+def _has_external_callbacks() -> bool:
+    return bool(entry_points(group="lightning.pytorch.callbacks_factory"))
+
+
+class _Shards:
+    """One process's part of every batch, so all processes take the same number of steps."""
+
+    def __init__(self, batches: SizedBatches, rank: int, count: int) -> None:
+        self._batches, self._rank, self._count = batches, rank, count
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._shard, self._batches) if self._count > 1 else iter(self._batches)
+
+    def _shard(self, batch: Any) -> Any:
+        if isinstance(batch, Rows) or (isinstance(batch, Tensor) and batch.ndim):
+            return batch[self._rank :: self._count] if len(batch) >= self._count else batch
+        if isinstance(batch, Mapping):
+            return {key: self._shard(part) for key, part in batch.items()}
+        if isinstance(batch, list | tuple):
+            parts = [self._shard(part) for part in batch]
+            return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
+        return batch
+
+
+class _Guard(Callback):
+    """Stops every process together once any has had a signal, or a loss that is not finite."""
+
+    def __init__(self, fitter: Fitter, module: LightningModule, n_batches: int) -> None:
+        self._devices, self._activity, self._n_batches = fitter.devices, fitter.activity, n_batches
+        self._module = module
+        self._losses: list[Tensor] = []
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        self.after_batch(outputs.get("loss") if isinstance(outputs, Mapping) else None, index)
+
+    def after_batch(self, loss: Tensor | None, index: int) -> None:
+        self._devices.stop_if_signalled()
+        if loss is not None:
+            self._losses.append(loss)
+        if (index + 1) % _CHECK_EVERY and index + 1 < self._n_batches:
+            return
+        # The weights too: the last update comes after the last loss.
+        values = torch.cat(
+            [value.detach().flatten() for value in (*self._losses, *self._module.parameters())]
+        )
+        self._losses.clear()
+        if sum_over_devices((~values.isfinite()).sum()):
+            raise TrainingError(
+                f"The loss became NaN or infinite while {self._activity}. Try a lower learning "
+                "rate or smaller loss weights. (In a strategy of your own, note that y is NaN on "
+                "rows without a label.)"
+            )

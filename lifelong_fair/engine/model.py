@@ -1,0 +1,203 @@
+"""A saved run, opened for new raw rows."""
+
+import logging
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lifelong_fair.config import DISPLAY, HARDWARE, Settings
+from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.contract.state import restore_state
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.engine.devices import Devices, run_environment
+from lifelong_fair.engine.loop import walk
+from lifelong_fair.engine.new_tasks import prepare_continuation
+from lifelong_fair.engine.prediction import Predictor, decide
+from lifelong_fair.engine.protocol import add_tasks, build
+from lifelong_fair.engine.rebuild import saved_strategy
+from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, unknown
+from lifelong_fair.ingest.categories import positions_in, spelling
+from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
+from lifelong_fair.ingest.raw_cells import Cells
+from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.sheet import tidy
+from lifelong_fair.ingest.tabulate import origin
+from lifelong_fair.ingest.user_files import Data, open_sheets
+from lifelong_fair.options import instantiate
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.store.fingerprint import source_fingerprint
+from lifelong_fair.store.result import Result
+
+log = logging.getLogger("lifelong_fair")
+READING_OPTIONS = ("task_name", "id", "sheet", "missing", "decimal", "date_order")
+LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
+
+
+def load(folder: str | Path, *, strategy: object = None, trust_code: bool = False) -> "Model":
+    """Open a run's folder. Nothing is unpickled but tensors and plain values.
+
+    Parameters
+    ----------
+    strategy
+        The run's strategy, if it is not a registered plug-in: its class, ``file.py:Class``, or a
+        fresh object.
+    trust_code
+        Instead, import whatever strategy and encoder the folder names.
+    """
+    path = Path(folder) / CHECKPOINT_FILE
+    if not path.is_file():
+        raise RecordError(f"{folder} holds no saved model: it has no {CHECKPOINT_FILE}.")
+    checkpoint = Checkpoint.load(path)
+    if len(checkpoint.learned) < len(checkpoint.header["tasks"]):
+        raise RecordError(f"The run in {folder} is not finished. Repeat its command to resume it.")
+    return Model(Path(folder), checkpoint, strategy, trust_code)
+
+
+class Model:
+    """The final model of a run, with its encoding. Get one from `load`.
+
+    Its methods take a DataFrame, a file, a folder or a glob, and these keywords: ``task_name``
+    (the task of every row), ``id``, ``sheet``, ``missing``, ``decimal`` and ``date_order``.
+
+    Attributes
+    ----------
+    strategy : Strategy
+        The trained strategy.
+    tasks : list of str
+        The tasks it has learned.
+    target : {"binary", "numeric"}
+    label_values : list of str
+        For a binary label, what predictions 0 and 1 stand for.
+    """
+
+    def __init__(self, folder: Path, saved: Checkpoint, strategy: object, trust_code: bool) -> None:
+        self.folder, self._saved, self._header = folder, saved, saved.header
+        self._given, self._trust_code = strategy, trust_code
+        self._recipe, self._encoding = Recipe(**saved.recipe), Encoding.from_json(saved.encoding)
+        self.tasks: list[str] = list(saved.header["tasks"])
+        self.target, self.label_values = self._recipe.target, self._recipe.label_values
+        self.strategy = self._untrained_strategy()
+        add_tasks(self.strategy, saved.learned, self._header["seed"])
+        restore_state(self.strategy, saved.strategy_state)
+        self.strategy.eval()
+
+    def predict(self, data: Data, *, representation: bool = False, **reading: Any) -> pd.DataFrame:
+        """A ``score`` and a ``prediction`` for every row, in order, beside what identifies it.
+
+        With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
+        """
+        seed, threads = self._header["seed"], self._header["config"]["threads"]
+        with self._cells(data, reading) as cells:
+            rows, frame = self._rows(cells, reading.get("task_name")), origin(cells)
+        with run_environment(threads), seeded(seed, "evaluate"):
+            predictor = Predictor(self.strategy)
+            scores = predictor.scores(rows)
+            prediction = decide(scores, self.target)
+            frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
+            if representation:
+                z = predictor.representation(rows)
+                if z is None:
+                    raise ConfigError(f"{self._header['strategy']} has no representation.")
+                frame = frame.join(pd.DataFrame(z.numpy()).add_prefix("z"))
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+
+    def represent(self, data: Data, **reading: Any) -> pd.DataFrame:
+        """The fair representation of every row."""
+        return self.predict(data, representation=True, **reading).filter(regex=r"^z\d+$")
+
+    def learn(self, data: Data, *, out: str | Path, **options: Any) -> Result:
+        """Learn the new tasks in `data`, and save the outcome as a run of its own in `out`.
+
+        This model and its folder stay as they are. `options` are the reading keywords, and the
+        settings in `LEARNING_SETTINGS`, such as ``labelled="all"``.
+        """
+        if Path(out).resolve() == self.folder.resolve():
+            raise ConfigError(
+                "--out must be a new folder, so that the saved run's results are kept."
+            )
+        chosen = {key: options.pop(key) for key in LEARNING_SETTINGS if key in options}
+        left_out = ("benchmark", "strategy", *HARDWARE)
+        kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
+        settings = instantiate(Settings, kept | chosen)
+        with run_environment(settings.threads):
+            devices = Devices(settings)
+            with self._cells(data, options) as cells:
+                task = self._task(cells, options.get("task_name"))
+                strategy = self._untrained_strategy()
+                run = prepare_continuation(self._saved, strategy, cells, task, settings)
+            return walk(run, devices, Path(out))
+
+    def _untrained_strategy(self) -> Strategy:
+        strategy = saved_strategy(self._header, self._given, self._trust_code)
+        if source_fingerprint(strategy) != self._header["source_fingerprint"]:
+            log.warning(
+                "Warning: the code of %s has changed since the run.", self._header["strategy"]
+            )
+        schema = Schema(self._encoding.outputs, tuple(self._header["groups"]), self.target)
+        build(strategy, schema, self._header["seed"])
+        return strategy
+
+    @contextmanager
+    def _cells(self, data: Data, reading: Mapping[str, Any]) -> Iterator[Cells]:
+        for key in reading.keys() - set(READING_OPTIONS):
+            raise ConfigError(unknown("option", key, READING_OPTIONS))
+        given = {k: v for k, v in reading.items() if k in self._recipe.roles and v is not None}
+        # The run's marks and orders are in its conventions, which the new file may overrule.
+        fresh = {"min_task_rows": 1, "decimal": None, "date_order": None}
+        roles = instantiate(Roles, self._recipe.roles | fresh | given)
+        roles.missing = (*roles.missing, *self._recipe.roles["missing"])
+        wanted = [*roles.named_columns, *self._recipe.kinds]
+        with open_sheets(data, wanted, reading.get("sheet")) as sheets:
+            cells = Cells(sheets, roles, self._recipe.conventions)
+            if "id" in given:
+                cells.find(given["id"], "id")
+            yield cells
+
+    def _task(self, cells: Cells, name: object) -> pd.Categorical:
+        """`name` if there is one, or else the task column, or else each file's name."""
+        if name is not None and tidy(name):
+            return pd.Categorical.from_codes(np.zeros(len(cells), dtype=int), [spelling(name)])
+        column = cells.roles.task
+        if column and column not in cells:
+            cells.roles = replace(cells.roles, task=None, period=None)
+        if cells.roles.task is None and not cells.sheets[0].task_name:
+            missing = f"The data has no column {column!r}" if column else "A DataFrame has no name"
+            raise DataError(f"{missing}, so its task is not known. Give it with task_name=.")
+        return read_task(cells)
+
+    def _rows(self, cells: Cells, task_name: object) -> Rows:
+        """Encoded rows. The task and the group are read only if the strategy may see them."""
+        features = self._recipe.read_features(cells)
+        group = task = np.zeros(len(cells), dtype=np.int64)
+        if self._header["sees_group"]:
+            group = known_groups(cells, self._header["groups"])
+        if self.strategy.needs.task_at_prediction:
+            task = self._learned_tasks(cells, self._task(cells, task_name))
+        for notice in (*cells.notices, *self._encoding.unseen_categories(features)):
+            log.warning(notice)
+        x, y = self._encoding.transform(features, group), np.full(len(cells), np.nan, np.float32)
+        return Rows(*map(torch.from_numpy, (x, y, group, task)))
+
+    def _learned_tasks(self, cells: Cells, task: pd.Categorical) -> np.ndarray:
+        numbers = positions_in(self.tasks, task)
+        if (numbers < 0).any():
+            row = int(numbers.argmin())
+            need = f"{self._header['strategy']} needs each row's task"
+            if pd.isna(task[row]):
+                raise DataError(f"{need}, and it is blank on {cells.where(row)}.")
+            raise DataError(
+                f"{need}, and has not learned {task[row]!r}. Learn it first, with `lifelong-fair "
+                f"learn {shlex.quote(str(self.folder))} --data FILE --out NEW_DIR`, or name a "
+                f"learned one with --task-name: {listed(self.tasks, 8)}."
+            )
+        return numbers

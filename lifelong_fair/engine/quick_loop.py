@@ -1,0 +1,110 @@
+"""Lightning's training loop, without the hooks that a plain module does not use.
+
+Calling them costs as much as a small network's whole step. This builds on Lightning's private
+loop, which is why its version is held; a test compares the two bit for bit.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
+from torch import Tensor
+
+from lifelong_fair.contract.learner import Learner
+from lifelong_fair.engine import fused_adam
+
+_SIGNATURES = (["batch", "batch_index"], ["batch", "batch_idx"])
+_BATCH_HOOKS = (
+    "backward",
+    "configure_callbacks",
+    "configure_gradient_clipping",
+    "lr_scheduler_step",
+    "on_after_backward",
+    "on_after_batch_transfer",
+    "on_before_backward",
+    "on_before_batch_transfer",
+    "on_before_optimizer_step",
+    "on_before_zero_grad",
+    "on_train_batch_end",
+    "on_train_batch_start",
+    "optimizer_step",
+    "optimizer_zero_grad",
+    "transfer_batch_to_device",
+)
+
+
+def is_plain(module: LightningModule, trainer: Trainer) -> bool:
+    """Whether a batch is no more than a loss, its gradient and one optimizer's step."""
+    return (
+        isinstance(module, Learner)
+        and module.automatic_optimization
+        and list(inspect.signature(module.training_step).parameters) in _SIGNATURES
+        and (trainer.world_size, trainer.precision) == (1, "32-true")
+        # Other packages can add callbacks to every Trainer.
+        and len(trainer.callbacks) == 1  # type: ignore[attr-defined]
+        and all(
+            getattr(getattr(module, hook), "__func__", None) is getattr(LightningModule, hook)
+            for hook in _BATCH_HOOKS
+        )
+    )
+
+
+class QuickLoop(_TrainingEpochLoop):
+    """Takes all batches but the last, which Lightning's own loop takes and so ends the epoch."""
+
+    def __init__(self, trainer: Trainer, after_batch: Callable[[Any, int], None]) -> None:
+        super().__init__(trainer)
+        self._after_batch = after_batch
+
+    def advance(self, data_fetcher: Any) -> None:
+        trainer, module = self.trainer, self.trainer.lightning_module
+        configs = [one for one in trainer.lr_scheduler_configs if one.interval == "step"]
+        is_simple = all(one.frequency == 1 and not one.reduce_on_plateau for one in configs)
+        # Asked again, because a module can change its Trainer in `setup`.
+        settings = trainer.gradient_clip_val, trainer.accumulate_grad_batches, trainer.max_steps
+        if not (is_simple and settings == (None, 1, -1) and is_plain(module, trainer)):
+            super().advance(data_fetcher)
+            return
+        (optimizer,) = trainer.optimizers
+        steps = self.automatic_optimization.optim_progress.optimizer.step
+        (batches,) = data_fetcher.iterator._iterator.iterators
+        is_fused = fused_adam.is_fused_adam(optimizer)
+        parameters = [one for group in optimizer.param_groups for one in group["params"]]
+        on_cpu = module.device.type == "cpu"
+        # For `self.log`, which asks.
+        module._current_fx_name = "training_step"
+
+        def closure(batch: Any, index: int) -> Tensor | None:
+            output = module.training_step(batch, index)
+            loss = output.get("loss") if isinstance(output, Mapping) else output
+            if is_fused:
+                for parameter in parameters:
+                    parameter.grad = None
+            else:
+                optimizer.zero_grad()
+            if loss is not None:
+                loss.backward()
+            self._after_batch(loss if loss is None else loss.detach(), index)
+            return loss
+
+        for index in range(self.batch_idx + 1, int(trainer.num_training_batches) - 1):
+            if trainer.should_stop:
+                break
+            batch = next(batches)
+            data_fetcher.fetched += 1
+            batch = batch if on_cpu else trainer.strategy.batch_to_device(batch)
+            trainer._logger_connector.on_batch_start(batch)
+            if is_fused:
+                closure(batch, index)
+                fused_adam.update(optimizer)
+            else:
+                optimizer.step(partial(closure, batch, index))
+            for config in configs:
+                config.scheduler.step()
+            steps.increment_completed()
+            self.batch_progress.increment_by(1)
+        if not trainer.should_stop:
+            super().advance(data_fetcher)

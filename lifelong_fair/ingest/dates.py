@@ -1,0 +1,92 @@
+"""Dates as people write them. The time of day is ignored."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.ingest.readings import Readings
+
+ORDERS = ("dmy", "mdy", "ymd")
+_EPOCH = date(1970, 1, 1)
+_EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
+_MONTHS = "january february march april may june july august september october november december"
+_TIME = r"(?:t|,? +(?:at )?)\d{1,2}:\d\d.*$"
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
+_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of)?")
+
+
+def read_dates(cells: pd.Series, blanks: set[str], bare_numbers: bool) -> Readings:
+    """Each cell as days since 1970, under each order of day, month and year.
+
+    With `bare_numbers`, 2024, 202403, 2024.03, 20240315 and Excel's day numbers are dates too.
+    """
+    text = cells.astype("str").fillna("").str.strip().str.lower()
+    codes, distinct = pd.factorize(text.str.replace(_TIME, "", regex=True))
+    parsed = np.array([_parse(value, bare_numbers) for value in distinct]).reshape(-1, len(ORDERS))
+    return Readings(dict(zip(ORDERS, parsed[codes].T, strict=True)), text.isin(blanks).to_numpy())
+
+
+def _parse(text: str, bare_numbers: bool) -> list[float]:
+    text = _ORDINAL.sub("", _WEEKDAY.sub("", text))
+    words, numbers = re.findall(r"[a-z]+", text), re.findall(r"\d+", text)
+    days = np.nan
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        days = _bare_number(*numbers) if bare_numbers else np.nan
+    elif words and re.fullmatch(r"[a-z\d\s.,/-]+", text):
+        days = _with_month_name(words, numbers, text)
+    elif re.fullmatch(r"\d{4}[/-]\d\d?|\d\d?[/-]\d{4}", text):
+        month, year = sorted(numbers, key=len)
+        days = _days(year, month, "1")
+    elif len(numbers) == 3 and re.fullmatch(r"[\d\s./-]+", text):
+        if len(numbers[0]) < 4:
+            return [_days(*(numbers[order.index(part)] for part in "ymd")) for order in ORDERS]
+        days = _days(*numbers)
+    return [days] * len(ORDERS)
+
+
+def _with_month_name(words: list[str], numbers: list[str], text: str) -> float:
+    months = [n for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(words[0])]
+    if len(words) > 1 or len(words[0]) < 3 or not months:
+        return np.nan
+    if len(numbers) == 1 and (len(numbers[0]) == 4 or re.fullmatch(r"[a-z]+-\d\d", text)):
+        return _days(numbers[0], str(months[0]), "1")
+    if len(numbers) != 2:
+        return np.nan
+    year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
+    return _days(year, str(months[0]), day)
+
+
+def _bare_number(digits: str, fraction: str = "0") -> float:
+    if len(digits) == 5:
+        return int(digits) + _EXCEL_EPOCH
+    if int(fraction):
+        # A spreadsheet turns 2024.10 into 2024.1.
+        month, year = sorted([digits, fraction.ljust(2, "0")], key=len)
+        return _days(year, month, "1")
+    if len(digits) in (4, 6, 8):
+        return _days(digits[:4], digits[4:6] or "1", digits[6:] or "1")
+    return np.nan
+
+
+def _days(year: str, month: str, day: str) -> float:
+    if len(year) == 2:
+        year = f"{19 if int(year) > 68 else 20}{year}"
+    try:
+        return (date(int(year), int(month), int(day)) - _EPOCH).days if len(year) == 4 else np.nan
+    except (ValueError, OverflowError):
+        return np.nan
+
+
+def period_names(days: np.ndarray, period: str) -> pd.Categorical:
+    """2024-03, 2024-Q1 or 2024, which sort in time order."""
+    codes, months = pd.factorize(days.astype("datetime64[D]").astype("datetime64[M]"))
+    stamps = pd.DatetimeIndex(months)
+    names = {
+        "month": [f"{stamp.year}-{stamp.month:02}" for stamp in stamps],
+        "quarter": [f"{stamp.year}-Q{stamp.quarter}" for stamp in stamps],
+        "year": [str(stamp.year) for stamp in stamps],
+    }[period]
+    slots, categories = pd.factorize(pd.Index(names, dtype=str), sort=True)
+    return pd.Categorical.from_codes(np.append(slots, -1)[codes], categories)

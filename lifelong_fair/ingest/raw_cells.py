@@ -1,0 +1,178 @@
+"""Several sheets as one table, whose columns can be read as categories, numbers or dates."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from lifelong_fair.errors import DataError, unknown
+from lifelong_fair.ingest.categories import BLANKS, categorise, spelling
+from lifelong_fair.ingest.conventions import Conventions
+from lifelong_fair.ingest.dates import read_dates
+from lifelong_fair.ingest.numbers import read_numbers
+from lifelong_fair.ingest.readings import Floats, Mask, Readings
+from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.sheet import Sheet, fold
+
+# Its square would overflow. Some programs write infinity as the largest float.
+_AS_GOOD_AS_INFINITE = 1e150
+
+
+class Cells:
+    """The rows in `kept`, across sheets. `notices` gathers what the user should be told."""
+
+    def __init__(
+        self, sheets: Sequence[Sheet], roles: Roles, saved: Mapping[str, str] | None = None
+    ) -> None:
+        self.sheets, self.roles = sheets, roles
+        self.conventions = Conventions(self, saved or {})
+        self.blanks = {*BLANKS, *(fold(spelling(value)) for value in roles.missing)}
+        self.notices = [notice for sheet in sheets for notice in sheet.notices]
+        self._positions = [
+            {fold(name or f"column {at + 1}"): at for at, name in enumerate(sheet.header)}
+            for sheet in sheets
+        ]
+        self._names: dict[str, str] = {}
+        for sheet, positions in zip(sheets, self._positions, strict=True):
+            for key, at in positions.items():
+                self._names.setdefault(key, sheet.header[at] or key)
+        self._starts = np.cumsum([0, *(len(sheet.rows) for sheet in sheets)])
+        self.kept = np.arange(self._starts[-1])
+        self._last: tuple[str, list[pd.Series]] = ("", [])
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._names
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._names.values())
+
+    @property
+    def sheet_of_row(self) -> np.ndarray:
+        return np.searchsorted(self._starts, self.kept, side="right") - 1
+
+    def keep(self, rows: Mask) -> None:
+        self.kept = self.kept[rows]
+        self._last = ("", [])
+
+    def find(self, name: str, role: str = "") -> str:
+        """A column's name as the data spells it."""
+        if name not in self:
+            raise DataError(unknown(f"{role} column".strip(), name, self.columns))
+        return self._names[fold(name)]
+
+    def require_everywhere(self, name: str, way_out: str = "") -> None:
+        for sheet, positions in zip(self.sheets, self._positions, strict=True):
+            if fold(name) not in positions:
+                raise DataError(f"{sheet.name} has no column {name!r}. {way_out}".strip())
+
+    def is_unnamed(self, name: str) -> bool:
+        return not any(fold(name) in map(fold, sheet.header) for sheet in self.sheets)
+
+    def where(self, row: int) -> str:
+        sheet = self.sheet_of_row[row]
+        place: str = self.sheets[sheet].where(self.kept[row] - self._starts[sheet])
+        return place
+
+    def origin(self) -> pd.DataFrame:
+        rows = np.concatenate([sheet.rows for sheet in self.sheets])[self.kept]
+        if not self.sheets[0].task_name:
+            return pd.DataFrame({"row": rows})
+        sources = pd.Index([sheet.name for sheet in self.sheets], dtype=str)[self.sheet_of_row]
+        return pd.DataFrame({"source": sources, "row": rows})
+
+    def parts(self, name: str) -> list[pd.Series]:
+        """A column's kept cells, sheet by sheet; blank where a sheet lacks it."""
+        if self._last[0] != name:
+            self._last = (name, list(self._read(name)))
+        return self._last[1]
+
+    def _read(self, name: str) -> Iterator[pd.Series]:
+        ends = np.searchsorted(self.kept, self._starts)
+        for number, sheet in enumerate(self.sheets):
+            rows = self.kept[ends[number] : ends[number + 1]] - self._starts[number]
+            at = self._positions[number].get(fold(name))
+            cells = (
+                pd.Series(np.nan, index=range(len(sheet.rows))) if at is None else sheet.read(at)
+            )
+            yield cells if len(rows) == len(cells) else cells.iloc[rows].reset_index(drop=True)
+
+    def raw(self, name: str) -> pd.Series:
+        """A column as it is stored, or as text if the sheets' types differ."""
+        parts = self.parts(name)
+        if len({str(part.dtype) for part in parts}) > 1 or parts[0].dtype == object:
+            parts = [part.astype("str") for part in parts]
+        return pd.concat(parts, ignore_index=True)
+
+    def categories(self, name: str, na_may_be_a_name: bool = False) -> pd.Categorical:
+        may_be = na_may_be_a_name and "na" not in map(fold, self.roles.missing)
+        column = categorise(self.raw(name), self.blanks, may_be)
+        notice = f"Took NA in {name!r} for a name. If it marks a blank, add --missing NA."
+        if "na" in map(fold, column.categories) and notice not in self.notices:
+            self.notices.append(notice)
+        return column
+
+    def number_readings(self, cells: pd.Series) -> Readings:
+        if is_numeric_dtype(cells) and not is_bool_dtype(cells):
+            values = cells.to_numpy(np.float64, na_value=np.nan)
+        else:
+            readings = read_numbers(cells, self.blanks)
+            if not self.roles.missing:
+                return readings
+            return self._without_sentinels(readings)
+        return self._without_sentinels(Readings({".": values, ",": values}, np.isnan(values)))
+
+    def _without_sentinels(self, readings: Readings) -> Readings:
+        """Blank the numbers that --missing names, however they are written."""
+        sentinels = pd.to_numeric(
+            pd.Series(list(self.roles.missing), dtype=object), errors="coerce"
+        )
+        blank = readings.blank | np.isin(readings.values(), sentinels.to_numpy(float))
+        return Readings(
+            {k: np.where(blank, np.nan, v) for k, v in readings.by_convention.items()}, blank
+        )
+
+    def numbers(self, name: str, way_out: str) -> Floats:
+        """A column's finite numbers, NaN where blank."""
+        readings = self._readings(name, self.number_readings, "a number", way_out)
+        parts = [
+            one.values(self.conventions.decimal_mark(name, at, one))
+            for at, one in enumerate(readings)
+        ]
+        values = np.concatenate(parts)
+        if (infinite := np.abs(values) > _AS_GOOD_AS_INFINITE).any():
+            row = int(infinite.argmax())
+            raise DataError(
+                f"Column {name!r} holds an infinite value on {self.where(row)}. "
+                f"Mend the cell, or read such cells as blank with --missing={values[row]}."
+            )
+        return values
+
+    def days(self, name: str, way_out: str, bare_numbers: bool = False) -> Floats:
+        """A column's dates as days since 1970, NaN where blank."""
+        read = partial(read_dates, blanks=self.blanks, bare_numbers=bare_numbers)
+        readings = self._readings(name, read, "a date", way_out)
+        orders = [self.conventions.date_order(name, at, readings) for at in range(len(readings))]
+        return np.concatenate([r.values(order) for r, order in zip(readings, orders, strict=True)])
+
+    def _readings(
+        self, name: str, read: Callable[[pd.Series], Readings], kind: str, way_out: str
+    ) -> list[Readings]:
+        readings = [read(part) for part in self.parts(name)]
+        for at, one in enumerate(readings):
+            if one.failed.any():
+                raise DataError(
+                    f"{self.first_cell(name, at, one.failed)}, which is not {kind}. {way_out}"
+                )
+        return readings
+
+    def first_cell(self, name: str, sheet: int, marked: Mask) -> str:
+        """Names the first marked cell of a column in one sheet."""
+        parts, row = self.parts(name), int(marked.argmax())
+        place = self.where(sum(map(len, parts[:sheet])) + row)
+        return f"Column {name!r} holds {str(parts[sheet].iloc[row])!r} on {place}"

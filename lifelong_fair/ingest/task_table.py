@@ -1,0 +1,75 @@
+"""A dataset divided into tasks, before any split or encoding."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.ingest.sheet import fold
+
+
+@dataclass(frozen=True, eq=False)
+class TaskTable:
+    """Rows with a label, a group and a task. `tabulate` builds one from a DataFrame.
+
+    Attributes
+    ----------
+    features : DataFrame
+        Float and categorical columns. Neither the group nor the task is among them.
+    label : float32 array
+        0 or 1, or the number if ``recipe.target`` is numeric; NaN where it is blank.
+    group, task : Categorical
+        The tasks' categories are in order of arrival, the labelled task first.
+    origin : DataFrame
+        Columns that identify a row in ``predictions.parquet``.
+    recipe : Recipe
+        How to read more rows the same way.
+    lookahead : int or None
+        The benchmark's own limit on re-ordering, such as 1 for tasks in time order.
+    notices : tuple of str
+        What the user should know about how the data was read.
+    """
+
+    features: pd.DataFrame
+    label: NDArray[np.float32]
+    group: pd.Categorical
+    task: pd.Categorical
+    origin: pd.DataFrame
+    recipe: Recipe
+    lookahead: int | None = None
+    notices: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(self.task.categories)
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return tuple(self.group.categories)
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of every value that a run depends on."""
+        digest = hashlib.sha256()
+
+        def add(name: str, values: pd.Categorical | NDArray[np.floating]) -> None:
+            if isinstance(values, pd.Categorical):
+                digest.update(json.dumps([*map(fold, [name, *values.categories])]).encode())
+                digest.update(values.codes.astype("<i4").tobytes())
+            else:
+                digest.update(json.dumps(fold(name)).encode())
+                # NaN and zero each have more than one bit pattern.
+                digest.update((np.where(np.isnan(values), np.inf, values) + 0.0).astype("<f8").data)
+
+        for name, column in self.features.items():
+            add(name, column.array if column.dtype == "category" else column.to_numpy())
+        add("label", self.label)
+        add("group", self.group)
+        add("task", self.task)
+        return digest.hexdigest()

@@ -1,1 +1,0 @@
-"""Accuracy and fairness figures, from counts of outcomes."""

@@ -1,0 +1,1 @@
+"""What a label is, what counts as fair, and the figures and intervals that follow."""

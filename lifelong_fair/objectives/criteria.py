@@ -1,0 +1,3 @@
+"""What counts as fair."""
+
+DEFAULT_BUDGET = 0.05

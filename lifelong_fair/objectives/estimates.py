@@ -1,0 +1,131 @@
+"""A figure over seeds, with its standard error and 95% interval."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from lifelong_fair.objectives.intervals import Ends, score_interval
+
+SCORE, SQUARED_GAP = "fair_accuracy", "squared_gap"
+KINKED = (SCORE, "dp_gap_corrected")
+"""The figures that bend, so that a plain jackknife gives them too narrow an interval."""
+# Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
+_TEST_TO_TRAIN = 3 / 7
+Pooled = Callable[[Sequence[int]], dict[str, float]]
+"""Gives the figures of the seeds at some positions."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A pooled figure. A part is None where it is undefined; one seed gives only a value."""
+
+    value: float | None
+    standard_error: float | None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, *parts: float) -> "Estimate":
+        return cls(*(None if math.isnan(part) else float(part) for part in parts))
+
+    def __neg__(self) -> "Estimate":
+        value, low, high = (None if x is None else 0 - x for x in (self.value, self.high, self.low))
+        return Estimate(value, self.standard_error, low, high)
+
+    @property
+    def ends(self) -> Ends:
+        """The value, low and high, with NaN for undefined."""
+        value, low, high = (math.nan if x is None else x for x in (self.value, self.low, self.high))
+        return value, low, high
+
+
+def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str, Estimate]:
+    """Each figure over all seeds, with a standard error from leaving out one at a time."""
+    left_out, estimates = _left_out(pooled, seeds), {}
+    for name, value in pooled(range(seeds)).items():
+        error = _error([one[name] for one in left_out])
+        half = stdtrit(seeds - 1, 0.975) * error
+        estimates[name] = Estimate.of(value, error, value - half, value + half)
+    if squared := estimates.pop(SQUARED_GAP, None):
+        estimates |= _through_the_kinks(estimates, squared, budget)
+    return estimates
+
+
+def _through_the_kinks(
+    estimates: Mapping[str, Estimate], squared: Estimate, budget: float
+) -> dict[str, Estimate]:
+    """The gap is clipped at 0 and the score bends at the budget, which misleads a jackknife.
+
+    So their intervals are carried over from those of the squared gap and the accuracy.
+    """
+    value, low, high = np.sqrt(np.maximum(squared.ends, 0))
+    ends = {"dp_gap_corrected": (low, high)}
+    ends[SCORE] = score_interval(estimates["balanced_accuracy"].ends, (value, low, high), budget)
+    bounds = {name: Estimate.of(0, 0, *pair) for name, pair in ends.items()}
+    return {name: replace(estimates[name], low=b.low, high=b.high) for name, b in bounds.items()}
+
+
+@dataclass(frozen=True)
+class Score:
+    """One of `KINKED`: its value and interval, and its value with each seed left out."""
+
+    ends: Ends
+    left_out: np.ndarray
+
+    @classmethod
+    def of(cls, pooled: Pooled, seeds: int, budget: float, name: str = SCORE) -> "Score":
+        left_out = np.array([figures[name] for figures in _left_out(pooled, seeds)])
+        return cls(jackknife(pooled, seeds, budget)[name].ends, left_out)
+
+
+def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:
+    return score_difference(Score.of(one, seeds, budget), Score.of(other, seeds, budget))
+
+
+def score_difference(one: Score, other: Score) -> Estimate:
+    """Of two scores on the same seeds, from their own intervals and their correlation (MOVER).
+
+    Far inside the budget this is the paired t interval. Near it the correlation cancels too much,
+    so it may narrow the interval only as far as the paired t does.
+    """
+    (a, a_low, a_high), (b, b_low, b_high) = one.ends, other.ends
+    x, y, paired = (
+        _error(v.tolist()) for v in (one.left_out, other.left_out, one.left_out - other.left_out)
+    )
+    correlation = (x**2 + y**2 - paired**2) / (2 * x * y or math.inf)
+
+    first, second = np.array([a - a_low, a_high - a]), np.array([b_high - b, b - b_low])
+    squares, paired_t = first**2 + second**2, stdtrit(len(one.left_out) - 1, 0.975) * paired
+    correlated = squares - 2 * correlation * first * second
+    below, above = np.sqrt(np.maximum(correlated, np.minimum(squares, paired_t**2)))
+    return Estimate.of(a - b, paired, a - b - below, a - b + above)
+
+
+def mean_of_independent(estimates: Sequence[Estimate]) -> Estimate:
+    """As over benchmarks. Distances add in squares, which errs on the wide side."""
+    values, lows, highs = zip(*(one.ends for one in estimates), strict=True)
+    errors = (math.nan if one.standard_error is None else one.standard_error for one in estimates)
+    count = len(estimates)
+    mean, error = sum(values) / count, math.hypot(*errors) / count
+    below, above = (math.dist(values, ends) / count for ends in (lows, highs))
+    return Estimate.of(mean, error, mean - below, mean + above)
+
+
+def leaving_one_out(seeds: int) -> list[list[int]]:
+    """The positions that are left when each is taken out. One seed gives none."""
+    return [[k for k in range(seeds) if k != out] for out in range(seeds) if seeds > 1]
+
+
+def _left_out(pooled: Pooled, seeds: int) -> list[dict[str, float]]:
+    return [pooled(kept) for kept in leaving_one_out(seeds)]
+
+
+def _error(left_out: Sequence[float]) -> float:
+    if not (seeds := len(left_out)):
+        return math.nan
+    # In plain Python, which is the quicker for a few numbers.
+    spread = math.dist(left_out, [math.fsum(left_out) / seeds] * seeds) / math.sqrt(seeds)
+    return spread * math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))

@@ -1,0 +1,89 @@
+"""``frontier_area``: the accuracy that a strategy's settings deliver over a band of budgets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lifelong_fair.objectives.figures import (
+    Counts,
+    Floats,
+    PairGaps,
+    balanced_accuracies,
+    means_over_tasks,
+    task_rows,
+)
+from lifelong_fair.objectives.pooling import mean_over_seeds
+
+AREA = "frontier_area"
+BAND = np.linspace(0.5, 2, 16)
+"""The gaps that the area is averaged over, in budgets."""
+CONSTANT = (0.0, 0.5)
+Point = tuple[float, float]
+"""A corrected gap and a balanced accuracy."""
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What pooling needs of each run. The axes are seed, setting and then any pair of groups."""
+
+    accuracy: Floats
+    squared: Floats
+    noise: Floats
+
+    @classmethod
+    def of(cls, counts: Sequence[Sequence[Counts]]) -> "Measurements":
+        """`counts` are by seed, and then by setting."""
+        stacks = [np.array(runs) for runs in counts]
+        gaps = [PairGaps.from_counts(runs) for runs in stacks]
+        accuracy = [means_over_tasks(balanced_accuracies(runs), task_rows(runs)) for runs in stacks]
+        return cls(
+            np.array(accuracy),
+            np.array([one.squared for one in gaps]),
+            np.array([one.noise for one in gaps]),
+        )
+
+    def points(self, budget: float, seeds: Sequence[int] | None = None) -> list[Point]:
+        """Each setting's, pooled over the seeds at these positions, or over all."""
+        kept = slice(None) if seeds is None else list(seeds)
+        accuracy, squared, noise = (
+            mean_over_seeds(values[kept]) for values in (self.accuracy, self.squared, self.noise)
+        )
+        gaps = PairGaps((), squared, noise).corrected_gaps(budget)
+        return list(zip(gaps.tolist(), accuracy.tolist(), strict=True))
+
+
+def frontier(points: Sequence[Point]) -> list[Point]:
+    """The corners of the upper concave hull of `points` and the constant's, while it rises.
+
+    Answering each row with one of two models, at random, delivers the line between their points.
+    So the hull is the most accuracy that can be had at each gap. Without a defined point, there
+    is none.
+    """
+    defined = [(gap, accuracy) for gap, accuracy in points if not np.isnan(gap + accuracy)]
+    corners: list[Point] = []
+    for point in sorted([CONSTANT, *defined], key=lambda point: (point[0], -point[1])):
+        if corners and point[1] <= corners[-1][1]:
+            continue
+        while len(corners) > 1 and not _is_above(corners[-1], corners[-2], point):
+            corners.pop()
+        corners.append(point)
+    return corners if defined else []
+
+
+def _is_above(point: Point, start: Point, end: Point) -> bool:
+    """Of the line from `start` to `end`."""
+    rise, run = end[1] - start[1], end[0] - start[0]
+    return (point[1] - start[1]) * run > rise * (point[0] - start[0])
+
+
+def heights(corners: Sequence[Point], gaps: Floats) -> Floats:
+    """Along the line through `corners`, which stays level after the last."""
+    if not corners:
+        return np.full(len(gaps), np.nan)
+    across, up = np.transpose(corners)
+    return np.asarray(np.interp(gaps, across, up))
+
+
+def frontier_area(points: Sequence[Point], budget: float) -> float:
+    return float(heights(frontier(points), budget * BAND).mean())

@@ -1,1 +1,0 @@
-"""Worker processes, and the signals that stop them. Nothing here imports torch."""

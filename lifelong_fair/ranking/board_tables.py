@@ -1,0 +1,210 @@
+"""The leaderboard's tables: by benchmark, over all of a track's, pair by pair, and by setting."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import permutations
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
+from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.pooling import mean_over_seeds
+from lifelong_fair.objectives.significance import Jackknifed
+from lifelong_fair.ranking.advice import warnings_of, warnings_over
+from lifelong_fair.ranking.boards import Board, Track
+from lifelong_fair.ranking.columns import METRICS, OVERALL, SIGNED_METRICS, Row, with_interval
+from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
+from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
+from lifelong_fair.ranking.notes import frontier_notes, handicaps, run_notes
+from lifelong_fair.ranking.standings import Contest, Standing
+from lifelong_fair.store.grid_cells import FINISHED
+
+_MEANS = ("balanced_accuracy", "dp_gap_corrected", "positive_rate")
+_RANKS = ("frontier_rank", "frontier_rank_best", "frontier_rank_worst")
+_POINT = ("setting", "dp_gap_corrected", "balanced_accuracy", "is_corner", "deploy")
+_WHERE = ("track", "benchmark", "strategy")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The content of the CSV files. Released columns and rows keep their places."""
+
+    table: pd.DataFrame
+    overall: pd.DataFrame
+    comparisons: pd.DataFrame
+    frontiers: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track]) -> "Tables":
+        rows: list[Row] = []
+        overall: list[Row] = []
+        pairs: list[Row] = []
+        points: list[Row] = []
+        # A track's differences are made of its boards'.
+        compare = cache(difference)
+        for track in tracks:
+            where = {"track": track.title, "labelled": str(track.protocol["labelled"])}
+            for board in track.boards:
+                contest, here = Contest([board], compare), where | {"benchmark": board.benchmark}
+                rows += (_row(board, entry, contest, where) for entry in board.entries)
+                pairs += (here | pair for pair in _pairs(contest))
+                points += (here | point for entry in board.entries for point in _points(entry))
+            contest = Contest(track.boards, compare)
+            overall += _overall_rows(track.boards, contest, where)
+            pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
+        whole = dict.fromkeys(("rank", *_RANKS), "Int64")
+        return cls(
+            pd.DataFrame(rows).astype(whole | {"kept_rows": "Int64"}),
+            pd.DataFrame(overall).astype(whole),
+            pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
+            frontiers=pd.DataFrame(points, columns=[*_WHERE, *_POINT]),
+        )
+
+
+def _pairs(contest: Contest) -> Iterator[Row]:
+    for pair in permutations(contest.field, 2):
+        yield {"strategy": pair[0]} | _pair(pair[1], contest.differences[pair], contest.tests[pair])
+
+
+def _pair(other: str, score: Estimate, area: Tested) -> Row:
+    return {
+        "other": other,
+        "verdict": verdict(score),
+        **with_interval("difference", score),
+        **with_interval("frontier_difference", area.difference.estimate),
+        "frontier_df": area.difference.freedom,
+        "frontier_p": area.difference.p,
+        "frontier_p_holm": area.p_holm,
+        "frontier_verdict": area.verdict,
+    }
+
+
+def _points(entry: Entry) -> Iterator[Row]:
+    corners, to_deploy = entry.search.corners, entry.search.to_deploy
+    for at, point in entry.search.points.items():
+        values = json.dumps(entry.setting(at)), *point, point in corners, at == to_deploy
+        yield {"strategy": entry.title, **dict(zip(_POINT, values, strict=True))}
+
+
+def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
+    records, cell, standing = list(entry.records.values()), entry.cell, contest.by_score
+    row = {
+        "benchmark": board.benchmark,
+        "strategy": entry.title,
+        "seeds": len(records),
+        "kind": entry.kind,
+        "rank": standing.rank(entry.title),
+        "status": entry.status,
+        "comparable": entry.is_comparable,
+    }
+    for name in (*METRICS, *SIGNED_METRICS):
+        row |= with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
+    facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
+    return row | {
+        "worst_task": _worst_task(records),
+        "predicts_from": entry.predicts_from,
+        "lookahead": _lookahead(entry),
+        "train_seconds": fmean(one["train_seconds"] for one in records) if records else np.nan,
+        "kept_rows": max((one["kept_rows"] for one in records), default=None),
+        "settings": len(cell.candidates),
+        "chosen": json.dumps({seed: entry.setting(at) for seed, at in entry.chosen.items()}),
+        "beaten": bool(standing.beaten_by(entry.title)),
+        "incomplete": _is_incomplete(entry, board),
+        "gap_is_noisy": entry.gap_is_noisy,
+        "unscored_pairs": entry.unscored_pairs,
+        "note": "; ".join([*facts, *standing.notes(entry.title)]),
+        "budget": entry.budget,
+        "data_fingerprint": cell.data_fingerprint,
+        "source_fingerprint": cell.source_fingerprint,
+        **where,
+        **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
+        **with_interval("positive_rate", entry.estimates.get("positive_rate", UNDEFINED), 0),
+        "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
+        "options": json.dumps(cell.options),
+        "warning": warnings_of(entry),
+    }
+
+
+def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[str]) -> Row:
+    ranks = standing.rank(title), *standing.possible_ranks(title)
+    return {
+        **with_interval(AREA, area.area_estimate, 0),
+        f"{AREA}_df": area.freedom,
+        **dict(zip(_RANKS, ranks, strict=True)),
+        "frontier_beaten": bool(standing.beaten_by(title)),
+        "frontier_note": "; ".join([*facts, *standing.notes(title)]),
+    }
+
+
+def _is_incomplete(entry: Entry, board: Board) -> bool:
+    return entry.status == "partial" or bool(handicaps(entry, board))
+
+
+def _worst_task(records: Sequence[dict[str, Any]]) -> str:
+    """The one with the largest mean gap."""
+    tasks = list(records[0]["per_task"]) if records else []
+    by_seed = [[record["per_task"][task]["dp_gap"] for task in tasks] for record in records]
+    gaps = np.nan_to_num(mean_over_seeds(np.array(by_seed, dtype=float)))
+    return str(tasks[gaps.argmax()]) if gaps.any() else ""
+
+
+def _lookahead(entry: Entry) -> str:
+    """How many pending tasks it saw when it chose the next."""
+    if entry.cell.needs["offline"]:
+        return "offline"
+    allowed = next((one["config"]["lookahead"] for one in entry.records.values()), "")
+    return str(allowed) if entry.cell.needs["reorders"] and allowed != 1 else "none"
+
+
+def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iterator[Row]:
+    standing, mean_ranks = contest.by_score, _mean_ranks(contest)
+
+    def place(title: str) -> tuple[int, float]:
+        return KINDS.index(standing.entries[title].kind), -standing.scores.get(title, -1)
+
+    for title in sorted(standing.entries, key=place):
+        entry, whole = standing.entries[title], contest.field.get(title, [])
+        own = [(one, board) for board in boards for one in board.entries if one.title == title]
+        scored = sum(one.is_comparable for one, _ in own)
+        lacking = [] if whole else [f"scored on {scored} of {len(boards)} benchmarks"]
+        statuses = Counter(one.status for one, _ in own if one.status != FINISHED)
+        lacking += (f"{status} on {count}" for status, count in statuses.items())
+        lacking += dict.fromkeys(fact for pair in own for fact in handicaps(*pair))
+        left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
+        area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
+        mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
+        yield {
+            "strategy": title,
+            "kind": entry.kind,
+            "rank": standing.rank(title),
+            "benchmarks": scored,
+            **with_interval(SCORE, mean, 0),
+            "mean_rank": mean_ranks.get(title, np.nan),
+            "predicts_from": entry.predicts_from,
+            "beaten": bool(standing.beaten_by(title)),
+            "incomplete": any(_is_incomplete(*pair) for pair in own),
+            "note": "; ".join([*lacking, *standing.notes(title)]),
+            **where,
+            **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
+            **{
+                name: fmean(one.estimates[name].ends[0] for one in whole) if whole else np.nan
+                for name in _MEANS
+            },
+            "warning": warnings_over({board.benchmark: one for one, board in own}),
+        }
+
+
+def _mean_ranks(contest: Contest) -> dict[str, float]:
+    """Among those of its kind that ran everywhere, so that every board ranks the same field."""
+    standing, means = contest.by_score, dict[str, float]()
+    for kind in KINDS:
+        ranked = (title for title in standing.of_kind(kind) if standing.rank(title))
+        scores = pd.DataFrame({t: [one.score.value for one in contest.field[t]] for t in ranked})
+        means |= scores.rank(axis=1, ascending=False).mean().to_dict()
+    return means

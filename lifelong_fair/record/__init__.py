@@ -1,1 +1,0 @@
-"""The files of a run, and their formats."""

@@ -1,1 +1,0 @@
-"""Shows a run: in the terminal and in W&B."""

@@ -1,1 +1,0 @@
-"""Walks a strategy through a stream, under the protocol."""

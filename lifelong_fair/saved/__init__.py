@@ -1,1 +1,0 @@
-"""A saved run at work: predicting new rows, and learning new tasks."""

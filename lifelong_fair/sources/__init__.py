@@ -1,1 +1,0 @@
-"""From files to columns of cells: benchmark downloads, and users' own files."""

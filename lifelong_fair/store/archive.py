@@ -1,0 +1,111 @@
+"""Cells and their runs' compact records in one file, as the published ones are kept."""
+
+import json
+import lzma
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.errors import Failure, RecordError, first_line
+from lifelong_fair.safe_writes import atomic_write, write_texts
+from lifelong_fair.store.compact import compacted, expanded
+from lifelong_fair.store.grid_cells import (
+    FINISHED,
+    MISSING,
+    Cell,
+    record_failure,
+    status_of,
+)
+from lifelong_fair.store.json_values import check_format
+from lifelong_fair.store.result import RESULT_FILE, read_record
+
+ARCHIVE_FORMAT = 2
+"""The latest. An archive has the version of the latest cell in it."""
+ARCHIVE_SUFFIX = ".json.xz"
+MAX_BYTES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Archive:
+    """`records` and `failures` are by the name of the run."""
+
+    path: Path
+    cells: list[Cell]
+    records: dict[str, dict[str, Any]]
+    failures: dict[str, Failure]
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell], path: Path) -> "Archive":
+        """Those of `cells` whose runs have all ended."""
+        ended = [c for c in cells if all(status_of(folder)[0] != MISSING for folder in c.folders)]
+        ended.sort(key=lambda cell: (cell.benchmark, cell.strategy, cell.seed))
+        records, failures, first_seeds = {}, {}, dict[tuple[str, str], int]()
+        for cell in ended:
+            first_seed = first_seeds.setdefault((cell.benchmark, cell.strategy), cell.seed)
+            for folder in cell.folders:
+                status, message = status_of(folder)
+                if status == FINISHED:
+                    records[folder.name] = compacted(read_record(folder), cell.seed == first_seed)
+                else:
+                    # Without the traceback, which names the machine's files.
+                    failures[folder.name] = Failure(status, message)
+        return cls(path, ended, records, failures)
+
+    def write(self) -> None:
+        content = {
+            "format_version": max((cell.format_version for cell in self.cells), default=1),
+            "cells": [cell.content for cell in self.cells],
+            "records": self.records,
+            "failures": {name: [one.status, one.message] for name, one in self.failures.items()},
+        }
+        with atomic_write(self.path) as file:
+            file.write(lzma.compress(_dense(content).encode()))
+
+    @classmethod
+    def read(cls, path: Path) -> "Archive":
+        try:
+            with lzma.open(path) as file:
+                text = file.read(MAX_BYTES + 1)
+            if len(text) > MAX_BYTES:
+                raise RecordError(f"{path} unpacks to over {MAX_BYTES:,} bytes, the limit.")
+            stored = json.loads(text)
+            check_format(stored, ARCHIVE_FORMAT, path)
+            cells = [Cell(root=path, **cell) for cell in stored["cells"]]
+            failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
+            return cls(path, cells, dict(stored["records"]), failures)
+        except (OSError, EOFError, lzma.LZMAError, *_MALFORMED) as error:
+            raise _damaged(path, error) from error
+
+    def only(self, cells: Iterable[Cell]) -> "Archive":
+        return replace(self, cells=list(cells))
+
+    def unpack(self, out: Path) -> list[Cell]:
+        """Write the runs that `out` lacks. The cells that it gives are not saved yet."""
+        cells = [replace(cell, root=out) for cell in self.cells]
+        write_texts(self._missing_results(cells))
+        for folder in (folder for cell in cells for folder in cell.folders):
+            if folder.name in self.failures and status_of(folder)[0] == MISSING:
+                record_failure(folder, self.failures[folder.name])
+        return cells
+
+    def _missing_results(self, cells: Iterable[Cell]) -> Iterator[tuple[Path, str]]:
+        held = {f / RESULT_FILE: f.name for c in cells for f in c.folders if f.name in self.records}
+        paths = [path for path in held if not path.exists()]
+        records = expanded(self.records[held[path]] for path in paths)
+        try:
+            # Not indented, which would take longer than all the rest of a ranking.
+            yield from zip(paths, (f"{_dense(record)}\n" for record in records), strict=True)
+        except _MALFORMED as error:
+            raise _damaged(self.path, error) from error
+
+
+def _dense(content: object) -> str:
+    return json.dumps(content, allow_nan=False, separators=(",", ":"), check_circular=False)
+
+
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+
+
+def _damaged(path: Path, error: Exception) -> RecordError:
+    return RecordError(f"{path} is not a whole archive of records: {first_line(error)}.")

@@ -1,0 +1,113 @@
+"""Hashes of a strategy's code and objects, so that a changed method counts as another run."""
+
+import dis
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.store.source_files import file_of, sources
+
+_LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
+_NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
+_MAX_DEPTH = 12
+
+
+def source_fingerprint(strategy: Strategy) -> str:
+    """Covers what a config cannot: the class's code, and options that are code or objects."""
+    objects = [value for value in strategy._given_options.values() if not _is_json(value)]
+    facts = [fact for value in (type(strategy), *objects) for fact in _facts(value, ())]
+    return hashlib.sha256(b"\0".join(facts)).hexdigest()
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(_is_json, value.values() if isinstance(value, Mapping) else value))
+    return value is None or isinstance(value, int | float | str)
+
+
+def _facts(value: Any, path: tuple[int, ...]) -> Iterator[bytes]:
+    """`path` holds the ids of what led here, since code may refer to itself."""
+    if _is_json(value):
+        yield repr(value).encode()
+    elif isinstance(value, Tensor | np.ndarray):
+        array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
+        yield hashlib.sha256(array.tobytes()).digest()
+    elif id(value) not in path and len(path) < _MAX_DEPTH:
+        for part in _parts(value):
+            yield from [part] if isinstance(part, bytes) else _facts(part, (*path, id(value)))
+
+
+def _parts(value: Any) -> list[Any]:
+    if inspect.isclass(value):
+        return [part for owner in value.__mro__ for part in _code_parts(owner)]
+    if inspect.isfunction(value):
+        return _code_parts(inspect.unwrap(value))
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, *value.co_consts]
+    if isinstance(value, staticmethod | classmethod | property):
+        return [value.fget if isinstance(value, property) else value.__func__]
+    if isinstance(value, nn.Module):
+        return [
+            repr(value),
+            *dict.fromkeys(map(type, value.modules())),
+            *value.state_dict().values(),
+        ]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, Mapping | list | tuple):
+        return list(value.items() if isinstance(value, Mapping) else value)
+    return [type(value), *getattr(value, "__dict__", {}).items()]
+
+
+def _code_parts(code: Any) -> list[Any]:
+    """A module's files; from a script or notebook, just this code and what it refers to."""
+    name = code.__module__ or "__main__"
+    if name != "__main__" and _is_library(name):
+        return []
+    module = sys.modules.get(name)
+    if module and file_of(module) and name != "__main__" and "<" not in code.__qualname__:
+        return sources(module)
+    if inspect.isclass(code):
+        # Sorted, as a class is once it has been sent to a worker.
+        members = sorted(vars(code).items())
+        return [
+            (key, member) for key, member in members if _is_fixed(member) and key not in _NOT_CODE
+        ]
+    cells = [cell.cell_contents for cell in code.__closure__ or ()]
+    named = [code.__globals__.get(name) for name in _global_names(code.__code__)]
+    values = (*cells, *named, *(code.__defaults__ or ()))
+    helpers = [source for value in values if _is_helper(value) for source in sources(value)]
+    return [code.__code__, *filter(_is_fixed, values), *helpers]
+
+
+def _is_helper(value: Any) -> bool:
+    """A module of the user's own, and not an installed one."""
+    file = file_of(value) if isinstance(value, ModuleType) else None
+    return bool(file and "site-packages" not in file.parts and not _is_library(value.__name__))
+
+
+def _is_library(module: str) -> bool:
+    is_built_in = module.startswith("lifelong_fair.strategies.")
+    return module.partition(".")[0] in _LIBRARIES and not is_built_in
+
+
+def _is_fixed(value: Any) -> bool:
+    """Code and constants. A list or dict may be a log that grows while the strategy runs."""
+    if isinstance(value, tuple):
+        return _is_json(value)
+    kinds = (int, float, str, type, staticmethod, classmethod, property)
+    return isinstance(value, kinds) or inspect.isfunction(value)
+
+
+def _global_names(code: CodeType) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return names + [name for inner in nested for name in _global_names(inner)]

@@ -1,1 +1,0 @@
-"""From a table of tasks to split, encoded Avalanche streams."""

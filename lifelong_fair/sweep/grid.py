@@ -1,0 +1,99 @@
+"""``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
+
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lifelong_fair.engine.stopping import Signals
+from lifelong_fair.errors import listed
+from lifelong_fair.safe_writes import locked
+from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
+from lifelong_fair.store.result import read_record
+from lifelong_fair.store.table_files import write_table
+from lifelong_fair.sweep.local import run_locally
+from lifelong_fair.sweep.plan import Plan, plan
+from lifelong_fair.sweep.slurm import run_on_slurm
+from lifelong_fair.sweep.suite import Execution, GridConfig, grid_config
+from lifelong_fair.tracking.job_progress import tracking
+
+log = logging.getLogger("lifelong_fair")
+GRID_FILE = "grid.csv"
+
+
+def run_grid(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> pd.DataFrame:
+    """Run benchmarks x strategies x settings x seeds, and give ``grid.csv``: a row per run.
+
+    `suite` is a packaged suite's name, a YAML file or a mapping. `options` override it, and are the
+    flags of ``lifelong-fair grid``, of which ``out`` is required. A benchmark or strategy may be
+    anything that `run` takes.
+    """
+    return execute_grid(grid_config(suite, options))
+
+
+def execute_grid(config: GridConfig) -> pd.DataFrame:
+    planned = plan(config)
+    with locked(config.execution.out):
+        carry_out(planned, config.execution)
+        table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell))
+        write_table(table, config.execution.out / GRID_FILE)
+    return table
+
+
+def carry_out(planned: Plan, execution: Execution) -> int:
+    """Gives how many runs failed. Those that failed before are tried again.
+
+    The caller holds the folder's lock.
+    """
+    replaced = {f"{cell.strategy} on {cell.benchmark}" for cell in planned.cells if cell.save()}
+    if replaced:
+        log.warning(
+            "These have changed, and replace their earlier results: %s. Those runs stay in the "
+            "folder. To rank both, give each a title.",
+            listed(sorted(replaced), 5),
+        )
+    due = [job for job in planned.jobs if status_of(job.folder)[0] not in (FINISHED, INAPPLICABLE)]
+    for job in due:
+        (job.folder / FAILURE_FILE).unlink(missing_ok=True)
+    total, failures = len(planned.jobs), 0
+    if execution.executor == "slurm":
+        ending = run_on_slurm(due, execution)
+    else:
+        ending = run_locally(due, execution.workers, execution.time_limit)
+    with (
+        Signals().handled(),
+        tracking(total, total - len(due), execution.progress) as advance,
+        closing(ending),
+    ):
+        for job in ending:
+            status, _ = status_of(job.folder)
+            advance(job.name if status == FINISHED else f"{job.name} ({status})")
+            failures += status not in (FINISHED, INAPPLICABLE)
+    return failures
+
+
+def _rows(cell: Cell) -> list[dict[str, Any]]:
+    rows = []
+    for candidate, folder in zip(cell.candidates, cell.folders, strict=True):
+        status, message = status_of(folder)
+        row = {
+            "benchmark": cell.benchmark,
+            "labelled": str(cell.protocol["labelled"]),
+            "strategy": cell.strategy,
+            "setting": json.dumps(candidate["setting"]),
+            "seed": cell.seed,
+            "status": status,
+            "message": message,
+            "folder": str(folder.relative_to(cell.root)),
+        }
+        if status == FINISHED:
+            record = read_record(folder)
+            row |= {k: v for k, v in record["metrics"].items() if not isinstance(v, dict)}
+            row |= {f"validation_{k}": v for k, v in record["validation_metrics"].items()}
+            row |= {key: record[key] for key in ("train_seconds", "kept_rows")}
+        rows.append(row)
+    return rows

@@ -1,0 +1,133 @@
+"""From a suite to its runs. Everything that can be refused is refused here, before any training."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.config import RunConfig, Settings
+from lifelong_fair.data.loading import Loaded
+from lifelong_fair.engine.devices import accelerator_for
+from lifelong_fair.engine.preparation import header_of
+from lifelong_fair.errors import ConfigError
+from lifelong_fair.store.grid_cells import Cell
+from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.store.run_folder import folder_name
+from lifelong_fair.sweep import entrants
+from lifelong_fair.sweep.job import Job
+from lifelong_fair.sweep.slurm import check_slurm
+from lifelong_fair.sweep.suite import GridConfig
+
+log = logging.getLogger("lifelong_fair")
+MAX_RUNS = 200_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run that several cells share, as an offline strategy's tracks do, is one job."""
+
+    cells: list[Cell]
+    jobs: list[Job]
+    data: dict[str, Loaded]
+
+    def without(self, done: Iterable[Cell]) -> "Plan":
+        """Less the cells that `done` stands for, even if run with other threads or probes."""
+
+        def case(cell: Cell) -> str:
+            facts = [cell.benchmark, cell.strategy, cell.seed, cell.protocol, cell.version]
+            return json.dumps([*facts, cell.data_fingerprint], sort_keys=True)
+
+        known = set(map(case, done))
+        cells = [cell for cell in self.cells if case(cell) not in known]
+        folders = {folder for cell in cells for folder in cell.folders}
+        return Plan(cells, [job for job in self.jobs if job.folder in folders], self.data)
+
+
+def plan(config: GridConfig) -> Plan:
+    suite, out = config.suite, config.execution.out.absolute()
+    for name in ("benchmarks", "strategies", "seeds", "labelled"):
+        if not getattr(suite, name):
+            raise ConfigError(f"There are no {name} to run. Give --{name}, or a --suite with them.")
+    if config.execution.executor == "local":
+        accelerator_for(config.shared)
+    else:
+        check_slurm(config.shared, config.execution)
+    field = [entrants.entrant(one, suite.settings) for one in suite.strategies]
+    _require_distinct("strategies", (one.title for one in field))
+    for one in (one for one in field if one.unsearched):
+        whole = len(one.candidates) + one.unsearched
+        log.warning(
+            "%s runs only %d of the %d settings in its search_space. Shorten that, give it a "
+            "search, or run every strategy with --settings %d.",
+            *(one.title, len(one.candidates), whole, whole),
+        )
+    tracks = list(dict.fromkeys(suite.labelled))
+    size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
+    if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
+        raise ConfigError(f"The grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Divide it.")
+    benchmarks = [entrants.benchmark(one) for one in suite.benchmarks]
+    _require_distinct("benchmarks", (title for title, *_ in benchmarks))
+    for title, _, data in benchmarks:
+        for notice in data.table.notices:
+            log.warning("%s: %s", title, notice)
+
+    cells, jobs = [], {}
+    # Seed by seed, so that an unfinished grid already compares every strategy.
+    for seed, (title, choice, data), track, one in product(
+        suite.seed_list, benchmarks, tracks, field
+    ):
+        settings, candidates = replace(config.shared, seed=seed, labelled=track), []
+        for candidate in one.candidates:
+            header = header_of(data, candidate.method, settings)
+            name = folder_name(header)
+            run = RunConfig(choice, candidate.choice, settings)
+            described = f"{one.title} on {title}, seed {seed}"
+            jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
+            candidates.append({"setting": candidate.setting, "run": name})
+        protocol = _protocol(settings, suite.settings)
+        cells.append(_cell(out, title, one, header, protocol, candidates))
+    return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
+
+
+def _require_distinct(kind: str, titles: Iterable[str]) -> None:
+    for title, count in Counter(titles).items():
+        if count > 1:
+            raise ConfigError(f"Two {kind} are called {title!r}. Drop one, or give it a title.")
+
+
+def _protocol(settings: Settings, most: int) -> dict[str, Any]:
+    """A look-ahead of None is each benchmark's own."""
+    names = ("labelled", "lookahead", "order", "sensitive_input")
+    return {n: getattr(settings, n) for n in names} | {
+        "settings": most,
+        "version": PROTOCOL_VERSION,
+    }
+
+
+def _cell(
+    out: Path,
+    benchmark: str,
+    entrant: entrants.Entrant,
+    header: dict[str, Any],
+    protocol: dict[str, Any],
+    candidates: list[dict[str, Any]],
+) -> Cell:
+    options = header["config"]["strategy"].items()
+    return Cell(
+        root=out,
+        benchmark=benchmark,
+        strategy=entrant.title,
+        protocol=protocol,
+        options={k: v for k, v in options if k != "name" and k not in candidates[0]["setting"]},
+        precision=header["config"]["precision"],
+        candidates=candidates,
+        unsearched=entrant.unsearched,
+        **{
+            key: header[key]
+            for key in ("seed", "target", "data_fingerprint", "source_fingerprint", "needs")
+        },
+    )

@@ -1,0 +1,134 @@
+"""Runs jobs in long-lived workers, and replaces a worker that dies or hangs.
+
+The standard library's pools and loky cannot end one job alone, and loky starts a worker afresh
+whenever its memory grows, which would pay for the imports again.
+"""
+
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from lifelong_fair.engine.stopping import PARENT_VARIABLE
+from lifelong_fair.errors import ConfigError, Failure, first_line
+from lifelong_fair.sweep.worker import STARTED
+
+Job = TypeVar("Job")
+T = TypeVar("T")
+_IMPORT_SECONDS = 600
+_POLL_SECONDS = 0.5
+_PENDING = object()
+# Or glibc hands large arrays back to the system, and the next job pays to fault them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+
+
+def run_all(
+    work: Callable[[Job], T],
+    jobs: Iterable[Job],
+    environments: Sequence[Mapping[str, str]],
+    time_limit: float = math.inf,
+) -> Generator[tuple[Job, T | Failure]]:
+    """Each job with its outcome, as they end. There is a worker per environment.
+
+    Close the generator to end the workers.
+    """
+    waiting, workers = deque(jobs), [_Worker(one, time_limit) for one in environments]
+    busy: dict[_Worker, Job] = {}
+    try:
+        while waiting or busy:
+            for worker in workers:
+                if waiting and worker not in busy:
+                    busy[worker] = waiting.popleft()
+                    worker.give(work, busy[worker])
+            wait([worker.connection for worker in busy], _POLL_SECONDS)
+            for worker in list(busy):
+                if (outcome := worker.outcome()) is not _PENDING:
+                    yield busy.pop(worker), outcome
+    finally:
+        for worker in workers:
+            worker.end()
+
+
+class _Worker:
+    def __init__(self, environment: Mapping[str, str], time_limit: float) -> None:
+        self._environment, self._time_limit = environment, time_limit
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def give(self, work: Callable[[Any], object], job: object) -> None:
+        try:
+            request = cloudpickle.dumps((work, job))
+        except (pickle.PicklingError, TypeError) as error:
+            raise ConfigError(f"A job cannot be sent to a worker: {first_line(error)}.") from error
+        if self._process is None or self._process.poll() is not None:
+            self._start()
+        self._deadline = time.monotonic() + _IMPORT_SECONDS + self._time_limit
+        with suppress(OSError):  # `outcome` reports a worker that has died.
+            self.connection.send_bytes(request)
+
+    def _start(self) -> None:
+        self.end()
+        self.connection, theirs = Pipe()
+        ours = {
+            "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
+            PARENT_VARIABLE: str(os.getpid()),
+        }
+        program = "from lifelong_fair.sweep.worker import main; main()"
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", program, str(theirs.fileno())],
+                env={**_KEEP_MEMORY, **os.environ, **ours, **self._environment},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                # So that whatever a job starts can be ended with it.
+                start_new_session=True,
+            )
+
+    def outcome(self) -> Any:
+        try:
+            while self.connection.poll():
+                if (message := self.connection.recv_bytes()) != STARTED:
+                    return self._received(pickle.loads(message))
+                self._deadline = time.monotonic() + self._time_limit
+        except (EOFError, OSError):
+            return _death(self.end())
+        if self._process and self._process.poll() is not None:
+            return _death(self.end())
+        if time.monotonic() > self._deadline:
+            self.end()
+            return Failure("timed out", f"It ran past the time limit of {self._time_limit:g} s.")
+        return _PENDING
+
+    def _received(self, outcome: Any) -> Any:
+        # After an error on a GPU, every later call to it can fail.
+        has_gpu = self._environment.get("CUDA_VISIBLE_DEVICES")
+        if has_gpu and isinstance(outcome, Failure) and outcome.details:
+            self.end()
+        return outcome
+
+    def end(self) -> int:
+        """Gives the worker's exit status."""
+        process, self._process = self._process, None
+        if process is None:
+            return 0
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        self.connection.close()
+        return process.wait()
+
+
+def _death(status: int) -> Failure:
+    how = f"exited with status {status}"
+    if status < 0:
+        memory = ", as when memory runs out" if -status == signal.SIGKILL else ""
+        how = f"was ended by signal {-status} ({signal.strsignal(-status)}){memory}"
+    return Failure("failed", f"Its worker {how}.")

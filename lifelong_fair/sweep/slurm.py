@@ -1,0 +1,120 @@
+"""A grid's runs as one Slurm array. Each array task takes its share with a single worker."""
+
+import hashlib
+import io
+import logging
+import shutil
+import subprocess
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing, redirect_stderr
+from dataclasses import dataclass
+from typing import Any
+
+import submitit
+from submitit.core.utils import FailedJobError
+
+from lifelong_fair.config import Settings
+from lifelong_fair.errors import ConfigError, Failure, first_line
+from lifelong_fair.store.grid_cells import MISSING, record_failure, status_of
+from lifelong_fair.sweep.job import Job
+from lifelong_fair.sweep.local import run_locally
+from lifelong_fair.sweep.suite import Execution
+
+log = logging.getLogger("lifelong_fair")
+POLL_SECONDS = 15.0
+_ARRAY_TASKS = 20
+_MINUTES = 240
+_MOST_REQUEUES = 20
+_QUEUE_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Share(submitit.helpers.Checkpointable):
+    """Requeued whole when Slurm preempts it or its time is up. It goes on from the files."""
+
+    jobs: Sequence[Job]
+    time_limit: float
+
+    def __call__(self) -> None:
+        left = [job for job in self.jobs if status_of(job.folder)[0] == MISSING]
+        with closing(run_locally(left, 1, self.time_limit)) as ended:
+            for job in ended:
+                print(job.name, *status_of(job.folder), flush=True)
+
+
+def check_slurm(settings: Settings, execution: Execution) -> None:
+    _asked(settings, execution)
+    if "%" in str(execution.out.resolve()):
+        raise ConfigError("Slurm takes % in a path for a pattern. Choose an --out without it.")
+    if not (shutil.which("sbatch") and shutil.which("squeue")):
+        raise ConfigError("--executor slurm needs sbatch and squeue, and this machine lacks them.")
+
+
+def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
+    """Each job as it ends. An array that an earlier command left in the queue is joined first."""
+    folder = execution.out.resolve() / "slurm"
+    name = f"lifelong-fair-{hashlib.sha256(bytes(folder)).hexdigest()[:10]}"
+    left = list(jobs)
+    if left and _is_queued(name):
+        log.warning("Waiting for %s, which is in the queue already.", name)
+        yield from _watch(name, left)
+    if not left:
+        return
+    count = min(len(left), execution.workers or _ARRAY_TASKS)
+    executor = submitit.SlurmExecutor(folder, _MOST_REQUEUES)
+    asked = _asked(left[0].config.settings, execution)
+    executor.update_parameters(job_name=name, array_parallelism=count, **asked)
+    shares = [Share(left[at::count], execution.time_limit) for at in range(count)]
+    try:
+        # submitit would echo sbatch's complaint, which the error holds too.
+        with redirect_stderr(io.StringIO()):
+            executor.submit_array(shares)
+    except FailedJobError as error:
+        raise ConfigError(f"Slurm refused the array: {first_line(error)}") from error
+    log.warning("Submitted. It goes on if this command ends; to stop it: scancel --name %s", name)
+    yield from _watch(name, left)
+    for job in left:
+        record_failure(job.folder, Failure("failed", f"Its Slurm job ended first. See {folder}."))
+        yield job
+
+
+def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:
+    """The user's options are sbatch's own, by their long names."""
+    options = dict(execution.slurm)
+    minutes = str(options.pop("time", _MINUTES))
+    if not minutes.isdigit() or int(minutes) < 3:
+        raise ConfigError(f"--slurm.time must be a number of minutes, 3 or more, not {minutes!r}.")
+    for key in options.keys() & {"array", "job_name", "signal", "output", "error", "ntasks"}:
+        raise ConfigError(f"--slurm.{key} cannot be set: the grid sets it.")
+    if any(mark in f"{key}{value}" for key, value in options.items() for mark in "\r\n"):
+        raise ConfigError("A --slurm option must be one line.")
+    own: dict[str, Any] = {"cpus_per_task": settings.threads}
+    if settings.accelerator == "gpu" and not options.keys() & {"gres", "gpus", "gpus_per_node"}:
+        own["gres"] = "gpu:1"
+    switched = {
+        k: True if v == "true" else v for k, v in options.items() if v not in ("false", False)
+    }
+    return {"time": int(minutes), "additional_parameters": own | switched}
+
+
+def _watch(name: str, left: list[Job]) -> Generator[Job]:
+    """Takes jobs out of `left` as they end. By their files, since Slurm may keep no accounts."""
+    while True:
+        is_queued = _is_queued(name)
+        ended = [status_of(job.folder)[0] != MISSING for job in left]
+        yield from [job for job, has_ended in zip(left, ended, strict=True) if has_ended]
+        left[:] = [job for job, has_ended in zip(left, ended, strict=True) if not has_ended]
+        if not is_queued:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def _is_queued(name: str) -> bool:
+    for _ in range(_QUEUE_ATTEMPTS):
+        words = ["squeue", "--noheader", "--format=%i", f"--name={name}"]
+        answer = subprocess.run(words, capture_output=True, text=True, check=False)
+        if answer.returncode == 0:
+            return bool(answer.stdout.strip())
+        time.sleep(POLL_SECONDS)
+    raise ConfigError(f"squeue does not answer: {answer.stderr.strip()}")

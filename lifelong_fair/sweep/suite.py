@@ -1,0 +1,150 @@
+"""What a grid is asked to run, and where: from keywords, flags or a suite's YAML."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from lifelong_fair.config import Budget, Labelled, Seed, Settings, beside, find_yaml, flat_keys
+from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.ingest.yaml_file import read_yaml
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.options import instantiate, options_of
+
+SHARED = ("lookahead", "order", "sensitive_input", "probes", "accelerator", "precision", "threads")
+"""The settings of `run` that a suite may give, for all its runs."""
+MAX_SEEDS = 1000
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+MANY = BeforeValidator(_as_list)
+_Count = Annotated[int, Field(ge=1, le=MAX_SEEDS)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """The runs of a grid.
+
+    Parameters
+    ----------
+    benchmarks
+        Names, module:Class or YAML files.
+    strategies
+        Names, module:Class or file.py:Class. With options, JSON such as
+        '{"name": "faruli", "divergence": "q"}'.
+    seeds
+        How many, or several numbers to name them.
+    first_seed
+        Where a count of seeds starts.
+    labelled
+        The tracks: 1, all, or the two as a list.
+    settings
+        The most settings of each strategy, from its search_space. 1 runs its defaults.
+    budget
+        The parity gap that the ranking allows. Changing it trains nothing again.
+    """
+
+    benchmarks: Annotated[tuple[Any, ...], MANY] = ()
+    strategies: Annotated[tuple[Any, ...], MANY] = ()
+    seeds: _Count | tuple[Seed, ...] = 3
+    first_seed: Seed = 0
+    labelled: Annotated[tuple[Labelled, ...], MANY] = (1,)
+    settings: PositiveInt = 4
+    budget: Budget = DEFAULT_BUDGET
+
+    @property
+    def seed_list(self) -> list[int]:
+        if isinstance(self.seeds, int):
+            return list(range(self.first_seed, self.first_seed + self.seeds))
+        return sorted(set(self.seeds))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """Where a grid's runs are done.
+
+    Parameters
+    ----------
+    out
+        The grid's folder. The same command again runs only what is missing.
+    workers
+        Runs at a time. The default is one per GPU or core; on Slurm, 20 array tasks.
+    executor
+        local or slurm.
+    time_limit
+        Seconds after which a run is stopped, and recorded as timed out.
+    keep_models
+        Keep each finished run's checkpoint and predictions. A ranking needs neither.
+    progress
+        Show a progress bar.
+    """
+
+    out: Path
+    workers: PositiveInt | None = None
+    executor: Literal["local", "slurm"] = "local"
+    time_limit: PositiveFloat = 7200
+    keep_models: bool = True
+    progress: bool = False
+    slurm: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GridConfig:
+    suite: Suite
+    shared: Settings
+    execution: Execution
+    extra: Any = None
+
+
+def grid_config(
+    suite: str | Path | Mapping[str, Any] | None, given: Mapping[str, Any], extra: type = object
+) -> GridConfig:
+    """`given` overrides the suite, key by key. `extra` is a class of further options."""
+    base = _read_suite(suite) if isinstance(suite, str | Path) else suite or {}
+    merged: dict[str, Any] = {}
+    slurm: dict[str, Any] = {}
+    for key, value in (*base.items(), *given.items()):
+        name = str(key).replace("-", "_")
+        if name.startswith("slurm."):
+            slurm[name.removeprefix("slurm.")] = value
+        elif name == "slurm" and isinstance(value, Mapping):
+            slurm |= {str(option).replace("-", "_"): v for option, v in value.items()}
+        else:
+            merged[name] = value
+    merged = {"slurm": slurm} | merged
+    if merged.get("seeds") in (0, "0"):
+        raise ConfigError("One number is a count of seeds, so seed 0 alone is --seeds 1.")
+    names = [list(options_of(Suite)), SHARED, list(options_of(Execution)), list(options_of(extra))]
+    for key in merged.keys() - set().union(*names):
+        flags = [f"--{name}" for part in names for name in part]
+        raise ConfigError(unknown("option", f"--{key}", flags))
+    what, shared, where, more = ({k: merged[k] for k in part if k in merged} for part in names)
+    return GridConfig(
+        instantiate(Suite, what),
+        instantiate(Settings, shared),
+        instantiate(Execution, where),
+        instantiate(extra, more),
+    )
+
+
+def _read_suite(source: str | Path) -> dict[str, Any]:
+    """A YAML file, or a packaged suite by name. Its paths are relative to it."""
+    path = find_yaml("suite", source, files("lifelong_fair.configs") / "suites")
+    content = beside(path, read_yaml(path))
+    for key, kind in (("benchmarks", "benchmark"), ("strategies", "strategy")):
+        entries = (beside(path, flat_keys({kind: one})) for one in _as_list(content.get(key) or []))
+        content[key] = [
+            {"name" if k == kind else k.removeprefix(f"{kind}."): v for k, v in flat.items()}
+            for flat in entries
+        ]
+    if content.get("merge"):
+        content["merge"] = [
+            path.parent / Path(str(one)).expanduser() for one in _as_list(content["merge"])
+        ]
+    return content

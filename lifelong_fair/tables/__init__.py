@@ -1,1 +1,0 @@
-"""From columns of cells to a table of tasks."""

@@ -1,0 +1,1 @@
+"""Shows a run: in the terminal, in W&B and in other loggers."""

@@ -1,0 +1,73 @@
+"""What of a run may leave the machine. It is picked by name, so nothing new slips in."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from lifelong_fair.store.json_values import flattened
+from lifelong_fair.store.result import identity_of
+
+AXIS = "stream_step"
+_AGGREGATES = (
+    *("format_version", "benchmark", "strategy", "seed", "config", "versions", "needs", "target"),
+    *("data_fingerprint", "source_fingerprint", "tasks", "groups", "order", "kept_rows"),
+    *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
+)
+Record = Mapping[str, Any]
+
+
+def names_of(header: Record) -> tuple[str, str]:
+    """The run's name, and its group's: runs that differ only in their seed."""
+    identity = json.dumps(identity_of(dict(header)) | {"seed": None}, sort_keys=True)
+    names = (str(header[key]).rpartition(":")[2][-50:] for key in ("benchmark", "strategy"))
+    group = "-".join([*names, hashlib.sha256(identity.encode()).hexdigest()[:6]])
+    return f"{group}-seed{header['seed']}", group
+
+
+def flat_config(header: Record) -> dict[str, Any]:
+    facts = {key: header[key] for key in ("sees_group", "data_fingerprint", "source_fingerprint")}
+    facts["leaderboard"] = header.get("leaderboard", {})
+    config = flattened({**header["config"], "needs": header["needs"], **facts})
+    return config | {"benchmark.title": header["benchmark"]}
+
+
+def step_figures(steps: list[dict[str, Any]], index: int) -> dict[str, float]:
+    return {
+        AXIS: index,
+        **_numbers(steps[index]["metrics"], "test/"),
+        "kept_rows": steps[index]["kept_rows"],
+        "train_seconds": sum(step["train_seconds"] for step in steps[: index + 1]),
+    }
+
+
+def final_figures(record: Record) -> dict[str, float]:
+    return _numbers(record["metrics"]) | _numbers(record["validation_metrics"], "validation/")
+
+
+def _numbers(metrics: Record, prefix: str = "") -> dict[str, float]:
+    """Undefined is NaN here, so that every strategy logs the same names."""
+    return {
+        prefix + name: math.nan if value is None else value
+        for name, value in metrics.items()
+        if not isinstance(value, dict)
+    }
+
+
+def aggregates(record: Record) -> dict[str, Any]:
+    """Without notices, which can quote cells, and the steps' reports, which a plug-in writes."""
+    return {key: record[key] for key in _AGGREGATES if key in record}
+
+
+def weights(state: Record, declared: list[str]) -> dict[str, Any]:
+    """Parameters, and the state that the strategy declares free of rows. A buffer may hold some."""
+
+    def is_declared(path: str) -> bool:
+        return any(f"{path}.".startswith(f"{name}.") for name in declared)
+
+    tensors, attributes = state["tensors"].items(), state["attributes"].items()
+    return {
+        "tensors": {p: v for p, v in tensors if p in state["trainable"] or is_declared(p)},
+        "attributes": {path: value for path, value in attributes if is_declared(path)},
+    }
