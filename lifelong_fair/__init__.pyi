@@ -21,6 +21,7 @@ from .data.benchmark import Benchmark as Benchmark
 from .data.benchmark import TableBenchmark as TableBenchmark
 from .data.data_file import DataFile as DataFile
 from .data.experiences import as_experience as as_experience
+from .data.experiences import import_avalanche as import_avalanche
 from .data.own_data import FromAvalanche as FromAvalanche
 from .data.own_data import OwnData as OwnData
 from .engine.checks import Outcome as Outcome
@@ -40,6 +41,8 @@ from .objectives.accumulators import FairnessMetrics as FairnessMetrics
 from .objectives.accumulators import OutcomeCounts as OutcomeCounts
 from .objectives.accumulators import PredictionSums as PredictionSums
 from .objectives.accumulators import TaskAUC as TaskAUC
+from .objectives.base import Objective as Objective
+from .objectives.criteria import Criterion as Criterion
 from .objectives.distributions import output_gap as output_gap
 from .objectives.figures import rows_by_task as rows_by_task
 from .options import check_arguments as check_arguments

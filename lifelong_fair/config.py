@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.yaml_file import read_yaml
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
 from lifelong_fair.options import instantiate
 
 OWN_DATA = "lifelong_fair:OwnData"
@@ -65,7 +65,9 @@ class Settings:
     sensitive_input
         Add the group to the features. The run then counts as seeing it.
     budget
-        The parity gap that fair_accuracy allows. A frontier area spans half to twice it.
+        The gap that fair_accuracy allows. A frontier area spans half to twice it.
+    criterion
+        What counts as fair.
     probes
         Measure probe_auc at the end.
     devices
@@ -105,6 +107,7 @@ class Settings:
     wandb: Project | None = None
     logger: LoggerFactory | None = None
     progress: bool = False
+    criterion: CriterionName = PARITY.name
 
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result; the others say only where it is shown."""

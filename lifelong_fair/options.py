@@ -8,7 +8,7 @@ from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import ConfigDict, ImportString, TypeAdapter, ValidationError
@@ -83,8 +83,13 @@ class _RemembersArguments(ABCMeta):
 
 
 class Configurable(metaclass=_RemembersArguments):
-    """Remembers the arguments it was built with, so that a run can record them."""
+    """Remembers the arguments it was built with, so that a run can record them.
 
+    `implied_options` gives, for each option that was added later, the value at which the class
+    behaves as it did without. At that value, the option is no part of a run's identity.
+    """
+
+    implied_options: ClassVar[Mapping[str, Any]] = {}
     _given_options: dict[str, Any]
     _constructed: dict[str, Any]
 
@@ -160,6 +165,12 @@ def resolved_options(instance: Configurable) -> dict[str, Any]:
     """Every option of `instance`, defaults included, as JSON."""
     given, options = given_options(instance), options_of(type(instance))
     return {name: as_json(given.get(name, option.default)) for name, option in options.items()}
+
+
+def implied_keys(kind: str, instance: Configurable) -> list[str]:
+    """The options that are at their implied value, as a configuration names them."""
+    options, implied = resolved_options(instance), as_json(instance.implied_options)
+    return [f"{kind}.{name}" for name in options if (name, options[name]) in implied.items()]
 
 
 def as_json(value: Any) -> Any:

@@ -1,11 +1,13 @@
 """Finds strategies and benchmarks by entry point, import path or file."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -41,6 +43,24 @@ def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
         or [*points.values()]
         for name, points in sorted(found.items())
     }
+
+
+def is_built_in(strategy: str) -> bool:
+    """By its registered name or its import path."""
+    points = registered("strategy").get(strategy)
+    return (points[0].value if points else strategy).startswith("lifelong_fair.strategies.")
+
+
+@cache
+def catalogue() -> dict[str, dict[str, str]]:
+    """The built-ins' facts, by import path, as `make catalogue` wrote them: importing is slow."""
+    return dict(json.loads((files("lifelong_fair.configs") / "catalogue.json").read_bytes()))
+
+
+def built_in_version(strategy: str) -> int:
+    """0 for a name that is not a built-in's."""
+    points = registered("strategy").get(strategy)
+    return int(catalogue().get(points[0].value if points else "", {}).get("version", 0))
 
 
 def list_strategies() -> list[str]:

@@ -35,6 +35,7 @@ class AdversarialDebiasing(Rehearsing):
         Weight decay of the adversary.
     """
 
+    version = 1
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(

@@ -33,6 +33,7 @@ class Alfr(Rehearsing):
         Weight decay that keeps the adversary soft: a saturated one gives the encoder no gradient.
     """
 
+    version = 1
     search_space = {"fairness_weight": (3.0, 10.0, 30.0, 100.0)}
 
     def __init__(
@@ -99,6 +100,7 @@ class Alfr(Rehearsing):
 class Laftr(Alfr):
     """An encoder hides the group from an adversary whose loss bounds the parity gap."""
 
+    version = 1
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(self, fairness_weight: NonNegativeFloat = 10.0, **kwargs: Any) -> None:

@@ -20,6 +20,7 @@ from lifelong_fair import (
     as_experience,
     build_encoder,
     class_balanced_loss,
+    import_avalanche,
     mlp,
 )
 
@@ -39,6 +40,7 @@ class AvalancheBase(Strategy):
         Adam's step size.
     """
 
+    version = 1
     needs = Needs(later_labels="required", ddp=False, resumable=False)
 
     def __init__(
@@ -60,6 +62,7 @@ class AvalancheBase(Strategy):
     def build(self, schema: Schema) -> None:
         self.encoder, width = build_encoder(self.encoder, schema.n_features)
         self.head = nn.Linear(width, 2)
+        import_avalanche()  # Now, or its seconds would count as training.
 
     def represent(self, x: Tensor) -> Tensor:
         features: Tensor = self.encoder(x)
@@ -122,6 +125,8 @@ class AvalancheAdapter(AvalancheBase):
         Its own constructor arguments; on the command line, as JSON.
     """
 
+    version = 1
+
     def __init__(
         self, template: ImportString[Any], arguments: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
@@ -147,6 +152,7 @@ class Replay(AvalancheBase):
         The most rows kept.
     """
 
+    version = 1
     search_space = {"memory": (200, 1000, 4000, 8000)}
 
     def __init__(self, memory: PositiveInt = 8000, **kwargs: Any) -> None:
@@ -166,6 +172,7 @@ class Ewc(AvalancheBase):
         Weight of the penalty. Avalanche squares whole batches' gradients, so it must be large.
     """
 
+    version = 1
     search_space = {"strength": (1e2, 1e3, 1e4, 1e5)}
 
     def __init__(self, strength: NonNegativeFloat = 1e4, **kwargs: Any) -> None:
@@ -187,6 +194,7 @@ class Lwf(AvalancheBase):
         Its softmax temperature.
     """
 
+    version = 1
     search_space = {"strength": (0.3, 1.0, 3.0, 10.0)}
 
     def __init__(

@@ -9,6 +9,7 @@ from lifelong_fair import Fit, Needs, Schema, Step, Strategy
 class Constant(Strategy):
     """Predicts the first task's commoner label, or its mean if numeric, for everyone."""
 
+    version = 1
     needs = Needs(
         later_labels="unused", targets=("binary", "numeric"), floor=True, weights=("score",)
     )

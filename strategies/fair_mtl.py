@@ -35,6 +35,7 @@ class FairMtl(Strategy):
         A fixed map of the features, such as a pretrained network. It is not trained.
     """
 
+    version = 1
     needs = Needs(
         offline=True,
         task_at_prediction=True,

@@ -74,6 +74,7 @@ class FairMtlDeep(Supervised):
         AdamW's weight decay.
     """
 
+    version = 1
     needs = Needs(
         offline=True,
         task_at_prediction=True,

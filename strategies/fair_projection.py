@@ -22,6 +22,7 @@ class FairProjection(Strategy):
         A fixed map of the features, such as a pretrained network. It is not trained.
     """
 
+    version = 1
     needs = Needs(weights=("projection", "weights"))
     search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}
 

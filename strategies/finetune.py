@@ -8,4 +8,5 @@ from .common.supervised import LABEL_SCALE, Supervised
 class Finetune(Supervised):
     """Trains on each labelled task in turn, with nothing against forgetting or unfairness."""
 
+    version = 1
     needs = Needs(later_labels="required", targets=("binary", "numeric"), weights=LABEL_SCALE)

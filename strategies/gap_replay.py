@@ -52,6 +52,7 @@ class GapReplay(Rehearsing):
         The most batches for a later task. One with a small group gets fewer.
     """
 
+    version = 1
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(

@@ -20,6 +20,7 @@ class LowRate(SourceOnly):
         The share of each task's training rows that its threshold accepts.
     """
 
+    version = 1
     needs = Needs(
         later_labels="unused", task_at_prediction=True, floor=True, weights=("thresholds",)
     )

@@ -21,6 +21,7 @@ class SelfTraining(Rehearsing):
         The share of each predicted class that is trusted.
     """
 
+    version = 1
     search_space = {"trust_share": (0.1, 0.3, 0.5, 0.8)}
 
     def __init__(

@@ -50,3 +50,16 @@ class Broken(Rule):
 
 def entry(cls, title, **options):
     return {"name": f"rules:{cls.__name__}", "title": title, **options}
+
+
+class Aimed(Rule):
+    """Leans on the proxy only where the criterion lets it."""
+
+    needs = lf.Needs(objective=True)
+    search_space = {"noise": (0.0, 1.0)}
+
+    def build(self, schema):
+        self.proxy = 1.0 if schema.objective.criterion.needs_labels else 0.0
+
+    def learn(self, step, fit):
+        return {"proxy": self.proxy}

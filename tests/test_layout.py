@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from importlib import import_module
 
@@ -56,3 +57,15 @@ def test_no_two_files_or_folders_share_a_name():
     paths = [path.parent if path.stem == "__init__" else path for path in LIBRARY]
     names = Counter(path.stem.removesuffix("s") for path in paths)
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_nothing_compares_a_label_kind_with_its_name():
+    asking = re.compile(
+        r"""(==|!=| in) +[(\[{]?["'](binary|numeric)|(binary|numeric)["'] +(==|in) """
+    )
+    assert [path.name for path in LIBRARY if asking.search(path.read_text())] == []
+
+
+def test_the_product_patches_nothing():
+    sources = [*LIBRARY, *(ROOT / "strategies").rglob("*.py"), *(ROOT / "studies").rglob("*.py")]
+    assert [path.name for path in sources if "unittest" in path.read_text()] == []

@@ -3,7 +3,6 @@
 import inspect
 import json
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import Any
 
 from rich.console import Console
@@ -12,23 +11,20 @@ from rich.table import Table
 import lifelong_fair
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
-from lifelong_fair.registry import Kind, find_class, registered, require_subclass
+from lifelong_fair.registry import Kind, catalogue, find_class, registered, require_subclass
 from lifelong_fair.tracking.terminal import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
-# Importing the classes would take seconds. `make catalogue` writes it.
-STORED = files("lifelong_fair.configs") / "catalogue.json"
 
 
 def print_catalogue(name: str | None) -> None:
     console = plain_console()
     kinds = [kind for kind, heading in _HEADINGS.items() if name in (None, heading)]
-    stored = json.loads(STORED.read_bytes())
     for kind in kinds:
         console.print(_HEADINGS[kind].capitalize(), style="bold underline")
         for entry, points in registered(kind).items():
             paths = listed(point.value for point in points)
-            _print_entry(console, entry, stored.get(paths, {"summary": f"a plug-in, {paths}"}))
+            _print_entry(console, entry, catalogue().get(paths, {"summary": f"a plug-in, {paths}"}))
         console.print()
     if name is None or kinds:
         console.print("`lifelong-fair list NAME` imports one, and shows its options.")
@@ -47,7 +43,7 @@ def print_catalogue(name: str | None) -> None:
 
 
 def built_ins() -> dict[str, dict[str, str]]:
-    """What `STORED` must hold, by import path."""
+    """What the `catalogue` must hold, by import path."""
     return {
         point.value: _describe(kind, _checked_class(kind, name))
         for kind in _HEADINGS
@@ -65,7 +61,7 @@ def _checked_class(kind: Kind, name: str) -> Any:
 
 
 def _describe(kind: Kind, cls: Any) -> dict[str, str]:
-    facts = _needs(cls.needs) if kind == "strategy" else _about(cls.about)
+    facts = _needs(cls) if kind == "strategy" else _about(cls.about)
     return {"summary": inspect.cleandoc(cls.__doc__ or "").partition("\n")[0], **dict(facts)}
 
 
@@ -85,7 +81,9 @@ def _two_columns(rows: Iterator[tuple[str, str]]) -> Table:
     return table
 
 
-def _needs(needs: Any) -> Iterator[tuple[str, str]]:
+def _needs(cls: Any) -> Iterator[tuple[str, str]]:
+    needs = cls.needs
+    yield "version", str(vars(cls).get("version", ""))
     seen = {"features": True, "task": needs.task_at_prediction, "group": needs.group_at_prediction}
     yield "predicts from", ", ".join(name for name, used in seen.items() if used)
     yield "labels", ", ".join(needs.targets)

@@ -155,7 +155,7 @@ def _predict(arguments: dict[str, Any]) -> None:
     write_table(predictions, out)
     mean = predictions["prediction"].mean()
     summary = f"their mean is {mean:.4g}"
-    if model.target == "binary":
+    if model.objective.has_classes:
         summary = f"{mean:.1%} are 1 ({model.label_values[1]})"
     print(f"Wrote {len(predictions):,} predictions to {out}; {summary}.")
 

@@ -9,6 +9,7 @@ from lifelong_fair import __version__
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.options import option_help, options_of
 from lifelong_fair.ranking.board_options import Publishing
 from lifelong_fair.reproduction import STUDIES
@@ -56,7 +57,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     known, extra = parser.parse_known_args(rest)
     if extra:
         chosen = commands.choices.get(argv[0], parser)
-        flags = [action.option_strings[0] for action in chosen._actions if action.option_strings]
+        flags = re.findall(r"(?m)^  (?:-h, )?(--[\w-]+)", chosen.format_help())
         raise ConfigError(unknown("option", extra[0].partition("=")[0], flags))
     arguments = vars(known) | dotted
     return arguments.pop("command"), arguments
@@ -91,6 +92,8 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         style: dict[str, Any] = {
             "metavar": "COL" if name in _COLUMNS else name.split("_")[-1].upper()
         }
+        if name == "criterion":
+            shown = f" One of: {listed(CRITERIA)}.{shown}"
         if isinstance(default, bool):
             style, shown = {"action": argparse.BooleanOptionalAction}, ""
         elif name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
@@ -129,16 +132,14 @@ def _grid(parser: argparse.ArgumentParser) -> None:
     )
     text = "quick, paper, full, or a YAML file with these flags as keys. Flags override it."
     parser.add_argument("--suite", metavar="NAME", help=text)
-    _add_options(parser, Suite, [name for name in options_of(Suite) if name != "budget"])
+    _add_options(parser, Suite)
     _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])
     _add_options(parser.add_argument_group("for every run"), Settings, SHARED)
 
 
 def _leaderboard(parser: argparse.ArgumentParser) -> None:
     _grid(parser)
-    ranking = parser.add_argument_group("the ranking")
-    _add_options(ranking, Suite, ("budget",))
-    _add_options(ranking, Publishing)
+    _add_options(parser.add_argument_group("the ranking"), Publishing)
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:
@@ -148,7 +149,8 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("b", metavar="B", help="The row to compare it with.")
     text = "A figure of leaderboard.csv. Default: frontier_area."
     parser.add_argument("--metric", metavar="NAME", help=text)
-    parser.add_argument("--budget", help="Default: that of the folder's last ranking, or 0.05.")
+    for flag in ("--budget", "--criterion"):
+        parser.add_argument(flag, help="Default: that of the folder's last ranking.")
 
 
 def _log(parser: argparse.ArgumentParser) -> None:

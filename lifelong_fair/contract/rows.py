@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-Target = Literal["binary", "numeric"]
+from lifelong_fair.errors import StrategyError
+from lifelong_fair.objectives.base import Objective
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Target
+from lifelong_fair.objectives.kinds import objective_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +83,23 @@ def _positions(index: Tensor, length: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Schema:
-    """What is known before any row is seen. The number of tasks is not."""
+    """What is known before any row is seen. The number of tasks is not.
+
+    `criterion` and `budget` are None unless the strategy declares ``Needs(objective=True)``.
+    """
 
     features: tuple[str, ...]
     groups: tuple[str, ...]
     target: Target = "binary"
+    criterion: str | None = PARITY.name
+    budget: float | None = DEFAULT_BUDGET
+
+    @property
+    def objective(self) -> Objective:
+        """The kind of label, what counts as fair, and how much unfairness is allowed."""
+        if self.criterion is None or self.budget is None:
+            raise StrategyError("To read schema.objective, declare needs = Needs(objective=True).")
+        return objective_for(self.target, self.criterion, self.budget)
 
     @property
     def n_features(self) -> int:

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from lifelong_fair.contract.batches import Batches
 from lifelong_fair.contract.learner import Fit, Learner
-from lifelong_fair.contract.rows import Rows, Schema, Step, Target
+from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import rows_held
 from lifelong_fair.errors import StrategyError
+from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import Configurable
 
 Report = Mapping[str, Any]
@@ -30,6 +31,8 @@ class Needs:
         Pass ``task=`` or ``group=`` to ``forward`` and ``represent``.
     targets : tuple of {"binary", "numeric"}
         The kinds of label it serves.
+    objective : bool
+        It reads ``schema.objective``, and trains for that criterion and budget.
     ddp : bool
         Whether it runs on several devices.
     resumable : bool
@@ -39,6 +42,9 @@ class Needs:
     weights : tuple of str
         Buffers, attributes or submodules that predictions need and that hold no rows. Only these
         and the parameters are uploaded to W&B.
+    series : tuple of str
+        Keys of `learn`'s report that hold a number, or a list of them, at every step. They are
+        drawn in the report and in W&B, and kept in archives.
     max_groups, min_task_groups, min_task_rows : int
         Data outside these is refused before training. The last two count training rows.
     """
@@ -55,6 +61,8 @@ class Needs:
     max_groups: int | None = None
     min_task_groups: int = 1
     min_task_rows: int = 1
+    objective: bool = False
+    series: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,9 @@ class Strategy(Configurable, Learner):
     Attributes
     ----------
     needs : Needs
+    version : int
+        Optional. It then identifies the class in place of its source, so raise it with any
+        change of behaviour. It is not inherited.
     search_space : mapping of option to values
         The settings worth trying, four in all.
     trains_without_labels : bool

@@ -8,11 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import TensorDataset
 
-from lifelong_fair.contract.rows import Rows, Target
+from lifelong_fair.contract.rows import Rows
 from lifelong_fair.errors import DataError, RecordError, first_line
+from lifelong_fair.objectives.criteria import Target
+from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.safe_writes import write_text
 
 
@@ -39,24 +42,26 @@ def as_experience(rows: Rows, index: int) -> Any:
 
 def _dataset(rows: Rows, target: Target) -> Any:
     utils = import_avalanche().benchmarks.utils
-    y = rows.y.nan_to_num(-1).long() if target == "binary" else rows.y
+    has_classes = KINDS[target].has_classes
+    y = rows.y.nan_to_num(-1).long() if has_classes else rows.y
     attributes = [
         utils.DataAttribute(y.tolist(), "targets"),
         utils.DataAttribute(rows.group.tolist(), "sensitive"),
         utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
     ]
     plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
-    return utils.as_taskaware_classification_dataset(plain) if target == "binary" else plain
+    return utils.as_taskaware_classification_dataset(plain) if has_classes else plain
 
 
 def import_avalanche() -> Any:
-    """Import Avalanche late and quietly: it is slow, warns, and writes in the home folder."""
+    """The ``avalanche`` module, imported quietly. It is slow, and writes in the home folder."""
     config = Path("~/.avalanche/config.json").expanduser()
     if "avalanche" not in sys.modules:
         # Its own write is not atomic, so one of several parallel runs could read half a file.
         with suppress(OSError, RecordError):
             if not config.exists():
                 write_text(config, json.dumps({"dataset_location": str(config.parent / "data")}))
+    numpy_state = np.random.get_state()  # Importing it draws from that, which a run has seeded.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -66,4 +71,5 @@ def import_avalanche() -> Any:
             f"Avalanche could not start: {first_line(error)}. It needs to create and read "
             "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
         ) from error
+    np.random.set_state(numpy_state)
     return avalanche

@@ -7,7 +7,7 @@ from typing import Any
 from lifelong_fair.config import Choice, benchmark_config
 from lifelong_fair.data.benchmark import Benchmark
 from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.options import resolved_options
+from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.registry import create
 
 
@@ -17,6 +17,7 @@ class Loaded:
 
     table: TaskTable
     entry: dict[str, Any]
+    implied: list[str]
 
     @property
     def title(self) -> str:
@@ -30,7 +31,8 @@ class Loaded:
 
 def load_benchmark(choice: Choice) -> Loaded:
     name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
-    return Loaded(benchmark.load(), {"name": name, **resolved_options(benchmark)})
+    entry = {"name": name, **resolved_options(benchmark)}
+    return Loaded(benchmark.load(), entry, implied_keys("benchmark", benchmark))
 
 
 def named_table(benchmark: object) -> tuple[str, TaskTable]:

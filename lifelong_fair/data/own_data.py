@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
+from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.errors import ConfigError, DataError, unknown
 from lifelong_fair.ingest.tabulate import build_table, tabulate
 from lifelong_fair.ingest.task_table import TaskTable
@@ -84,7 +85,8 @@ class FromAvalanche(Benchmark):
         return replace(table, notices=(*table.notices, *unused))
 
     def _collate(self, dataset: Any) -> pd.DataFrame:
-        attributes = getattr(dataset, "_data_attributes", {})
+        kind = import_avalanche().benchmarks.utils.DataAttribute
+        attributes = {name: one for name, one in vars(dataset).items() if isinstance(one, kind)}
         if self.sensitive not in attributes:
             raise DataError(unknown("DataAttribute", self.sensitive, attributes))
         rows = dataset.eval()

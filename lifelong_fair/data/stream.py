@@ -1,6 +1,7 @@
-"""A table as an Avalanche benchmark: split, encoded, and with hidden labels removed."""
+"""A table as a stream of tasks: split, encoded, and with hidden labels removed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.experiences import avalanche_benchmark
 from lifelong_fair.data.split import Positions, Split, split_tasks
 from lifelong_fair.errors import DataError
+from lifelong_fair.ingest.labels import READERS
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.task_table import TaskTable
 
@@ -35,7 +37,7 @@ class Stream:
         What identifies each row of the test stream, indexed by its position in the table.
     """
 
-    scenario: Any
+    parts: dict[str, list[Rows]]
     schema: Schema
     encoding: Encoding
     recipe: Recipe
@@ -43,13 +45,18 @@ class Stream:
     arrival: tuple[int, ...]
     test_origin: pd.DataFrame
 
+    @cached_property
+    def scenario(self) -> Any:
+        """Built when it is first asked for: importing Avalanche takes seconds."""
+        names = [self.tasks[task] for task in self.arrival]
+        return avalanche_benchmark(self.parts, names, self.schema.target)
+
     def train_rows(self, task: int) -> Rows:
-        rows: Rows = self.scenario.train_stream[self.arrival.index(task)].rows
-        return rows
+        return self.parts["train"][self.arrival.index(task)]
 
     def all_rows(self, part: str) -> Rows:
         """Every task's "train", "validation" or "test" rows."""
-        return Rows.concat([experience.rows for experience in self.scenario.streams[part]])
+        return Rows.concat(self.parts[part])
 
 
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
@@ -83,10 +90,11 @@ def assemble_stream(
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not len(test_positions):
         raise DataError("The tasks are too small to split: no group has two rows in any of them.")
-    target = table.recipe.target
     return Stream(
-        scenario=avalanche_benchmark(parts, [table.tasks[task] for task in arrival], target),
-        schema=Schema(encoding.outputs, table.groups, target),
+        parts=parts,
+        schema=Schema(
+            encoding.outputs, table.groups, table.recipe.target, settings.criterion, settings.budget
+        ),
         encoding=encoding,
         recipe=table.recipe,
         tasks=table.tasks,
@@ -104,7 +112,7 @@ def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> 
 
 def _require_varied_label(table: TaskTable, first_rows: Positions) -> None:
     if pd.Series(table.label[first_rows]).nunique() < 2:
-        wanted = "both classes" if table.recipe.target == "binary" else "two values"
+        wanted = READERS[table.recipe.target].variety
         raise DataError(
             f"The training rows of the first task, {table.tasks[0]!r}, do not hold {wanted} "
             "of the label. Start from a task with more labelled rows."

@@ -11,12 +11,12 @@ import pandas as pd
 from torch import Tensor
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.contract.rows import Target
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.own_data import OwnData
 from lifelong_fair.engine.devices import Devices
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.preparation import PreparedRun, prepare
+from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.store.result import Result
 from lifelong_fair.tracking.observer import Header, Observer, Steps
 
@@ -69,11 +69,11 @@ class Trials:
         return [name for name, text in now.items() if self._class_attributes.get(name) != text]
 
     def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
-        target: Target = "binary" if "binary" in self.example.needs.targets else "numeric"
-        if target == "numeric":
+        kind = next(kind for kind in KINDS.values() if kind.target in self.example.needs.targets)
+        if not kind.has_classes:
             rows = rows.assign(label=rows["label"] + rows["x0"])
         roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
-        data = OwnData(data=rows, target=target, first_task="0", **roles)
+        data = OwnData(data=rows, target=kind.target, first_task="0", **roles)
         everywhere = all_labels or self.example.needs.later_labels == "required"
         settings = Settings(labelled="all" if everywhere else 1, probes=False)
         return prepare(RunConfig(Choice(data), self.choice, settings))

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from lightning.fabric import Fabric
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
+from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy
 from threadpoolctl import threadpool_limits
 
@@ -64,6 +66,7 @@ class Devices:
         }
         self._precision, self._signals = settings.precision, Signals()
         self._fabric: Fabric | None = None
+        self._unused: Trainer | None = None
 
     @contextmanager
     def launched(self) -> Iterator[None]:
@@ -125,19 +128,41 @@ class Devices:
         self.stop_if_signalled()
         return shared
 
-    def trainer_arguments(self) -> dict[str, Any]:
-        """Arguments for a new Trainer; a DDP strategy serves only one."""
-        arguments = self._hardware | {"precision": self._precision}
+    def new_trainer(self) -> Trainer:
+        """Making one reads every installed package for callbacks, at the cost of 20 steps.
+
+        So an unused one is copied, unless that would copy a process group or those callbacks.
+        """
+        if self._unused is None:
+            trainer = self._trainer()
+            if self._fabric or trainer.callbacks:  # type: ignore[attr-defined]
+                return trainer
+            self._unused = trainer
+        return deepcopy(self._unused)
+
+    def _trainer(self) -> Trainer:
+        arguments: dict[str, Any] = self._hardware | {"precision": self._precision}
         if arguments["accelerator"] == "cuda":
             # Or a resumed run could not equal an uninterrupted one.
             arguments["deterministic"] = "warn"
-        if self._fabric is None:
+        if self._fabric:
+            arguments["strategy"] = DDPStrategy(
+                timeout=DDP_TIMEOUT, find_unused_parameters=True, broadcast_buffers=False
+            )
+        else:
             # Or Lightning takes a Slurm job's other tasks for ranks of this run.
-            return arguments | {"plugins": [LightningEnvironment()]}
-        strategy = DDPStrategy(
-            timeout=DDP_TIMEOUT, find_unused_parameters=True, broadcast_buffers=False
+            arguments["plugins"] = [LightningEnvironment()]
+        return Trainer(
+            **arguments,
+            max_epochs=1,
+            # No folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
+            default_root_dir=os.devnull,
+            logger=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+            use_distributed_sampler=False,
         )
-        return arguments | {"strategy": strategy}
 
 
 @contextmanager

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.stream import Stream
-from lifelong_fair.engine.prediction import Predictor, decide
+from lifelong_fair.engine.prediction import Predictor
 from lifelong_fair.engine.probes import probe_aucs
-from lifelong_fair.objectives.accumulators import OutcomeCounts, PredictionSums, TaskAUC
-from lifelong_fair.objectives.distributions import ks_gaps, output_gaps
+from lifelong_fair.objectives.base import Columns
 from lifelong_fair.objectives.figures import PROBE_METRICS
-from lifelong_fair.store.derivation import numeric_step_figures, step_figures
+from lifelong_fair.store.derivation import step_figures
 
 PROBE_FIT_ROWS = 8_000
 PROBE_TEST_ROWS = 50_000
@@ -26,37 +24,23 @@ class Evaluator:
     """Holds the validation and test rows, which a strategy never gets."""
 
     def __init__(self, stream: Stream) -> None:
-        self._stream, self._target = stream, stream.schema.target
+        self._stream, self._objective = stream, stream.schema.objective
+        self._shape = stream.schema.n_groups, len(stream.tasks)
         self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
 
-    def measure(self, strategy: Strategy, budget: float) -> dict[str, Any]:
+    def measure(self, strategy: Strategy) -> dict[str, Any]:
         """One step's figures on the test rows."""
-        rows, n_tasks = self._test, len(self._stream.tasks)
-        scores = Predictor(strategy).scores(rows)
-        if self._target == "numeric":
-            cells = scores.double().numpy(), rows.group.numpy(), rows.task.numpy()
-            levels = np.array(self._stream.recipe.label_values, dtype=float)
-            gaps = {
-                "ks_gap": ks_gaps(*cells, n_tasks),
-                "output_gap": output_gaps(*cells, levels, n_tasks),
-            }
-            return numeric_step_figures(self._tally(scores, rows), gaps)
-        auc = TaskAUC(n_tasks, sync_on_compute=False)
-        auc.update(scores, rows.y, rows.task)
-        return step_figures(self._tally(scores, rows), auc.compute().numpy().reshape(-1), budget)
+        objective, scored = self._objective, _scored(Predictor(strategy), self._test)
+        tally = objective.tally(scored, *self._shape)
+        per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
+        return step_figures(objective, tally, per_task)
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
-        """Counts of outcomes, or for a numeric label sums, on validation and test rows."""
         predictor = Predictor(strategy)
-        parts = {"validation": self._validation, "test": self._test}
-        return {part: self._tally(predictor.scores(rows), rows) for part, rows in parts.items()}
-
-    def _tally(self, scores: Tensor, rows: Rows) -> np.ndarray:
-        kind = PredictionSums if self._target == "numeric" else OutcomeCounts
-        metric = kind(self._stream.schema.n_groups, len(self._stream.tasks), sync_on_compute=False)
-        metric.update(decide(scores, self._target), rows.y, rows.group, rows.task)
-        tally: np.ndarray = metric.compute().numpy()
-        return tally
+        return {
+            part: self._objective.tally(_scored(predictor, rows), *self._shape)
+            for part, rows in (("validation", self._validation), ("test", self._test))
+        }
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""
@@ -81,12 +65,16 @@ class Evaluator:
             task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
             group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
             label=pd.array(
-                rows.y.numpy(), dtype="Int64" if self._target == "binary" else "Float32"
+                rows.y.numpy(), dtype="Int64" if self._objective.has_classes else "Float32"
             ),
             score=scores.numpy(),
-            prediction=decide(scores, self._target).numpy(),
+            prediction=self._objective.decide(scores).numpy(),
         )
         return frame.sort_index().reset_index(drop=True)
+
+
+def _scored(predictor: Predictor, rows: Rows) -> Columns:
+    return predictor.scores(rows), rows.y, rows.group, rows.task
 
 
 def _sample(rows: Rows, most: int) -> Rows:

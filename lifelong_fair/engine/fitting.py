@@ -1,22 +1,19 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import entry_points
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.trainer.connectors import callback_connector
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
 from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.engine.devices import Devices
 from lifelong_fair.engine.quick_loop import QuickLoop, is_plain
+from lifelong_fair.engine.stopping import Terminated, handlers, restore
 from lifelong_fair.errors import TrainingError
 
 # Reading a loss makes a GPU wait, so it is not done at every batch.
@@ -37,24 +34,14 @@ class Fitter:
         if not len(batches):
             return
         before, guard = set(vars(module)), _Guard(self, module, len(batches))
-        trainer = _new_trainer(
-            **self.devices.trainer_arguments(),
-            max_epochs=1,
-            callbacks=[guard],
-            # No folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
-            default_root_dir=os.devnull,
-            logger=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-            use_distributed_sampler=False,
-        )
-        # Lightning's SIGTERM handler exits with status 0, and can deadlock DDP.
-        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        trainer = self.devices.new_trainer()
+        trainer.callbacks.insert(0, guard)  # type: ignore[attr-defined]
         if is_plain(module, trainer):
             trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard.after_batch)
         try:
             trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
+        except SIGTERMException:
+            raise Terminated from None
         except SystemExit as stop:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
@@ -63,19 +50,6 @@ class Fitter:
         # DDP reroutes these methods through instance attributes, and leaves them behind.
         for name in {"forward", "training_step"} - before:
             vars(module).pop(name, None)
-
-
-def _new_trainer(**arguments: Any) -> Trainer:
-    """Lightning reads every installed package for callbacks each time, at the cost of 20 steps."""
-    if _has_external_callbacks():
-        return Trainer(**arguments)
-    with patch.object(callback_connector, "_load_external_callbacks", lambda group: []):
-        return Trainer(**arguments)
-
-
-@cache
-def _has_external_callbacks() -> bool:
-    return bool(entry_points(group="lightning.pytorch.callbacks_factory"))
 
 
 class _Shards:
@@ -108,6 +82,11 @@ class _Guard(Callback):
         self._devices, self._activity, self._n_batches = fitter.devices, fitter.activity, n_batches
         self._module = module
         self._losses: list[Tensor] = []
+        self._handlers = handlers()
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # Lightning's SIGTERM handler exits with status 0, and can deadlock DDP.
+        restore(self._handlers)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int

@@ -2,21 +2,21 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import RunConfig
-from lifelong_fair.contract.state import Blueprint, capture_state, restore_state
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.evaluation import Evaluator
 from lifelong_fair.engine.preparation import PreparedRun, prepare
-from lifelong_fair.engine.protocol import Protocol, add_tasks
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.derivation import build_record
+from lifelong_fair.store.identity import is_edited
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import RunFolder
 from lifelong_fair.store.source_files import note_imports
@@ -59,7 +59,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
             observers.append(LoggerLog(run.settings.logger, out))
         if devices.rank == 0 and run.settings.progress:
             observers.append(ProgressBar())
-        for notice in run.header["notices"] if devices.rank == 0 else ():
+        for notice in _notices(run.header, found) if devices.rank == 0 else ():
             log.warning(notice)
         for observer in observers:
             cleanup.callback(observer.close)
@@ -69,6 +69,16 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
             return found
         start = found if found and run.strategy.needs.resumable else run.start
         return _Walk(run, devices, folder, observers, start).finish()
+
+
+def _notices(header: dict[str, Any], found: Checkpoint | Result | None) -> Iterator[str]:
+    yield from header["notices"]
+    stored = found.record if isinstance(found, Result) else found.header if found else header
+    if is_edited(stored, header):
+        yield (
+            f"Warning: the code of {header['strategy']} has changed and its version has not, so "
+            "what the folder holds is kept. If it behaves differently, raise its version."
+        )
 
 
 class _Walk:
@@ -83,21 +93,16 @@ class _Walk:
         checkpoint: Checkpoint | None,
     ) -> None:
         self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
-        self.protocol = Protocol(run.stream, run.strategy, run.settings, devices)
-        self.replicas = Replicas(run.strategy, devices)
-        self.evaluator = Evaluator(run.stream)
+        self.trainee, self.replicas = run.trainee, Replicas(run.strategy, devices)
+        self.trainee.devices, self.evaluator = devices, Evaluator(run.stream)
         self.steps: list[dict[str, Any]] = list(checkpoint.steps) if checkpoint else []
-        self.notes: dict[str, Any] = dict(checkpoint.ordering_notes) if checkpoint else {}
-        self.learned = checkpoint.learned if checkpoint else []
-        add_tasks(run.strategy, self.learned, run.settings.seed)
-        self.blueprint = Blueprint(run.strategy)
         if checkpoint:
-            restore_state(run.strategy, checkpoint.strategy_state)
+            self.trainee.restore(checkpoint)
 
     def finish(self) -> Result:
         for observer in self.observers:
             observer.started(self.run.header, self.steps)
-        while len(self.learned) < len(self.run.stream.tasks):
+        while len(self.trainee.learned) < len(self.run.stream.tasks):
             self._take_step()
         result = replace(self.devices.on_rank_zero(self._conclude), strategy=self.run.strategy)
         for observer in self.observers:
@@ -105,17 +110,15 @@ class _Walk:
         return result
 
     def _take_step(self) -> None:
-        stream, index = self.run.stream, len(self.steps)
-        pending = [task for task in stream.arrival if task not in self.learned]
+        stream, trainee = self.run.stream, self.trainee
+        pending = {t: stream.train_rows(t) for t in stream.arrival if t not in trainee.learned}
         start = time.perf_counter()
-        choice = self.protocol.choose(index, pending, self.notes)
-        tasks = tuple(pending) if self.run.strategy.needs.offline else (choice.task,)
+        choice = trainee.choose(pending)
+        tasks = pending if self.run.strategy.needs.offline else {choice.task: pending[choice.task]}
         names = [stream.tasks[task] for task in tasks]
         for observer in self.observers:
             observer.learning(names)
-        with self.blueprint.extended(self.run.strategy):
-            add_tasks(self.run.strategy, tasks, self.run.settings.seed)
-        report = self.protocol.learn(index, tasks)
+        report = trainee.learn(tasks, names)
         self.replicas.reconcile()
         step = {
             "tasks": names,
@@ -124,7 +127,6 @@ class _Walk:
             "kept_rows": int(self.run.strategy.kept_rows()),
             "report": report,
         }
-        self.learned += tasks
         self.steps.append(step)
         self.devices.on_rank_zero(self._evaluate_and_save)
         for observer in self.observers:
@@ -133,15 +135,13 @@ class _Walk:
     def _evaluate_and_save(self) -> None:
         run = self.run
         # Captured even with nowhere to save it, so that unsaveable state always fails early.
-        state = capture_state(
-            run.strategy, self.blueprint if run.strategy.needs.resumable else None
-        )
+        state = self.trainee.state()
         with seeded(run.settings.seed, "evaluate"):
-            self.steps[-1] |= self.evaluator.measure(run.strategy, run.settings.budget)
+            self.steps[-1] |= self.evaluator.measure(run.strategy)
         if self.folder:
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
             self.folder.save_checkpoint(
-                Checkpoint(run.header, self.steps, *reading, state, self.notes)
+                Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
             )
 
     def _conclude(self) -> Result:

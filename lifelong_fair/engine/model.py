@@ -14,16 +14,12 @@ import torch
 
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.contract.state import restore_state
-from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.new_tasks import prepare_continuation
-from lifelong_fair.engine.prediction import Predictor, decide
-from lifelong_fair.engine.protocol import add_tasks, build
 from lifelong_fair.engine.rebuild import saved_strategy
-from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, unknown
 from lifelong_fair.ingest.categories import positions_in, spelling
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
@@ -35,7 +31,8 @@ from lifelong_fair.ingest.tabulate import origin
 from lifelong_fair.ingest.user_files import Data, open_sheets
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.fingerprint import source_fingerprint
+from lifelong_fair.store.fingerprint import code_facts
+from lifelong_fair.store.identity import differences, is_edited
 from lifelong_fair.store.result import Result
 
 log = logging.getLogger("lifelong_fair")
@@ -76,6 +73,8 @@ class Model:
     tasks : list of str
         The tasks it has learned.
     target : {"binary", "numeric"}
+    objective : Objective
+        What its run was scored by.
     label_values : list of str
         For a binary label, what predictions 0 and 1 stand for.
     """
@@ -86,29 +85,24 @@ class Model:
         self._recipe, self._encoding = Recipe(**saved.recipe), Encoding.from_json(saved.encoding)
         self.tasks: list[str] = list(saved.header["tasks"])
         self.target, self.label_values = self._recipe.target, self._recipe.label_values
-        self.strategy = self._untrained_strategy()
-        add_tasks(self.strategy, saved.learned, self._header["seed"])
-        restore_state(self.strategy, saved.strategy_state)
-        self.strategy.eval()
+        self._trainee = self._untrained(self._settings({}))
+        self._trainee.restore(saved)
+        self.strategy, self.objective = self._trainee.strategy.eval(), self._trainee.objective
 
     def predict(self, data: Data, *, representation: bool = False, **reading: Any) -> pd.DataFrame:
         """A ``score`` and a ``prediction`` for every row, in order, beside what identifies it.
 
         With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
         """
-        seed, threads = self._header["seed"], self._header["config"]["threads"]
         with self._cells(data, reading) as cells:
             rows, frame = self._rows(cells, reading.get("task_name")), origin(cells)
-        with run_environment(threads), seeded(seed, "evaluate"):
-            predictor = Predictor(self.strategy)
-            scores = predictor.scores(rows)
-            prediction = decide(scores, self.target)
-            frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
-            if representation:
-                z = predictor.representation(rows)
-                if z is None:
-                    raise ConfigError(f"{self._header['strategy']} has no representation.")
-                frame = frame.join(pd.DataFrame(z.numpy()).add_prefix("z"))
+        self._trainee.strategy = self.strategy
+        scores, prediction = self._trainee.predict(rows)
+        frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
+        if representation:
+            if (z := self._trainee.represent(rows)) is None:
+                raise ConfigError(f"{self._header['strategy']} has no representation.")
+            frame = frame.join(pd.DataFrame(z.numpy()).add_prefix("z"))
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def represent(self, data: Data, **reading: Any) -> pd.DataFrame:
@@ -125,27 +119,28 @@ class Model:
             raise ConfigError(
                 "--out must be a new folder, so that the saved run's results are kept."
             )
-        chosen = {key: options.pop(key) for key in LEARNING_SETTINGS if key in options}
-        left_out = ("benchmark", "strategy", *HARDWARE)
-        kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
-        settings = instantiate(Settings, kept | chosen)
+        settings = self._settings({k: options.pop(k) for k in LEARNING_SETTINGS if k in options})
         with run_environment(settings.threads):
             devices = Devices(settings)
             with self._cells(data, options) as cells:
                 task = self._task(cells, options.get("task_name"))
-                strategy = self._untrained_strategy()
-                run = prepare_continuation(self._saved, strategy, cells, task, settings)
+                run = prepare_continuation(self._saved, self._untrained(settings), cells, task)
             return walk(run, devices, Path(out))
 
-    def _untrained_strategy(self) -> Strategy:
-        strategy = saved_strategy(self._header, self._given, self._trust_code)
-        if source_fingerprint(strategy) != self._header["source_fingerprint"]:
-            log.warning(
-                "Warning: the code of %s has changed since the run.", self._header["strategy"]
-            )
-        schema = Schema(self._encoding.outputs, tuple(self._header["groups"]), self.target)
-        build(strategy, schema, self._header["seed"])
-        return strategy
+    def _settings(self, chosen: dict[str, Any]) -> Settings:
+        left_out = ("benchmark", "strategy", *HARDWARE)
+        kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
+        return instantiate(Settings, kept | chosen)
+
+    def _untrained(self, settings: Settings) -> Trainee:
+        header = self._header
+        strategy = saved_strategy(header, self._given, self._trust_code)
+        now = header | code_facts(strategy)
+        if differences(header, now) or is_edited(header, now):
+            log.warning("Warning: the code of %s has changed since the run.", header["strategy"])
+        goal = self.target, settings.criterion, settings.budget
+        schema = Schema(self._encoding.outputs, tuple(header["groups"]), *goal)
+        return Trainee(strategy, schema, settings)
 
     @contextmanager
     def _cells(self, data: Data, reading: Mapping[str, Any]) -> Iterator[Cells]:

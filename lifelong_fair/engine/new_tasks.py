@@ -5,13 +5,12 @@ from dataclasses import replace
 import pandas as pd
 
 from lifelong_fair import limits
-from lifelong_fair.config import Settings
-from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.split import split_tasks
 from lifelong_fair.data.stream import assemble_stream
 from lifelong_fair.engine.needs import check_settings, check_stream
 from lifelong_fair.engine.preparation import PreparedRun
+from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import positions_in
@@ -21,15 +20,17 @@ from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.tabulate import keep_assigned_rows, origin
 from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.json_values import to_json
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.json_values import to_json
-from lifelong_fair.store.run_folder import run_id
+from lifelong_fair.store.fingerprint import code_facts
+from lifelong_fair.store.identity import run_id
 
 
 def prepare_continuation(
-    saved: Checkpoint, strategy: Strategy, cells: Cells, task: pd.Categorical, settings: Settings
+    saved: Checkpoint, trainee: Trainee, cells: Cells, task: pd.Categorical
 ) -> PreparedRun:
-    """`strategy` is built but untrained; the runner loads `saved` into it, as on a resume."""
+    """`trainee` is untrained; the runner loads `saved` into it, as on a resume."""
+    strategy, settings = trainee.strategy, trainee.settings
     name, earlier = saved.header["strategy"], saved.header["tasks"]
     if strategy.needs.offline or not strategy.needs.resumable:
         raise ConfigError(f"{name} cannot go on from a saved run. Run it again with every file.")
@@ -51,11 +52,12 @@ def prepare_continuation(
     header = saved.header | {
         "config": saved.header["config"] | settings.recorded(),
         "data_fingerprint": table.fingerprint(),
+        **code_facts(strategy),
         "continues": {"run": run_id(saved.header), "tasks": earlier},
         "tasks": table.tasks,
         "notices": notices,
     }
-    return PreparedRun(settings, stream, strategy, to_json(header), start=saved)
+    return PreparedRun(settings, stream, trainee, to_json(header), start=saved)
 
 
 def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lifelong_fair.contract.rows import Rows, Target
+from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.state import copy_of
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import StrategyError, TrainingError
@@ -56,11 +56,6 @@ class Predictor:
         if not values.isfinite().all():
             raise TrainingError(f"{self._name} gave {what} with NaN or infinity.")
         return values
-
-
-def decide(scores: Tensor, target: Target) -> Tensor:
-    """The prediction that each score stands for: 0 or 1, or for a numeric label itself."""
-    return (scores > 0).long() if target == "binary" else scores
 
 
 def _chunks(rows: Rows) -> Iterator[Rows]:

@@ -10,15 +10,15 @@ from lifelong_fair.contract.strategy import Strategy, reorders
 from lifelong_fair.data.loading import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.needs import check_settings, check_stream
-from lifelong_fair.engine.protocol import build
 from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.options import resolved_options
+from lifelong_fair.json_values import to_json
+from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.fingerprint import source_fingerprint
-from lifelong_fair.store.json_values import to_json
+from lifelong_fair.store.fingerprint import code_facts, version_notices
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
 
@@ -33,9 +33,13 @@ class PreparedRun:
 
     settings: Settings
     stream: Stream
-    strategy: Strategy
+    trainee: Trainee
     header: dict[str, Any]
     start: Checkpoint | None = None
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.trainee.strategy
 
     def default_folder(self) -> Path:
         return Path("runs") / folder_name(self.header)
@@ -48,15 +52,15 @@ class Method:
     name: str
     strategy: Strategy
     options: dict[str, Any]
-    fingerprint: str
+    code: dict[str, Any]
 
     @classmethod
     def of(cls, choice: Choice, seed: int) -> "Method":
         with seeded(seed, "construct"):
             name, strategy = create("strategy", Strategy, choice.what, choice.options)
-        if "_modules" not in vars(strategy):
+        if not hasattr(strategy, "training"):
             raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
-        return cls(name, strategy, resolved_options(strategy), source_fingerprint(strategy))
+        return cls(name, strategy, resolved_options(strategy), code_facts(strategy))
 
 
 def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -> Settings:
@@ -78,7 +82,8 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
                 **resolved_settings(settings, data, needs.offline).recorded(),
             },
             "data_fingerprint": data.fingerprint,
-            "source_fingerprint": method.fingerprint,
+            **method.code,
+            "implied": [*data.implied, *implied_keys("strategy", method.strategy)],
             "protocol_version": PROTOCOL_VERSION,
             "continues": None,
             "target": table.recipe.target,
@@ -86,7 +91,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
             "groups": table.groups,
             "needs": asdict(needs) | {"reorders": reorders(type(method.strategy))},
             "sees_group": needs.group_at_prediction or settings.sensitive_input,
-            "notices": table.notices,
+            "notices": [*table.notices, *version_notices(type(method.strategy))],
         }
     )
     return header
@@ -106,5 +111,4 @@ def prepare(
     stream = stream_of(data.table, settings)
     check_stream(method.name, strategy, stream)
     header = header_of(data, method, settings)
-    build(strategy, stream.schema, settings.seed)
-    return PreparedRun(settings, stream, strategy, header)
+    return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)

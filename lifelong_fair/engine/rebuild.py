@@ -18,7 +18,7 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> S
     with seeded(header["seed"], "construct"):
         if isinstance(given, Strategy):
             _, strategy = create("strategy", Strategy, given, {})
-            theirs = resolved_options(strategy)
+            theirs, options = resolved_options(strategy), as_json(given.implied_options) | options
             if differing := [key for key in options if theirs.get(key) != options[key]]:
                 raise ConfigError(
                     f"The strategy given differs from the run's in: {listed(differing)}."
@@ -26,6 +26,7 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> S
             return strategy
         cls = given or _find(name, trust_code)
         cls = find_class("strategy", cls) if isinstance(cls, str) else cls
+        options = as_json(getattr(cls, "implied_options", {})) | options
         for key, option in options_of(cls).items() if isinstance(cls, type) else ():
             if key in options and options[key] == as_json(option.default):
                 del options[key]

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 PARENT_VARIABLE = "LIFELONG_FAIR_PARENT"
 _WATCH_SECONDS = 0.2
@@ -24,6 +25,18 @@ def stop_for(number: int) -> None:
         raise KeyboardInterrupt if number == signal.SIGINT else Terminated
 
 
+def handlers() -> dict[int, Any]:
+    """Those of SIGINT and SIGTERM, if this thread may set them."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+
+def restore(before: dict[int, Any]) -> None:
+    for number, handler in before.items():
+        if handler is not None:
+            signal.signal(number, handler)
+
+
 class Signals:
     """Receives SIGTERM and SIGINT, unless the program has a handler of its own for them.
 
@@ -35,8 +48,7 @@ class Signals:
 
     @contextmanager
     def handled(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+        before = handlers()
         try:
             for number, handler in before.items():
                 if handler in (signal.SIG_DFL, signal.default_int_handler):
@@ -44,9 +56,7 @@ class Signals:
             yield
         finally:
             # All of them: after Ctrl-C, Lightning leaves SIGINT ignored.
-            for number, handler in before.items():
-                if handler is not None:
-                    signal.signal(number, handler)
+            restore(before)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         is_repeated, self.received = bool(self.received), number

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import spearmanr
-from sklearn.metrics import roc_auc_score
 
 from lifelong_fair.errors import listed
+from lifelong_fair.ingest.labels import READERS
 
 SMALL_TASK_ROWS = 50
 LEAK_STRENGTH = 0.99
@@ -53,8 +52,5 @@ def _separation(column: pd.Series, label: NDArray[np.float32], target: str) -> f
         score = score.fillna(label.mean())
     else:
         score = column.fillna(column.min() - 1).fillna(0)
-    if target == "binary":
-        strength = float(roc_auc_score(label, score))
-        return strength if is_category else max(strength, 1 - strength)
-    strength = float(spearmanr(score, label).statistic) if score.nunique() > 1 else 0.0
-    return strength if is_category else abs(strength)
+    rising, falling = READERS[target].association(label, score)
+    return rising if is_category else max(rising, falling)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 
-from lifelong_fair.errors import DataError, listed, unknown
+from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import spelling
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
@@ -19,14 +21,62 @@ _FLOAT32_MAX = 1e18  # Its square must fit too.
 _OR_NUMERIC = "If it is a number to predict, add --target numeric."
 
 
-def label_values(cells: Cells) -> tuple[str, ...]:
-    """A binary label's values, the negative one first; a numeric one's, if they are few."""
-    name = cells.find(cells.roles.label, "label")
-    if cells.roles.target == "binary":
+class Classes:
+    """Reads a label with two values, as 0 and 1."""
+
+    variety = "both classes"
+
+    def values(self, cells: Cells, name: str) -> tuple[str, ...]:
+        """The negative one first."""
         return _classes(cells, name)
-    label = _numbers(cells, name)
-    levels = np.unique(label[~np.isnan(label)])
-    return tuple(map(str, levels)) if len(levels) <= MAX_LEVELS else ()
+
+    def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
+        column, classes = _label_column(cells, name), []
+        for category in column.categories:
+            matches = [at for at, value in enumerate(values) if _same_label(value, category)]
+            if not matches:
+                raise DataError(unknown(f"value of the label column {name!r}:", category, values))
+            classes.append(matches[0])
+        return np.array([*classes, np.nan], dtype=np.float32).take(np.asarray(column.codes))
+
+    def text(self, label: float, values: Sequence[str]) -> str:
+        return values[int(label)]
+
+    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
+        """How well a score tells the label, and how well its opposite does. 1 is perfectly."""
+        auc = float(roc_auc_score(label, score))
+        return auc, 1 - auc
+
+
+class Numbers:
+    """Reads a label that is a number."""
+
+    variety = "different values"
+
+    def values(self, cells: Cells, name: str) -> tuple[str, ...]:
+        """If they are few."""
+        if cells.roles.positive is not None:
+            raise ConfigError("--positive is for a binary label, and --target is numeric.")
+        label = _numbers(cells, name)
+        levels = np.unique(label[~np.isnan(label)])
+        return tuple(map(str, levels)) if len(levels) <= MAX_LEVELS else ()
+
+    def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
+        return _numbers(cells, name)
+
+    def text(self, label: float, values: Sequence[str]) -> str:
+        return f"{label:g}"
+
+    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
+        correlation = float(spearmanr(score, label).statistic) if score.nunique() > 1 else 0.0
+        return correlation, -correlation
+
+
+READERS: dict[str, Classes | Numbers] = {"binary": Classes(), "numeric": Numbers()}
+
+
+def label_values(cells: Cells) -> tuple[str, ...]:
+    return READERS[cells.roles.target].values(cells, cells.find(cells.roles.label, "label"))
 
 
 def _numbers(cells: Cells, name: str) -> NDArray[np.float32]:
@@ -80,17 +130,7 @@ def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
     """1 or 0, or the number; NaN where the cell is blank or its file has no such column."""
     if cells.roles.label not in cells:
         return np.full(len(cells), np.nan, dtype=np.float32)
-    name = cells.find(cells.roles.label)
-    if cells.roles.target == "numeric":
-        return _numbers(cells, name)
-    column = _label_column(cells, name)
-    classes = []
-    for category in column.categories:
-        matches = [at for at, value in enumerate(values) if _same_label(value, category)]
-        if not matches:
-            raise DataError(unknown(f"value of the label column {name!r}:", category, values))
-        classes.append(matches[0])
-    return np.array([*classes, np.nan], dtype=np.float32).take(np.asarray(column.codes))
+    return READERS[cells.roles.target].read(cells, cells.find(cells.roles.label), values)
 
 
 def _label_column(cells: Cells, name: str) -> pd.Categorical:

@@ -1,7 +1,7 @@
 """How a run read its data, kept so that new raw rows are read the same way."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from lifelong_fair.errors import DataError, unknown
 from lifelong_fair.ingest.features import Kind, read_feature
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import as_json
 
 
@@ -27,8 +28,9 @@ class Recipe:
         return cls(roles, kinds, list(label_values), cells.conventions.settled)
 
     @property
-    def target(self) -> Literal["binary", "numeric"]:
-        return "numeric" if self.roles.get("target") == "numeric" else "binary"
+    def target(self) -> Target:
+        target: Target = self.roles.get("target", "binary")
+        return target
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""

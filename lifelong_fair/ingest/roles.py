@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, PositiveInt
 
 from lifelong_fair.errors import ConfigError
+from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import options_of
 
 Names = str | tuple[str, ...]
@@ -68,7 +69,7 @@ class Roles:
     """
 
     label: str = ""
-    target: Literal["binary", "numeric"] = "binary"
+    target: Target = "binary"
     positive: str | bool | int | float | None = None
     sensitive: Names = ()
     cut: Annotated[Mapping[str, tuple[float, ...]], BeforeValidator(_parse_cuts)] = field(
@@ -95,8 +96,6 @@ class Roles:
         for name in ("label", "sensitive"):
             if not getattr(self, name):
                 raise ConfigError(f"--{name} is required: it names the {name} column.")
-        if self.target == "numeric" and self.positive is not None:
-            raise ConfigError("--positive is for a binary label, and --target is numeric.")
         if self.period and not self.task:
             raise ConfigError("--period needs --task, the column that holds the dates.")
 

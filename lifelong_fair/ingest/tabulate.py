@@ -13,7 +13,7 @@ from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import natural_key, spelling
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.groups_and_tasks import FEWER_TASKS, read_group, read_task
-from lifelong_fair.ingest.labels import label_values, read_label
+from lifelong_fair.ingest.labels import READERS, label_values, read_label
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -130,12 +130,12 @@ def _require_varied_label(
 ) -> None:
     present = np.unique(label[(task.codes == 0) & ~np.isnan(label)])
     if len(present) < 2:
-        binary = cells.roles.target == "binary"
-        shown = [values[int(value)] if binary else f"{value:g}" for value in present]
+        reader = READERS[cells.roles.target]
+        shown = [reader.text(value, values) for value in present]
         raise DataError(
             f"In the first task, {task.categories[0]!r}, the label column {cells.roles.label!r} "
             f"has {f'only the value {shown[0]!r}' if shown else 'no value'}. Learning needs "
-            f"{'both classes' if binary else 'different values'}: choose another with --first-task."
+            f"{reader.variety}: choose another with --first-task."
         )
 
 

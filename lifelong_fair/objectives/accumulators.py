@@ -13,8 +13,13 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
-from lifelong_fair.objectives.figures import NO_LABEL, Floats, rows_by_task, summarise
+from lifelong_fair.objectives.criteria import (
+    DEFAULT_BUDGET,
+    NO_LABEL,
+    PARITY,
+    criterion_named,
+)
+from lifelong_fair.objectives.figures import Floats, rows_by_task, summarise
 from lifelong_fair.objectives.regression import Sum, prediction_sums
 
 
@@ -71,13 +76,18 @@ class FairnessMetrics(OutcomeCounts):
     """
 
     def __init__(
-        self, n_groups: int, n_tasks: int = 1, budget: float = DEFAULT_BUDGET, **kwargs: Any
+        self,
+        n_groups: int,
+        n_tasks: int = 1,
+        budget: float = DEFAULT_BUDGET,
+        criterion: str = PARITY.name,
+        **kwargs: Any,
     ) -> None:
         super().__init__(n_groups, n_tasks, **kwargs)
-        self.budget = budget
+        self.budget, self.criterion = budget, criterion_named(criterion)
 
     def compute(self) -> dict[str, Tensor]:
-        figures = summarise(self.counts.cpu().numpy(), self.budget)
+        figures = summarise(self.counts.cpu().numpy(), self.budget, self.criterion)
         return {name: torch.tensor(value, dtype=torch.float64) for name, value in figures.items()}
 
 

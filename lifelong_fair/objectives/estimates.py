@@ -1,17 +1,20 @@
 """A figure over seeds, with its standard error and 95% interval."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
+from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.objectives.intervals import Ends, score_interval
 
-SCORE, SQUARED_GAP = "fair_accuracy", "squared_gap"
-KINKED = (SCORE, "dp_gap_corrected")
+SCORE = "fair_accuracy"
+KINKED = (SCORE, *(criterion.corrected for criterion in CRITERIA.values()))
 """The figures that bend, so that a plain jackknife gives them too narrow an interval."""
+SQUARED_GAP = ": squared gap"
+"""After the name of one of those, it names the signed squared gap that the figure comes from."""
 # Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
 _TEST_TO_TRAIN = 3 / 7
 Pooled = Callable[[Sequence[int]], dict[str, float]]
@@ -49,23 +52,16 @@ def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str,
         error = _error([one[name] for one in left_out])
         half = stdtrit(seeds - 1, 0.975) * error
         estimates[name] = Estimate.of(value, error, value - half, value + half)
-    if squared := estimates.pop(SQUARED_GAP, None):
-        estimates |= _through_the_kinks(estimates, squared, budget)
+    # A gap is clipped at 0 and the score bends at the budget, so their intervals are carried
+    # over from those of the squared gap and the accuracy.
+    for name in [key.removesuffix(SQUARED_GAP) for key in estimates if key.endswith(SQUARED_GAP)]:
+        gap, low, high = np.sqrt(np.maximum(estimates.pop(name + SQUARED_GAP).ends, 0))
+        if name == SCORE:
+            accuracy = estimates["balanced_accuracy"].ends
+            low, high = score_interval(accuracy, (gap, low, high), budget)
+        ends = Estimate.of(0, 0, low, high)
+        estimates[name] = replace(estimates[name], low=ends.low, high=ends.high)
     return estimates
-
-
-def _through_the_kinks(
-    estimates: Mapping[str, Estimate], squared: Estimate, budget: float
-) -> dict[str, Estimate]:
-    """The gap is clipped at 0 and the score bends at the budget, which misleads a jackknife.
-
-    So their intervals are carried over from those of the squared gap and the accuracy.
-    """
-    value, low, high = np.sqrt(np.maximum(squared.ends, 0))
-    ends = {"dp_gap_corrected": (low, high)}
-    ends[SCORE] = score_interval(estimates["balanced_accuracy"].ends, (value, low, high), budget)
-    bounds = {name: Estimate.of(0, 0, *pair) for name, pair in ends.items()}
-    return {name: replace(estimates[name], low=b.low, high=b.high) for name, b in bounds.items()}
 
 
 @dataclass(frozen=True)

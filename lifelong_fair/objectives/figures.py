@@ -3,16 +3,18 @@
 A function that gives arrays also takes several runs' counts, stacked along a first axis.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lifelong_fair.objectives.criteria import NO_LABEL, ODDS, PARITY, Criterion
+
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-NO_LABEL = 2
 MIN_GROUP_ROWS = 2
 NEAR_CONSTANT = 0.02
 ROWS_TO_TELL = 10
@@ -71,21 +73,35 @@ def balanced_accuracies(counts: Counts) -> Floats:
     return (recalls[..., 0] + recalls[..., 1]) / 2
 
 
-def per_task(counts: Counts) -> dict[str, Floats]:
+def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
+    """Along the first axis, over the seeds where a figure is defined."""
+    defined = ~np.isnan(values)
+    return share(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))
+
+
+def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]:
     """Each figure that has one value per task."""
     confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
-    counted = group_rows(counts) >= MIN_GROUP_ROWS
-    lowest, highest = extremes(positive_rates(counts), counted)
-    rates_by_label = share(counts[..., 1], counts.sum(axis=-1))
-    fpr, tpr = (extremes(rates_by_label[..., label], counted) for label in (0, 1))
+    lowest, highest = extremes(positive_rates(counts), group_rows(counts) >= MIN_GROUP_ROWS)
     return {
         "accuracy": share(confusion.trace(axis1=-2, axis2=-1), confusion.sum(axis=(-2, -1))),
         "balanced_accuracy": balanced_accuracies(counts),
         "dp_gap": highest - lowest,
         "dp_ratio": share(lowest, highest),
-        # Undefined if either part is: the other alone could pass for perfect fairness.
-        "eo_gap": np.maximum(tpr[1] - tpr[0], fpr[1] - fpr[0]),
+        **{one.gap: task_gaps(counts, one) for one in (ODDS, criterion) if one is not PARITY},
     }
+
+
+def task_gaps(counts: Counts, criterion: Criterion) -> Floats:
+    """Uncorrected. It is undefined if any set's is: the others could pass for perfect fairness."""
+    counted = group_rows(counts) >= MIN_GROUP_ROWS
+    ends = [extremes(positive_rates(part), counted) for part in _sets(counts, criterion)]
+    gaps: Floats = np.max([highest - lowest for lowest, highest in ends], axis=0)
+    return gaps
+
+
+def _sets(counts: Counts, criterion: Criterion) -> list[Counts]:
+    return [counts.take(labels, axis=-2) for labels in criterion.among]
 
 
 def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -100,51 +116,60 @@ def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]
 class PairGaps:
     """For each pair of groups, an unbiased estimate of the squared gap, and its noise.
 
-    Both are NaN for a pair that shares no task. Pairs are their last axis; any axes before it
-    hold separate cases, such as tasks or settings.
+    Both are NaN for a pair that shares no task. Their last axis holds the pairs of each of a
+    criterion's `sets` of rows in turn; any axes before it hold separate cases, such as settings.
     """
 
-    pairs: tuple[tuple[int, int], ...]
     squared: Floats
     noise: Floats
+    sets: int = 1
 
     @classmethod
-    def from_counts(cls, counts: Counts) -> "PairGaps":
-        squared, worst_variance = _pair_terms(counts)
+    def from_counts(cls, counts: Counts, criterion: Criterion = PARITY) -> "PairGaps":
+        """Over all tasks, each weighted by its rows in the set."""
+        squared, variance, rows = _pair_terms(counts, criterion)
         absent = np.isnan(squared)
-        weights = np.where(absent, 0, task_rows(counts)[..., None])
+        weights = np.where(absent, 0, rows)
         weights = share(weights, weights.sum(axis=-2, keepdims=True))
-        first, second = _pairs_of(counts.shape[-3])
         return cls(
-            pairs=tuple(zip(first.tolist(), second.tolist(), strict=True)),
             squared=(weights * np.where(absent, 0, squared)).sum(axis=-2),
-            noise=np.sqrt(2 * ((weights * np.where(absent, 0, worst_variance)) ** 2).sum(axis=-2)),
+            noise=np.sqrt(2 * ((weights * np.where(absent, 0, variance)) ** 2).sum(axis=-2)),
+            sets=len(criterion.among),
         )
+
+    def pooled(self, seeds: slice | list[int]) -> "PairGaps":
+        """The mean of some cases of the first axis."""
+        squared, noise = (mean_over_seeds(values[seeds]) for values in (self.squared, self.noise))
+        return replace(self, squared=squared, noise=noise)
 
     @property
     def gaps(self) -> Floats:
         return np.sqrt(np.maximum(self.squared, 0))
+
+    def _by_set(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(*values.shape[:-1], self.sets, values.shape[-1] // self.sets)
 
     def resolved(self, budget: float) -> NDArray[np.bool_]:
         """The pairs with enough rows to tell a gap of `budget` from noise."""
         return self.noise < budget**2
 
     def scored(self, budget: float) -> NDArray[np.bool_]:
-        """The resolved pairs or, failing any, the least noisy."""
-        resolved = self.resolved(budget)
-        least = np.fmin.reduce(self.noise, axis=-1, keepdims=True, initial=np.inf)
+        """In each set, the resolved pairs or, failing any, the least noisy."""
+        resolved, noise = self._by_set(self.resolved(budget)), self._by_set(self.noise)
+        least = np.fmin.reduce(noise, axis=-1, keepdims=True, initial=np.inf)
         # All of a tie, so that the groups' names cannot choose between them.
-        is_least = self.noise <= least * (1 + 1e-12)
-        return np.where(resolved.any(axis=-1, keepdims=True), resolved, is_least)
+        is_least = noise <= least * (1 + 1e-12)
+        scored = np.where(resolved.any(axis=-1, keepdims=True), resolved, is_least)
+        return scored.reshape(self.noise.shape)
 
     def noisy(self, budget: float) -> NDArray[np.bool_]:
-        """The cases in which a pair is scored though none is resolved."""
-        return np.asarray(self.scored(budget).any(axis=-1) & ~self.resolved(budget).any(axis=-1))
+        """The cases in which a pair is scored though it is not resolved."""
+        return np.asarray((self.scored(budget) & ~self.resolved(budget)).any(axis=-1))
 
     def largest_squared(self, budget: float) -> Floats:
-        """Among the scored pairs of each case. It may be under 0."""
-        scored = np.where(self.scored(budget), self.squared, np.nan)
-        largest: Floats = np.fmax.reduce(scored, axis=-1, initial=np.nan)
+        """Among the scored pairs of each case. It may be under 0, and is NaN if any set's is."""
+        scored = self._by_set(np.where(self.scored(budget), self.squared, np.nan))
+        largest: Floats = np.fmax.reduce(scored, axis=-1, initial=np.nan).max(axis=-1)
         return largest
 
     def corrected_gaps(self, budget: float) -> Floats:
@@ -155,31 +180,34 @@ class PairGaps:
 
 
 @cache
-def _pairs_of(groups: int) -> tuple[Counts, ...]:
+def pairs_of(groups: int) -> tuple[Counts, ...]:
     return np.triu_indices(groups, k=1)
 
 
-def _pair_terms(counts: Counts) -> tuple[Floats, Floats]:
-    """Per task and pair: the estimate q, and the variance of the gap if both rates were 0.5."""
-    sizes = group_rows(counts)
-    n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
-    p = positive_rates(counts)
-    variance = p * (1 - p) / (n - 1)
-    a, b = _pairs_of(counts.shape[-3])
-    q = (p[..., a] - p[..., b]) ** 2 - variance[..., a] - variance[..., b]
-    return q, 0.25 / n[..., a] + 0.25 / n[..., b]
+def _pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
+    """Per task, set and pair: the estimate q, the gap's variance at rates of 0.5, and the rows."""
+    (a, b), terms = pairs_of(counts.shape[-3]), []
+    for part in _sets(counts, criterion):
+        sizes, p = group_rows(part), positive_rates(part)
+        n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
+        variance = p * (1 - p) / (n - 1)
+        q = (p[..., a] - p[..., b]) ** 2 - variance[..., a] - variance[..., b]
+        rows = np.broadcast_to(task_rows(part)[..., None], q.shape)
+        terms.append((q, 0.25 / n[..., a] + 0.25 / n[..., b], rows))
+    return [np.concatenate(term, axis=-1) for term in zip(*terms, strict=True)]
 
 
-def scores_per_task(counts: Counts, budget: float) -> dict[str, Floats]:
+def scores_per_task(
+    counts: Counts, budget: float, criterion: Criterion = PARITY
+) -> dict[str, Floats]:
     """`per_task`, with the positive rate, corrected gap and score of each task on its own."""
-    figures = per_task(counts)
-    squared, worst_variance = _pair_terms(counts)
-    gaps = PairGaps((), squared, 2**0.5 * worst_variance).corrected_gaps(budget)
-    return figures | {
-        "positive_rate": share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts)),
-        "dp_gap_corrected": gaps,
-        "fair_accuracy": fair_accuracies(figures["balanced_accuracy"], gaps, budget),
-    }
+    figures = per_task(counts, criterion)
+    figures["positive_rate"] = share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts))
+    for one in dict.fromkeys((PARITY, criterion)):
+        squared, variance, _ = _pair_terms(counts, one)
+        gaps = PairGaps(squared, 2**0.5 * variance, len(one.among)).corrected_gaps(budget)
+        figures[one.corrected] = gaps
+    return figures | {"fair_accuracy": fair_accuracies(figures["balanced_accuracy"], gaps, budget)}
 
 
 def fair_accuracies(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -> Floats:
@@ -198,21 +226,17 @@ def positive_rate(counts: Counts) -> float:
     return float(share(counts[..., 1].sum(), counts.sum()))
 
 
-def summaries(counts: Counts, budget: float) -> dict[str, Floats]:
-    """Every figure that follows from counts, over all tasks."""
-    by_task, rows = per_task(counts), task_rows(counts)
-    means = {name: means_over_tasks(values, rows) for name, values in by_task.items()}
-    gap, together = PairGaps.from_counts(counts).corrected_gaps(budget), counts.sum(axis=-4)
-    lowest, highest = extremes(positive_rates(together), group_rows(together) >= MIN_GROUP_ROWS)
-    return {
-        "fair_accuracy": fair_accuracies(means["balanced_accuracy"], gap, budget),
-        **means,
-        "dp_gap_corrected": gap,
-        "dp_gap_worst_task": np.fmax.reduce(by_task["dp_gap"], axis=-1),
-        "dp_gap_pooled": highest - lowest,
-    }
+def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> dict[str, Floats]:
+    """Every figure that follows from counts, over all tasks. Parity's are always among them."""
+    by_task, rows, together = per_task(counts, criterion), task_rows(counts), counts.sum(axis=-4)
+    figures = {name: means_over_tasks(values, rows) for name, values in by_task.items()}
+    for one in dict.fromkeys((PARITY, criterion)):
+        figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
+        figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)
+    score = fair_accuracies(figures["balanced_accuracy"], gap, budget)
+    return {"fair_accuracy": score, **figures, "dp_gap_pooled": task_gaps(together, PARITY)}
 
 
-def summarise(counts: Counts, budget: float) -> dict[str, float]:
+def summarise(counts: Counts, budget: float, criterion: Criterion = PARITY) -> dict[str, float]:
     """`summaries` of one run."""
-    return {name: float(value) for name, value in summaries(counts, budget).items()}
+    return {name: float(value) for name, value in summaries(counts, budget, criterion).items()}

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lifelong_fair.objectives.criteria import PARITY, Criterion
 from lifelong_fair.objectives.figures import (
     Counts,
     Floats,
     PairGaps,
     balanced_accuracies,
+    mean_over_seeds,
     means_over_tasks,
     task_rows,
 )
-from lifelong_fair.objectives.pooling import mean_over_seeds
 
 AREA = "frontier_area"
 BAND = np.linspace(0.5, 2, 16)
@@ -28,29 +29,22 @@ class Measurements:
     """What pooling needs of each run. The axes are seed, setting and then any pair of groups."""
 
     accuracy: Floats
-    squared: Floats
-    noise: Floats
+    gaps: PairGaps
 
     @classmethod
-    def of(cls, counts: Sequence[Sequence[Counts]]) -> "Measurements":
+    def of(
+        cls, counts: Sequence[Sequence[Counts]], criterion: Criterion = PARITY
+    ) -> "Measurements":
         """`counts` are by seed, and then by setting."""
-        stacks = [np.array(runs) for runs in counts]
-        gaps = [PairGaps.from_counts(runs) for runs in stacks]
-        accuracy = [means_over_tasks(balanced_accuracies(runs), task_rows(runs)) for runs in stacks]
-        return cls(
-            np.array(accuracy),
-            np.array([one.squared for one in gaps]),
-            np.array([one.noise for one in gaps]),
-        )
+        runs = np.array(counts)
+        accuracy = means_over_tasks(balanced_accuracies(runs), task_rows(runs))
+        return cls(accuracy, PairGaps.from_counts(runs, criterion))
 
     def points(self, budget: float, seeds: Sequence[int] | None = None) -> list[Point]:
         """Each setting's, pooled over the seeds at these positions, or over all."""
         kept = slice(None) if seeds is None else list(seeds)
-        accuracy, squared, noise = (
-            mean_over_seeds(values[kept]) for values in (self.accuracy, self.squared, self.noise)
-        )
-        gaps = PairGaps((), squared, noise).corrected_gaps(budget)
-        return list(zip(gaps.tolist(), accuracy.tolist(), strict=True))
+        gaps = self.gaps.pooled(kept).corrected_gaps(budget)
+        return list(zip(gaps.tolist(), mean_over_seeds(self.accuracy[kept]).tolist(), strict=True))
 
 
 def frontier(points: Sequence[Point]) -> list[Point]:

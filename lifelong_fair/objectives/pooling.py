@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from lifelong_fair.objectives import regression
-from lifelong_fair.objectives.estimates import SQUARED_GAP, Pooled
+from lifelong_fair.objectives.criteria import PARITY, Criterion
+from lifelong_fair.objectives.estimates import SCORE, SQUARED_GAP, Pooled
 from lifelong_fair.objectives.figures import (
     Counts,
     Floats,
     PairGaps,
     fair_accuracy,
-    share,
+    mean_over_seeds,
     summaries,
 )
 
@@ -19,7 +20,10 @@ Figures = Mapping[str, float]
 
 
 def pooled_counts(
-    counts: Sequence[Counts], budget: float, others: Sequence[Figures] = ()
+    counts: Sequence[Counts],
+    budget: float,
+    others: Sequence[Figures] = (),
+    criterion: Criterion = PARITY,
 ) -> Pooled:
     """The signed squared gap and the balanced accuracy are averaged, then clipped and scored.
 
@@ -27,17 +31,16 @@ def pooled_counts(
     cannot give, and are averaged.
     """
     stacked = np.array(counts)
-    means_of, gaps = _means(summaries(stacked, budget), others), PairGaps.from_counts(stacked)
+    means_of = _means(summaries(stacked, budget, criterion), others)
+    gaps = {one.corrected: PairGaps.from_counts(stacked, one) for one in (PARITY, criterion)}
 
     def pooled(kept: Sequence[int]) -> dict[str, float]:
-        means, own = means_of(kept), list(kept)
-        pairs = PairGaps((), mean_over_seeds(gaps.squared[own]), mean_over_seeds(gaps.noise[own]))
-        gap = pairs.corrected_gap(budget)
-        return means | {
-            SQUARED_GAP: float(pairs.largest_squared(budget)),
-            "dp_gap_corrected": gap,
-            "fair_accuracy": fair_accuracy(means["balanced_accuracy"], gap, budget),
-        }
+        figures = means_of(kept)
+        for name, by_seed in gaps.items():
+            squared = float(by_seed.pooled(list(kept)).largest_squared(budget))
+            figures |= {name: float(np.sqrt(np.maximum(squared, 0))), name + SQUARED_GAP: squared}
+        score = fair_accuracy(figures["balanced_accuracy"], figures[criterion.corrected], budget)
+        return figures | {SCORE: score, SCORE + SQUARED_GAP: squared}
 
     return pooled
 
@@ -63,9 +66,3 @@ def _means(figures: Mapping[str, Floats], others: Sequence[Figures]) -> Pooled:
     columns = {**_by_name(others), **figures}
     names, values = list(columns), np.transpose(list(columns.values()))
     return lambda kept: dict(zip(names, mean_over_seeds(values[list(kept)]).tolist(), strict=True))
-
-
-def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
-    """Along the first axis, over the seeds where a figure is defined."""
-    defined = ~np.isnan(values)
-    return share(np.where(defined, values, 0).sum(axis=0), defined.sum(axis=0))

@@ -2,15 +2,19 @@
 
 import gc
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from lifelong_fair.errors import RecordError, listed
+from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.criteria import PARITY, criterion_named
+from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.ranking.boards import Track, tracks_of
-from lifelong_fair.store.grid_cells import read_cells
+from lifelong_fair.store.grid_cells import Cell, read_cells
 
 log = logging.getLogger("lifelong_fair")
 TABLE_FILES = {
@@ -32,10 +36,11 @@ def holding_many_records() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def earlier_budget(folder: Path) -> dict[str, float]:
-    """As an option, if it has been ranked. Ranking again must not change the figures unasked."""
+def earlier_goal(folder: Path) -> dict[str, Any]:
+    """As options, if it has been ranked. Ranking again must not change the figures unasked."""
     try:
-        return {"budget": float(pd.read_csv(folder / TABLE_FILES["table"])["budget"].iloc[0])}
+        first = pd.read_csv(folder / TABLE_FILES["table"]).iloc[0]
+        return {"budget": float(first["budget"]), "criterion": first.get("criterion", PARITY.name)}
     except (OSError, LookupError, ValueError):
         return {}
 
@@ -44,11 +49,16 @@ def no_results(folder: Path) -> RecordError:
     return RecordError(f"{folder} holds no results of a grid or a leaderboard.")
 
 
-def read_tracks(folder: Path, budget: float) -> list[Track]:
+def unrankable(cells: Iterable[Cell]) -> list[str]:
+    """The benchmarks whose label has no classes, and so no balanced accuracy."""
+    return sorted({cell.benchmark for cell in cells if not KINDS[cell.target].has_classes})
+
+
+def read_tracks(folder: Path, budget: float, criterion: str = PARITY.name) -> list[Track]:
     if not (cells := read_cells(folder)):
         raise no_results(folder)
-    if numeric := {cell.benchmark for cell in cells if cell.target != "binary"}:
-        log.warning("Not ranked, since the label is numeric: %s.", listed(sorted(numeric)))
-    if not (cells := [cell for cell in cells if cell.target == "binary"]):
+    if numeric := unrankable(cells):
+        log.warning("Not ranked, since the label is numeric: %s.", listed(numeric))
+    if not (cells := [cell for cell in cells if KINDS[cell.target].has_classes]):
         raise RecordError(f"{folder} holds no results with a binary label.")
-    return tracks_of(cells, budget)
+    return tracks_of(cells, Binary(criterion_named(criterion), budget))

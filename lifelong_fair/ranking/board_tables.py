@@ -7,27 +7,30 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import permutations
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
-from lifelong_fair.objectives.pooling import mean_over_seeds
 from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking.advice import warnings_of, warnings_over
 from lifelong_fair.ranking.boards import Board, Track
-from lifelong_fair.ranking.columns import METRICS, OVERALL, SIGNED_METRICS, Row, with_interval
+from lifelong_fair.ranking.columns import (
+    METRICS,
+    OVERALL,
+    SIGNED_METRICS,
+    Row,
+    gaps_of,
+    with_interval,
+)
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.ranking.notes import frontier_notes, handicaps, run_notes
 from lifelong_fair.ranking.standings import Contest, Standing
 from lifelong_fair.store.grid_cells import FINISHED
 
-_MEANS = ("balanced_accuracy", "dp_gap_corrected", "positive_rate")
 _RANKS = ("frontier_rank", "frontier_rank_best", "frontier_rank_worst")
-_POINT = ("setting", "dp_gap_corrected", "balanced_accuracy", "is_corner", "deploy")
 _WHERE = ("track", "benchmark", "strategy")
 
 
@@ -60,10 +63,14 @@ class Tables:
             pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
         return cls(
-            pd.DataFrame(rows).astype(whole | {"kept_rows": "Int64"}),
+            pd.DataFrame(rows).astype(
+                whole | dict.fromkeys(("kept_rows", "strategy_version"), "Int64")
+            ),
             pd.DataFrame(overall).astype(whole),
             pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
-            frontiers=pd.DataFrame(points, columns=[*_WHERE, *_POINT]),
+            frontiers=pd.DataFrame(
+                points, columns=[*_WHERE, *_point_columns(tracks[0].boards[0].entries[0])]
+            ),
         )
 
 
@@ -85,11 +92,15 @@ def _pair(other: str, score: Estimate, area: Tested) -> Row:
     }
 
 
+def _point_columns(entry: Entry) -> list[str]:
+    return ["setting", entry.criterion.corrected, "balanced_accuracy", "is_corner", "deploy"]
+
+
 def _points(entry: Entry) -> Iterator[Row]:
     corners, to_deploy = entry.search.corners, entry.search.to_deploy
     for at, point in entry.search.points.items():
         values = json.dumps(entry.setting(at)), *point, point in corners, at == to_deploy
-        yield {"strategy": entry.title, **dict(zip(_POINT, values, strict=True))}
+        yield {"strategy": entry.title, **dict(zip(_point_columns(entry), values, strict=True))}
 
 
 def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
@@ -107,7 +118,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         row |= with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
     facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
     return row | {
-        "worst_task": _worst_task(records),
+        "worst_task": entry.worst_task,
         "predicts_from": entry.predicts_from,
         "lookahead": _lookahead(entry),
         "train_seconds": fmean(one["train_seconds"] for one in records) if records else np.nan,
@@ -121,13 +132,26 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "note": "; ".join([*facts, *standing.notes(entry.title)]),
         "budget": entry.budget,
         "data_fingerprint": cell.data_fingerprint,
-        "source_fingerprint": cell.source_fingerprint,
+        "source_fingerprint": next(iter(records), cell.content)["source_fingerprint"],
         **where,
         **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
         **with_interval("positive_rate", entry.estimates.get("positive_rate", UNDEFINED), 0),
         "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
         "options": json.dumps(cell.options),
         "warning": warnings_of(entry),
+        "strategy_version": cell.strategy_version,
+        "criterion": entry.criterion.name,
+        "trained_for": cell.goal["criterion"] if cell.goal else "",
+        "tasks": max((len(one["tasks"]) for one in records), default=0),
+        "gap_tasks": entry.tasks_with_a_gap("test"),
+        "validation_gap_tasks": entry.tasks_with_a_gap("validation"),
+        **{
+            column: value
+            for name in gaps_of(entry.criterion)
+            for column, value in with_interval(
+                name, entry.estimates.get(name, UNDEFINED), 0
+            ).items()
+        },
     }
 
 
@@ -144,14 +168,6 @@ def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[s
 
 def _is_incomplete(entry: Entry, board: Board) -> bool:
     return entry.status == "partial" or bool(handicaps(entry, board))
-
-
-def _worst_task(records: Sequence[dict[str, Any]]) -> str:
-    """The one with the largest mean gap."""
-    tasks = list(records[0]["per_task"]) if records else []
-    by_seed = [[record["per_task"][task]["dp_gap"] for task in tasks] for record in records]
-    gaps = np.nan_to_num(mean_over_seeds(np.array(by_seed, dtype=float)))
-    return str(tasks[gaps.argmax()]) if gaps.any() else ""
 
 
 def _lookahead(entry: Entry) -> str:
@@ -194,9 +210,15 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
             **{
                 name: fmean(one.estimates[name].ends[0] for one in whole) if whole else np.nan
-                for name in _MEANS
+                for name in (
+                    "balanced_accuracy",
+                    "dp_gap_corrected",
+                    "positive_rate",
+                    entry.criterion.corrected,
+                )
             },
             "warning": warnings_over({board.benchmark: one for one, board in own}),
+            "criterion": entry.criterion.name,
         }
 
 

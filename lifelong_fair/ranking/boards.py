@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.entry import KINDS, Entry
+from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
@@ -44,25 +46,23 @@ class Track:
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
-def tracks_of(cells: Iterable[Cell], budget: float) -> list[Track]:
+def tracks_of(cells: Iterable[Cell], objective: Binary) -> list[Track]:
     tracks = []
     for same_protocol in _grouped(cells, lambda cell: cell.protocol).values():
-        data = _titled(same_protocol, lambda c: c.benchmark, lambda c: c.data_fingerprint, "data")
         # Over the whole track, so that a title means one strategy on all its boards.
-        versions = list(
-            _titled(same_protocol, lambda c: c.strategy, lambda c: c.version, "version")
-        )
-        boards = [_board(title, part, versions, budget) for title, part in data]
+        versions = list(_by_version(same_protocol, objective))
+        data = _by_data(same_protocol)
+        boards = [_board(title, part, versions, objective) for title, part in data]
         tracks.append(Track(same_protocol[0].protocol, boards))
     return sorted(tracks, key=lambda track: (track.protocol["labelled"] == "all", track.title))
 
 
 def _board(
-    title: str, cells: list[Cell], versions: list[tuple[str, list[Cell]]], budget: float
+    title: str, cells: list[Cell], versions: list[tuple[str, list[Cell]]], objective: Binary
 ) -> Board:
     own = {id(cell) for cell in cells}
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
-    entries = [Entry(name, _one_per_seed(part), budget) for name, part in parts if part]
+    entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
     entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))
     return Board(title, cells[0].data_fingerprint, entries)
 
@@ -76,23 +76,38 @@ def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:
     return [max(same, key=finished) for same in _grouped(cells, lambda cell: cell.seed).values()]
 
 
-def _titled(
-    cells: Sequence[Cell],
-    name: Callable[[Cell], str],
-    identity: Callable[[Cell], object],
-    word: str,
-) -> Iterator[tuple[str, list[Cell]]]:
-    """By name. Cells that share one and are not the same thing get a title each."""
-    for _, named in sorted(_grouped(cells, name).items()):
-        kinds = _grouped(named, identity)
+def _by_data(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell]]]:
+    """By benchmark. Those that share a name and not their data get a title each."""
+    for _, named in sorted(_grouped(cells, lambda cell: cell.benchmark).items()):
+        kinds = _grouped(named, lambda cell: cell.data_fingerprint)
         for key, same in sorted(kinds.items()):
-            mark = f" ({word} {hashlib.sha256(key.encode()).hexdigest()[:6]})"
-            yield name(same[0]) + (mark if len(kinds) > 1 else ""), same
+            yield same[0].benchmark + f" (data {_mark(key)})" * (len(kinds) > 1), same
+
+
+def _by_version(cells: Sequence[Cell], objective: Binary) -> Iterator[tuple[str, list[Cell]]]:
+    """By strategy. An older version is titled by its number, and any that share one by a mark."""
+    goal = {"criterion": objective.criterion.name, "budget": objective.budget}
+    for _, named in sorted(_grouped(cells, lambda cell: cell.strategy).items()):
+        # Where it was trained for this very goal, its runs for others would only crowd the board.
+        met = {(c.benchmark, c.strategy_id) for c in named if c.goal == goal}
+        named = [c for c in named if c.goal == goal or (c.benchmark, c.strategy_id) not in met]
+        kinds = _grouped(named, lambda cell: cell.version)
+        declared = {key: max(c.strategy_version or 0 for c in same) for key, same in kinds.items()}
+        latest = max(built_in_version(named[0].registered_name), *declared.values())
+        numbers = {key: str(n) if 0 < n < latest else "" for key, n in declared.items()}
+        for key, same in sorted(kinds.items()):
+            is_shared = list(numbers.values()).count(numbers[key]) > 1
+            version = ".".join(filter(None, [numbers[key], _mark(key) * is_shared]))
+            yield same[0].strategy + f" (version {version})" * bool(version), same
+
+
+def _mark(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:6]
 
 
 def base_title(title: str) -> str:
     """Without the mark that tells versions of one strategy apart."""
-    return re.sub(r" \(version \w{6}\)$", "", title)
+    return re.sub(r" \(version [\w.]+\)$", "", title)
 
 
 def _grouped(cells: Iterable[Cell], key: Callable[[Cell], object]) -> dict[str, list[Cell]]:

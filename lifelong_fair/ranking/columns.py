@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from lifelong_fair.objectives.criteria import Criterion
 from lifelong_fair.objectives.estimates import SCORE, Estimate
 
 Row = dict[str, Any]
@@ -30,6 +31,10 @@ SIGNED_METRICS = {
 }
 OVERALL = "(all)"
 """The ``benchmark`` of a comparison over a whole track."""
+
+
+def gaps_of(criterion: Criterion) -> dict[str, int]:
+    return dict.fromkeys((criterion.corrected, criterion.gap, criterion.worst), LOWER)
 
 
 def with_interval(name: str, estimate: Estimate, least: float = -1, most: float = 1) -> Row:

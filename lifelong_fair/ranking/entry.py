@@ -10,8 +10,16 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import RecordError
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
-from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, positive_rate
+from lifelong_fair.objectives.figures import (
+    Counts,
+    Floats,
+    PairGaps,
+    mean_over_seeds,
+    positive_rate,
+    task_gaps,
+)
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed, replicates
 from lifelong_fair.ranking.search import Search
@@ -39,8 +47,9 @@ class Entry:
         Those on which every setting failed.
     """
 
-    def __init__(self, title: str, cells: Sequence[Cell], budget: float) -> None:
-        self.title, self.cell, self.budget = title, cells[0], budget
+    def __init__(self, title: str, cells: Sequence[Cell], objective: Binary) -> None:
+        self.title, self.cell, self.objective = title, cells[0], objective
+        self.budget, self.criterion = objective.budget, objective.criterion
         # A cell that an earlier release wrote does not say.
         self.unsearched = max(cell.unsearched for cell in cells)
         self.records: dict[int, dict[str, Any]] = {}
@@ -50,7 +59,7 @@ class Entry:
         self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
         for cell in sorted(cells, key=lambda cell: cell.seed):
             self._add(cell)
-        self.search = Search(self._counts["validation"], self._counts["test"], budget)
+        self.search = Search(self._counts["validation"], self._counts["test"], objective)
         # Every comparison asks for the same few sets of seeds.
         self._figures: dict[Seeds, dict[str, float]] = {}
         self._scores: dict[tuple[str, Seeds], Score] = {}
@@ -70,7 +79,7 @@ class Entry:
         records = {at: _record_of(cell, cell.folders[at]) for at in finished}
         for part, by_seed in self._counts.items():
             by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
-        self.chosen[cell.seed] = select(self._counts["validation"][-1], self.budget)
+        self.chosen[cell.seed] = select(self._counts["validation"][-1], self.objective)
         self.records[cell.seed] = records[self.chosen[cell.seed]]
 
     @cached_property
@@ -81,7 +90,7 @@ class Entry:
     @cached_property
     def _pooled(self) -> Pooled:
         records = list(self.records.values())
-        metrics = pooled_records(records, "test", self.budget)
+        metrics = pooled_records(records, "test", self.objective)
         others = {name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")}
         others["positive_rate"] = [positive_rate(counts) for counts in self._chosen_counts]
 
@@ -173,7 +182,22 @@ class Entry:
 
     @cached_property
     def _pair_gaps(self) -> PairGaps:
-        return PairGaps.from_counts(np.array(self._chosen_counts))
+        return self.objective.pair_gaps(np.array(self._chosen_counts))
+
+    @property
+    def worst_task(self) -> str:
+        """The one with the largest mean gap."""
+        if not self.records:
+            return ""
+        by_seed = task_gaps(np.array(self._chosen_counts), self.criterion)
+        gaps = np.nan_to_num(mean_over_seeds(by_seed))
+        return str(next(iter(self.records.values()))["tasks"][gaps.argmax()]) if gaps.any() else ""
+
+    def tasks_with_a_gap(self, part: str) -> int:
+        """How many tasks' "validation" or "test" rows can measure it, on some seed."""
+        counts = [next(iter(by_setting.values())) for by_setting in self._counts[part]]
+        gaps = task_gaps(np.array(counts), self.criterion) if counts else np.empty((1, 0))
+        return int((~np.isnan(gaps)).any(axis=0).sum())
 
     @property
     def gap_is_noisy(self) -> bool:
@@ -189,7 +213,7 @@ class Entry:
 
 def _record_of(cell: Cell, folder: Path) -> dict[str, Any]:
     record = read_record(folder)
-    for key in ("seed", "data_fingerprint", "source_fingerprint"):
+    for key in ("seed", "data_fingerprint", "strategy_id"):
         if record[key] != getattr(cell, key):
             raise RecordError(f"{folder} is not the run that its grid lists: its {key} differs.")
     return record

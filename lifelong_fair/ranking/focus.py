@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.ranking.boards import Track, base_title
-from lifelong_fair.registry import registered
+from lifelong_fair.registry import is_built_in, registered
 from lifelong_fair.store.grid_cells import Cell
 
 
@@ -27,11 +27,7 @@ class Focus:
     @classmethod
     def of(cls, tracks: Sequence[Track], named: Collection[str]) -> "Focus":
         """A row is the user's own unless it is a built-in under its own name."""
-        built_in = {
-            name
-            for name, points in registered("strategy").items()
-            if points[0].value.startswith("lifelong_fair.")
-        }
+        built_in = set(filter(is_built_in, registered("strategy")))
         entries = [entry for track in tracks for board in track.boards for entry in board.entries]
         known = {name for entry in entries for name in (entry.title, entry.cell.strategy)}
         wanted = {title_named(name, known) for name in named}

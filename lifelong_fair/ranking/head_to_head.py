@@ -9,12 +9,13 @@ from statistics import fmean
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.objectives.criteria import Criterion, criterion_named
 from lifelong_fair.objectives.estimates import KINKED, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import LEVEL
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking import noise_tests
-from lifelong_fair.ranking.board_folder import earlier_budget, holding_many_records, read_tracks
+from lifelong_fair.ranking.board_folder import earlier_goal, holding_many_records, read_tracks
 from lifelong_fair.ranking.columns import (
     HIGHER,
     LOWER,
@@ -23,6 +24,7 @@ from lifelong_fair.ranking.columns import (
     OVERALL,
     SIGNED_METRICS,
     Row,
+    gaps_of,
     with_interval,
 )
 from lifelong_fair.ranking.entry import BLIND, Entry
@@ -43,7 +45,6 @@ from lifelong_fair.store.grid_cells import Cell
 from lifelong_fair.sweep.suite import Suite
 
 _COSTS = {"train_seconds": LOWER, "kept_rows": LOWER}
-DIRECTIONS = {AREA: HIGHER, **METRICS, **SIGNED_METRICS, "positive_rate": NEITHER, **_COSTS}
 _VERDICTS: dict[int, dict[str, str]] = {
     HIGHER: {},
     LOWER: {BETTER: WORSE, WORSE: BETTER},
@@ -51,9 +52,21 @@ _VERDICTS: dict[int, dict[str, str]] = {
 }
 
 
+def directions(criterion: Criterion) -> dict[str, int]:
+    """The metrics that can be compared, each with the direction that is better."""
+    figures = METRICS | SIGNED_METRICS | gaps_of(criterion)
+    return {AREA: HIGHER, **figures, "positive_rate": NEITHER, **_COSTS}
+
+
 @holding_many_records()
 def compare(
-    folder: str | Path, a: str, b: str, *, metric: str = AREA, budget: float | None = None
+    folder: str | Path,
+    a: str,
+    b: str,
+    *,
+    metric: str = AREA,
+    budget: float | None = None,
+    criterion: str | None = None,
 ) -> pd.DataFrame:
     """Row `a` less row `b` of a leaderboard's or a grid's folder, paired by seed.
 
@@ -65,14 +78,15 @@ def compare(
         The rows' names. ``NAME@4`` is the one that was run with ``--settings 4``.
     metric
         ``frontier_area``, or another numeric column of ``leaderboard.csv``.
-    budget
+    budget, criterion
         The default is that of the folder's last ranking.
     """
-    if metric not in DIRECTIONS:
-        raise ConfigError(unknown("metric", metric, DIRECTIONS))
     folder = Path(folder).expanduser()
-    given = earlier_budget(folder) if budget is None else {"budget": budget}
-    tracks = read_tracks(folder, instantiate(Suite, given).budget)
+    given = {k: v for k, v in (("budget", budget), ("criterion", criterion)) if v is not None}
+    suite = instantiate(Suite, earlier_goal(folder) | given)
+    if metric not in (known := directions(criterion_named(suite.criterion))):
+        raise ConfigError(unknown("metric", metric, known))
+    tracks = read_tracks(folder, **suite.goal)
     ones, others = sides_named(a, tracks), sides_named(b, tracks)
     rows = [row for one, other in meetings(ones, others) for row in _rows(one, other, metric)]
     if not rows:
@@ -97,7 +111,11 @@ def _rows(one: Side, other: Side, metric: str) -> Iterator[Row]:
         notes = list(_notes(one.name, ones, other.name, others, metric))
         if benchmark == OVERALL and (alone := sorted(n for n, _ in ours.keys() ^ theirs.keys())):
             notes.append(f"Only one of them has a score on {listed(dict.fromkeys(alone))}.")
-        yield row | {"words": _words(row), "note": " ".join(notes)}
+        yield row | {
+            "words": _words(row),
+            "note": " ".join(notes),
+            "criterion": ones[0].criterion.name,
+        }
 
 
 def _values(ones: list[Entry], others: list[Entry], metric: str) -> Row:
@@ -132,7 +150,7 @@ def _tested(
         "p": test.difference.p,
         "p_holm": test.p_holm,
         "pairs": test.family,
-        "verdict": _VERDICTS[DIRECTIONS[metric]].get(verdict, verdict),
+        "verdict": _VERDICTS[directions(ones[0].criterion)[metric]].get(verdict, verdict),
     }
 
 
@@ -155,7 +173,7 @@ def _words(row: Row) -> str:
 def _is_same_strategy(one: Cell, other: Cell) -> bool:
     """Whatever each searched."""
     fixed = one.options.keys() & other.options.keys()
-    is_same_code = one.source_fingerprint == other.source_fingerprint
+    is_same_code = one.strategy_id == other.strategy_id
     return is_same_code and all(one.options[key] == other.options[key] for key in fixed)
 
 

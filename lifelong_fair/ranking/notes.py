@@ -6,6 +6,7 @@ from lifelong_fair.errors import listed
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import FLOOR, Entry
 from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
+from lifelong_fair.store.identity import is_edited
 
 
 def handicaps(entry: Entry, board: Board) -> list[str]:
@@ -31,7 +32,11 @@ def run_notes(entry: Entry) -> Iterator[str]:
         yield f"not ranked, with no result on seed {listed(entry.lost_seeds, 5)}"
     if entry.records and entry.score.value is None:
         yield "not ranked, since the gap or the accuracy is undefined"
-    records = entry.records.values()
+    records, goal, cell = entry.records.values(), entry.cell.goal, entry.cell.content
+    if goal and (goal["criterion"], goal["budget"]) != (entry.criterion.name, entry.budget):
+        yield f"trained for {goal['criterion']} at a budget of {goal['budget']:g}"
+    if any(is_edited(record, cell) for record in records):
+        yield "its code has changed since some of its runs, and its version has not"
     collapsed = sum(2 * len(one["near_constant_tasks"]) > len(one["tasks"]) for one in records)
     if collapsed and entry.kind != FLOOR:
         yield f"near-constant on most tasks in {collapsed} seed(s)"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.frontier_area import (
     CONSTANT,
     Measurements,
@@ -26,18 +27,19 @@ class Search:
     """
 
     def __init__(
-        self, validation: Sequence[BySetting], test: Sequence[BySetting], budget: float
+        self, validation: Sequence[BySetting], test: Sequence[BySetting], objective: Objective
     ) -> None:
         self.complete = [at for first in test[:1] for at in first if all(at in s for s in test)]
         self._validation, self._test = (
             [{at: seed[at] for at in self.complete} for seed in part] for part in (validation, test)
         )
         self.counted = working(self._test) if self.complete else []
-        self._budget = budget
+        self._objective, self._budget = objective, objective.budget
 
     @cached_property
     def _measured(self) -> Measurements:
-        return Measurements.of([[seed[at] for at in self.counted] for seed in self._test])
+        counts = [[seed[at] for at in self.counted] for seed in self._test]
+        return Measurements.of(counts, self._objective.criterion)
 
     def points_on(self, seeds: Sequence[int] | None) -> list[Point]:
         """Of the counted settings, on the test rows of the seeds at these positions."""
@@ -61,4 +63,4 @@ class Search:
     @cached_property
     def to_deploy(self) -> int | None:
         """The best on the validation rows of all seeds together."""
-        return select_over_seeds(self._validation, self._budget) if self.complete else None
+        return select_over_seeds(self._validation, self._objective) if self.complete else None

@@ -4,22 +4,25 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lifelong_fair.objectives.figures import NO_LABEL, Counts, fair_accuracies, near_constant
+from lifelong_fair.objectives.base import Objective
+from lifelong_fair.objectives.criteria import NO_LABEL
+from lifelong_fair.objectives.figures import Counts, fair_accuracies, near_constant
 from lifelong_fair.objectives.frontier_area import Measurements
 
 BySetting = Mapping[int, Counts]
 """One seed's counts, by the setting's position among the candidates."""
 
 
-def select(validation: BySetting, budget: float) -> int:
+def select(validation: BySetting, objective: Objective) -> int:
     """On one seed."""
-    return select_over_seeds([validation], budget)
+    return select_over_seeds([validation], objective)
 
 
-def select_over_seeds(validation: Sequence[BySetting], budget: float) -> int:
+def select_over_seeds(validation: Sequence[BySetting], objective: Objective) -> int:
     """The key of the best pooled ``fair_accuracy``; of equal ones, the first."""
     keys = working(validation) or list(validation[0])
-    points = Measurements.of([[seed[key] for key in keys] for seed in validation]).points(budget)
+    counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
+    points = Measurements.of(counts, objective.criterion).points(budget)
     gaps, accuracies = np.transpose(points)
     scores = fair_accuracies(accuracies, gaps, budget)
     return keys[int(np.where(np.isnan(scores), -np.inf, scores).argmax())]

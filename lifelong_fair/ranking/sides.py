@@ -41,10 +41,16 @@ def sides_named(name: str, tracks: Sequence[Track]) -> list[Side]:
             raise ConfigError(f"{title} was run with --settings {listed(limits)}, and not {most}.")
         tracks = [track for track in tracks if track.protocol["settings"] == most]
         shown = f"{title}@{most}"
-    versions = {one for track in tracks for one in _names_on(track) if base_title(one) == title}
-    if marked := sorted(versions - {title}):
-        raise ConfigError(f"{shown} has several versions. Name one: {listed(marked)}.")
-    return [Side(shown, title, track) for track in tracks]
+    return [_side(shown, title, track) for track in tracks]
+
+
+def _side(shown: str, title: str, track: Track) -> Side:
+    """A plain title stands for the current version, or else for the only one."""
+    titles = {entry.title for board in track.boards for entry in board.entries}
+    found = [title] if title in titles else sorted(t for t in titles if base_title(t) == title)
+    if len(found) > 1:
+        raise ConfigError(f"{shown} has several versions. Name one: {listed(found)}.")
+    return Side(shown.replace(title, found[0], 1), found[0], track)
 
 
 def _names_on(track: Track) -> set[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
+from lifelong_fair.objectives.criteria import PARITY
 from lifelong_fair.objectives.estimates import KINKED, SCORE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.board_tables import Tables
@@ -14,7 +15,9 @@ from lifelong_fair.ranking.entry import FLOOR
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.noise_tests import p_text
 from lifelong_fair.report.display import (
+    GAP,
     INTERVAL,
+    WORST_GAP,
     View,
     cell_text,
     range_text,
@@ -25,8 +28,8 @@ from lifelong_fair.tracking.terminal import plain_console
 
 _MOST_BOARDS = 3
 _LEADING = ("frontier_rank", "strategy", AREA, "interval", "could_rank")
-_SHOWN = (*_LEADING, SCORE, "dp_gap_corrected", "positive_rate")
-_IF_WIDE, _WIDE = ("dp_ratio", "dp_gap_worst_task", "predicts_from"), 110
+_SHOWN = (*_LEADING, SCORE, GAP, "positive_rate")
+_IF_WIDE, _WIDE = ("dp_ratio", WORST_GAP, "predicts_from"), 110
 _SHORT = {
     "rank": "",
     "frontier area": "area",
@@ -47,10 +50,11 @@ def print_leaderboard(tables: Tables, focus: Focus) -> None:
     """With many benchmarks, only each track's summary."""
     console, tracks = plain_console(), views(tables)
     sources = _SHOWN + _IF_WIDE * (console.width >= _WIDE)
-    console.print(f"\n{what_the_area_is(tracks[0].budget)}\n{INTERVAL}")
+    console.print(f"\n{what_the_area_is(tracks[0].objective)}\n{INTERVAL}")
     for track in tracks:
         for view in track.shown if len(track.boards) <= _MOST_BOARDS else [track.overall]:
-            console.print(f"\n{view.title}: {view.track}, budget {track.budget:g}", style="bold")
+            goal = _goal(track.objective.criterion.name, track.objective.budget)
+            console.print(f"\n{view.title}: {view.track}, {goal}", style="bold")
             console.print(_ranking(view, sources, focus))
             for remark in _remarks(view):
                 console.print(remark)
@@ -58,6 +62,10 @@ def print_leaderboard(tables: Tables, focus: Focus) -> None:
                 console.print(f"Warning for {row['strategy']}: {row['warning']}.", style="yellow")
     if any(len(track.boards) > _MOST_BOARDS for track in tracks):
         console.print("\nThe report has each benchmark's table, warnings and settings to deploy.")
+
+
+def _goal(criterion: str, budget: float) -> str:
+    return f"{criterion.replace('_', ' ')}, " * (criterion != PARITY.name) + f"budget {budget:g}"
 
 
 def _remarks(view: View) -> Iterator[str]:
@@ -96,7 +104,7 @@ def print_comparison(found: pd.DataFrame) -> None:
     for track, part in found.groupby("track", sort=False):
         *boards, overall = part.to_dict("records")
         console.print(f"\n{metric} of {one} (A) and {other} (B)", style="bold")
-        console.print(f"{track.capitalize()}, budget {first['budget']:g}")
+        console.print(f"{track.capitalize()}, {_goal(first['criterion'], first['budget'])}")
         shown = [*boards, *[overall | {"benchmark": "mean"}] * (len(boards) > 1)]
         lines = [_compared(row) for row in shown]
         table = _table({name: name in ("", "verdict") for name in lines[0]})

@@ -101,10 +101,10 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
             heat_maps.by_strategy(mapped, metric),
         )
     for title, record in firsts.items():
-        if figure := order_chart.order_and_weights(record):
+        if figure := order_chart.order_and_series(record):
             yield (
                 f"order-{file_name(title)}",
-                f"Order and weights of {title}",
+                f"Order and series of {title}",
                 f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice.",
                 figure,
             )

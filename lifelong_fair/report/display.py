@@ -3,13 +3,17 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
 import pandas as pd
 
+from lifelong_fair.errors import listed
+from lifelong_fair.objectives.base import Objective
+from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.criteria import CRITERIA, PARITY
 from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA, BAND
 from lifelong_fair.ranking.advice import setting_text
@@ -24,20 +28,25 @@ HEADINGS = {
     FLOOR: "Floors",
 }
 NOISY = "The groups are too small to resolve a gap of the budget, so the scores are noisy."
+_MEASURED_ON = {"validation_gap_tasks": "Settings were chosen", "gap_tasks": "The gap is measured"}
+GAP, WORST_GAP = "gap", "worst_gap"
+"""In the rows of a view, the figures of whichever criterion it is ranked by."""
 INTERVAL = "The 95% interval says what other seeds would give on these same datasets."
 
 
-def what_the_area_is(budget: float) -> str:
+def what_the_area_is(objective: Objective) -> str:
+    low, high = objective.budget * BAND[[0, -1]]
     return (
         "The frontier area is the balanced accuracy that a strategy's settings can deliver, "
-        f"averaged over parity gaps from {budget * BAND[0]:g} to {budget * BAND[-1]:g}."
+        f"averaged over {objective.criterion.words}s from {low:g} to {high:g}."
     )
 
 
-def key(budget: float) -> list[str]:
+def key(objective: Objective) -> list[str]:
     """How to read the tables, in paragraphs."""
+    budget = objective.budget
     return [
-        f'{what_the_area_is(budget)} A constant scores 0.5. {INTERVAL} "Could rank" gives a '
+        f'{what_the_area_is(objective)} A constant scores 0.5. {INTERVAL} "Could rank" gives a '
         "strategy's rank if every difference that is within noise went for it, and against it. "
         "That allows for the number of pairs, by Holm's method.",
         "The other figures are of one setting, chosen on each seed's validation rows. Fair "
@@ -70,14 +79,14 @@ _FIRST = (
     Column("fair accuracy", SCORE, 3),
     Column("its interval", "score_interval", sorted_by=f"{SCORE}_low"),
     Column("balanced accuracy", "balanced_accuracy", 3),
-    Column("gap", "dp_gap_corrected", 3),
+    Column("gap", GAP, 3),
     Column("positive rate", "positive_rate", 2),
 )
 _REMARKS = (Column("note", "frontier_note"), Column("warning", "warning"))
 _BY_BENCHMARK = (
     *_FIRST,
     Column("parity ratio", "dp_ratio", 2),
-    Column("worst gap", "dp_gap_worst_task", 3),
+    Column("worst gap", WORST_GAP, 3),
     Column("worst task", "worst_task"),
     Column("to deploy", "to_deploy"),
     Column("predicts from", "predicts_from"),
@@ -102,6 +111,7 @@ class View:
     rows: list[Row]
     pairs: dict[tuple[str, str], Row]
     columns: tuple[Column, ...]
+    boards: Sequence["View"] = ()
 
     @property
     def title(self) -> str:
@@ -122,7 +132,34 @@ class View:
             NOISY: self.is_noisy,
             f"{unscored} pair(s) of groups are too small to be scored.": unscored,
         }
-        return " ".join(fact for fact, holds in facts.items() if holds)
+        noisy = [board.benchmark for board in self.boards if board.is_noisy]
+        facts[f"No pair of groups is resolved on {listed(noisy)}, so scores there are noisy."] = (
+            noisy
+        )
+        return " ".join([*(fact for fact, holds in facts.items() if holds), *self.caveats()])
+
+    def caveats(self) -> Iterator[str]:
+        """What a criterion other than parity means for its figures."""
+        boards = self.boards or [self]
+        rows = [row for board in boards for row in board.rows if row["seeds"]]
+        if (criterion := CRITERIA[self.rows[0]["criterion"]]) is PARITY or not rows:
+            return
+        others = {r["strategy"] for r in rows if not r["trained_for"] and r["kind"] != FLOOR}
+        if others:
+            is_all = not any(row["trained_for"] for row in rows)
+            who = "Every strategy" if is_all else f"Each of {listed(sorted(others), 4)}"
+            who = min(others) if len(others) == 1 else who
+            yield (
+                f"{who} was trained for demographic parity or for no criterion, so "
+                f"{criterion.name.replace('_', ' ')} only chooses and scores its settings."
+            )
+        for column, what in _MEASURED_ON.items():
+            few = {r["benchmark"]: r[column] for r in rows if r[column] < r["tasks"]}
+            if alone := [name for name, tasks in few.items() if tasks == 1]:
+                where = f" ({listed(alone)})" * (0 < len(alone) < len(boards))
+                yield f"{what} on the labelled task alone{where}, since the gap needs labels."
+            if some := [f"{name} ({tasks})" for name, tasks in few.items() if tasks != 1]:
+                yield f"{what} only on the tasks with labels in two groups: {listed(some)}."
 
     def by_kind(self) -> list[tuple[str, list[Row]]]:
         return [(kind, list(rows)) for kind, rows in groupby(self.rows, itemgetter("kind"))]
@@ -141,7 +178,7 @@ class TrackViews:
     """A track's summary, and its boards."""
 
     title: str
-    budget: float
+    objective: Objective
     overall: View
     boards: list[View]
 
@@ -178,7 +215,9 @@ def views(tables: Tables) -> list[TrackViews]:
         ]
         means = (row for row in overall if row["track"] == track)
         summary = _summary(means, boards, pairs[track, OVERALL])
-        tracks.append(TrackViews(track, boards[0].rows[0]["budget"], summary, boards))
+        first = boards[0].rows[0]
+        objective = Binary(CRITERIA[first["criterion"]], first["budget"])
+        tracks.append(TrackViews(track, objective, summary, boards))
     return tracks
 
 
@@ -192,7 +231,7 @@ def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, st
             mean[column.source] = row[AREA] if row["comparable"] else row["status"]
             mean["seeds"] = max(mean["seeds"], row["seeds"])
     columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
-    return View(boards[0].track, OVERALL, _readable(rows.values()), pairs, columns)
+    return View(boards[0].track, OVERALL, _readable(rows.values()), pairs, columns, boards)
 
 
 def has_area(row: Row) -> bool:
@@ -209,7 +248,10 @@ def _readable(rows: Iterable[Row]) -> list[Row]:
 
 def _texts(row: Row) -> Row:
     best, worst = row["frontier_rank_best"], row["frontier_rank_worst"]
+    criterion = CRITERIA[row["criterion"]]
     return {
+        GAP: row[criterion.corrected],
+        WORST_GAP: row.get(criterion.worst),
         "interval": range_text(row[f"{AREA}_low"], row[f"{AREA}_high"]),
         "score_interval": range_text(row[f"{SCORE}_low"], row[f"{SCORE}_high"]),
         "could_rank": best if best == worst else range_text(best, worst, "d"),

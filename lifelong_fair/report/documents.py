@@ -9,11 +9,11 @@ from lifelong_fair.report.markup import markdown_table, markdown_text
 
 
 def markdown(tracks: Sequence[TrackViews]) -> str:
-    parts = ["# Leaderboard", *key(tracks[0].budget)]
+    parts = ["# Leaderboard", *key(tracks[0].objective)]
     for track in tracks:
         parts.append(f"## {track.title.capitalize()}")
         for view in track.shown:
-            parts += filter(None, [f"### {markdown_text(view.title)}", view.remark])
+            parts += filter(None, [f"### {markdown_text(view.title)}", markdown_text(view.remark)])
             for heading, rows in view.sections():
                 cells = [[cell_text(row, column) for column in view.columns] for row in rows]
                 table = pd.DataFrame(cells, None, [one.heading for one in view.columns], object)

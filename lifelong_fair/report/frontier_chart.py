@@ -36,7 +36,7 @@ def by_strategy(entries: Sequence[Entry], focus: Focus) -> Figure | None:
     for entry in reversed(entries):
         _draw(axes, entry, colours.get(entry.title), right)
     axes.set(xlim=(0, right), ylim=_accuracies(entries, colours, right))
-    axes.set(xlabel="corrected parity gap", ylabel="balanced accuracy")
+    axes.set(xlabel=f"corrected {entries[0].criterion.words}", ylabel="balanced accuracy")
     _name(axes, entries, colours)
     legend: Any = figure.legend  # Its stubs lack the places outside the axes.
     legend(handles=_key(entries), loc="outside lower left", ncols=4, frameon=False, fontsize=9)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ranking.board_folder import (
-    earlier_budget,
+    earlier_goal,
     holding_many_records,
     no_results,
     read_tracks,
+    unrankable,
 )
 from lifelong_fair.ranking.board_options import DEFAULT_SUITE, PUBLISHED_SUITE, Publishing
 from lifelong_fair.ranking.board_tables import Tables
@@ -56,7 +57,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     The quick suite fills in for missing benchmarks or strategies; with ``published``, paper does.
     """
     if options.get("run") is False and suite is None and "out" in options:
-        options = earlier_budget(Path(options["out"])) | options
+        options = earlier_goal(Path(options["out"])) | options
     config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
     publishing, out = config.extra, config.execution.out
     others = sources_in(publishing.merge)
@@ -73,7 +74,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
         keep(merged)  # A run replaces the cells of its strategies' other versions.
-        tracks = read_tracks(out, config.suite.budget)
+        tracks = read_tracks(out, **config.suite.goal)
         tables, data = Tables.of(tracks), planned.data if planned else {}
         focus = Focus.of(tracks, publishing.show)
         charts = write_report(out, tracks, tables, focus, data, publishing.figures)
@@ -103,9 +104,9 @@ def _plan(config: GridConfig) -> "Plan":
     from lifelong_fair.sweep.plan import plan
 
     planned = plan(config)
-    if numeric := {cell.benchmark for cell in planned.cells if cell.target != "binary"}:
+    if numeric := unrankable(planned.cells):
         raise ConfigError(
-            f"A leaderboard ranks by balanced accuracy, which {listed(sorted(numeric))} lacks: its "
+            f"A leaderboard ranks by balanced accuracy, which {listed(numeric)} lacks: its "
             "label is numeric. `lifelong-fair grid` runs it."
         )
     return planned

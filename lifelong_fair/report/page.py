@@ -39,7 +39,7 @@ def page(
         }
 
     return environment.get_template("index.html").render(
-        key=key(tracks[0].budget),
+        key=key(tracks[0].objective),
         picked=focus.titles,
         p_text=p_text,
         tracks=[(track.title, list(map(section, track.shown))) for track in tracks],

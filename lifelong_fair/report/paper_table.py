@@ -14,11 +14,11 @@ from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.noise_tests import BETTER, UNTESTED
-from lifelong_fair.report.display import INTERVAL, TrackViews, View, has_area, what_the_area_is
+from lifelong_fair.report.display import GAP, INTERVAL, TrackViews, View, has_area, what_the_area_is
 from lifelong_fair.report.markup import latex_text
 
 T = TypeVar("T")
-_FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": "dp_gap_corrected"}
+_FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": GAP}
 _KIND_MARKS = {SEES_GROUP: "g", UPPER_BOUND: "u", FLOOR: "f"}
 _BEATEN = r"\dagger"
 _MARKS = {
@@ -184,10 +184,11 @@ def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: b
     )
     untested = "One seed gives no interval and no test, so bold is only the highest of its kind."
     words = (
-        f"{what_the_area_is(track.budget)} {untested if seeds <= {1} else tested} Beside the area "
-        f"are the fair accuracy at a budget of {track.budget:g}, the balanced accuracy and the "
-        "corrected gap of the setting chosen on validation rows."
+        f"{what_the_area_is(track.objective)} {untested if seeds <= {1} else tested} Beside the "
+        f"area are the fair accuracy at a budget of {track.objective.budget:g}, the balanced "
+        "accuracy and the corrected gap of the setting chosen on validation rows."
     )
+    words = " ".join([words, *track.overall.caveats()])
     used = [f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body]
     start = f"Frontier area: {track.title}{', continued' * is_continued}."
     return " ".join([latex_text(start), *[latex_text(words)] * (not is_continued), *used])

@@ -69,7 +69,7 @@ def _log_summary(out: Path, tables: Tables, charts: Sequence[Chart], project: st
     """Without the t-SNE, whose points are rows, and so without the page."""
     import wandb
 
-    config = {"budget": float(tables.table["budget"].iloc[0])}
+    config = tables.table[["budget", "criterion"]].iloc[0].to_dict()
     run = start_run(project, out, name="leaderboard", job_type="leaderboard", config=config)
     with run:
         frames = {Path(file).stem: getattr(tables, name) for name, file in TABLE_FILES.items()}

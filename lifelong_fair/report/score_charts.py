@@ -36,7 +36,8 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
             **style,
         )
         chosen = [
-            [entry.estimates[name].value] for name in ("dp_gap_corrected", "balanced_accuracy")
+            [entry.estimates[name].value]
+            for name in (entry.criterion.corrected, "balanced_accuracy")
         ]
         chosen = chosen if entry.is_comparable else [[], []]
         face = {"markerfacecolor": "white"} if entry.kind == UPPER_BOUND else {}
@@ -60,7 +61,7 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     axes.set_xscale("function", functions=(lambda gap: np.sqrt(np.maximum(gap, 0)), np.square))
     ticks = [tick for tick in _GAP_TICKS if tick <= right]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    axes.set(xlim=(0, right), xlabel="corrected parity gap (square-root scale)")
+    axes.set(xlim=(0, right), xlabel=f"corrected {entry.criterion.words} (square-root scale)")
     axes.set(ylabel="balanced accuracy")
     axes.clabel(lines, fontsize=7, colors="0.55")
     figure.legend(loc="outside right upper", frameon=False)

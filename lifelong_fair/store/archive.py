@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import Failure, RecordError, first_line
+from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.store.grid_cells import (
@@ -17,11 +18,9 @@ from lifelong_fair.store.grid_cells import (
     record_failure,
     status_of,
 )
-from lifelong_fair.store.json_values import check_format
 from lifelong_fair.store.result import RESULT_FILE, read_record
 
-ARCHIVE_FORMAT = 2
-"""The latest. An archive has the version of the latest cell in it."""
+ARCHIVE_FORMAT = 3
 ARCHIVE_SUFFIX = ".json.xz"
 MAX_BYTES = 500_000_000
 
@@ -54,7 +53,7 @@ class Archive:
 
     def write(self) -> None:
         content = {
-            "format_version": max((cell.format_version for cell in self.cells), default=1),
+            "format_version": ARCHIVE_FORMAT,
             "cells": [cell.content for cell in self.cells],
             "records": self.records,
             "failures": {name: [one.status, one.message] for name, one in self.failures.items()},
@@ -71,7 +70,7 @@ class Archive:
                 raise RecordError(f"{path} unpacks to over {MAX_BYTES:,} bytes, the limit.")
             stored = json.loads(text)
             check_format(stored, ARCHIVE_FORMAT, path)
-            cells = [Cell(root=path, **cell) for cell in stored["cells"]]
+            cells = [Cell.from_stored(path, cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
             return cls(path, cells, dict(stored["records"]), failures)
         except (OSError, EOFError, lzma.LZMAError, *_MALFORMED) as error:

@@ -12,10 +12,11 @@ import torch
 
 from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.errors import RecordError, StrategyError
+from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write
-from lifelong_fair.store.json_values import check_format
+from lifelong_fair.store.upgrades import upgraded
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 CHECKPOINT_FILE = "checkpoint.pt"
 
 
@@ -64,8 +65,9 @@ class Checkpoint:
                     raise zipfile.BadZipFile
             content = torch.load(path, map_location="cpu", weights_only=True)
             check_format(content, CHECKPOINT_FORMAT, path)
+            run = json.loads(content["run"])
             return cls(
-                **json.loads(content["run"]),
+                **run | {"header": upgraded(run["header"])},
                 strategy_state=content["strategy_state"],
                 ordering_notes=unpack(content["ordering_notes"]),
             )

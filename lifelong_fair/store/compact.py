@@ -1,20 +1,32 @@
 """A record cut down to what a ranking reads, and built up again. The counts stay exact."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
-from lifelong_fair.objectives.figures import summarise
+from lifelong_fair.json_values import to_json
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.derivation import implied_by_counts
-from lifelong_fair.store.result import IDENTITY, RESULT_FORMAT
+from lifelong_fair.store.identity import IDENTITY
+from lifelong_fair.store.result import RESULT_FORMAT
+from lifelong_fair.store.upgrades import UNDECLARED_SERIES, upgraded
 
 COMPACT = "compact"
 """The key that marks a record which was built up from a compact one."""
 _WHOLE = (
     *("benchmark", "strategy", "seed", *IDENTITY, "target", "tasks", "groups", "needs"),
-    *("sees_group", "versions", "kept_rows", "counts"),
+    *(
+        "sees_group",
+        "versions",
+        "kept_rows",
+        "counts",
+        "strategy_version",
+        "strategy_id",
+        "implied",
+    ),
 )
 _ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
 _MATRICES = ("balanced_accuracy", "dp_gap")
@@ -23,8 +35,8 @@ Record = Mapping[str, Any]
 
 
 def compacted(record: Record, pictured: bool) -> dict[str, Any]:
-    """Matrices and hedge weights are kept only if `pictured`: a report draws one seed's."""
-    implied = summarise(np.array(record["counts"]["test"]), record["config"]["budget"])
+    """Matrices and series are kept only if `pictured`: a report draws one seed's."""
+    implied = objective_of(record).summarise(np.array(record["counts"]["test"]))
     metrics = {k: v for k, v in record["metrics"].items() if not isinstance(v, dict)}
     steps, numbers = record["steps"], {task: at for at, task in enumerate(record["tasks"])}
     matrices = {name: values for name, values in record["matrices"].items() if name in _MATRICES}
@@ -36,17 +48,17 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
         "stream": _rounded({n: [step["metrics"][n] for step in steps] for n in _ALONG_THE_STREAM}),
         "divergences": _rounded([step["divergences"] for step in steps], 3),
         "matrices": _rounded(matrices, 3) if pictured else {},
-        "hedge_weights": _rounded(_hedge_weights(steps), 3) if pictured else [],
+        "series": _rounded(to_json(series_of(record)), 4) if pictured else {},
     }
 
 
-def expanded(compacts: Iterable[Record]) -> Iterator[dict[str, Any]]:
+def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """Each as a ``result.json`` in which what `compacted` dropped is absent."""
 
     def shared(compact: Record) -> tuple[object, ...]:
-        return compact["tasks"], compact["groups"], compact["config"]["budget"]
+        return compact["tasks"], compact["groups"], objective_of(compact)
 
-    for _, alike in groupby(compacts, shared):
+    for _, alike in groupby(map(upgraded, compacts), shared):
         while batch := list(islice(alike, _AT_A_TIME)):
             counts = {
                 part: np.array([one["counts"][part] for one in batch], dtype=np.int64)
@@ -56,13 +68,14 @@ def expanded(compacts: Iterable[Record]) -> Iterator[dict[str, Any]]:
 
 
 def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
-    tasks, weights = compact["tasks"], compact["hedge_weights"]
+    tasks = compact["tasks"]
+    series = compact.get("series") or {n: compact[n] for n in UNDECLARED_SERIES if compact.get(n)}
     steps = [
         {
             "tasks": [tasks[number] for number in learned],
             "metrics": {name: values[at] for name, values in compact["stream"].items()},
             "divergences": compact["divergences"][at],
-            "report": {"hedge_weights": weights[at]} if weights else {},
+            "report": {name: values[at] for name, values in series.items()},
         }
         for at, learned in enumerate(compact["learned"])
     ]
@@ -78,9 +91,14 @@ def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
     }
 
 
-def _hedge_weights(steps: list[dict[str, Any]]) -> list[Any]:
-    weights = [step["report"].get("hedge_weights") for step in steps]
-    return weights if all(weights) else []
+def series_of(record: Record) -> dict[str, np.ndarray]:
+    """The strategy's named series that hold numbers at every step, each as step x part."""
+    found = {}
+    for name in record["needs"]["series"] or UNDECLARED_SERIES:
+        with suppress(KeyError, TypeError, ValueError):
+            values = np.array([step["report"][name] for step in record["steps"]], dtype=float)
+            found[name] = values.reshape(len(values), -1)
+    return {name: values for name, values in found.items() if values.size}
 
 
 def _rounded(value: Any, digits: int = 4) -> Any:

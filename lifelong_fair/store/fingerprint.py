@@ -1,4 +1,4 @@
-"""Hashes of a strategy's code and objects, so that a changed method counts as another run."""
+"""What identifies a strategy's code: the version that it declares, or else a hash."""
 
 import dis
 import hashlib
@@ -13,18 +13,63 @@ import numpy as np
 from torch import Tensor, nn
 
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.options import options_of
 from lifelong_fair.store.source_files import file_of, sources
+from lifelong_fair.store.upgrades import released_sources
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
+_BUILT_IN = "lifelong_fair.strategies."
 _MAX_DEPTH = 12
 
 
-def source_fingerprint(strategy: Strategy) -> str:
-    """Covers what a config cannot: the class's code, and options that are code or objects."""
+def code_facts(strategy: Strategy) -> dict[str, Any]:
+    """For a record. Only ``strategy_id`` counts towards its identity."""
+    return {
+        "strategy_version": declared_version(type(strategy)),
+        "strategy_id": source_fingerprint(strategy, by_version=True),
+        "source_fingerprint": source_fingerprint(strategy),
+    }
+
+
+def declared_version(cls: type) -> int | None:
+    """A subclass does not inherit one, since it may change anything."""
+    version = vars(cls).get("version") if issubclass(cls, Strategy) else None
+    return version if type(version) is int and "version" not in options_of(cls) else None
+
+
+def version_notices(cls: type) -> Iterator[str]:
+    if "version" in vars(cls) and declared_version(cls) is None:
+        yield (
+            f"{cls.__name__}.version is an option or not a whole number, so the strategy is "
+            "identified by its source."
+        )
+
+
+def source_fingerprint(strategy: Strategy, by_version: bool = False) -> str:
+    """Covers what a config cannot: the class's code, and options that are code or objects.
+
+    With `by_version`, a declared version stands for a class's code.
+    """
     objects = [value for value in strategy._given_options.values() if not _is_json(value)]
-    facts = [fact for value in (type(strategy), *objects) for fact in _facts(value, ())]
+    cls = type(strategy)
+    parts = _versioned_parts(cls) if by_version else _parts(cls)
+    facts = [fact for part in parts for fact in _facts(part, (id(cls),))]
+    facts += [fact for value in objects for fact in _facts(value, ())]
     return hashlib.sha256(b"\0".join(facts)).hexdigest()
+
+
+def _versioned_parts(cls: type) -> Iterator[Any]:
+    """A built-in's version covers all its bases; a plug-in's, those that declare none."""
+    covered: set[type] = set()
+    for owner in (owner for owner in cls.__mro__ if owner not in covered):
+        if (version := declared_version(owner)) is None:
+            yield from _code_parts(owner)
+            continue
+        is_ours = owner.__module__.startswith(_BUILT_IN)
+        released = released_sources().get(owner.__name__) if is_ours and version == 1 else None
+        yield from released or [f"version {version}".encode()]
+        covered.update(base for base in owner.__mro__ if is_ours or declared_version(base) is None)
 
 
 def _is_json(value: Any) -> bool:
@@ -35,14 +80,16 @@ def _is_json(value: Any) -> bool:
 
 def _facts(value: Any, path: tuple[int, ...]) -> Iterator[bytes]:
     """`path` holds the ids of what led here, since code may refer to itself."""
-    if _is_json(value):
+    if isinstance(value, bytes) and path:
+        yield value
+    elif _is_json(value):
         yield repr(value).encode()
     elif isinstance(value, Tensor | np.ndarray):
         array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
         yield hashlib.sha256(array.tobytes()).digest()
     elif id(value) not in path and len(path) < _MAX_DEPTH:
         for part in _parts(value):
-            yield from [part] if isinstance(part, bytes) else _facts(part, (*path, id(value)))
+            yield from _facts(part, (*path, id(value)))
 
 
 def _parts(value: Any) -> list[Any]:
@@ -95,8 +142,7 @@ def _is_helper(value: Any) -> bool:
 
 
 def _is_library(module: str) -> bool:
-    is_built_in = module.startswith("lifelong_fair.strategies.")
-    return module.partition(".")[0] in _LIBRARIES and not is_built_in
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_BUILT_IN)
 
 
 def _is_fixed(value: Any) -> bool:

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import Failure, RecordError
+from lifelong_fair.json_values import read_stored, stored_text, write_stored
 from lifelong_fair.safe_writes import write_text
-from lifelong_fair.store.json_values import read_stored, stored_text, write_stored
 from lifelong_fair.store.result import RESULT_FILE
+from lifelong_fair.store.upgrades import with_code_facts
 
-CELL_FORMAT, FAILURE_FORMAT = 2, 1
+CELL_FORMAT, FAILURE_FORMAT = 3, 1
 FAILURE_FILE = "failure.json"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
 
@@ -35,6 +36,8 @@ class Cell:
         Each has a ``setting``, and the name of its ``run``'s folder.
     unsearched
         How many settings of the strategy's ``search_space`` were left out.
+    goal
+        The criterion and budget that it was trained for, if the strategy reads them.
     """
 
     root: Path
@@ -49,14 +52,24 @@ class Cell:
     options: dict[str, Any]
     precision: str
     candidates: list[dict[str, Any]]
+    strategy_id: str
+    strategy_version: int | None
     unsearched: int = 0
+    goal: dict[str, Any] | None = None
+
+    @classmethod
+    def from_stored(cls, root: Path, stored: dict[str, Any]) -> "Cell":
+        content = {key: value for key, value in stored.items() if key != "format_version"}
+        return cls(root=root, **with_code_facts(content))
 
     def __post_init__(self) -> None:
         # A merge writes to these names, and the file may be a stranger's.
         if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
             raise TypeError("a run's name is not a plain folder's")
-        if not isinstance(self.unsearched, int):
-            raise TypeError("unsearched is not a whole number")
+        if not isinstance(self.unsearched, int) or not isinstance(
+            self.strategy_version, int | None
+        ):
+            raise TypeError("unsearched or strategy_version is not a whole number")
 
     @cached_property
     def folders(self) -> list[Path]:
@@ -66,18 +79,24 @@ class Cell:
     def version(self) -> list[Any]:
         """What makes two cells of one title the same strategy, on whatever hardware."""
         settings = [candidate["setting"] for candidate in self.candidates]
-        return [self.source_fingerprint, self.options, settings, self.precision]
+        return [
+            self.strategy_id,
+            self.options,
+            settings,
+            self.precision,
+            *filter(None, [self.goal]),
+        ]
 
     @property
     def content(self) -> dict[str, Any]:
         """What is stored."""
-        left_out = ("root",) if self.unsearched else ("root", "unsearched")
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "root"}
 
     @property
-    def format_version(self) -> int:
-        """The earliest that can hold it, so that earlier releases read all that they can."""
-        return CELL_FORMAT if self.unsearched else 1
+    def registered_name(self) -> str:
+        """The strategy's, whatever its title, as its runs' folders have it."""
+        found = re.search(r"-(\w+)-seed\d+-\w+$", self.candidates[0]["run"])
+        return found[1] if found else ""
 
     @cached_property
     def path(self) -> Path:
@@ -87,17 +106,21 @@ class Cell:
 
     @property
     def text(self) -> str:
-        return stored_text(self.format_version, self.content)
+        return stored_text(CELL_FORMAT, self.content)
 
     def save(self) -> bool:
-        """It replaces the cells of other versions, and gives whether there were any."""
-        path = self.path
-        write_text(path, self.text)
-        versions = f"{path.name.partition('-')[0]}-*.json"
-        others = set(path.parent.glob(versions)) - {path}
-        for other in others:
-            other.unlink()
-        return bool(others)
+        """It replaces the cells that it is an edit of, and gives whether there were any.
+
+        One of another declared version, or trained for another goal, is no such cell.
+        """
+        write_text(self.path, self.text)
+        replaced = False
+        for path in set(self.path.parent.glob(f"{self.path.name[:12]}-*.json")) - {self.path}:
+            other = _read_cell(self.root, path)
+            if other.strategy_version in (None, self.strategy_version) and other.goal == self.goal:
+                path.unlink()
+                replaced = True
+        return replaced
 
 
 def _hash(value: object) -> str:
@@ -105,15 +128,14 @@ def _hash(value: object) -> str:
 
 
 def read_cells(root: Path) -> list[Cell]:
-    cells = []
-    for path in sorted((root / "cells").glob("[!.]*.json")):
-        stored = read_stored(path, CELL_FORMAT)
-        del stored["format_version"]
-        try:
-            cells.append(Cell(root=root, **stored))
-        except (KeyError, TypeError) as error:
-            raise RecordError(f"{path} is damaged: {error}.") from error
-    return cells
+    return [_read_cell(root, path) for path in sorted((root / "cells").glob("[!.]*.json"))]
+
+
+def _read_cell(root: Path, path: Path) -> Cell:
+    try:
+        return Cell.from_stored(root, read_stored(path, CELL_FORMAT))
+    except (KeyError, TypeError) as error:
+        raise RecordError(f"{path} is damaged: {error}.") from error
 
 
 def status_of(folder: Path) -> tuple[str, str]:

@@ -9,25 +9,24 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import RecordError, first_line, listed
+from lifelong_fair.json_values import read_stored
+from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
-from lifelong_fair.objectives.pooling import pooled_counts, pooled_sums
-from lifelong_fair.store.group_table import group_table
-from lifelong_fair.store.json_values import flattened, read_stored
+from lifelong_fair.objectives.kinds import objective_for, objective_of
+from lifelong_fair.store.identity import IDENTITY, differences
+from lifelong_fair.store.upgrades import upgraded
 
 if TYPE_CHECKING:
     from lifelong_fair.contract.strategy import Strategy
 
-RESULT_FORMAT = 1
+RESULT_FORMAT = 2
 PROTOCOL_VERSION = 1
 """Raise it with any change to the library that alters a run's figures."""
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
 LEDGER_FILE = "wandb.json"
-IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
 _ESSENTIAL = (*IDENTITY, "target", "tasks", "groups", "order", "metrics", "per_task", "steps")
-# The fingerprint says whether the data is the same, wherever it lies.
-_DATA_PATHS = ("config.benchmark.data", "config.benchmark.folder")
 _POOLED_ACROSS = {"seed", "threads", "probes", "devices", "num_nodes", "accelerator"}
 
 
@@ -70,7 +69,12 @@ class Result:
     @property
     def groups(self) -> pd.DataFrame:
         """The content of ``groups.csv``: positive rates or mean predictions, by task and group."""
-        return group_table(self.record)
+        record, objective = self.record, objective_of(self.record)
+        columns = objective.by_group(np.array(record[objective.tally_key]["test"]))
+        index = pd.MultiIndex.from_product([record["tasks"], record["groups"]])
+        table = pd.DataFrame({name: values.reshape(-1) for name, values in columns.items()}, index)
+        flags = dict.fromkeys(table.select_dtypes(object), "boolean")
+        return table.astype(flags).loc[self.order].reset_index(names=["task", "group"])
 
     def matrix(self, metric: str) -> pd.DataFrame:
         """A metric after each step (rows) on each task (columns, in the order learned)."""
@@ -87,7 +91,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     record = read_stored(path, RESULT_FORMAT)
     if lacking := [key for key in _ESSENTIAL if key not in record]:
         raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
-    return record
+    return upgraded(record)
 
 
 def load_result(folder: str | Path) -> Result:
@@ -102,30 +106,20 @@ def load_result(folder: str | Path) -> Result:
     return Result(record, predictions, folder)
 
 
-def identity_of(header: dict[str, Any]) -> dict[str, Any]:
-    """Everything that makes a run this run, by flat name."""
-    flat = flattened({key: header.get(key) for key in IDENTITY})
-    for key in flat.keys() & {"config.benchmark.name", "config.strategy.name"}:
-        flat[key] = flat[key].rpartition("/")[2]  # The same goes for a plug-in's file.
-    return {k.removeprefix("config."): v for k, v in flat.items() if k not in _DATA_PATHS}
-
-
-def differences(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """The names of the settings and fingerprints in which two runs differ."""
-    a, b = identity_of(one), identity_of(other)
-    return [name for name in a | b if a.get(name) != b.get(name)]
-
-
 def pool(
-    results: Sequence[Result], *, part: str = "test", budget: float | None = None
+    results: Sequence[Result],
+    *,
+    part: str = "test",
+    budget: float | None = None,
+    criterion: str | None = None,
 ) -> dict[str, Estimate]:
     """Pool runs that differ only in their seed, as a leaderboard does.
 
     Parameters
     ----------
     part : {"test", "validation"}
-    budget : float, optional
-        Score with this budget instead of the runs' own.
+    budget, criterion : optional
+        Score with these instead of the runs' own.
     """
     records = [result.record for result in results]
     if not records or len({record["seed"] for record in records}) < len(records):
@@ -136,20 +130,22 @@ def pool(
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."
             )
-    budget = budget or records[0]["config"]["budget"]
-    return jackknife(pooled_records(records, part, budget), len(records), budget)
+    own = records[0]["config"]
+    budget = budget or own["budget"]
+    objective = objective_for(records[0]["target"], criterion or own["criterion"], budget)
+    return jackknife(pooled_records(records, part, objective), len(records), budget)
 
 
-def pooled_records(records: Sequence[dict[str, Any]], part: str, budget: float) -> Pooled:
-    others = [
-        {
-            name: np.nan if value is None else value
-            for name, value in record["metrics"].items()
-            if part == "test" and not isinstance(value, dict)
-        }
-        for record in records
-    ]
-    if records[0]["target"] == "numeric":
-        return pooled_sums([np.array(record["sums"][part]) for record in records], others)
-    counts = [np.array(record["counts"][part]) for record in records]
-    return pooled_counts(counts, budget, others)
+def pooled_records(records: Sequence[dict[str, Any]], part: str, objective: Objective) -> Pooled:
+    others = [figures_beyond_tallies(record) if part == "test" else {} for record in records]
+    tallies = [np.array(record[objective.tally_key][part]) for record in records]
+    return objective.pooled(tallies, others)
+
+
+def figures_beyond_tallies(record: dict[str, Any]) -> dict[str, float]:
+    """Those that hold under any criterion and budget, such as ``auc``. NaN is undefined."""
+    return {
+        name: np.nan if value is None else value
+        for name, value in record["metrics"].items()
+        if not (isinstance(value, dict) or name in record["validation_metrics"])
+    }

@@ -1,7 +1,5 @@
 """A run's folder: one run, one writer, and ``result.json`` last."""
 
-import hashlib
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,24 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import RecordError, listed
+from lifelong_fair.json_values import readable_json
 from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.json_values import readable_json
+from lifelong_fair.store.identity import differences, run_id
 from lifelong_fair.store.result import (
     GROUPS_FILE,
     PREDICTIONS_FILE,
     RESULT_FILE,
     Result,
-    differences,
-    identity_of,
     load_result,
 )
 from lifelong_fair.store.table_files import write_table
-
-
-def run_id(header: dict[str, Any]) -> str:
-    identity = json.dumps(identity_of(header), sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()
 
 
 def folder_name(header: dict[str, Any]) -> str:

@@ -33,6 +33,10 @@ class Entrant:
     candidates: list[Candidate]
     unsearched: int
 
+    @property
+    def strategy(self) -> Strategy:
+        return self.candidates[0].method.strategy
+
 
 def entrant(given: object, most: int) -> Entrant:
     """`given` is what `run` takes. As a mapping it may also have a ``title`` and a ``search``."""

@@ -7,13 +7,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lifelong_fair.engine.stopping import Signals
 from lifelong_fair.errors import listed
+from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.safe_writes import locked
 from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
-from lifelong_fair.store.result import read_record
+from lifelong_fair.store.result import figures_beyond_tallies, read_record
 from lifelong_fair.store.table_files import write_table
 from lifelong_fair.sweep.local import run_locally
 from lifelong_fair.sweep.plan import Plan, plan
@@ -39,7 +41,9 @@ def execute_grid(config: GridConfig) -> pd.DataFrame:
     planned = plan(config)
     with locked(config.execution.out):
         carry_out(planned, config.execution)
-        table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell))
+        table = pd.DataFrame(
+            row for cell in planned.cells for row in _rows(cell, config.suite.goal)
+        )
         write_table(table, config.execution.out / GRID_FILE)
     return table
 
@@ -76,8 +80,9 @@ def carry_out(planned: Plan, execution: Execution) -> int:
     return failures
 
 
-def _rows(cell: Cell) -> list[dict[str, Any]]:
-    rows = []
+def _rows(cell: Cell, goal: dict[str, Any]) -> list[dict[str, Any]]:
+    """Scored by `goal`, whatever the runs themselves were."""
+    rows, objective = [], objective_for(cell.target, **goal)
     for candidate, folder in zip(cell.candidates, cell.folders, strict=True):
         status, message = status_of(folder)
         row = {
@@ -92,8 +97,12 @@ def _rows(cell: Cell) -> list[dict[str, Any]]:
         }
         if status == FINISHED:
             record = read_record(folder)
-            row |= {k: v for k, v in record["metrics"].items() if not isinstance(v, dict)}
-            row |= {f"validation_{k}": v for k, v in record["validation_metrics"].items()}
-            row |= {key: record[key] for key in ("train_seconds", "kept_rows")}
+            tallies = record[objective.tally_key]
+            test, validation = (
+                objective.summarise(np.array(tallies[p])) for p in ("test", "validation")
+            )
+            row |= test | figures_beyond_tallies(record)
+            row |= {f"validation_{name}": value for name, value in validation.items()}
+            row |= {key: record[key] for key in ("train_seconds", "kept_rows")} | goal
         rows.append(row)
     return rows

@@ -14,7 +14,6 @@ from typing import Any
 import cloudpickle
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.data.loading import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.devices import Devices, run_environment
@@ -45,8 +44,6 @@ class Job:
         for cls, name in state.pop("names"):
             cls.__qualname__ = name
         vars(self).update(state)
-        # On arrival, so that no run's time limit pays for it.
-        import_avalanche()
 
 
 def _classes(config: RunConfig) -> list[type]:

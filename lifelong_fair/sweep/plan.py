@@ -14,6 +14,8 @@ from lifelong_fair.data.loading import Loaded
 from lifelong_fair.engine.devices import accelerator_for
 from lifelong_fair.engine.preparation import header_of
 from lifelong_fair.errors import ConfigError
+from lifelong_fair.objectives.kinds import objective_for
+from lifelong_fair.store.fingerprint import version_notices
 from lifelong_fair.store.grid_cells import Cell
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
@@ -58,6 +60,8 @@ def plan(config: GridConfig) -> Plan:
         check_slurm(config.shared, config.execution)
     field = [entrants.entrant(one, suite.settings) for one in suite.strategies]
     _require_distinct("strategies", (one.title for one in field))
+    for notice in (n for one in field for n in version_notices(type(one.strategy))):
+        log.warning(notice)
     for one in (one for one in field if one.unsearched):
         whole = len(one.candidates) + one.unsearched
         log.warning(
@@ -72,6 +76,7 @@ def plan(config: GridConfig) -> Plan:
     benchmarks = [entrants.benchmark(one) for one in suite.benchmarks]
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
+        objective_for(data.table.recipe.target, **suite.goal)  # Refuses one that does not suit it.
         for notice in data.table.notices:
             log.warning("%s: %s", title, notice)
 
@@ -80,7 +85,9 @@ def plan(config: GridConfig) -> Plan:
     for seed, (title, choice, data), track, one in product(
         suite.seed_list, benchmarks, tracks, field
     ):
-        settings, candidates = replace(config.shared, seed=seed, labelled=track), []
+        # Or another criterion or budget would repeat runs that it cannot change.
+        goal = suite.goal if one.strategy.needs.objective else {}
+        settings, candidates = replace(config.shared, seed=seed, labelled=track, **goal), []
         for candidate in one.candidates:
             header = header_of(data, candidate.method, settings)
             name = folder_name(header)
@@ -89,7 +96,7 @@ def plan(config: GridConfig) -> Plan:
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
         protocol = _protocol(settings, suite.settings)
-        cells.append(_cell(out, title, one, header, protocol, candidates))
+        cells.append(_cell(out, title, one, header, protocol, candidates, goal))
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
 
 
@@ -115,19 +122,20 @@ def _cell(
     header: dict[str, Any],
     protocol: dict[str, Any],
     candidates: list[dict[str, Any]],
+    goal: dict[str, Any],
 ) -> Cell:
-    options = header["config"]["strategy"].items()
+    left_out = {"name", *candidates[0]["setting"]}
+    left_out |= {key.removeprefix("strategy.") for key in header["implied"]}
     return Cell(
         root=out,
         benchmark=benchmark,
         strategy=entrant.title,
         protocol=protocol,
-        options={k: v for k, v in options if k != "name" and k not in candidates[0]["setting"]},
+        options={k: v for k, v in header["config"]["strategy"].items() if k not in left_out},
         precision=header["config"]["precision"],
         candidates=candidates,
         unsearched=entrant.unsearched,
-        **{
-            key: header[key]
-            for key in ("seed", "target", "data_fingerprint", "source_fingerprint", "needs")
-        },
+        goal=goal or None,
+        **{key: header[key] for key in ("seed", "target", "data_fingerprint", "needs")},
+        **entrant.candidates[-1].method.code,
     )

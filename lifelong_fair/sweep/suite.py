@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from lifelong_fair.config import Budget, Labelled, Seed, Settings, beside, find_yaml, flat_keys
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.ingest.yaml_file import read_yaml
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
 from lifelong_fair.options import instantiate, options_of
 
 SHARED = ("lookahead", "order", "sensitive_input", "probes", "accelerator", "precision", "threads")
@@ -47,7 +47,9 @@ class Suite:
     settings
         The most settings of each strategy, from its search_space. 1 runs its defaults.
     budget
-        The parity gap that the ranking allows. Changing it trains nothing again.
+        The gap that scores allow. Only a strategy that reads it is trained again for another.
+    criterion
+        What counts as fair. Only a strategy that reads it is trained again for another.
     """
 
     benchmarks: Annotated[tuple[Any, ...], MANY] = ()
@@ -57,6 +59,11 @@ class Suite:
     labelled: Annotated[tuple[Labelled, ...], MANY] = (1,)
     settings: PositiveInt = 4
     budget: Budget = DEFAULT_BUDGET
+    criterion: CriterionName = PARITY.name
+
+    @property
+    def goal(self) -> dict[str, Any]:
+        return {"criterion": self.criterion, "budget": self.budget}
 
     @property
     def seed_list(self) -> list[int]:

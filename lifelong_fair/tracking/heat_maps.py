@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
+from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.tracking.plotting import literal, name_ticks, new_figure
 
-METRICS = {"balanced_accuracy": "balanced accuracy", "dp_gap": "parity gap"}
+METRICS = Binary.pictured
 _PER_ROW = 4
 Record = Mapping[str, Any]
 
@@ -41,7 +43,7 @@ def by_strategy(records: Mapping[str, Record], metric: str) -> Figure:
 
 def of_run(record: Record) -> Figure:
     figure = new_figure(9, 1 + _height(record["tasks"]))
-    metrics = METRICS if record["target"] == "binary" else {"mae": "MAE", "mean_gap": "mean gap"}
+    metrics = objective_of(record).pictured
     for at, (axes, metric) in enumerate(zip(figure.subplots(1, 2), metrics, strict=True)):
         figure.colorbar(_panel(axes, record, metric, at == 0))
         axes.set(title=metrics[metric], xlabel="step")

@@ -1,4 +1,4 @@
-"""The order that a strategy chose, the divergences behind it, and its hedge weights."""
+"""The order that a strategy chose, the divergences behind it, and its named series."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,40 +9,42 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.tracking.plotting import name_ticks, new_figure
+from lifelong_fair.store.compact import series_of
+from lifelong_fair.tracking.plotting import literal, name_ticks, new_figure
 
 _MOST_WRITTEN = 13
 
 
-def order_and_weights(record: Mapping[str, Any]) -> Figure | None:
-    """For any strategy that records ``divergences``, or reports ``hedge_weights``."""
-    steps, weights = record["steps"], _hedge_weights(record)
+def order_and_series(record: Mapping[str, Any]) -> Figure | None:
+    steps = record["steps"]
+    series = series_of(record) if len(steps) > 1 else {}
     has_order = any(step["divergences"] for step in steps)
-    if not has_order and weights is None:
+    if not (widths := [3] * has_order + [2] * len(series)):
         return None
-    widths = [3] * has_order + [2] * (weights is not None)
     figure = new_figure(1 + 1.9 * sum(widths), 2.4 + 0.14 * min(len(steps), 24))
     panels = figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
     if has_order:
         _divergences(panels[0], record)
-    if weights is not None:
-        layers = [f"layer {number + 1}" for number in range(weights.shape[1])]
-        colours = colormaps["viridis"](np.linspace(0, 1, len(layers)))
-        panels[-1].stackplot(np.arange(len(steps)) + 1, weights.T, labels=layers, colors=colours)
-        panels[-1].set(title="hedge weights", ylim=(0, 1), xmargin=0)
-        panels[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, reverse=True)
+    for axes, (name, values) in zip(panels[int(has_order) :], series.items(), strict=True):
+        _series(axes, name, values)
     for axes in panels:
         axes.set(xlabel="step")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
 
 
-def _hedge_weights(record: Mapping[str, Any]) -> np.ndarray | None:
-    try:
-        weights = np.array([step["report"]["hedge_weights"] for step in record["steps"]], float)
-    except (KeyError, TypeError, ValueError):
-        return None
-    return weights if weights.ndim == 2 and len(weights) > 1 and weights.size else None
+def _series(axes: Axes, name: str, values: np.ndarray) -> None:
+    """Shares of a whole are stacked, and anything else is a line for each part."""
+    steps, parts = (np.arange(size) + 1 for size in values.shape)
+    axes.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 1, len(parts))))
+    if values.min() >= 0 and np.allclose(values.sum(axis=1), 1, atol=0.01):
+        axes.stackplot(steps, values.T, labels=list(map(str, parts)))
+        axes.set(ylim=(0, 1))
+    else:
+        axes.plot(steps, values, label=list(map(str, parts)))
+    axes.set(title=literal(name.replace("_", " ")), xmargin=0)
+    if 1 < len(parts) <= _MOST_WRITTEN:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, reverse=True)
 
 
 def _divergences(axes: Axes, record: Mapping[str, Any]) -> None:

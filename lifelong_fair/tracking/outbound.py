@@ -6,13 +6,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from lifelong_fair.store.json_values import flattened
-from lifelong_fair.store.result import identity_of
+from lifelong_fair.json_values import flattened
+from lifelong_fair.store.identity import identity_of
 
 AXIS = "stream_step"
 _AGGREGATES = (
     *("format_version", "benchmark", "strategy", "seed", "config", "versions", "needs", "target"),
-    *("data_fingerprint", "source_fingerprint", "tasks", "groups", "order", "kept_rows"),
+    *("data_fingerprint", "source_fingerprint", "strategy_version", "strategy_id"),
+    *("tasks", "groups", "order", "kept_rows"),
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
 )
 Record = Mapping[str, Any]
@@ -20,14 +21,15 @@ Record = Mapping[str, Any]
 
 def names_of(header: Record) -> tuple[str, str]:
     """The run's name, and its group's: runs that differ only in their seed."""
-    identity = json.dumps(identity_of(dict(header)) | {"seed": None}, sort_keys=True)
+    identity = json.dumps(identity_of(header) | {"seed": None}, sort_keys=True)
     names = (str(header[key]).rpartition(":")[2][-50:] for key in ("benchmark", "strategy"))
     group = "-".join([*names, hashlib.sha256(identity.encode()).hexdigest()[:6]])
     return f"{group}-seed{header['seed']}", group
 
 
 def flat_config(header: Record) -> dict[str, Any]:
-    facts = {key: header[key] for key in ("sees_group", "data_fingerprint", "source_fingerprint")}
+    names = "sees_group", "data_fingerprint", "source_fingerprint", "strategy_version"
+    facts = {name: header[name] for name in names}
     facts["leaderboard"] = header.get("leaderboard", {})
     config = flattened({**header["config"], "needs": header["needs"], **facts})
     return config | {"benchmark.title": header["benchmark"]}

@@ -1,5 +1,6 @@
 """A finished run, for the terminal."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,33 +8,11 @@ from rich import box
 from rich.table import Table
 
 from lifelong_fair.errors import listed
-from lifelong_fair.objectives.figures import NEAR_CONSTANT
-from lifelong_fair.store.group_table import FOUR_FIFTHS
+from lifelong_fair.objectives.binary import FOUR_FIFTHS
+from lifelong_fair.objectives.criteria import PARITY
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console
-
-_COLUMNS = {
-    "binary": {
-        "accuracy": "acc.",
-        "balanced_accuracy": "bal.\nacc.",
-        "auc": "auc",
-        "positive_rate": "pos.\nrate",
-        "dp_gap": "dp\ngap",
-        "dp_ratio": "dp\nratio",
-        "eo_gap": "eo\ngap",
-    },
-    "numeric": {
-        "mae": "mae",
-        "rmse": "rmse",
-        "mean_gap": "mean\ngap",
-        "ks_gap": "ks\ngap",
-        "output_gap": "output\ngap",
-    },
-}
-_HEADLINES = {
-    "binary": ("fair_accuracy", "dp_gap_corrected", "dp_gap_worst_task", "probe_auc"),
-    "numeric": ("mae", "mean_gap_corrected", "mean_gap_worst_task", "probe_auc"),
-}
 
 
 def print_result(result: Result) -> None:
@@ -44,7 +23,7 @@ def print_result(result: Result) -> None:
     console.print(_task_table(record))
     if not record["needs"]["offline"]:
         console.print(f"Order: {' > '.join(result.order)}")
-    for at, name in enumerate(_HEADLINES[record["target"]]):
+    for at, name in enumerate((*objective_of(record).headlines, "probe_auc")):
         console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
     console.print(f"{'train_seconds':<21}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
@@ -52,11 +31,11 @@ def print_result(result: Result) -> None:
 
 
 def _task_table(record: dict[str, Any]) -> Table:
-    columns = _COLUMNS[record["target"]]
+    columns = objective_of(record).columns
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
     table.add_column("task", overflow="fold")
-    for heading in ("test\nrows", *columns.values()):
-        table.add_column(heading, justify="right", no_wrap=True)
+    for heading in ("test rows", *columns.values()):
+        table.add_column(re.sub("[ _]", "\n", heading), justify="right", no_wrap=True)
     sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
     for task, size in sizes.items():
         table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in columns))
@@ -78,25 +57,26 @@ def _remarks(result: Result) -> Iterator[str]:
     record, tasks = result.record, _tasks_with_data(result.record)
     if record["continues"]:
         yield "The figures cover the new data only: the earlier tasks' rows are not kept."
-    binary = record["target"] == "binary"
-    accuracy, gap = (
-        sum(record["per_task"][task][name] is not None for task in tasks)
-        for name in (("accuracy", "dp_gap") if binary else ("mae", "mean_gap"))
-    )
+    objective = objective_of(record)
+    names = next(iter(objective.columns)), objective.headlines[1].removesuffix("_corrected")
+    accuracy, gap = (sum(record["per_task"][t][name] is not None for t in tasks) for name in names)
     yield f"Accuracy was measured on {accuracy} of {len(tasks)} tasks, and the gap on {gap}."
     if record["needs"]["offline"]:
         yield "This strategy saw all tasks and labels at once: it is an upper bound."
     if record["sees_group"]:
         yield "This run sees each row's group when it predicts."
-    if binary and record["gap_is_noisy"]:
+    if objective.criterion is not PARITY and not record["needs"]["objective"]:
+        yield f"It is scored by {objective.criterion.name}, which the strategy did not train for."
+    if record.get("gap_is_noisy"):
         yield "The groups are too small to resolve a gap within the budget: the score is noisy."
     if constant := record["near_constant_tasks"]:
-        how = f"near-constant (over {1 - NEAR_CONSTANT:.0%} alike)" if binary else "constant"
         yield (
-            f"Warning: predictions are {how} on {len(constant)} task(s), where a small gap means "
-            f"little: {listed(constant, 8)}."
+            f"Warning: predictions are {objective.constant} on {len(constant)} task(s), where a "
+            f"small gap means little: {listed(constant, 8)}."
         )
-    if binary and len(flagged := result.groups.query("flagged.fillna(False)")):
+    if "flagged" in (groups := result.groups) and len(
+        flagged := groups.query("flagged.fillna(False)")
+    ):
         cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
         yield (
             f"Warning: the positive rate is under {FOUR_FIFTHS} of the task's highest for "

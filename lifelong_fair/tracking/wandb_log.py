@@ -14,8 +14,8 @@ import torch
 from lightning.pytorch.loggers import WandbLogger
 
 from lifelong_fair.contract.state import capture_state
+from lifelong_fair.json_values import read_stored, readable_json, write_stored
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.json_values import read_stored, readable_json, write_stored
 from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.tracking import heat_maps, order_chart, outbound
@@ -67,7 +67,7 @@ class WandbLog(Log):
         run.summary.update(outbound.final_figures(record) | {"order": result.order})
         figures = {
             "steps": heat_maps.of_run(record),
-            "order": order_chart.order_and_weights(record),
+            "order": order_chart.order_and_series(record),
         }
         log_media(
             self.logger,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.focus import Focus
@@ -67,7 +67,7 @@ def main() -> None:
             archive.write()
             # Ranked as read back, so that the docs show what users will get.
             cells += Archive.read(archive.path).unpack(Path(scratch))
-        tracks = tracks_of(cells, DEFAULT_BUDGET)
+        tracks = tracks_of(cells, Binary())
     by_track = {str(t.protocol["labelled"]): {b.benchmark: b for b in t.boards} for t in tracks}
     in_paper, in_full = (_benchmarks_of(suite, given.grid) for suite in ("paper", "full"))
     paper = _in_order(in_paper, by_track.get("1", {}))

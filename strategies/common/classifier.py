@@ -24,6 +24,7 @@ class Classifier(Strategy):
         Adam's step size.
     """
 
+    version = 1
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"epochs": (5, 10, 20, 40)}
 
     def __init__(

@@ -64,6 +64,7 @@ class Rehearsing(Classifier):
         Adam's step size at the start of each task's cosine schedule.
     """
 
+    version = 1
     adversary_decay = 0.0
 
     def __init__(

@@ -15,6 +15,8 @@ LABEL_SCALE = ("label_mean", "label_scale")
 class Supervised(Classifier):
     """On a numeric label, minimises the squared error in units of the first step's spread."""
 
+    version = 1
+
     def build(self, schema: Schema) -> None:
         super().build(schema)
         self.numeric = schema.target == "numeric"

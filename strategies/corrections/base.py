@@ -44,6 +44,7 @@ class Corrected(Classifier):
         AdamW's weight decay.
     """
 
+    version = 1
     needs = Needs(task_at_prediction=True, weights=("scorers", "rules"))
     search_space = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
 

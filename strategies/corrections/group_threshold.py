@@ -37,6 +37,7 @@ class _Ladder(NamedTuple):
 class GroupThreshold(Corrected):
     """A threshold per task and group that equalises the rates. The law often forbids it."""
 
+    version = 1
     needs = Needs(task_at_prediction=True, group_at_prediction=True, weights=("scorers", "rules"))
 
     def fit_correction(self, rows: Rows, gain: Tensor, fit: Fit) -> dict[str, Any]:

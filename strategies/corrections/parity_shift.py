@@ -38,6 +38,8 @@ class GroupModel(Learner):
 class ParityShift(Corrected):
     """Shifts each score by the row's likely group, until the task's gap closes."""
 
+    version = 1
+
     def build(self, schema: Schema) -> None:
         super().build(schema)
         self.group_model = GroupModel(schema, self.learning_rate, self.weight_decay)

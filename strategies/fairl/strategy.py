@@ -72,6 +72,7 @@ class Fairl(Strategy):
         Adam's step size at the start of each task's cosine schedule.
     """
 
+    version = 1
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(

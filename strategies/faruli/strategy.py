@@ -83,7 +83,8 @@ class UnFaIRL(Strategy):
         Applied to the features before the elastic network.
     """
 
-    needs = Needs(weights=("network.hedge",))
+    version = 1
+    needs = Needs(weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
@@ -245,6 +246,8 @@ class UnFaIRL(Strategy):
 
 class FaRULi(UnFaIRL):
     """An elastic network with group and domain adversaries that learns the nearest task next."""
+
+    version = 1
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
         batches = self.domain_batches, self.refresh_batches

@@ -1,5 +1,6 @@
 """The linear method as scikit-learn estimators, on DataFrames that hold the task and the group."""
 
+import inspect
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
@@ -233,10 +234,10 @@ class FairMultitaskClassifier(ClassifierMixin, _FairMultitask):  # type: ignore[
         super().__init__(task, sensitive, **parameters)
         self.balanced = balanced
 
-    @classmethod
-    def _get_param_names(cls) -> list[str]:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
         # scikit-learn does not follow **parameters into the parent.
-        return sorted(["balanced", *_FairMultitask._get_param_names()])
+        names = sorted(["balanced", *inspect.signature(_FairMultitask).parameters])
+        return {name: getattr(self, name) for name in names}
 
     def decision_function(self, X: pd.DataFrame) -> Floats:
         """Above 0 predicts ``classes_[1]``."""

@@ -17,8 +17,8 @@ from pydantic import NonNegativeInt, PositiveInt
 from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
 from lifelong_fair.data.loading import named_table
 from lifelong_fair.errors import Failure
+from lifelong_fair.json_values import read_stored, write_stored
 from lifelong_fair.safe_writes import locked, write_text
-from lifelong_fair.store.json_values import read_stored, write_stored
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.table_files import write_table
 from lifelong_fair.strategies import multitask

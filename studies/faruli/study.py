@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TrainingError
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.boards import tracks_of
 from lifelong_fair.ranking.published_records import published_of, published_titles
 from lifelong_fair.safe_writes import locked, write_text
@@ -122,7 +122,7 @@ class FaruliStudy:
             if status != FINISHED:
                 error = DataError if status == INAPPLICABLE else TrainingError
                 raise error(f"The run of {job.name} did not finish. {message}")
-        (track,) = tracks_of(planned.cells, DEFAULT_BUDGET)
+        (track,) = tracks_of(planned.cells, Binary())
         boards = {board.benchmark: {e.title: e for e in board.entries} for board in track.boards}
         methods = dict.fromkeys(cell.strategy for cell in planned.cells)
         return {t: {m: boards[t][m] for m in methods if m in boards[t]} for t in titles}

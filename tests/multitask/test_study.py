@@ -7,7 +7,7 @@ import torch
 
 import lifelong_fair as lf
 from lifelong_fair.data.split import split_tasks
-from lifelong_fair.store.json_values import read_stored
+from lifelong_fair.json_values import read_stored
 from lifelong_fair.strategies.adversarial_representation import Alfr, Laftr
 from lifelong_fair.strategies.multitask.moments import Moments
 from lifelong_fair.studies.fair_mtl import adversarial, methods, paper, study

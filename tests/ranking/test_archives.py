@@ -139,8 +139,12 @@ def test_a_bad_archive_is_one_message(packed, tmp_path, refusal, monkeypatch):
 @pytest.mark.parametrize("version", range(1, max(ARCHIVE_FORMAT, CELL_FORMAT) + 1))
 def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
     stored = TESTS / f"fixtures/v{version}"
-    board = lf.leaderboard(merge=stored / name, run=False, figures=False, out=tmp_path)
-    assert {cell.format_version for cell in read_cells(tmp_path)} == {version}
+    criterion = "equal_opportunity" if version == 3 else "demographic_parity"
+    options = {"run": False, "figures": False, "criterion": criterion}
+    board = lf.leaderboard(merge=stored / name, out=tmp_path, **options)
+    texts = [path.read_bytes() for path in stored.glob("grid/cells/*.json")]
+    texts.append(lzma.decompress((stored / "grid.json.xz").read_bytes()))
+    assert {json.loads(text)["format_version"] for text in texts} == {version}
     expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
     assert list(board.table)[: expected.shape[1]] == list(expected)
     columns = expected.columns.drop("train_seconds")

@@ -11,6 +11,7 @@ from rules import STREAM, Rule, Wide, entry
 from scipy import stats
 
 import lifelong_fair as lf
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.search import Search
 from lifelong_fair.report import frontier_chart
@@ -136,8 +137,8 @@ def test_collapsing_where_there_are_no_labels_earns_no_area():
         return cells
 
     both, alone = [{0: counts(90, 0), 1: counts(60, 50)}] * 2, [{0: counts(90, 0)}] * 2
-    assert Search(both, both, 0.05).area() == pytest.approx(0.6)
-    assert Search(alone, alone, 0.05).area() == 0.5
+    assert Search(both, both, Binary()).area() == pytest.approx(0.6)
+    assert Search(alone, alone, Binary()).area() == 0.5
 
 
 def test_settings_that_miss_the_budget_or_end_at_an_edge_are_warned_of(contest):

@@ -7,7 +7,8 @@ from rules import STREAM, Broken, Rule, entry
 from scipy import stats
 
 import lifelong_fair as lf
-from lifelong_fair.ranking.head_to_head import DIRECTIONS
+from lifelong_fair.objectives.criteria import PARITY
+from lifelong_fair.ranking.head_to_head import directions
 from lifelong_fair.store.grid_cells import read_cells
 
 SMALL = {"benchmarks": STREAM | {"title": "toy"}, "seeds": 3, "probes": False}
@@ -63,7 +64,7 @@ def test_a_gap_that_is_clipped_at_0_keeps_its_interval(contest):
 
 def test_every_metric_of_the_table_can_be_compared(contest):
     measured = {name.removesuffix("_se") for name in contest.table if name.endswith("_se")}
-    assert measured <= DIRECTIONS.keys()
+    assert measured <= directions(PARITY).keys()
 
 
 def test_twins_cannot_be_told_apart_and_nothing_is_written(contest_copy):

@@ -8,11 +8,12 @@ import pytest
 from recounts import area_by_linear_program, recounted_point
 
 import lifelong_fair as lf
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.registry import find_class
-from lifelong_fair.store.fingerprint import source_fingerprint
+from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.sweep.suite import grid_config
 from support import ROOT
 
@@ -41,7 +42,9 @@ def recounted(archive, strategy):
     ]
     points = [recounted_point(one["test"] for one in own) for own in zip(*by_seed, strict=True)]
     gap, accuracy = recounted_point(
-        own[select({at: np.array(one["validation"]) for at, one in enumerate(own)}, 0.05)]["test"]
+        own[select({at: np.array(one["validation"]) for at, one in enumerate(own)}, Binary())][
+            "test"
+        ]
         for own in by_seed
     )
     score = min(accuracy, 0.5 + (accuracy - 0.5) * 0.05 / max(0.05, gap))
@@ -75,13 +78,10 @@ def test_the_full_suite_is_whole(everything):
 
 def test_the_records_are_of_the_strategies_as_they_are_now(everything):
     cells = [cell for archive in everything for cell in archive.cells]
-    published = {(cell.strategy, cell.source_fingerprint) for cell in cells}
-    stale = {
-        name
-        for name, fingerprint in published
-        if fingerprint != source_fingerprint(find_class("strategy", name)())
-    }
-    assert not stale, "Their source has changed. Run `make publish`."
+    now = {name: code_facts(find_class("strategy", name)()) for name in {c.strategy for c in cells}}
+    for key in ("strategy_version", "strategy_id"):
+        stale = {cell.strategy for cell in cells if getattr(cell, key) != now[cell.strategy][key]}
+        assert not stale, "They have a new version. Run `make publish`."
 
 
 def test_the_readmes_table_equals_a_recount_of_the_records(archives):

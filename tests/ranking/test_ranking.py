@@ -7,6 +7,7 @@ import pytest
 from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, entry
 
 import lifelong_fair as lf
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.selection import select
 from lifelong_fair.store.grid_cells import read_cells
 from support import TESTS, run_here
@@ -161,9 +162,9 @@ def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
         cells[1:, :, 2] = [[[100 - share, share]] for share in accepted]
         return cells
 
-    assert select({0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}, 0.05) == 1
-    assert select({0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}, 0.05) == 0
-    assert select({0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}, 0.05) == 1
+    assert select({0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}, Binary()) == 1
+    assert select({0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}, Binary()) == 0
+    assert select({0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}, Binary()) == 1
 
 
 def test_a_seed_whose_settings_are_not_all_done_is_left_out(copy):

@@ -1,4 +1,3 @@
-import json
 import re
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
+from lifelong_fair import registry
 from lifelong_fair.cli import catalogue
 from support import (
     ROLE_FLAGS,
@@ -178,7 +178,7 @@ def test_a_diverging_loss_gets_one_message(refusal):
 
 
 def test_the_stored_catalogue_is_up_to_date():
-    assert json.loads(catalogue.STORED.read_bytes()) == catalogue.built_ins(), "Run make catalogue."
+    assert registry.catalogue() == catalogue.built_ins(), "Run make catalogue."
 
 
 @pytest.mark.parametrize("word", ["--help", "list"])

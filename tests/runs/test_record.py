@@ -7,7 +7,6 @@ from fairlearn.metrics import demographic_parity_difference
 
 import lifelong_fair as lf
 from lifelong_fair.safe_writes import atomic_write
-from lifelong_fair.store.group_table import group_table
 from support import ROLES, Linear, applicants
 
 ROWS = applicants(900)
@@ -34,7 +33,7 @@ def predictions(result):
 
 
 def test_result_json_has_the_keys_that_outside_scripts_read(record):
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert (record["benchmark"], record["strategy"], record["seed"]) == ("rows", "source_only", 3)
     assert record["order"] == ["Zürich", "Köln", "São Paulo"]
     assert record["train_seconds"] == pytest.approx(
@@ -147,7 +146,7 @@ def test_the_flag_is_exact_at_four_fifths_and_blank_for_one_row(accepted, rows, 
     counts = np.zeros((1, 2, 3, 2), dtype=int)
     counts[0, :, 0] = [[25, 75], [rows - accepted, accepted]]
     record = {"counts": {"test": counts}, "tasks": ["t"], "order": ["t"], "groups": ["a", "b"]}
-    flag = group_table(record | {"target": "binary"})["flagged"][1]
+    flag = lf.Result(record | {"target": "binary", "config": {"budget": 0.05}}).groups["flagged"][1]
     assert (None if pd.isna(flag) else flag) == flagged
 
 

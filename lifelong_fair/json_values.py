@@ -26,6 +26,15 @@ def to_json(value: Any) -> Any:
     return to_json(value.tolist()) if hasattr(value, "tolist") else value
 
 
+def unstacked(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """As JSON values, a dict for each place along the first axis."""
+    return rows_of({name: to_json(values) for name, values in columns.items()})
+
+
+def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def flattened(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     """``{"a": {"b": 1}}`` as ``{"a.b": 1}``."""
     flat: dict[str, Any] = {}

@@ -1,0 +1,119 @@
+"""A strategy that learns tasks and predicts, in memory. Rows reach a strategy only from here."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from lifelong_fair.config import Settings
+from lifelong_fair.contract.rows import Rows, Schema, Step
+from lifelong_fair.contract.state import Blueprint, capture_state, copy_of, restore_state
+from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
+from lifelong_fair.engine.devices import Devices, run_environment
+from lifelong_fair.engine.fitting import Fitter
+from lifelong_fair.engine.prediction import Predictor
+from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.errors import StrategyError, listed
+from lifelong_fair.json_values import to_json
+from lifelong_fair.store.checkpoint import Checkpoint
+
+
+class Trainee:
+    """Builds `strategy`, and hands it copies of only what it declared. Tasks go by their number.
+
+    Attributes
+    ----------
+    learned : list of int
+        The tasks so far, in order. `steps` counts the calls of `learn` that they took.
+    devices : Devices or None
+        Those of a run that has launched its own. Otherwise each call sets up what `settings` name.
+    """
+
+    def __init__(self, strategy: Strategy, schema: Schema, settings: Settings) -> None:
+        self.strategy, self.settings, self.objective = strategy, settings, schema.objective
+        self.learned: list[int] = []
+        self.steps = 0
+        self.notes: dict[str, Any] = {}
+        self.devices: Devices | None = None
+        if not strategy.needs.objective:
+            schema = replace(schema, criterion=None, budget=None)
+        with seeded(settings.seed, "build"):
+            strategy.build(schema)
+        vars(strategy)["_is_built"] = True
+        self._blueprint = Blueprint(strategy)
+
+    def choose(self, pending: Mapping[int, Rows]) -> NextTask:
+        """The task to learn next: the first to arrive, unless the strategy may and does choose."""
+        lookahead = self.settings.lookahead
+        visible = list(pending)[: lookahead if isinstance(lookahead, int) else None]
+        if not self.steps or len(visible) == 1 or not reorders(type(self.strategy)):
+            return NextTask(visible[0])
+        rows = {task: pending[task].without_labels().clone() for task in visible}
+        with self._at_work("order") as devices:
+            fit = Fitter(devices, f"choosing the task of step {self.steps + 1}")
+            choice = copy_of(self.strategy).choose_next(Lookahead(rows, self.notes), fit)
+            if not isinstance(choice, NextTask) or choice.task not in visible:
+                raise StrategyError(
+                    f"{type(self.strategy).__name__}.choose_next must return NextTask(task) with "
+                    f"one of {visible}, but gave {choice!r}."
+                )
+            # Rank 0 decides, in case rounding ever splits a tie differently.
+            plain = NextTask(int(choice.task), to_json(choice.divergences))
+            return devices.on_rank_zero(lambda: plain)
+
+    def learn(self, tasks: Mapping[int, Rows], names: Iterable[str] = ()) -> dict[str, Any]:
+        """Take one step, on all of these rows, and give the strategy's report."""
+        strategy, rows = self.strategy, Rows.concat(list(tasks.values()))
+        if self.steps and strategy.needs.later_labels == "unused":
+            rows = rows.without_labels()
+        self._add(tasks)
+        with self._at_work("learn") as devices:
+            fit = Fitter(devices, f"learning task {listed(map(repr, names or tasks), 3)}")
+            report = strategy.train().learn(Step(self.steps, tuple(tasks), rows), fit)
+        self.steps += 1
+        try:
+            return dict(json.loads(json.dumps(to_json(dict(report or {})))))
+        except (TypeError, ValueError) as error:
+            raise StrategyError(
+                f"{type(strategy).__name__}.learn must return None or a JSON dict: {error}."
+            ) from error
+
+    def predict(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Each row's score, and the prediction that it stands for."""
+        with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
+            scores = Predictor(self.strategy).scores(rows)
+        return scores, self.objective.decide(scores)
+
+    def represent(self, rows: Rows) -> Tensor | None:
+        with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
+            return Predictor(self.strategy).representation(rows)
+
+    def state(self) -> dict[str, Any]:
+        """The strategy's. What a resumable one could not be rebuilt from is refused."""
+        is_resumable = self.strategy.needs.resumable
+        return capture_state(self.strategy, self._blueprint if is_resumable else None)
+
+    def restore(self, saved: Checkpoint) -> None:
+        self._add(saved.learned)
+        self.steps, self.notes = len(saved.steps), dict(saved.ordering_notes)
+        restore_state(self.strategy, saved.strategy_state)
+
+    def _add(self, tasks: Iterable[int]) -> None:
+        with self._blueprint.extended(self.strategy):
+            for task in tasks:
+                with seeded(self.settings.seed, "add task", task):
+                    self.strategy.add_task(task)
+                self.learned.append(task)
+
+    @contextmanager
+    def _at_work(self, purpose: str) -> Iterator[Devices]:
+        with seeded(self.settings.seed, purpose, self.steps):
+            if self.devices:
+                yield self.devices
+                return
+            devices = Devices(self.settings)
+            with run_environment(self.settings.threads), devices.launched():
+                yield devices

@@ -1,0 +1,92 @@
+"""What a label is, what counts as fair, and how much unfairness is allowed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Criterion, Target
+from lifelong_fair.objectives.estimates import Pooled
+from lifelong_fair.objectives.pooling import Figures
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Record = Mapping[str, Any]
+Columns = tuple["Tensor", "Tensor", "Tensor", "Tensor"]
+"""Each row's score, label, group and task."""
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """It decides, tallies and scores. There is a subclass for each kind of label.
+
+    A *tally* is an array by task and group, from which a run's figures follow.
+
+    Attributes
+    ----------
+    target : {"binary", "numeric"}
+    criterion : Criterion
+        What the gap is measured among.
+    budget : float
+        The gap that is allowed.
+    """
+
+    criterion: Criterion = PARITY
+    budget: float = DEFAULT_BUDGET
+
+    target: ClassVar[Target]
+    has_classes: ClassVar[bool]
+    tally_key: ClassVar[str]
+    """Where a record keeps its tallies."""
+    group_figure: ClassVar[str]
+    """The column of `by_group` that a gap compares."""
+    pictured: ClassVar[Mapping[str, str]]
+    """A figure of accuracy and a gap, with their titles."""
+    constant: ClassVar[str]
+    """How alike predictions are when a task is flagged for it."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> dict[str, str]:
+        """The figures that the terminal shows for each task, with their headings."""
+
+    @property
+    @abstractmethod
+    def headlines(self) -> tuple[str, str, str]:
+        """The score, the corrected gap and the worst task's gap."""
+
+    @abstractmethod
+    def decide(self, scores: "Tensor") -> "Tensor":
+        """The prediction that each score stands for."""
+
+    @abstractmethod
+    def tally(self, rows: Columns, n_groups: int, n_tasks: int) -> np.ndarray: ...
+
+    @abstractmethod
+    def per_task(
+        self, rows: Columns, tally: np.ndarray, labels: Sequence[str], /
+    ) -> dict[str, Any]:
+        """Figures by task: those of `tally`, and those that only the scores can give."""
+
+    @abstractmethod
+    def summarise(self, tally: np.ndarray, /) -> dict[str, float]:
+        """Every figure that follows from it, over all tasks."""
+
+    @abstractmethod
+    def squared_gaps(self, tally: np.ndarray, /) -> np.ndarray:
+        """An unbiased estimate for each pair of groups."""
+
+    @abstractmethod
+    def by_group(self, tally: np.ndarray, /) -> dict[str, Any]:
+        """The columns of ``groups.csv``, by task and group."""
+
+    @abstractmethod
+    def facts(self, tallies: Mapping[str, np.ndarray], header: Record) -> dict[str, Any]:
+        """The keys of a record that qualify its figures."""
+
+    @abstractmethod
+    def pooled(self, tallies: Sequence[np.ndarray], others: Sequence[Figures], /) -> Pooled:
+        """From a tally per seed. `others` are figures that tallies cannot give."""

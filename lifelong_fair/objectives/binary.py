@@ -1,0 +1,135 @@
+"""The objective for a label with two values. Its tallies count rows by label and prediction."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lifelong_fair.json_values import rows_of, unstacked
+from lifelong_fair.objectives import figures
+from lifelong_fair.objectives.base import Columns, Objective, Record
+from lifelong_fair.objectives.estimates import SCORE, Pooled
+from lifelong_fair.objectives.figures import (
+    MIN_GROUP_ROWS,
+    NEAR_CONSTANT,
+    Counts,
+    Floats,
+    PairGaps,
+    group_rows,
+    positive_rates,
+    share,
+)
+from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
+from lifelong_fair.objectives.pooling import Figures, pooled_counts
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FOUR_FIFTHS = 0.8
+
+
+class Binary(Objective):
+    target, has_classes, tally_key, group_figure = "binary", True, "counts", "positive_rate"
+    pictured = {"balanced_accuracy": "balanced accuracy", "dp_gap": "parity gap"}
+    constant = f"near-constant (over {1 - NEAR_CONSTANT:.0%} alike)"
+
+    @property
+    def columns(self) -> dict[str, str]:
+        short = {"accuracy": "acc.", "balanced_accuracy": "bal. acc.", "positive_rate": "pos. rate"}
+        names = [
+            "accuracy",
+            "balanced_accuracy",
+            "auc",
+            "positive_rate",
+            "dp_gap",
+            "dp_ratio",
+            "eo_gap",
+        ]
+        return {name: short.get(name, name) for name in (*names, self.criterion.gap)}
+
+    @property
+    def headlines(self) -> tuple[str, str, str]:
+        return SCORE, self.criterion.corrected, self.criterion.worst
+
+    def decide(self, scores: "Tensor") -> "Tensor":
+        return (scores > 0).long()
+
+    def tally(self, rows: Columns, n_groups: int, n_tasks: int) -> Counts:
+        # Imported late, here and below: a ranking needs no torch.
+        from lifelong_fair.objectives.accumulators import OutcomeCounts
+
+        metric = OutcomeCounts(n_groups, n_tasks, sync_on_compute=False)
+        metric.update(self.decide(rows[0]), *rows[1:])
+        return np.asarray(metric.compute().numpy())
+
+    def per_task(self, rows: Columns, counts: Counts, labels: Sequence[str]) -> dict[str, Any]:
+        from lifelong_fair.objectives.accumulators import TaskAUC
+
+        (scores, y, _, task), auc = rows, TaskAUC(len(counts), sync_on_compute=False)
+        auc.update(scores, y, task)
+        by_counts = figures.scores_per_task(counts, self.budget, self.criterion)
+        return by_counts | {"auc": auc.compute().numpy().reshape(-1)}
+
+    def summarise(self, counts: Counts) -> dict[str, float]:
+        return figures.summarise(counts, self.budget, self.criterion)
+
+    def pair_gaps(self, counts: Counts) -> PairGaps:
+        return PairGaps.from_counts(counts, self.criterion)
+
+    def squared_gaps(self, counts: Counts) -> Floats:
+        return self.pair_gaps(counts).squared
+
+    def by_group(self, counts: Counts) -> dict[str, Any]:
+        """Each ratio is to the task's highest rate."""
+        rows, positives, rates = (
+            group_rows(counts),
+            counts[..., 1].sum(axis=2),
+            positive_rates(counts),
+        )
+        counted = rows >= MIN_GROUP_ROWS
+        best = np.where(counted, rates, -1).argmax(axis=1, keepdims=True)
+        best_positives, best_rows = (np.take_along_axis(a, best, axis=1) for a in (positives, rows))
+        comparable = counted & (counted.sum(axis=1, keepdims=True) >= 2) & (best_positives > 0)
+        # In whole numbers, so that a ratio of exactly 0.8 is not flagged by rounding.
+        ratio = np.where(comparable, share(positives * best_rows, rows * best_positives), np.nan)
+        is_other = comparable & (np.arange(rows.shape[1]) != best)
+        ratio_ends = ratio_interval(positives, rows, best_positives, best_rows)
+        rate_ends = wilson_interval(positives, rows)
+        return {
+            "rows": rows,
+            "positives": positives,
+            "positive_rate": rates,
+            "rate_low": rate_ends[0],
+            "rate_high": rate_ends[1],
+            "ratio": ratio,
+            "ratio_low": np.where(is_other, ratio_ends[0], np.nan),
+            "ratio_high": np.where(is_other, ratio_ends[1], np.nan),
+            "flagged": np.where(np.isnan(ratio), np.array(None), ratio < FOUR_FIFTHS),
+        }
+
+    def facts(self, tallies: Mapping[str, Counts], header: Record) -> dict[str, Any]:
+        return self.facts_of_runs({part: one[None] for part, one in tallies.items()}, header)[0]
+
+    def facts_of_runs(self, counts: Mapping[str, Counts], header: Record) -> list[dict[str, Any]]:
+        """`facts` of runs that are stacked along a first axis, which is far quicker for many."""
+        gaps, budget = self.pair_gaps(counts["test"]), self.budget
+        names = np.array(header["groups"])[np.transpose(figures.pairs_of(len(header["groups"])))]
+        fixed = {"groups": names.tolist() * gaps.sets}
+        if self.criterion.needs_labels:
+            fixed["labels"] = [list(labels) for labels in self.criterion.among for _ in names]
+        pairs = {"gap": gaps.gaps, "squared_gap": gaps.squared, "noise": gaps.noise}
+        flags = {"resolved": gaps.resolved(budget), "scored": gaps.scored(budget)}
+        validation = figures.summaries(counts["validation"], budget, self.criterion)
+        constant = figures.near_constant(counts["test"])
+        return rows_of(
+            {
+                "validation_metrics": unstacked(validation),
+                "near_constant_tasks": [list(compress(header["tasks"], run)) for run in constant],
+                "gap_is_noisy": gaps.noisy(budget).tolist(),
+                "group_pairs": [rows_of(fixed | run) for run in unstacked(pairs | flags)],
+            }
+        )
+
+    def pooled(self, tallies: Sequence[Counts], others: Sequence[Figures]) -> Pooled:
+        return pooled_counts(tallies, self.budget, others, self.criterion)

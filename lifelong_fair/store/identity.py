@@ -1,0 +1,59 @@
+"""What makes two runs the same run."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from lifelong_fair.json_values import flattened
+from lifelong_fair.registry import is_built_in
+
+Header = Mapping[str, Any]
+IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
+IMPLIED_SETTINGS = {"criterion": "demographic_parity"}
+"""Each setting that the first release lacked, at the value that its runs had in effect."""
+# The fingerprint says whether the data is the same, wherever it lies.
+_DATA_PATHS = ("benchmark.data", "benchmark.folder")
+
+
+def identity_of(header: Header) -> dict[str, Any]:
+    """Everything that makes a run this run, by flat name."""
+    config = {
+        name: {k: v for k, v in value.items() if f"{name}.{k}" not in header["implied"]}
+        if isinstance(value, Mapping)
+        else value
+        for name, value in header["config"].items()
+        if (name, value) not in IMPLIED_SETTINGS.items()
+    }
+    # Under the name that it has always had here, since folders are named after this.
+    code = {"source_fingerprint": header["strategy_id"]}
+    flat = flattened(config | {key: header[key] for key in IDENTITY[1:]} | code)
+    for key in flat.keys() & {"benchmark.name", "strategy.name"}:
+        flat[key] = flat[key].rpartition("/")[2]  # A plug-in's file may lie anywhere too.
+    return {key: value for key, value in flat.items() if key not in _DATA_PATHS}
+
+
+def run_id(header: Header) -> str:
+    return hashlib.sha256(json.dumps(identity_of(header), sort_keys=True).encode()).hexdigest()
+
+
+def differences(one: Header, other: Header) -> list[str]:
+    """The names of the settings and fingerprints in which two runs differ."""
+    a, b = identity_of(one), identity_of(other)
+    names = [name for name in a | b if a.get(name) != b.get(name)]
+    # A class may have had a `version` before that counted.
+    if one["source_fingerprint"] == other["source_fingerprint"]:
+        return [name for name in names if name != "source_fingerprint"]
+    if len({one["strategy_version"], other["strategy_version"]} - {None}) > 1:
+        return [name.replace("source_fingerprint", "strategy_version") for name in names]
+    return names
+
+
+def is_edited(one: Header, other: Header) -> bool:
+    """Whether a plug-in's code differs under one version. Tests hold a built-in to its version."""
+    return (
+        one["strategy_version"] is not None
+        and one["strategy_id"] == other["strategy_id"]
+        and one["source_fingerprint"] != other["source_fingerprint"]
+        and not is_built_in(one["strategy"])
+    )

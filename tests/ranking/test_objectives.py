@@ -1,0 +1,163 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import equal_opportunity_difference
+from rules import STREAM, Aimed, Rule, entry
+
+import lifelong_fair as lf
+from lifelong_fair.objectives.criteria import CRITERIA, NEGATIVE, Criterion
+from lifelong_fair.ranking.published_records import published_of
+from support import ROLE_FLAGS, applicants
+
+SMALL = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "figures": False}
+LEANING = entry(Rule, "rule", search={"proxy": [0.0, 0.5]})
+RUN = ["run", "--benchmark", "synthetic", "--no-probes"]
+
+
+def test_a_run_is_scored_by_its_criterion_and_trains_the_same():
+    parity, other = (
+        lf.run(STREAM, Rule(proxy=1), probes=False, **given)
+        for given in ({}, {"criterion": "equal_opportunity"})
+    )
+    assert parity.predictions.equals(other.predictions)
+    for task, rows in other.predictions.groupby("task"):
+        y, group = rows["label"].astype(int), rows["group"]
+        gap = equal_opportunity_difference(y, rows["prediction"], sensitive_features=group)
+        assert other.per_task.loc[task, "tpr_gap"] == pytest.approx(gap)
+    found = other.metrics
+    lead = (found["balanced_accuracy"] - 0.5) * min(1, 0.05 / found["tpr_gap_corrected"])
+    assert found["fair_accuracy"] == pytest.approx(0.5 + lead)
+    assert found["dp_gap_corrected"] == parity.metrics["dp_gap_corrected"]
+    assert lf.pool([parity], criterion="equal_opportunity") == lf.pool([other])
+    assert lf.pool([other], criterion="demographic_parity") == lf.pool([parity])
+
+
+def test_the_terminal_names_the_gap_and_a_saved_run_keeps_the_criterion(cli, tmp_path):
+    applicants().to_csv(tmp_path / "rows.csv", index=False)
+    words = ["--data", tmp_path / "rows.csv", *ROLE_FLAGS, "--criterion", "equalized-odds"]
+    _, out, _ = cli("run", *words, "--strategy", "constant", "--out", tmp_path / "run")
+    assert "eo_gap_corrected" in out
+    assert "which the strategy did not train for" in out
+    later = lf.load(tmp_path / "run").learn(applicants(seed=1), task_name="new", out=tmp_path / "2")
+    assert later.record["config"]["criterion"] == "equalised_odds"
+    assert "eo_gap_corrected" in later.metrics
+
+
+def test_a_criterion_that_is_unknown_or_cannot_apply_is_refused(refusal, tmp_path):
+    words = [*RUN, "--strategy", "constant", "--criterion"]
+    assert "Did you mean 'equal_opportunity'" in refusal(*words, "equal_oportunity")
+    data = {"data": applicants(), "label": "height", "sensitive": "sex", "task": "city"}
+    data["target"] = "numeric"
+    with pytest.raises(lf.ConfigError, match="label is numeric"):
+        lf.run(strategy="constant", criterion="equalised_odds", **data)
+    with pytest.raises(lf.ConfigError, match="label is numeric"):
+        lf.run_grid(
+            benchmarks=data, strategies="constant", criterion="equalised_odds", out=tmp_path
+        )
+
+
+def test_a_strategy_reads_the_objective_only_if_it_says_so():
+    class Peeking(Aimed):
+        needs = lf.Needs()
+
+    class Noting(Aimed):
+        def build(self, schema):
+            objective = schema.objective
+            self.seen = [objective.target, objective.criterion.name, objective.budget]
+
+    run = lf.run("synthetic", Noting, criterion="equalised_odds", budget=0.1, probes=False)
+    assert run.strategy.seen == ["binary", "equalised_odds", 0.1]
+    with pytest.raises(lf.StrategyError, match=r"Needs\(objective=True\)"):
+        lf.run("synthetic", Peeking)
+
+
+def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process, tmp_path):
+    wide = SMALL | {"strategies": [LEANING], "out": tmp_path, "budget": 0.12}
+    parity, done = lf.leaderboard(**wide).table.iloc[0], len(in_process)
+    board = lf.leaderboard(**wide, criterion="equal_opportunity")
+    row = board.table.iloc[0]
+    assert len(in_process) == done
+    assert [json.loads(one["deploy"])["proxy"] for one in (parity, row)] == [0, 0.5]
+    assert row["frontier_area"] > parity["frontier_area"]
+    assert (row["tasks"], row["gap_tasks"], row["validation_gap_tasks"]) == (2, 2, 1)
+    for name in ("leaderboard.md", "leaderboard.tex", "index.html"):
+        text = (tmp_path / name).read_text()
+        assert "equal-opportunity gaps from" in text
+        assert "was trained for demographic parity or for no criterion" in text
+        assert "chosen on the labelled task alone" in text
+    assert f"| {row['tpr_gap_corrected']:.3f} |" in (tmp_path / "leaderboard.md").read_text()
+    assert "tpr_gap_corrected" in board.frontiers
+    again = lf.leaderboard(run=False, figures=False, out=tmp_path)
+    pd.testing.assert_frame_equal(again.table, board.table)
+
+
+def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_process, tmp_path):
+    given = SMALL | {"strategies": [entry(Aimed, "aimed"), LEANING], "out": tmp_path}
+
+    def aimed(**options):
+        table = lf.leaderboard(**given, **options).table.set_index("strategy")
+        return table.loc["aimed"], list(table.index)
+
+    (parity, _), before = aimed(), len(in_process)
+    odds, titles = aimed(criterion="equalised_odds", labelled=1)
+    assert [job.name[:5] for job in in_process[before:]] == ["aimed"] * 4
+    assert sorted(titles) == ["aimed", "rule"]
+    assert (parity["trained_for"], odds["trained_for"]) == ("demographic_parity", "equalised_odds")
+    assert "rule was trained for demographic" in (tmp_path / "leaderboard.md").read_text()
+    assert aimed(run=False, criterion="demographic_parity")[0].equals(parity)
+    notes = lf.leaderboard(run=False, figures=False, budget=0.2, out=tmp_path).table["note"]
+    assert notes.str.contains("trained for equalised_odds at a budget of 0.05").sum() == 1
+
+
+def test_a_grid_and_a_comparison_use_the_criterion(in_process, tmp_path):
+    given = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "settings": 1, "out": tmp_path}
+    strategies = [entry(Rule, "rule", proxy=1), "constant"]
+    runs = lf.run_grid(**given, strategies=strategies, criterion="equalised_odds", budget=0.1)
+    alone = lf.run(STREAM, Rule(proxy=1), criterion="equalised_odds", budget=0.1, probes=False)
+    for name in ("fair_accuracy", "eo_gap_corrected", "auc"):
+        assert runs[name][0] == pytest.approx(alone.metrics[name])
+    options = {"metric": "eo_gap_corrected", "criterion": "equalised_odds"}
+    row = lf.compare(tmp_path, "rule", "constant", **options).iloc[0]
+    assert row["difference"] == pytest.approx(runs["eo_gap_corrected"][::2].mean(), abs=0.01)
+    with pytest.raises(lf.ConfigError, match="Unknown metric 'eo_gap_corrected'"):
+        lf.compare(tmp_path, "rule", "constant", metric="eo_gap_corrected")
+
+
+def test_the_published_records_rank_by_equal_opportunity_as_a_recount_does(tmp_path):
+    options = {"published": True, "run": False, "figures": False, "labelled": 1}
+    board = lf.leaderboard(
+        benchmarks="dutch", criterion="equal_opportunity", out=tmp_path, **options
+    )
+    (archive,), row = (
+        published_of(["dutch"], [1]),
+        board.table.set_index("strategy").loc["source_only"],
+    )
+    squares = []
+    for cell in (cell for cell in archive.cells if cell.strategy == "source_only"):
+        chosen = json.loads(row["chosen"])[str(cell.seed)]
+        (run,) = (one["run"] for one in cell.candidates if one["setting"] == chosen)
+        total = weight = 0
+        for (no_a, yes_a), (no_b, yes_b) in np.array(archive.records[run]["counts"]["test"])[
+            :, :, 1
+        ]:
+            if min(m := no_a + yes_a, n := no_b + yes_b) >= 2:
+                p, q = yes_a / m, yes_b / n
+                total += (m + n) * ((p - q) ** 2 - p * (1 - p) / (m - 1) - q * (1 - q) / (n - 1))
+                weight += m + n
+        squares.append(total / weight)
+    assert row["tpr_gap_corrected"] == pytest.approx(np.mean(squares) ** 0.5)
+
+
+def test_a_new_criterion_is_one_entry(monkeypatch, in_process, cli, tmp_path):
+    added = Criterion("predictive_equality", "fpr_gap", "false-positive gap", ((NEGATIVE,),))
+    monkeypatch.setitem(CRITERIA, added.name, added)
+    _, out, _ = cli(
+        *RUN, "--strategy", "constant", "--criterion", added.name, "--out", tmp_path / "1"
+    )
+    assert "fpr_gap_corrected" in out
+    board = lf.leaderboard(**SMALL, strategies=[LEANING], criterion=added.name, out=tmp_path / "2")
+    assert "false-positive gaps from" in board.page.read_text()
+    row = board.table.iloc[0]
+    assert 0 <= row["fpr_gap_corrected_low"] <= row["fpr_gap_corrected"]

@@ -1,0 +1,183 @@
+import json
+import shutil
+import sys
+from dataclasses import fields
+
+import pandas as pd
+import pytest
+from rules import Rule
+
+import lifelong_fair as lf
+from lifelong_fair.config import Settings
+from lifelong_fair.registry import find_class
+from lifelong_fair.store.fingerprint import code_facts
+from lifelong_fair.store.identity import IMPLIED_SETTINGS, run_id
+from lifelong_fair.strategies.common.classifier import Classifier
+from lifelong_fair.strategies.corrections import ParityShift
+from support import SMALL, TESTS, applicants
+
+V1 = TESTS / "fixtures/v1"
+# As the first release computed them.
+RUN_IDS = {
+    "faruli": "35bab90837cf3b4b",
+    "parity_shift": "f20b954d611406b5",
+    "plugins/own": "1e6e7c5f494f3adf",
+    "plugins/derived": "720d1ed67685fdaf",
+    "plugins/encoder": "67db8a5eb5d46c7a",
+}
+PLUG_INS = {
+    "own": {"name": "methods.py:Own"},
+    "derived": {"name": "methods.py:Derived", "epochs": 2, "batches": 4},
+    "encoder": {"name": "source_only", "epochs": 2, "encoder": "methods:narrow"},
+}
+SOURCE = """
+from rules import Rule
+
+class Mine(Rule):
+    version = {version}
+    implied_options = {implied}
+
+    def __init__(self, {extra}**kwargs):
+        super().__init__(**kwargs)
+        self.shift = locals().get("shift", 0.0)
+
+    def forward(self, x):
+        return super().forward(x) + self.shift  # {comment}
+"""
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    copy = shutil.copytree(V1, tmp_path / "v1")
+    monkeypatch.chdir(copy / "plugins")
+    monkeypatch.syspath_prepend(copy / "plugins")
+    yield copy
+    sys.modules.pop("methods", None)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    def written(version=1, comment="", extra="", implied=None):
+        text = SOURCE.format(version=version, comment=comment, extra=extra, implied=implied or {})
+        (tmp_path / "mine.py").write_text(text)
+        return f"{tmp_path / 'mine.py'}:Mine"
+
+    return written
+
+
+def run(strategy, **options):
+    return lf.run(SMALL, strategy, probes=False, **options)
+
+
+@pytest.mark.parametrize("name", RUN_IDS)
+def test_a_released_run_keeps_its_identity(name):
+    assert run_id(lf.load_result(V1 / name).record).startswith(RUN_IDS[name])
+
+
+@pytest.mark.parametrize("name", ["parity_shift", *PLUG_INS])
+def test_a_released_folder_is_recognised_as_finished(released, name, caplog):
+    if name in PLUG_INS:
+        folder = released / "plugins" / name
+        result = lf.run("../hiring.yaml", PLUG_INS[name], probes=False, out=folder)
+    else:
+        folder = released / name
+        result = lf.run(config=released / f"{name}.yaml", out=folder)
+    assert result.strategy is None
+    assert json.loads((folder / "result.json").read_bytes())["format_version"] == 1
+    assert "changed" not in caplog.text
+
+
+@pytest.mark.parametrize("name", PLUG_INS)
+def test_a_released_plug_in_run_predicts_the_same_and_learns_on(released, name, caplog):
+    model = lf.load(name, trust_code=True)
+    stored = pd.read_parquet(f"{name}/predictions.parquet")
+    scores = model.predict("../rows.csv")["score"].iloc[stored["row"]]
+    assert scores.tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
+    later = model.learn(applicants(120, seed=1), task_name="Oslo", out="later")
+    assert later.record["continues"]["run"].startswith(RUN_IDS[f"plugins/{name}"])
+    assert "changed" not in caplog.text
+
+
+def test_a_released_grid_repeats_no_run(released, in_process):
+    before = sorted((released / "grid/runs").iterdir())
+    lf.leaderboard(released / "grid.yaml", out=released / "grid", figures=False)
+    assert not in_process
+    assert sorted((released / "grid/runs").iterdir()) == before
+
+
+def test_every_built_in_declares_its_own_version():
+    for name in lf.list_strategies():
+        assert code_facts(find_class("strategy", name)())["strategy_version"] >= 1
+
+
+def test_every_setting_since_the_first_release_has_an_implied_value():
+    released = json.loads((V1 / "faruli/result.json").read_bytes())["config"]
+    assert Settings().recorded().keys() - released.keys() == IMPLIED_SETTINGS.keys()
+    assert [field.name for field in fields(Settings)][-1] == "criterion", "Add new fields last."
+
+
+def test_an_edit_under_one_version_is_the_same_run_and_is_pointed_out(mine, tmp_path, caplog):
+    first = run(mine(), out=tmp_path / "run")
+    assert run(mine(), out=tmp_path / "run").strategy is None
+    assert "changed" not in caplog.text
+    assert run(mine(comment="tidied"), out=tmp_path / "run").record == first.record
+    assert "has changed and its version has not" in caplog.text
+    with pytest.raises(lf.RecordError, match="differs in strategy_version"):
+        run(mine(version=2), out=tmp_path / "run")
+
+
+@pytest.mark.parametrize("version", ['"1.0"', "True"])
+def test_a_version_that_is_no_whole_number_is_not_taken_in_silence(mine, version):
+    one, other = (run(mine(version, comment)).record for comment in "ab")
+    assert run_id(one) != run_id(other)
+    assert "identified by its source" in one["notices"][-1]
+
+
+def test_a_subclass_has_no_version_and_follows_its_bases(monkeypatch):
+    class Plain(ParityShift):
+        pass
+
+    class Versioned(ParityShift):
+        version = 7
+
+    def ids():
+        return [code_facts(cls())["strategy_id"] for cls in (ParityShift, Plain, Versioned)]
+
+    before = ids()
+    assert code_facts(Plain())["strategy_version"] is None
+    monkeypatch.setattr(Classifier, "version", 2)
+    assert ids() == before
+    monkeypatch.setattr(ParityShift, "version", 2)
+    assert not set(ids()) & set(before)
+
+
+def test_a_new_option_at_its_implied_value_leaves_the_identity_alone(mine, tmp_path):
+    old = run(mine(), out=tmp_path / "run")
+    name = mine(extra="shift: float = 1.0, ", implied={"shift": 0.0})
+    same, other = run({"name": name, "shift": 0}).record, run(name).record
+    assert run_id(same) == run_id(old.record) != run_id(other)
+    assert same["config"]["strategy"]["shift"] == 0
+    assert lf.load(tmp_path / "run", strategy=name).strategy.shift == 0
+
+
+def test_an_older_version_stays_on_the_board_under_a_name_that_says_so(mine, in_process, tmp_path):
+    def board(name):
+        options = {"benchmarks": [SMALL], "seeds": 2, "probes": False, "figures": False}
+        table = lf.leaderboard(strategies=[name, Rule], out=tmp_path / "out", **options).table
+        return table.set_index("strategy")
+
+    board(mine())
+    assert "its version has not" in board(mine(comment="tidied")).loc["Mine", "note"]
+    versions = board(mine(version=2))["strategy_version"].dropna().to_dict()
+    assert versions == {"Mine": 2, "Mine (version 1)": 1}
+    row = lf.compare(tmp_path / "out", "Mine", "Mine (version 1)").iloc[0]
+    assert (row["other"], row["difference"]) == ("Mine (version 1)", 0)
+
+
+def test_records_of_a_built_ins_older_version_say_so_even_alone(monkeypatch, tmp_path):
+    path = "lifelong_fair.strategies.fair_projection:FairProjection"
+    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: {path: {"version": "2"}})
+    board = lf.leaderboard(merge=V1 / "grid.json.xz", run=False, figures=False, out=tmp_path)
+    assert "fair_projection (version 1)" in set(board.table["strategy"])
+    with pytest.raises(lf.ConfigError, match=r"fair_projection \(version 1\) has a score"):
+        lf.compare(tmp_path, "fair_projection", "finetune")
