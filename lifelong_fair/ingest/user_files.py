@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, first_line, listed
-from lifelong_fair.ingest.decoding import decompressed, head, is_workbook, text_encoding
+from lifelong_fair.ingest import decoding
 from lifelong_fair.ingest.delimited import split_records
 from lifelong_fair.ingest.sheet import Sheet, fold, tidy
 from lifelong_fair.ingest.table_finding import sheet_of_records
@@ -108,20 +109,33 @@ def _read_file(
 ) -> Sheet:
     spool = scratch.with_suffix(".spool")
     try:
-        path = decompressed(path, name, scratch)
-        if head(path).startswith(b"PAR1"):
+        path = decoding.decompressed(path, name, scratch)
+        if decoding.signature(path) == decoding.PARQUET:
             return _parquet_sheet(path, name)
-        if is_workbook(path):
+        if decoding.signature(path) in (decoding.ZIP, decoding.OLD_EXCEL):
             records = workbook_records(path, name, wanted, sheet)
             # Numbers in a workbook arrive with a decimal point, as in a comma-separated file.
             return sheet_of_records(records, name, wanted, spool, delimiter=",")
-        encoding = text_encoding(path, name)
-        errors = "replace" if encoding == "cp1252" else "strict"
-        with path.open(encoding=encoding, errors=errors, newline=None) as file:
-            delimiter, records = split_records(file, name, wanted)
-            return sheet_of_records(records, name, wanted, spool, delimiter)
-    except (OSError, UnicodeError, pa.ArrowException) as error:
+        return _text_sheet(path, name, wanted, spool)
+    except UnicodeError as error:
+        raise DataError(f"{name} {decoding.UNKNOWN_ENCODING}") from error
+    except (OSError, pa.ArrowException) as error:
         raise DataError(f"{name} cannot be read: {first_line(error)}.") from error
+
+
+def _text_sheet(path: Path, name: str, wanted: Collection[str], spool: Path) -> Sheet:
+    with path.open("rb") as raw:
+        # Counted first, since parsing so many rows takes minutes.
+        lines = accumulate(block.count(b"\n") for block in decoding.blocks(raw, 2**22))
+        if any(count - 1 > limits.ROWS for count in lines):
+            raise DataError(f"{name} has over {limits.ROWS:,} rows, the limit. Use a sample.")
+        raw.seek(0)
+        encoding = decoding.text_encoding(raw)
+    if not encoding:
+        raise DataError(f"{name} is not a table in CSV, TSV, Parquet or xlsx format.")
+    with path.open(encoding=encoding) as file:
+        delimiter, records = split_records(file, name, wanted)
+        return sheet_of_records(records, name, wanted, spool, delimiter)
 
 
 def _parquet_sheet(path: Path, name: str) -> Sheet:

@@ -1,6 +1,7 @@
 """Reads the YAML that configs and benchmarks are written in."""
 
 import re
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,11 @@ class _Loader(yaml.SafeLoader):
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping in UTF-8, UTF-16 or Windows-1252, without its ``format_version``."""
+    from lifelong_fair.ingest.decoding import text_encoding  # Here, to keep --help quick.
+
     try:
         raw = path.read_bytes()
-        try:
-            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252")
+        text = raw.decode(text_encoding(BytesIO(raw)) or "utf-8")
         # Text pasted from a web page has no-break spaces, which YAML takes for letters.
         content = yaml.load(text.replace("\u00a0", " "), _Loader)
     except yaml.MarkedYAMLError as error:

@@ -2,18 +2,22 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import unicodedata
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
 from lifelong_fair.ingest.categories import BLANKS
 from lifelong_fair.ingest.dates import read_dates
+from lifelong_fair.ingest.decoding import text_encoding
 from lifelong_fair.ingest.numbers import read_numbers
 from support import ROLES, applicants
 
@@ -21,6 +25,7 @@ CLEAN = applicants()
 CLEAN.loc[::11, "skill"] = np.nan
 CLEAN.loc[::13, "degree"] = np.nan
 TEXT = CLEAN.to_csv(index=False)
+ACCENTED = ["Zürich", "São Paulo", "José", "CAFÉ", "Ærø", "é", "€3", "3 €", "£5", "25°C", "½"]
 
 
 def csv(frame=CLEAN, **options):
@@ -42,6 +47,7 @@ SAVED = {
     "semicolons and decimal commas": csv(sep=";", decimal=","),
     "quoted decimal commas": csv(decimal=","),
     "German thousands": csv(CLEAN.assign(salary=CLEAN["salary"].map(german)), sep=";", decimal=","),
+    "euros": csv(CLEAN.assign(salary=CLEAN["salary"].map("€{}".format))),
     "dollars": csv(CLEAN.assign(salary=CLEAN["salary"].map("${:,}".format))),
     "sep line": "sep=;\n" + csv(sep=";"),
     "BOM": TEXT.encode("utf-8-sig"),
@@ -67,6 +73,8 @@ SAVED = {
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode()),
     "xz": lzma.compress(TEXT.encode()),
+    "zstd": pa.compress(TEXT.encode(), "zstd", asbytes=True),
+    "DOS end mark": (TEXT + "\x1a").encode("cp1252"),
 }
 
 
@@ -103,6 +111,46 @@ def test_other_formats(tmp_path, name):
     assert_clean(lf.tabulate(path, **ROLES))
 
 
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.sampled_from(ACCENTED), min_size=1, max_size=4),
+    st.sampled_from([(0, 1), (0, 400), (3, 1), (20_000, 1)]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.booleans(),
+)
+def test_accents_are_never_garbled_even_if_only_on_the_last_line(words, counts, newline, ended):
+    plain, accented = counts
+    lines = ["pay,city", *["1.25,Bonn"] * plain, *[f"3,{word}" for word in words] * accented]
+    text = newline.join(lines) + newline * ended
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"):
+        raw = text.encode(encoding)
+        assert raw.decode(text_encoding(io.BytesIO(raw))) == text, encoding
+
+
+@pytest.mark.parametrize("before", [4095, 8191, 300_000])
+def test_a_lone_accent_is_found_wherever_it_lies(before):
+    text = ("1,Bonn\n" * before)[:before] + "é\n" + "1,Bonn\n" * 1000
+    for encoding in ("utf-8", "cp1252"):
+        raw = text.encode(encoding)
+        assert raw.decode(text_encoding(io.BytesIO(raw))) == text, encoding
+
+
+def test_a_file_that_the_browser_unpacked_keeps_its_ending(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(TEXT.encode())
+    assert_clean(lf.tabulate(tmp_path / "a.csv.gz", **ROLES))
+
+
+def test_a_zip_must_hold_one_table_besides_hidden_files(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("rows/", "rows/a.csv", "__MACOSX/rows/._a.csv"):
+            archive.writestr(name, TEXT)
+    assert_clean(lf.tabulate(tmp_path / "a.zip", **ROLES))
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", TEXT)
+    with pytest.raises(lf.DataError, match=r"^a.zip holds 2 files"):
+        lf.tabulate(tmp_path / "a.zip", **ROLES)
+
+
 def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         CLEAN[:50].to_excel(book, sheet_name="Draft", index=False)
@@ -119,6 +167,10 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         (TEXT.partition("\n")[0], "header but no rows"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9, "not a table"),
         (gzip.compress(TEXT.encode())[:500], "cannot be unpacked"),
+        (gzip.compress(TEXT.encode())[:10] + b"damaged" * 9, "cannot be unpacked"),
+        (b"PK\x03\x04 cut short", "cannot be unpacked"),
+        (TEXT.encode("cp850"), "not all in UTF-8, .* Save it as UTF-8"),
+        (TEXT.encode() * 20 + TEXT.encode("cp1252"), "not all in UTF-8"),
         (b"PAR1 cut short", "cannot be read"),
         (TEXT + "Köln,1,2,3,B,Sc,Male,No\n", "Line 362 .* 8 cells"),
         (TEXT + 'Köln,1,2,3,"BSc,Male,No\n' + TEXT, "line 362 .* never closed"),
@@ -126,7 +178,7 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         (TEXT + "Köln,1,tall,3,BSc,Male,No\n", "'height' holds 'tall' on line 362"),
         (TEXT + "Köln,1,-inf,3,BSc,Male,No\n", "'height' holds an infinite value on line 362"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_broken_file_gets_its_cause(tmp_path, content, message):
     with pytest.raises(lf.DataError, match=message):
