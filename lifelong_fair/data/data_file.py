@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from lifelong_fair.data.download import DownloadError, download, extract
+from lifelong_fair.data.download import download, extract
 from lifelong_fair.errors import DataError, first_line
 from lifelong_fair.safe_writes import atomic_write
 
@@ -94,13 +94,13 @@ class DataFile:
         archive = cache_folder() / "downloads" / hashlib.sha256(self.url.encode()).hexdigest()[:16]
         try:
             if os.environ.get(OFFLINE_VARIABLE, "0") not in ("", "0"):
-                raise DownloadError(f"{OFFLINE_VARIABLE} is set")
+                raise OSError(f"{OFFLINE_VARIABLE} is set")
             for folder in (target.parent, archive.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{archive}.lock"):
                 if not target.is_file():
                     self._download_to(target, archive)
-        except (DownloadError, OSError) as error:
+        except OSError as error:
             raise DataError(
                 f"{self.path} is not on this machine and could not be downloaded "
                 f"({first_line(error)}). Get {target.name} from {self.url} and put it at {target}, "
@@ -115,6 +115,6 @@ class DataFile:
         if content is None or len(content) == archive.stat().st_size:
             archive.unlink()
         if content is None:
-            raise DownloadError("what the server sent does not match its checksum")
+            raise OSError("what the server sent does not match its checksum")
         with atomic_write(target) as file:
             file.write(content)

@@ -8,6 +8,7 @@ import tarfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pandas as pd
@@ -24,8 +25,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, start = self.server, int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.starts.append(start)
-        if server.body is None:
-            self.send_error(404)
+        if server.body is None or server.errors:
+            self.send_error(server.errors.pop() if server.errors else 404)
             return
         rest = server.body[start if server.ranges else 0 :]
         self.send_response(206 if start and server.ranges else 200)
@@ -45,6 +46,8 @@ def server(tmp_path, monkeypatch):
     monkeypatch.delenv("LIFELONG_FAIR_OFFLINE")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body, server.starts, server.cuts, server.ranges = CONTENT, [], 0, True
+        server.errors, server.pauses = [], []
+        monkeypatch.setattr(download._append_rest.retry, "sleep", server.pauses.append)
         server.file = lf.DataFile(
             "set/rows.csv", SHA256, f"http://127.0.0.1:{server.server_port}/x"
         )
@@ -78,8 +81,10 @@ def tarred(name, content):
             {"a.zip": zipped({"b": b""}), "c.zip": zipped({"c/rows.csv": content})}
         ),
         lambda content: zipped({"census.tar.gz": tarred("rows.csv", content)}),
+        gzip.compress,
+        lambda content: tarred("c.zip", zipped({"rows.csv.gz": gzip.compress(content)})),
     ],
-    ids=["plain", "zip", "zip in zip", "tar in zip"],
+    ids=["plain", "zip", "zip in zip", "tar in zip", "gzip", "gzip in zip in tar"],
 )
 def test_a_file_is_downloaded_once_with_progress(server, capsys, wrap):
     server.body = wrap(CONTENT)
@@ -102,6 +107,25 @@ def test_an_interrupted_download_goes_on_in_the_next_run(server, ranges):
     assert server.file.locate() is None
     assert server.file.read() == CONTENT
     assert server.starts[-1] > len(CONTENT) / 3
+
+
+@pytest.mark.parametrize(("errors", "cuts"), [([429, 502], 0), ([], 2)])
+def test_a_busy_server_or_a_cut_is_tried_again_after_a_pause(server, errors, cuts):
+    server.errors, server.cuts = list(errors), cuts
+    assert (server.file.read(), server.pauses) == (CONTENT, [1, 2])
+
+
+@pytest.mark.parametrize(("status", "tries"), [(403, 1), (503, download.ATTEMPTS)])
+def test_a_lasting_error_is_named(server, status, tries):
+    server.errors = [status] * 9
+    with pytest.raises(lf.DataError, match=rf"\({status} "):
+        server.file.read()
+    assert len(server.starts) == tries
+
+
+def test_a_failed_handshake_is_not_called_a_cut(server):
+    with pytest.raises(lf.DataError, match="secure connection"):
+        replace(server.file, url=server.file.url.replace("http:", "https:")).read()
 
 
 def test_parallel_runs_share_one_download(server):
