@@ -1,4 +1,8 @@
-"""Dates as people write them. The time of day is ignored."""
+"""Dates as people write them. The time of day is ignored.
+
+dateutil and pandas guess cell by cell: told that the day is first, they read 2024-01-02 as
+1 February and let 01/25/2024 pass. They also take Excel's Mar-24 for 24 March.
+"""
 
 import re
 from datetime import date
@@ -9,6 +13,7 @@ import pandas as pd
 from lifelong_fair.ingest.readings import Readings
 
 ORDERS = ("dmy", "mdy", "ymd")
+_PERIODS = {"month": ("M", "%Y-%m"), "quarter": ("Q", "%Y-Q%q"), "year": ("Y", "%Y")}
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _MONTHS = "january february march april may june july august september october november december"
@@ -81,12 +86,6 @@ def _days(year: str, month: str, day: str) -> float:
 
 def period_names(days: np.ndarray, period: str) -> pd.Categorical:
     """2024-03, 2024-Q1 or 2024, which sort in time order."""
-    codes, months = pd.factorize(days.astype("datetime64[D]").astype("datetime64[M]"))
-    stamps = pd.DatetimeIndex(months)
-    names = {
-        "month": [f"{stamp.year}-{stamp.month:02}" for stamp in stamps],
-        "quarter": [f"{stamp.year}-Q{stamp.quarter}" for stamp in stamps],
-        "year": [str(stamp.year) for stamp in stamps],
-    }[period]
-    slots, categories = pd.factorize(pd.Index(names, dtype=str), sort=True)
-    return pd.Categorical.from_codes(np.append(slots, -1)[codes], categories)
+    unit, form = _PERIODS[period]
+    periods = pd.Categorical(pd.DatetimeIndex(days.astype("datetime64[D]")).to_period(unit))
+    return periods.rename_categories(periods.categories.strftime(form))

@@ -1,4 +1,8 @@
-"""Splits a text file into records, by the delimiter it turns out to use."""
+"""Splits a text file into records, by the delimiter it turns out to use.
+
+csv.Sniffer splits a semicolon file at its decimal commas if some rows end early. CleverCSV takes
+seconds over a wide file, and below a title it splits at the semicolons of a list such as SQL;R;Go.
+"""
 
 import csv
 import re

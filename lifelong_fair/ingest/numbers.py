@@ -1,4 +1,7 @@
-"""Numbers as people write them: decimal commas, thousands, currency and percent signs."""
+"""Numbers as people write them: decimal commas, thousands, currency and percent signs.
+
+Babel must be told the locale, which a file does not give, and refuses $5, 12% and (30).
+"""
 
 import re
 from collections.abc import Collection

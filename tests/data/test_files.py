@@ -230,6 +230,15 @@ def test_any_date_is_read_back_in_any_spelling(days, form):
 
 
 @pytest.mark.parametrize(
+    ("text", "day"),
+    [("2024-01-02", "2024-01-02"), ("Mar-24", "2024-03-01"), ("01/25/2024", "NaT"), ("1st", "NaT")],
+)
+def test_day_first_dates_are_not_guessed_at(text, day):
+    readings = read_dates(pd.Series([text]), set(BLANKS), bare_numbers=True)
+    assert str(readings.by_convention["dmy"].astype("datetime64[D]")[0]) == day
+
+
+@pytest.mark.parametrize(
     ("period", "tasks"),
     [
         ("month", ["2023-12", "2024-01", "2024-02"]),
