@@ -1,7 +1,7 @@
 """Runs jobs in long-lived workers, and replaces a worker that dies or hangs.
 
-The standard library's pools and loky cannot end one job alone, and loky starts a worker afresh
-whenever its memory grows, which would pay for the imports again.
+Under loky, a job's DataLoader with workers fails, and what a crashed job started lives on. Pebble,
+like the standard library's pools, runs the user's script again in each worker that it spawns.
 """
 
 import math

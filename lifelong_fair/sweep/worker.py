@@ -16,7 +16,8 @@ from lifelong_fair.errors import Failure, LifelongFairError, first_line
 STARTED = b""
 
 
-def serve(connection: Connection) -> None:
+def main() -> None:
+    connection = Connection(int(sys.argv[1]))
     # Slurm signals every process of a job, and it is for the pool to act on that.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a job's own processes.
@@ -45,7 +46,3 @@ def attempt(call: Callable[[], Any]) -> Any:
     except (Exception, SystemExit) as error:
         kind = "" if isinstance(error, LifelongFairError) else f"{type(error).__name__}: "
         return Failure("failed", kind + first_line(error), traceback.format_exc())
-
-
-def main() -> None:
-    serve(Connection(int(sys.argv[1])))

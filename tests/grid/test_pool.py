@@ -56,6 +56,17 @@ def test_closing_the_pool_ends_its_workers(tmp_path):
         assert lock.is_locked
 
 
+def test_what_a_crashed_job_started_ends_with_it(tmp_path):
+    words = [sys.executable, "-c", holding(tmp_path / "lock")]
+    start = f"__import__('subprocess').Popen({words}).pid"
+    with closing(run_code([start, "__import__('os')._exit(1)"], [{}])) as outcomes:
+        next(outcomes)
+        wait_for((tmp_path / "lock.held").exists)
+        next(outcomes)
+        with FileLock(tmp_path / "lock", timeout=60) as lock:
+            assert lock.is_locked
+
+
 def test_workers_end_when_the_pool_is_killed(tmp_path):
     jobs = [holding(tmp_path / "lock")]
     code = f"from lifelong_fair.sweep.pool import run_all; list(run_all(eval, {jobs!r}, [{{}}]))"
