@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lifelong_fair.errors import DataError
 
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile("[\x00\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def tidy(text: object) -> str:

@@ -65,6 +65,7 @@ SAVED = {
     "trailing delimiter": TEXT.replace("\n", ",\n"),
     "label case": csv(some("hired", lambda value: f"{value.lower()} ")),
     "label synonyms": csv(some("hired", {"Yes": "TRUE", "No": "0"})),
+    "NUL padding": TEXT.replace("Köln", "Köln\0", 2),
     "group case": csv(some("sex", str.upper)),
     "header case": csv(CLEAN.rename(columns=str.upper)),
     "NA for blank": csv(na_rep="NA"),
