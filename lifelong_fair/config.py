@@ -1,6 +1,6 @@
 """A run's configuration, from keywords, flags or YAML."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -132,27 +132,20 @@ class RunConfig:
 
 def merge_config(*layers: Mapping[str, Any]) -> RunConfig:
     """Combine configurations; a later one overrides an earlier one, key by key."""
-    flat = _merged(layers)
+    flat = {key: value for layer in layers for key, value in flat_keys(layer).items()}
     benchmark, strategy = _pop_choice(flat, "benchmark"), _pop_choice(flat, "strategy")
     return RunConfig(benchmark, strategy, instantiate(Settings, flat))
 
 
 def benchmark_config(layer: Mapping[str, Any]) -> tuple[Choice, Settings]:
     """Like `merge_config`, for a stream without a strategy."""
-    flat = _merged([layer])
+    flat = flat_keys(layer)
     return _pop_choice(flat, "benchmark"), instantiate(Settings, flat)
 
 
 def strategy_config(layer: Mapping[str, Any]) -> Choice:
     """The strategy alone."""
     return _pop_choice(flat_keys(layer), "strategy")
-
-
-def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for layer in layers:
-        flat |= flat_keys(layer)
-    return flat
 
 
 def _pop_choice(flat: dict[str, Any], kind: str) -> Choice:

@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from lifelong_fair.objectives.estimates import SCORE, Pooled, jackknife, paired_difference
+from lifelong_fair.objectives.estimates import SCORE, Pooled, Score, jackknife, score_difference
 from lifelong_fair.objectives.figures import fair_accuracy
 from lifelong_fair.objectives.pooling import pooled_counts
 
@@ -57,7 +57,7 @@ def coverage(gap: float, sizes: tuple[int, int], seeds: int, trials: int) -> dic
     for _ in range(trials):
         one, other = _trial(gap, sizes, seeds, random)
         found = jackknife(one, seeds, BUDGET)
-        found["difference"] = paired_difference(one, other, seeds, BUDGET)
+        found["difference"] = score_difference(*(Score.of(p, seeds, BUDGET) for p in (one, other)))
         hits.append([found[n].ends[1] <= truth <= found[n].ends[2] for n, truth in truths.items()])
     return dict(zip(truths, np.mean(hits, axis=0).tolist(), strict=True))
 

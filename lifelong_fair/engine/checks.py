@@ -52,10 +52,6 @@ def _difference(one: Result, other: Result) -> str | None:
     return f"Scores differ by up to {gap:.2g}." if gap else None
 
 
-def _runs(trials: Trials) -> str | None:
-    return None if trials.reference.order else "It learned no task."
-
-
 def _same_seed(trials: Trials) -> str | None:
     return _difference(trials.reference, trials.run(trials.rows))
 
@@ -112,7 +108,7 @@ def _search_space(trials: Trials) -> str | None:
 
 _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
     "runs on a small stream": (
-        _runs,
+        lambda trials: None if trials.reference.order else "It learned no task.",
         "Write build, forward (one finite score per row) and loss; y is NaN where it is hidden.",
     ),
     "same seed, same result": (
@@ -184,20 +180,13 @@ def _outcome(
     except NeedsError as refusal:
         if name not in _NEEDED_FOR:
             return Outcome(name, "refused", str(refusal))
-        problem, remedy = (
-            str(refusal),
-            "The trial data has two groups.",
-        )
+        problem, remedy = str(refusal), "The trial data has two groups."
     except LifelongFairError as error:
         problem = str(error)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            f
-            for f in frames
-            if "site-packages" not in f.filename and not f.filename.startswith(_LIBRARY)
-        ]
-        frame = (theirs or frames)[-1]
+        theirs = [f for f in frames if not f.filename.startswith(_LIBRARY)]
+        frame = ([f for f in theirs if "site-packages" not in f.filename] or frames)[-1]
         problem = f"{type(error).__name__}: {first_line(error)} ({frame.filename}:{frame.lineno})"
     if problem is None:
         return Outcome(name, "passed")

@@ -14,7 +14,7 @@ from lifelong_fair.engine.evaluation import Evaluator
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
-from lifelong_fair.store.checkpoint import Checkpoint
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.derivation import build_record
 from lifelong_fair.store.identity import is_edited
 from lifelong_fair.store.result import Result
@@ -140,9 +140,8 @@ class _Walk:
             self.steps[-1] |= self.evaluator.measure(run.strategy)
         if self.folder:
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
-            self.folder.save_checkpoint(
-                Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
-            )
+            checkpoint = Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
+            checkpoint.save(self.folder.path / CHECKPOINT_FILE)
 
     def _conclude(self) -> Result:
         run = self.run

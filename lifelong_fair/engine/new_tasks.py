@@ -8,8 +8,7 @@ from lifelong_fair import limits
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.split import split_tasks
 from lifelong_fair.data.stream import assemble_stream
-from lifelong_fair.engine.needs import check_settings, check_stream
-from lifelong_fair.engine.preparation import PreparedRun
+from lifelong_fair.engine.preparation import PreparedRun, check_settings, check_stream
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.audit import audit

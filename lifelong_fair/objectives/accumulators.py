@@ -13,14 +13,9 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lifelong_fair.objectives.criteria import (
-    DEFAULT_BUDGET,
-    NO_LABEL,
-    PARITY,
-    criterion_named,
-)
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, NO_LABEL, PARITY, criterion_named
 from lifelong_fair.objectives.figures import Floats, rows_by_task, summarise
-from lifelong_fair.objectives.regression import Sum, prediction_sums
+from lifelong_fair.objectives.numeric import Sum, prediction_sums
 
 
 class OutcomeCounts(Metric):

@@ -10,16 +10,7 @@ from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Columns, Objective, Record
 from lifelong_fair.objectives.estimates import SCORE, Pooled
-from lifelong_fair.objectives.figures import (
-    MIN_GROUP_ROWS,
-    NEAR_CONSTANT,
-    Counts,
-    Floats,
-    PairGaps,
-    group_rows,
-    positive_rates,
-    share,
-)
+from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, share
 from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
 from lifelong_fair.objectives.pooling import Figures, pooled_counts
 
@@ -32,7 +23,7 @@ FOUR_FIFTHS = 0.8
 class Binary(Objective):
     target, has_classes, tally_key, group_figure = "binary", True, "counts", "positive_rate"
     pictured = {"balanced_accuracy": "balanced accuracy", "dp_gap": "parity gap"}
-    constant = f"near-constant (over {1 - NEAR_CONSTANT:.0%} alike)"
+    constant = f"near-constant (over {1 - figures.NEAR_CONSTANT:.0%} alike)"
 
     @property
     def columns(self) -> dict[str, str]:
@@ -82,12 +73,9 @@ class Binary(Objective):
 
     def by_group(self, counts: Counts) -> dict[str, Any]:
         """Each ratio is to the task's highest rate."""
-        rows, positives, rates = (
-            group_rows(counts),
-            counts[..., 1].sum(axis=2),
-            positive_rates(counts),
-        )
-        counted = rows >= MIN_GROUP_ROWS
+        rows, rates = figures.group_rows(counts), figures.positive_rates(counts)
+        positives = counts[..., 1].sum(axis=2)
+        counted = rows >= figures.MIN_GROUP_ROWS
         best = np.where(counted, rates, -1).argmax(axis=1, keepdims=True)
         best_positives, best_rows = (np.take_along_axis(a, best, axis=1) for a in (positives, rows))
         comparable = counted & (counted.sum(axis=1, keepdims=True) >= 2) & (best_positives > 0)

@@ -77,10 +77,6 @@ class Score:
         return cls(jackknife(pooled, seeds, budget)[name].ends, left_out)
 
 
-def paired_difference(one: Pooled, other: Pooled, seeds: int, budget: float) -> Estimate:
-    return score_difference(Score.of(one, seeds, budget), Score.of(other, seeds, budget))
-
-
 def score_difference(one: Score, other: Score) -> Estimate:
     """Of two scores on the same seeds, from their own intervals and their correlation (MOVER).
 

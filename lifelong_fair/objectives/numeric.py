@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +10,106 @@ import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.errors import ConfigError
-from lifelong_fair.objectives import regression
 from lifelong_fair.objectives.base import Columns, Objective, Record
 from lifelong_fair.objectives.distributions import ks_gaps, output_gaps
-from lifelong_fair.objectives.figures import MIN_GROUP_ROWS, Floats, extremes, share
-from lifelong_fair.objectives.pooling import pooled_sums
-from lifelong_fair.objectives.regression import Sum
+from lifelong_fair.objectives.estimates import Pooled
+from lifelong_fair.objectives.figures import (
+    MIN_GROUP_ROWS,
+    ROWS_TO_TELL,
+    Counts,
+    Floats,
+    extremes,
+    mean_over_seeds,
+    mean_over_tasks,
+    share,
+)
+from lifelong_fair.objectives.pooling import Figures, pooled_means
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+_ROUNDING = 1e-6
+
+
+class Sum(IntEnum):
+    """The last axis of a task x group x sum array."""
+
+    ROWS = 0
+    PREDICTIONS = 1
+    SQUARED_PREDICTIONS = 2
+    LABELLED_ROWS = 3
+    ABSOLUTE_ERRORS = 4
+    SQUARED_ERRORS = 5
+
+
+def prediction_sums(
+    prediction: Floats, label: Floats, group: Counts, task: Counts, shape: tuple[int, ...] = ()
+) -> Floats:
+    """The task x group x sum array of some rows. `label` is NaN where there is none."""
+    value, known = prediction.astype(float), ~np.isnan(label)
+    error = np.where(known, value - label, 0)
+    sums = np.zeros(shape or (task.max() + 1, group.max() + 1, len(Sum)))
+    terms = [np.ones_like(value), value, value**2, known, np.abs(error), error**2]
+    np.add.at(sums, (task, group), np.stack(terms, axis=1))
+    return sums
+
+
+def group_rows(sums: Floats) -> Counts:
+    return sums[..., Sum.ROWS].round().astype(np.int64)
+
+
+def group_means(sums: Floats) -> Floats:
+    """The mean prediction, per task and group."""
+    return share(sums[..., Sum.PREDICTIONS], sums[..., Sum.ROWS])
+
+
+def variances_of_means(sums: Floats) -> Floats:
+    rows, means = sums[..., Sum.ROWS], group_means(sums)
+    return share((share(sums[..., Sum.SQUARED_PREDICTIONS], rows) - means**2).clip(0), rows - 1)
+
+
+def is_constant(sums: Floats) -> np.ndarray:
+    """The tasks whose predictions differ only by rounding, among those with rows enough to tell."""
+    totals = sums.sum(axis=1)
+    rows = totals[:, Sum.ROWS]
+    alike = variances_of_means(totals) * rows <= (_ROUNDING * group_means(totals)) ** 2
+    flagged: np.ndarray = alike & (rows >= ROWS_TO_TELL)
+    return flagged
+
+
+def per_task(sums: Floats) -> dict[str, Floats]:
+    totals = sums.sum(axis=1)
+    labelled = totals[:, Sum.LABELLED_ROWS]
+    lowest, highest = extremes(group_means(sums), group_rows(sums) >= MIN_GROUP_ROWS)
+    return {
+        "mae": share(totals[:, Sum.ABSOLUTE_ERRORS], labelled),
+        "rmse": np.sqrt(share(totals[:, Sum.SQUARED_ERRORS], labelled)),
+        "mean_gap": highest - lowest,
+    }
+
+
+def squared_gaps(sums: Floats) -> Floats:
+    """Per pair of groups, the mean over tasks of an unbiased estimate of the squared mean gap."""
+    means, variances = group_means(sums), variances_of_means(sums)
+    a, b = np.triu_indices(sums.shape[1], k=1)
+    q = (means[:, a] - means[:, b]) ** 2 - variances[:, a] - variances[:, b]
+    weights = group_rows(sums).sum(axis=1)
+    return np.array([mean_over_tasks(pair, weights) for pair in q.T])
+
+
+def corrected_gap(squared: Floats) -> float:
+    return float(np.sqrt(np.maximum(np.fmax.reduce(squared), 0)))
+
+
+def summarise(sums: Floats) -> dict[str, float]:
+    """Every figure that follows from sums, over all tasks."""
+    by_task, weights = per_task(sums), group_rows(sums).sum(axis=1)
+    return {name: mean_over_tasks(values, weights) for name, values in by_task.items()} | {
+        "mean_gap_corrected": corrected_gap(squared_gaps(sums)),
+        "mean_gap_worst_task": float(np.fmax.reduce(by_task["mean_gap"])),
+        "mean_gap_pooled": float(per_task(sums.sum(axis=0, keepdims=True))["mean_gap"][0]),
+    }
 
 
 @dataclass(frozen=True)
@@ -27,9 +119,8 @@ class Numeric(Objective):
     columns = {name: name for name in ("mae", "rmse", "mean_gap", "ks_gap", "output_gap")}
     headlines = "mae", "mean_gap_corrected", "mean_gap_worst_task"
 
-    summarise = staticmethod(regression.summarise)
-    squared_gaps = staticmethod(regression.squared_gaps)
-    pooled = staticmethod(pooled_sums)
+    summarise = staticmethod(summarise)
+    squared_gaps = staticmethod(squared_gaps)
 
     def __post_init__(self) -> None:
         if self.criterion.needs_labels:
@@ -42,24 +133,20 @@ class Numeric(Objective):
         return scores
 
     def tally(self, rows: Columns, n_groups: int, n_tasks: int) -> Floats:
-        # Imported late: a ranking needs no torch.
-        from lifelong_fair.objectives.accumulators import PredictionSums
-
-        metric = PredictionSums(n_groups, n_tasks, sync_on_compute=False)
-        metric.update(*rows)
-        return np.asarray(metric.compute().numpy())
+        scores, y, group, task = (column.numpy() for column in rows)
+        return prediction_sums(scores, y, group, task, (n_tasks, n_groups, len(Sum)))
 
     def per_task(self, rows: Columns, sums: Floats, labels: Sequence[str]) -> dict[str, Any]:
         scores, _, group, task = rows
         cells = scores.double().numpy(), group.numpy(), task.numpy()
-        return regression.per_task(sums) | {
+        return per_task(sums) | {
             "ks_gap": ks_gaps(*cells, len(sums)),
             "output_gap": output_gaps(*cells, np.array(labels, dtype=float), len(sums)),
         }
 
     def by_group(self, sums: Floats) -> dict[str, Any]:
-        rows, means = regression.group_rows(sums), regression.group_means(sums)
-        half = stdtrit(rows - 1, 0.975) * np.sqrt(regression.variances_of_means(sums))
+        rows, means = group_rows(sums), group_means(sums)
+        half = stdtrit(rows - 1, 0.975) * np.sqrt(variances_of_means(sums))
         _, highest = extremes(means, rows >= MIN_GROUP_ROWS)
         return {
             "rows": rows,
@@ -71,6 +158,17 @@ class Numeric(Objective):
         }
 
     def facts(self, tallies: Mapping[str, Floats], header: Record) -> dict[str, Any]:
-        flagged = compress(header["tasks"], regression.constant(tallies["test"]))
+        flagged = compress(header["tasks"], is_constant(tallies["test"]))
         validation = self.summarise(tallies["validation"])
         return {"validation_metrics": validation, "near_constant_tasks": list(flagged)}
+
+    def pooled(self, sums: Sequence[Floats], others: Sequence[Figures]) -> Pooled:
+        by_seed = zip(others, map(summarise, sums), strict=True)
+        means_of = pooled_means([{**other, **own} for other, own in by_seed])
+        gaps = np.array([squared_gaps(one) for one in sums])
+
+        def pooled(kept: Sequence[int]) -> dict[str, float]:
+            gap = corrected_gap(mean_over_seeds(gaps[list(kept)]))
+            return means_of(kept) | {"mean_gap_corrected": gap}
+
+        return pooled

@@ -11,13 +11,7 @@ from lifelong_fair.errors import Failure, RecordError, first_line
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.compact import compacted, expanded
-from lifelong_fair.store.grid_cells import (
-    FINISHED,
-    MISSING,
-    Cell,
-    record_failure,
-    status_of,
-)
+from lifelong_fair.store.grid_cells import FINISHED, MISSING, Cell, record_failure, status_of
 from lifelong_fair.store.result import RESULT_FILE, read_record
 
 ARCHIVE_FORMAT = 3

@@ -18,6 +18,7 @@ from lifelong_fair.store.upgrades import upgraded
 
 CHECKPOINT_FORMAT = 2
 CHECKPOINT_FILE = "checkpoint.pt"
+_DAMAGED = OSError, EOFError, KeyError, RuntimeError, TypeError, ValueError
 
 
 @dataclass(frozen=True)
@@ -71,16 +72,7 @@ class Checkpoint:
                 strategy_state=content["strategy_state"],
                 ordering_notes=unpack(content["ordering_notes"]),
             )
-        except (
-            OSError,
-            EOFError,
-            KeyError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-            pickle.UnpicklingError,
-            zipfile.BadZipFile,
-        ) as error:
+        except (*_DAMAGED, pickle.UnpicklingError, zipfile.BadZipFile) as error:
             raise RecordError(
                 f"{path} is damaged, or holds more than tensors and plain values. "
                 "Restore it, or delete it to train again from the start."

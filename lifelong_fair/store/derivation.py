@@ -10,33 +10,16 @@ import numpy as np
 
 from lifelong_fair import __version__
 from lifelong_fair.json_values import rows_of, to_json, unstacked
+from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.criteria import criterion_named
-from lifelong_fair.objectives.figures import (
-    PROBE_METRICS,
-    Counts,
-    Floats,
-    group_rows,
-    mean_over_tasks,
-    positive_rates,
-    scores_per_task,
-    summaries,
-)
+from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.objectives.transfer import transfer_per_task
 from lifelong_fair.store.result import RESULT_FORMAT
 
-_LIBRARIES = (
-    "torch",
-    "lightning",
-    "torchmetrics",
-    "avalanche-lib",
-    "wandb",
-    "numpy",
-    "pandas",
-    "scikit-learn",
-)
+_LIBRARIES = "torch lightning torchmetrics avalanche-lib wandb numpy pandas scikit-learn"
 _version = cache(version)
 
 
@@ -48,8 +31,8 @@ def step_figures(
     # The figures that only scores can give are averaged.
     for name in (n for n in per_task if n not in (*metrics, objective.group_figure)):
         metrics[name] = mean_over_tasks(per_task[name], rows)
-    figures = {"metrics": metrics, "squared_gaps": objective.squared_gaps(tally)}
-    return dict(to_json(figures | {"per_task": per_task}))
+    step = {"metrics": metrics, "squared_gaps": objective.squared_gaps(tally), "per_task": per_task}
+    return dict(to_json(step))
 
 
 def build_record(
@@ -88,7 +71,7 @@ def build_record(
             "versions": {
                 "lifelong_fair": __version__,
                 "python": platform.python_version(),
-                **{library: _version(library) for library in _LIBRARIES},
+                **{library: _version(library) for library in _LIBRARIES.split()},
             },
             **objective.facts(tallies, header),
             objective.tally_key: tallies,
@@ -107,10 +90,10 @@ def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list
     test, config = counts["test"], header["config"]
     criterion, budget = criterion_named(config["criterion"]), config["budget"]
     by_run = zip(
-        unstacked(summaries(test, budget, criterion)),
-        to_json(positive_rates(test)),
-        unstacked(scores_per_task(test, budget, criterion)),
-        group_rows(test).tolist(),
+        unstacked(figures.summaries(test, budget, criterion)),
+        to_json(figures.positive_rates(test)),
+        unstacked(figures.scores_per_task(test, budget, criterion)),
+        figures.group_rows(test).tolist(),
         Binary(criterion, budget).facts_of_runs(counts, header),
         strict=True,
     )
@@ -131,8 +114,8 @@ def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
     return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
 
 
-def _by_task(figures: Mapping[str, Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return dict(zip(header["tasks"], rows_of(figures), strict=True))
+def _by_task(columns: Mapping[str, Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return dict(zip(header["tasks"], rows_of(columns), strict=True))
 
 
 def _by_task_and_group(values: Iterable[Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:

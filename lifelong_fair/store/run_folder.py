@@ -61,9 +61,6 @@ class RunFolder:
                 "Choose another --out, or delete that folder."
             )
 
-    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        checkpoint.save(self.path / CHECKPOINT_FILE)
-
     def save_result(self, result: Result) -> Result:
         if result.predictions is not None:
             write_table(result.predictions, self.path / PREDICTIONS_FILE)

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lifelong_fair import TaskTable, output_gap
-from lifelong_fair.objectives import regression
+from lifelong_fair.objectives import numeric
 from lifelong_fair.strategies.multitask.bounds import Theorem
 from lifelong_fair.strategies.multitask.linear import LinearModel, NothingToLearnWarning
 from lifelong_fair.strategies.multitask.moments import Floats, Moments, Sample
@@ -89,11 +89,11 @@ def _score(data: Repetition, model: LinearModel, rows: Sample, seed: int) -> Row
         group[by_task] = rows.group[np.lexsort((random.random(len(rows)), rows.task))]
         shuffled.append(output_gap(predictions, group, rows.task, data.levels))
     percent = 100 * predictions / np.ptp(data.levels)
-    sums = regression.prediction_sums(percent, rows.y, rows.group, rows.task)
+    sums = numeric.prediction_sums(percent, rows.y, rows.group, rows.task)
     return {
         "err": _error(data, predictions, rows),
         "fair": output_gap(predictions, rows.group, rows.task, data.levels),
         "fair_shuffled": float(np.mean(shuffled)),
-        "squared_mean_gap": float(np.fmax.reduce(regression.squared_gaps(sums), initial=np.nan)),
+        "squared_mean_gap": float(np.fmax.reduce(numeric.squared_gaps(sums), initial=np.nan)),
         "constant": bool(np.abs(model.weights).max() < 1e-4),
     }

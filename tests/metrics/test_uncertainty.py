@@ -7,7 +7,7 @@ from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
 from lifelong_fair.engine.probes import probe_aucs
-from lifelong_fair.objectives.estimates import jackknife, paired_difference
+from lifelong_fair.objectives.estimates import SQUARED_GAP, Score, jackknife, score_difference
 from lifelong_fair.objectives.figures import summarise
 from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
 from lifelong_fair.objectives.pooling import pooled_counts
@@ -51,12 +51,12 @@ def test_intervals_cover_the_truth_on_both_sides_of_the_budget(gap):
 
 def test_far_inside_the_budget_a_difference_has_the_paired_t_interval():
     def pooled(values):
-        fair = {"squared_gap": 0.0, "dp_gap_corrected": 0.0}
+        fair = {"fair_accuracy" + SQUARED_GAP: 0.0}
         names = "fair_accuracy", "balanced_accuracy"
         return lambda kept: dict.fromkeys(names, values[list(kept)].mean()) | fair
 
     one, other = np.random.default_rng(0).normal(0.7, 0.01, (2, 6))
-    found = paired_difference(pooled(one), pooled(other), 6, 0.05)
+    found = score_difference(*(Score.of(pooled(values), 6, 0.05) for values in (one, other)))
     low, high = ttest_rel(one, other).confidence_interval()
     assert found.value == pytest.approx((low + high) / 2)
     assert found.high - found.low == pytest.approx((high - low) * np.sqrt(1 + 6 * 3 / 7))

@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import lifelong_fair as lf
-from lifelong_fair.objectives import regression
+from lifelong_fair.objectives import numeric
 from support import applicants, quick
 
 ROLES = {"label": "pay", "sensitive": "sex", "task": "city", "target": "numeric"}
@@ -64,9 +64,9 @@ def test_the_squared_mean_gap_is_unbiased():
     random, tasks = np.random.default_rng(0), 20_000
     group, task = np.tile([0, 0, 0, 1, 1, 1, 1, 1], tasks), np.arange(tasks).repeat(8)
     values = random.normal(0.5 * group, 1 + group)
-    sums = regression.prediction_sums(values, values, group, task)
-    assert regression.squared_gaps(sums)[0] == pytest.approx(0.25, abs=0.04)
-    assert regression.summarise(sums)["mean_gap"] > 0.9
+    sums = numeric.prediction_sums(values, values, group, task)
+    assert numeric.squared_gaps(sums)[0] == pytest.approx(0.25, abs=0.04)
+    assert numeric.summarise(sums)["mean_gap"] > 0.9
 
 
 @given(st.integers(0, 10_000))
