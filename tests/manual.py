@@ -28,7 +28,7 @@ SHORTER = {
     "scripts.publish": "--root .",
 }
 # Their recipes are the checks that run this, and the environment that it is in.
-THE_CHECKS = ("pytest", "ruff", "mypy")
+THE_CHECKS = ("pytest", "ruff", "mypy", "lint-imports")
 
 
 class Reader:

@@ -13,6 +13,7 @@ from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.published_records import archive_name
+from lifelong_fair.registry import built_in_version
 from lifelong_fair.report import frontier_chart, rank_charts
 from lifelong_fair.report.display import TrackViews, views
 from lifelong_fair.safe_writes import write_text
@@ -31,15 +32,16 @@ _GENERATED = re.compile(r"(<!-- generated: ([\w ]+) -->\n).*?(<!-- end -->)", re
 
 
 def archives_of(grid: Path, folder: Path) -> list[Archive]:
-    """One per benchmark and track."""
+    """One per benchmark and track, of each built-in's current version."""
     boards: dict[str, list[Cell]] = defaultdict(list)
     for cell in read_cells(grid):
         applies = any(status_of(run)[0] != INAPPLICABLE for run in cell.folders)
-        if applies and cell.protocol["version"] == PROTOCOL_VERSION:
+        is_old = 0 < (cell.strategy_version or 0) < built_in_version(cell.registered_name)
+        if applies and not is_old and cell.protocol["version"] == PROTOCOL_VERSION:
             boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}
-        versions = {(cell.strategy, cell.source_fingerprint) for cell in cells}
+        versions = {(cell.strategy, cell.strategy_id) for cell in cells}
         if len(setups) > 1 or len(versions) > len(dict(versions)):
             sys.exit(f"{name} would mix versions of the data, the protocol or a strategy.")
     packed = (Archive.of(cells, folder / name) for name, cells in sorted(boards.items()))

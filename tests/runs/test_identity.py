@@ -14,7 +14,7 @@ from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.store.identity import IMPLIED_SETTINGS, run_id
 from lifelong_fair.strategies.common.classifier import Classifier
 from lifelong_fair.strategies.corrections import ParityShift
-from support import SMALL, TESTS, applicants
+from support import ROOT, SMALL, TESTS, applicants
 
 V1 = TESTS / "fixtures/v1"
 # As the first release computed them.
@@ -30,6 +30,7 @@ PLUG_INS = {
     "derived": {"name": "methods.py:Derived", "epochs": 2, "batches": 4},
     "encoder": {"name": "source_only", "epochs": 2, "encoder": "methods:narrow"},
 }
+NEWER = {"lifelong_fair.strategies.fair_projection:FairProjection": {"version": "2"}}
 SOURCE = """
 from rules import Rule
 
@@ -175,9 +176,17 @@ def test_an_older_version_stays_on_the_board_under_a_name_that_says_so(mine, in_
 
 
 def test_records_of_a_built_ins_older_version_say_so_even_alone(monkeypatch, tmp_path):
-    path = "lifelong_fair.strategies.fair_projection:FairProjection"
-    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: {path: {"version": "2"}})
+    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: NEWER)
     board = lf.leaderboard(merge=V1 / "grid.json.xz", run=False, figures=False, out=tmp_path)
     assert "fair_projection (version 1)" in set(board.table["strategy"])
     with pytest.raises(lf.ConfigError, match=r"fair_projection \(version 1\) has a score"):
         lf.compare(tmp_path, "fair_projection", "finetune")
+
+
+def test_only_a_built_ins_current_version_is_published(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT)
+    from scripts.publish.__main__ import archives_of
+
+    assert len(archives_of(V1 / "grid", tmp_path)) == 1
+    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: NEWER)
+    assert archives_of(V1 / "grid", tmp_path) == []
