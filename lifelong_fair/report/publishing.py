@@ -16,8 +16,8 @@ from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import FINISHED, read_cells, status_of
 from lifelong_fair.store.result import Result, read_record
 from lifelong_fair.tracking.finished_runs import replay
-from lifelong_fair.tracking.job_progress import tracking
 from lifelong_fair.tracking.logger_log import Log, LoggerLog, speaking
+from lifelong_fair.tracking.progress import tracking
 from lifelong_fair.tracking.wandb_log import WandbLog, announce, log_media, start_run
 
 log = logging.getLogger("lifelong_fair")

@@ -21,7 +21,7 @@ from lifelong_fair.sweep.local import run_locally
 from lifelong_fair.sweep.plan import Plan, plan
 from lifelong_fair.sweep.slurm import run_on_slurm
 from lifelong_fair.sweep.suite import Execution, GridConfig, grid_config
-from lifelong_fair.tracking.job_progress import tracking
+from lifelong_fair.tracking.progress import tracking
 
 log = logging.getLogger("lifelong_fair")
 GRID_FILE = "grid.csv"

@@ -23,8 +23,8 @@ from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.table_files import write_table
 from lifelong_fair.strategies import multitask
 from lifelong_fair.sweep.pool import run_all
-from lifelong_fair.tracking.job_progress import tracking
 from lifelong_fair.tracking.plotting import save_figure
+from lifelong_fair.tracking.progress import tracking
 
 from . import paper, plots, report, tables
 from .data import require_usable
