@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from rich import box
 from rich.table import Table
 
 from lifelong_fair.objectives.criteria import PARITY
@@ -14,17 +13,9 @@ from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.entry import FLOOR
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.ranking.noise_tests import p_text
-from lifelong_fair.report.display import (
-    GAP,
-    INTERVAL,
-    WORST_GAP,
-    View,
-    cell_text,
-    range_text,
-    views,
-    what_the_area_is,
-)
-from lifelong_fair.tracking.terminal import plain_console
+from lifelong_fair.report import display
+from lifelong_fair.report.display import GAP, INTERVAL, WORST_GAP, View, cell_text, range_text
+from lifelong_fair.tracking.terminal import plain_console, plain_table
 
 _MOST_BOARDS = 3
 _LEADING = ("frontier_rank", "strategy", AREA, "interval", "could_rank")
@@ -48,9 +39,9 @@ _HOLM = (
 
 def print_leaderboard(tables: Tables, focus: Focus) -> None:
     """With many benchmarks, only each track's summary."""
-    console, tracks = plain_console(), views(tables)
+    console, tracks = plain_console(), display.views(tables)
     sources = _SHOWN + _IF_WIDE * (console.width >= _WIDE)
-    console.print(f"\n{what_the_area_is(tracks[0].objective)}\n{INTERVAL}")
+    console.print(f"\n{display.what_the_area_is(tracks[0].objective)}\n{INTERVAL}")
     for track in tracks:
         for view in track.shown if len(track.boards) <= _MOST_BOARDS else [track.overall]:
             goal = _goal(track.objective.criterion.name, track.objective.budget)
@@ -77,19 +68,10 @@ def _remarks(view: View) -> Iterator[str]:
             yield f"{row['strategy']}: {facts}."
 
 
-def _table(headings: dict[str, bool]) -> Table:
-    """`headings` say whether each column is of text."""
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False)
-    for heading, is_text in headings.items():
-        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
-    return table
-
-
 def _ranking(view: View, sources: tuple[str, ...], focus: Focus) -> Table:
     columns = [one for one in view.columns if one.source in sources]
-    table = _table(
-        {_SHORT.get(c.heading, c.heading).replace(" ", "\n"): c.digits is None for c in columns}
-    )
+    texts = {_SHORT.get(c.heading, c.heading).replace(" ", "\n"): c.digits is None for c in columns}
+    table = plain_table(texts, show_edge=False)
     for kind, rows in view.by_kind():
         table.add_row("", f"({kind})", style="dim")
         for row in rows:
@@ -105,15 +87,14 @@ def print_comparison(found: pd.DataFrame) -> None:
         *boards, overall = part.to_dict("records")
         console.print(f"\n{metric} of {one} (A) and {other} (B)", style="bold")
         console.print(f"{track.capitalize()}, {_goal(first['criterion'], first['budget'])}")
-        shown = [*boards, *[overall | {"benchmark": "mean"}] * (len(boards) > 1)]
+        has_mean = len(boards) > 1
+        shown = [*boards, overall | {"benchmark": "mean"}] if has_mean else boards
         lines = [_compared(row) for row in shown]
-        table = _table({name: name in ("", "verdict") for name in lines[0]})
+        table = plain_table({name: name in ("", "verdict") for name in lines[0]}, show_edge=False)
         for line in lines:
             table.add_row(*line.values())
         console.print(table)
-        where = (
-            f"Over {len(boards)} benchmarks" if len(boards) > 1 else f"On {boards[0]['benchmark']}"
-        )
+        where = f"Over {len(boards)} benchmarks" if has_mean else f"On {boards[0]['benchmark']}"
         console.print(f"{where}: {overall['words']}.", style="bold")
         if overall["note"]:
             console.print(overall["note"], style="yellow")

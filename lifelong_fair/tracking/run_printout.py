@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rich import box
 from rich.table import Table
 
 from lifelong_fair.errors import listed
@@ -12,7 +11,7 @@ from lifelong_fair.objectives.binary import FOUR_FIFTHS
 from lifelong_fair.objectives.criteria import PARITY
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.result import GROUPS_FILE, Result
-from lifelong_fair.tracking.terminal import plain_console
+from lifelong_fair.tracking.terminal import plain_console, plain_table
 
 
 def print_result(result: Result) -> None:
@@ -31,9 +30,7 @@ def print_result(result: Result) -> None:
 
 
 def _task_table(record: dict[str, Any]) -> Table:
-    columns = objective_of(record).columns
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
-    table.add_column("task", overflow="fold")
+    columns, table = objective_of(record).columns, plain_table({"task": True})
     for heading in ("test rows", *columns.values()):
         table.add_column(re.sub("[ _]", "\n", heading), justify="right", no_wrap=True)
     sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
@@ -74,9 +71,8 @@ def _remarks(result: Result) -> Iterator[str]:
             f"Warning: predictions are {objective.constant} on {len(constant)} task(s), where a "
             f"small gap means little: {listed(constant, 8)}."
         )
-    if "flagged" in (groups := result.groups) and len(
-        flagged := groups.query("flagged.fillna(False)")
-    ):
+    groups = result.groups
+    if "flagged" in groups and len(flagged := groups.query("flagged.fillna(False)")):
         cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
         yield (
             f"Warning: the positive rate is under {FOUR_FIFTHS} of the task's highest for "

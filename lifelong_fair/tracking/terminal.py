@@ -1,5 +1,6 @@
 """Printing to the terminal."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -18,11 +19,17 @@ def plain_console(stderr: bool = False) -> Console:
     return console
 
 
+def plain_table(headings: Mapping[str, bool], show_edge: bool = True) -> Table:
+    """`headings` say whether each column is of text, which is set left."""
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=show_edge)
+    for heading, is_text in headings.items():
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    return table
+
+
 def print_frame(frame: "pd.DataFrame", text_columns: int) -> None:
     """The first `text_columns` are set left, and the rest right."""
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False)
-    for at, name in enumerate(frame):
-        table.add_column(name, justify="left" if at < text_columns else "right", overflow="fold")
+    table = plain_table({name: at < text_columns for at, name in enumerate(frame)})
     for row in frame.itertuples(index=False):
         table.add_row(*map(str, row))
     plain_console().print(table)
