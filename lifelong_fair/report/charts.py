@@ -6,13 +6,14 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lifelong_fair.data.loading import Loaded
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.ranking.focus import Focus
 from lifelong_fair.report import embedding, frontier_chart, rank_charts, score_charts
 from lifelong_fair.report.chart_files import Chart, file_name
 from lifelong_fair.report.display import View
-from lifelong_fair.tracking import heat_maps, order_chart
+from lifelong_fair.tracking import run_charts
 from lifelong_fair.tracking.plotting import save_figure
 
 _TSNE = "tsne"
@@ -93,15 +94,15 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}
-    for metric, title in heat_maps.METRICS.items() if mapped else ():
+    for metric, title in Binary.pictured.items() if mapped else ():
         yield (
             f"steps-{metric}",
             f"Step by task: {title}",
             "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
-            heat_maps.by_strategy(mapped, metric),
+            run_charts.heat_maps_by_strategy(mapped, metric),
         )
     for title, record in firsts.items():
-        if figure := order_chart.order_and_series(record):
+        if figure := run_charts.order_and_series(record):
             yield (
                 f"order-{file_name(title)}",
                 f"Order and series of {title}",

@@ -18,10 +18,11 @@ from lifelong_fair.json_values import read_stored, readable_json, write_stored
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
-from lifelong_fair.tracking import heat_maps, order_chart, outbound
+from lifelong_fair.tracking import outbound
 from lifelong_fair.tracking.logger_log import Log
 from lifelong_fair.tracking.observer import Header
 from lifelong_fair.tracking.plotting import rendered
+from lifelong_fair.tracking.run_charts import heat_maps, order_and_series
 
 log = logging.getLogger("lifelong_fair")
 LEDGER_FORMAT = WEIGHTS_FORMAT = 1
@@ -65,15 +66,10 @@ class WandbLog(Log):
     def conclude(self, result: Result) -> None:
         record, run = result.record, self.logger.experiment
         run.summary.update(outbound.final_figures(record) | {"order": result.order})
-        figures = {
-            "steps": heat_maps.of_run(record),
-            "order": order_chart.order_and_series(record),
-        }
-        log_media(
-            self.logger,
-            {"per_task": result.per_task.reset_index(names="task"), "groups": result.groups},
-            {name: rendered(figure, "png") for name, figure in figures.items() if figure},
-        )
+        tables = {"per_task": result.per_task.reset_index(names="task"), "groups": result.groups}
+        drawn = {"steps": heat_maps(record), "order": order_and_series(record)}
+        pictures = {name: rendered(figure, "png") for name, figure in drawn.items() if figure}
+        log_media(self.logger, tables, pictures)
         with TemporaryDirectory() as scratch:
             files = {"result": Path(scratch, RESULT_FILE), "model": Path(scratch, "weights.pt")}
             files["result"].write_text(readable_json(outbound.aggregates(record)))
