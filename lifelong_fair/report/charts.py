@@ -17,8 +17,20 @@ from lifelong_fair.tracking import run_charts
 from lifelong_fair.tracking.plotting import save_figure
 
 _TSNE = "tsne"
-Drawn = tuple[str, str, str, Figure]
-"""A figure, after its file's name, its title and its caption."""
+_CAPTIONS = {
+    "frontier": "A line is the most accuracy that a strategy delivers at each gap, by mixing its "
+    "settings and a constant. Its mean height over the shaded band is the frontier area, given "
+    "after its name. Dots are settings, on test rows pooled over seeds.",
+    "ranks": "A dot is a strategy's own rank. A square in its row marks the rank of each strategy "
+    "that it cannot be told from, allowing for the number of pairs.",
+    "tradeoff": "Large marks are the settings that each seed's validation rows chose, which fair "
+    "accuracy scores. Small ones are each setting on all seeds. Grey curves have equal fair "
+    "accuracy.",
+    "stream": "After each step, over all tasks, learned or not; means over seeds.",
+    "steps": "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
+}
+Drawn = tuple[str, str, str, Figure | None]
+"""A figure, if there is anything to draw, after its file's name, its title and its caption."""
 
 
 def charts_of(
@@ -32,7 +44,8 @@ def charts_of(
         charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
         folders[board.benchmark] = folder
     where = OVERALL if len(track.boards) > 1 else track.boards[0].benchmark
-    summary = _saved(out, folders[where], _summary(overall, focus))
+    title, figure = "Which ranks cannot be told apart", rank_charts.ties(overall, focus)
+    summary = _saved(out, folders[where], [("ranks", title, _CAPTIONS["ranks"], figure)])
     charts.setdefault(where, [])[1:1] = summary
     return charts
 
@@ -41,6 +54,7 @@ def _saved(out: Path, folder: str, figures: Iterable[Drawn]) -> list[Chart]:
     return [
         Chart(title, caption, f"{folder}/{name}", save_figure(figure, out / folder / name))
         for name, title, caption, figure in figures
+        if figure
     ]
 
 
@@ -55,57 +69,22 @@ def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
     return [Chart("The tasks, by t-SNE", caption, stem, file.read_bytes(), shows_rows=True)]
 
 
-def _summary(overall: View, focus: Focus) -> Iterator[Drawn]:
-    if figure := rank_charts.ties(overall, focus):
-        yield (
-            "ranks",
-            "Which ranks cannot be told apart",
-            "A dot is a strategy's own rank. A square in its row marks the rank of each strategy "
-            "that it cannot be told from, allowing for the number of pairs.",
-            figure,
-        )
-
-
 def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     if not (entries := [entry for entry in board.entries if entry.records]):
         return
-    if figure := frontier_chart.by_strategy(entries, focus):
-        yield (
-            "frontier",
-            "Each strategy's frontier",
-            "A line is the most accuracy that a strategy delivers at each gap, by mixing its "
-            "settings and a constant. Its mean height over the shaded band is the frontier area, "
-            "given after its name. Dots are settings, on test rows pooled over seeds.",
-            figure,
-        )
-    yield (
-        "tradeoff",
-        "The chosen settings",
-        "Large marks are the settings that each seed's validation rows chose, which fair accuracy "
-        "scores. Small ones are each setting on all seeds. Grey curves have equal fair accuracy.",
-        score_charts.tradeoff(entries),
-    )
-    yield (
-        "stream",
-        "Along the stream",
-        "After each step, over all tasks, learned or not; means over seeds.",
-        score_charts.along_the_stream(entries),
-    )
+    for name, title, figure in (
+        ("frontier", "Each strategy's frontier", frontier_chart.by_strategy(entries, focus)),
+        ("tradeoff", "The chosen settings", score_charts.tradeoff(entries)),
+        ("stream", "Along the stream", score_charts.along_the_stream(entries)),
+    ):
+        yield name, title, _CAPTIONS[name], figure
     firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}
     for metric, title in Binary.pictured.items() if mapped else ():
-        yield (
-            f"steps-{metric}",
-            f"Step by task: {title}",
-            "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
-            run_charts.heat_maps_by_strategy(mapped, metric),
-        )
+        figure = run_charts.heat_maps_by_strategy(mapped, metric)
+        yield f"steps-{metric}", f"Step by task: {title}", _CAPTIONS["steps"], figure
     for title, record in firsts.items():
-        if figure := run_charts.order_and_series(record):
-            yield (
-                f"order-{file_name(title)}",
-                f"Order and series of {title}",
-                f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice.",
-                figure,
-            )
+        caption = f"Seed {record['seed']}. Tasks are in the order learned; a dot marks each choice."
+        figure = run_charts.order_and_series(record)
+        yield f"order-{file_name(title)}", f"Order and series of {title}", caption, figure

@@ -42,7 +42,5 @@ def _embedded(table: TaskTable) -> tuple[np.ndarray, np.ndarray]:
     encoding = Encoding.fit(table.features, splits[0].train, [])
     x = encoding.transform(table.features.iloc[chosen], chosen[:0])
     perplexity = min(30, (len(x) - 1) / 3)
-    points = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0).fit_transform(
-        x
-    )
-    return points.T, table.task.codes[chosen]
+    tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
+    return tsne.fit_transform(x).T, table.task.codes[chosen]

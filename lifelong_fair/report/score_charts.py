@@ -26,31 +26,14 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     figure, budget = new_figure(9, 5.6), entries[0].budget
     axes = figure.subplots()
     for entry in entries:
-        style, points = _style(entries, entry), list(entry.search.points.values())
-        axes.plot(
-            *np.reshape(points, (-1, 2)).T,
-            linestyle="",
-            markersize=3.5,
-            alpha=0.6,
-            clip_on=False,
-            **style,
-        )
-        chosen = [
-            [entry.estimates[name].value]
-            for name in (entry.criterion.corrected, "balanced_accuracy")
-        ]
-        chosen = chosen if entry.is_comparable else [[], []]
-        face = {"markerfacecolor": "white"} if entry.kind == UPPER_BOUND else {}
-        shown: dict[str, Any] = {
-            "markersize": 9,
-            "markeredgewidth": 1.6,
-            "clip_on": False,
-            "zorder": 3,
-            **face,
-        }
-        axes.plot(
-            *np.array(chosen, float), linestyle="", label=literal(entry.title), **style, **shown
-        )
+        style = _style(entries, entry) | {"linestyle": "", "clip_on": False}
+        settings = np.reshape(list(entry.search.points.values()), (-1, 2))
+        axes.plot(*settings.T, markersize=3.5, alpha=0.6, **style)
+        names = entry.criterion.corrected, "balanced_accuracy"
+        chosen = [[entry.estimates[name].ends[0]] if entry.is_comparable else [] for name in names]
+        if entry.kind == UPPER_BOUND:
+            style["markerfacecolor"] = "white"
+        axes.plot(*chosen, label=literal(entry.title), markersize=9, mew=1.6, zorder=3, **style)
     (low, high), right = axes.get_ylim(), min(1, max(axes.get_xlim()[1], 2 * budget))
     gaps = np.union1d(np.linspace(0, right**0.5, 80) ** 2, [budget])
     accuracies = np.linspace(low, high, 60)
@@ -79,16 +62,8 @@ def along_the_stream(entries: Sequence[Entry]) -> Figure:
                 last = len(next(iter(entry.records.values()))["tasks"])
                 means = pd.Series(means[0], index=[0, last - 1])
                 style |= {"linestyle": "--", "markerfacecolor": "white"}
-            every = max(1, len(means) // 12)
-            axes.plot(
-                means.index + 1,
-                means,
-                label=literal(entry.title),
-                markevery=every,
-                markersize=4,
-                linewidth=1.2,
-                **style,
-            )
+            style |= {"markevery": max(1, len(means) // 12), "markersize": 4, "linewidth": 1.2}
+            axes.plot(means.index + 1, means, label=literal(entry.title), **style)
         axes.set(xlabel="tasks learned", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_below(figure, columns=4)
