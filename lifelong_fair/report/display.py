@@ -126,16 +126,14 @@ class View:
         """What is true of every row."""
         unscored = max(row.get("unscored_pairs", 0) for row in self.rows)
         seeds = max(row["seeds"] for row in self.rows)
+        noisy = [board.benchmark for board in self.boards if board.is_noisy]
         facts = {
             "One seed gives no interval and no test.": seeds == 1,
             f"With {seeds} seeds, even a large difference may be within noise.": 1 < seeds < 5,
             NOISY: self.is_noisy,
             f"{unscored} pair(s) of groups are too small to be scored.": unscored,
+            f"No pair of groups is resolved on {listed(noisy)}, so scores there are noisy.": noisy,
         }
-        noisy = [board.benchmark for board in self.boards if board.is_noisy]
-        facts[f"No pair of groups is resolved on {listed(noisy)}, so scores there are noisy."] = (
-            noisy
-        )
         return " ".join([*(fact for fact, holds in facts.items() if holds), *self.caveats()])
 
     def caveats(self) -> Iterator[str]:
@@ -192,11 +190,8 @@ def cell_text(row: Row, column: Column) -> str:
     value = row[column.source]
     if pd.isna(value):
         return str(row.get("status", "")) if column.source == AREA and not row.get("seeds") else ""
-    return (
-        str(value)
-        if column.digits is None or isinstance(value, str)
-        else f"{value:,.{column.digits}f}"
-    )
+    is_text = column.digits is None or isinstance(value, str)
+    return str(value) if is_text else f"{value:,.{column.digits}f}"
 
 
 def range_text(low: float, high: float, form: str = ".3f") -> str:

@@ -6,25 +6,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lifelong_fair.errors import ConfigError, listed
-from lifelong_fair.ranking.board_folder import (
-    earlier_goal,
-    holding_many_records,
-    no_results,
-    read_tracks,
-    unrankable,
-)
+from lifelong_fair.ranking import board_folder
 from lifelong_fair.ranking.board_options import DEFAULT_SUITE, PUBLISHED_SUITE, Publishing
 from lifelong_fair.ranking.board_tables import Tables
+from lifelong_fair.ranking.boards import Track
 from lifelong_fair.ranking.focus import Focus, check_named
 from lifelong_fair.ranking.merging import cells_of, keep, merge, sources_in
 from lifelong_fair.ranking.published_records import published_beside, published_of
-from lifelong_fair.report.writing import PAGE_FILE, write_report
-from lifelong_fair.safe_writes import locked
+from lifelong_fair.report.chart_files import Chart, remove_stale
+from lifelong_fair.report.display import views
+from lifelong_fair.report.documents import markdown, page
+from lifelong_fair.report.paper_table import latex
+from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
+from lifelong_fair.store.table_files import write_table
 from lifelong_fair.sweep.suite import GridConfig, Suite, grid_config
 
 if TYPE_CHECKING:
+    from lifelong_fair.data.loading import Loaded
     from lifelong_fair.sweep.plan import Plan
 
 
@@ -49,7 +49,7 @@ class Leaderboard(Tables):
     focus: Focus = field(default=Focus(), kw_only=True)
 
 
-@holding_many_records()
+@board_folder.holding_many_records()
 def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> Leaderboard:
     """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
 
@@ -57,7 +57,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     The quick suite fills in for missing benchmarks or strategies; with ``published``, paper does.
     """
     if options.get("run") is False and suite is None and "out" in options:
-        options = earlier_goal(Path(options["out"])) | options
+        options = board_folder.earlier_goal(Path(options["out"])) | options
     config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
     publishing, out = config.extra, config.execution.out
     others = sources_in(publishing.merge)
@@ -68,23 +68,21 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
         planned = planned and planned.without(cell for one in archives for cell in one.cells)
     cells = [*(planned.cells if planned else ()), *cells_of(others), *read_cells(out)]
     if not cells:
-        raise no_results(out)
+        raise board_folder.no_results(out)
     check_named(publishing.show, cells)
     with locked(out):
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
         keep(merged)  # A run replaces the cells of its strategies' other versions.
-        tracks = read_tracks(out, **config.suite.goal)
-        tables, data = Tables.of(tracks), planned.data if planned else {}
-        focus = Focus.of(tracks, publishing.show)
-        charts = write_report(out, tracks, tables, focus, data, publishing.figures)
+        tracks = board_folder.read_tracks(out, **config.suite.goal)
+        tables, focus = vars(Tables.of(tracks)), Focus.of(tracks, publishing.show)
+        ranked = Leaderboard(**tables, page=out / "index.html", failures=failures, focus=focus)
+        charts = _write_report(config, tracks, ranked, planned.data if planned else {})
         if publishing.wandb or publishing.logger:
             from lifelong_fair.report.publishing import publish
 
-            publish(
-                out, tables, charts, publishing.wandb, publishing.logger, config.execution.progress
-            )
-    return Leaderboard(**vars(tables), page=out / PAGE_FILE, failures=failures, focus=focus)
+            publish(config, ranked, charts)
+    return ranked
 
 
 def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
@@ -104,7 +102,7 @@ def _plan(config: GridConfig) -> "Plan":
     from lifelong_fair.sweep.plan import plan
 
     planned = plan(config)
-    if numeric := unrankable(planned.cells):
+    if numeric := board_folder.unrankable(planned.cells):
         raise ConfigError(
             f"A leaderboard ranks by balanced accuracy, which {listed(numeric)} lacks: its "
             "label is numeric. `lifelong-fair grid` runs it."
@@ -116,3 +114,26 @@ def _carry_out(planned: "Plan", config: GridConfig) -> int:
     from lifelong_fair.sweep.grid import carry_out
 
     return carry_out(planned, config.execution)
+
+
+def _write_report(
+    config: GridConfig, tracks: list[Track], ranked: Leaderboard, data: Mapping[str, "Loaded"]
+) -> list[Chart]:
+    """`data` holds, by fingerprint, the tables that are at hand."""
+    out, focus = config.execution.out, ranked.focus
+    for name, file in board_folder.TABLE_FILES.items():
+        write_table(getattr(ranked, name), out / file)
+    shown = views(ranked)
+    write_text(out / "leaderboard.md", markdown(shown))
+    write_text(out / "leaderboard.tex", latex(shown, focus))
+    charts = {}
+    for track, own in zip(tracks, shown, strict=True) if config.extra.figures else ():
+        # Imported late: matplotlib and scikit-learn take longer than most rankings.
+        from lifelong_fair.report.charts import charts_of
+
+        for benchmark, found in charts_of(out, track, own.overall, focus, data).items():
+            charts[track.title, benchmark] = found
+    write_text(ranked.page, page(shown, focus, charts))
+    drawn = [chart for found in charts.values() for chart in found]
+    remove_stale(out, drawn)
+    return drawn

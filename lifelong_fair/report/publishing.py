@@ -15,6 +15,7 @@ from lifelong_fair.report.chart_files import Chart
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import FINISHED, read_cells, status_of
 from lifelong_fair.store.result import Result, read_record
+from lifelong_fair.sweep.suite import GridConfig
 from lifelong_fair.tracking.finished_runs import replay
 from lifelong_fair.tracking.logger_log import Log, LoggerLog, speaking
 from lifelong_fair.tracking.progress import tracking
@@ -23,18 +24,13 @@ from lifelong_fair.tracking.wandb_log import WandbLog, announce, log_media, star
 log = logging.getLogger("lifelong_fair")
 
 
-def publish(
-    out: Path,
-    tables: Tables,
-    charts: Sequence[Chart],
-    project: str | None,
-    logger: Any,
-    shown: bool,
-) -> None:
+def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None:
     """Every setting's run, since which is chosen depends on the budget; and then the summary.
 
     A run from an archive is in the summary alone.
     """
+    out, shown = config.execution.out, config.execution.progress
+    project, logger = config.extra.wandb, config.extra.logger
     finished = {
         folder: {"leaderboard": {"benchmark": cell.benchmark, "strategy": cell.strategy}}
         for cell in read_cells(out)
