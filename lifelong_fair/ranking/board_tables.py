@@ -14,7 +14,6 @@ import pandas as pd
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed
-from lifelong_fair.ranking.advice import warnings_of, warnings_over
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import (
     METRICS,
@@ -26,7 +25,13 @@ from lifelong_fair.ranking.columns import (
 )
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
-from lifelong_fair.ranking.notes import frontier_notes, handicaps, run_notes
+from lifelong_fair.ranking.notes import (
+    frontier_notes,
+    handicaps,
+    run_notes,
+    warnings_of,
+    warnings_over,
+)
 from lifelong_fair.ranking.standings import Contest, Standing
 from lifelong_fair.store.grid_cells import FINISHED
 

@@ -22,8 +22,7 @@ from lifelong_fair.objectives.figures import (
 )
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed, replicates
-from lifelong_fair.ranking.search import Search
-from lifelong_fair.ranking.selection import select
+from lifelong_fair.ranking.search import Search, select
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
 from lifelong_fair.store.result import pooled_records, read_record
 

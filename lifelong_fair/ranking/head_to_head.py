@@ -28,6 +28,7 @@ from lifelong_fair.ranking.columns import (
     with_interval,
 )
 from lifelong_fair.ranking.entry import BLIND, Entry
+from lifelong_fair.ranking.named_rows import Side, meetings, sides_named, why_apart
 from lifelong_fair.ranking.noise_tests import (
     BETTER,
     NOISE,
@@ -38,7 +39,6 @@ from lifelong_fair.ranking.noise_tests import (
     shared_seeds,
 )
 from lifelong_fair.ranking.notes import frontier_notes, run_notes
-from lifelong_fair.ranking.sides import Side, meetings, sides_named, why_apart
 from lifelong_fair.ranking.standings import on_every
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import Cell

@@ -1,12 +1,20 @@
-"""What a reader must know beside a row's score."""
+"""What a reader must know beside a row's score: notes on its runs, and warnings on its settings."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from lifelong_fair.errors import listed
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import FLOOR, Entry
 from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
 from lifelong_fair.store.identity import is_edited
+
+OVER_BUDGET = "no setting reaches the budget"
+AT_EDGE = "its choice is at the edge of its range on every seed"
+CUT_SHORT = "its search_space was cut short"
 
 
 def handicaps(entry: Entry, board: Board) -> list[str]:
@@ -52,3 +60,59 @@ def frontier_notes(entry: Entry) -> Iterator[str]:
     for reason, count in left_out.items():
         if count and entry.records and entry.kind != FLOOR:
             yield f"its frontier leaves out {count} setting(s) that {reason}"
+
+
+def warnings_of(entry: Entry) -> str:
+    return "; ".join(f"{warning} ({detail})" for warning, detail in _warnings(entry).items())
+
+
+def warnings_over(entries: Mapping[str, Entry]) -> str:
+    """Each warning once, with the benchmarks that it holds on. `entries` are by benchmark."""
+    found = {benchmark: _warnings(entry) for benchmark, entry in entries.items()}
+    where = {w: [b for b in found if w in found[b]] for w in (OVER_BUDGET, AT_EDGE, CUT_SHORT)}
+    return "; ".join(
+        f"{warning} ({'every benchmark' if len(own) == len(found) > 1 else listed(own, 3)})"
+        for warning, own in where.items()
+        if own
+    )
+
+
+def setting_text(setting: Mapping[str, Any]) -> str:
+    """As it would be typed after ``--strategy.``."""
+    typed = {key: v if isinstance(v, str) else json.dumps(v) for key, v in setting.items()}
+    return ", ".join(f"{key}={value}" for key, value in typed.items()) or "as it was run"
+
+
+def _warnings(entry: Entry) -> dict[str, str]:
+    if not entry.records or entry.kind == FLOOR:
+        return {}
+    gaps = [gap for gap, _ in entry.search.points.values()]
+    least, ran = np.fmin.reduce(gaps, initial=np.nan), len(entry.cell.candidates)
+    digits = 3 if round(least, 3) > entry.budget else 5  # Or it would read as the budget itself.
+    found = {
+        OVER_BUDGET: f"the least gap is {least:.{digits}f}" if least > entry.budget else "",
+        AT_EDGE: ", ".join(_edges(entry)),
+        CUT_SHORT: f"{ran} of {ran + entry.unsearched} settings ran" if entry.unsearched else "",
+    }
+    return {warning: detail for warning, detail in found.items() if detail}
+
+
+def _edges(entry: Entry) -> Iterator[str]:
+    """The numeric options in which a value beyond those tried might have done better."""
+    tried = [entry.setting(at) for at in range(len(entry.cell.candidates))]
+    for option in tried[0]:
+        values = [setting[option] for setting in tried]
+        are_numbers = all(type(value) in (int, float) for value in values)
+        if not are_numbers or len(set(values)) < 2 or _is_idle(entry, values):
+            continue
+        chosen = {values[at] for at in entry.chosen.values()}
+        for edge, value in (("lowest", min(values)), ("highest", max(values))):
+            if chosen == {value}:
+                yield f"the {edge} {option}, {value:g}"
+
+
+def _is_idle(entry: Entry, values: Sequence[float]) -> bool:
+    """Whether every value gives the same results. The first is then chosen, for no reason."""
+    points = entry.search.points
+    results = [frozenset(p for at, p in points.items() if values[at] == v) for v in set(values)]
+    return len(set(results)) == 1

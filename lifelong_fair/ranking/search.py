@@ -1,17 +1,44 @@
-"""All the settings of one strategy, pooled over seeds: its frontier, and the one to deploy."""
+"""A strategy's settings: which is chosen, on validation counts alone, and their frontier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
+from lifelong_fair.objectives import frontier_area
 from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.frontier_area import (
-    CONSTANT,
-    Measurements,
-    Point,
-    frontier,
-    frontier_area,
-)
-from lifelong_fair.ranking.selection import BySetting, select_over_seeds, working
+from lifelong_fair.objectives.criteria import NO_LABEL
+from lifelong_fair.objectives.figures import Counts, fair_accuracies, near_constant
+from lifelong_fair.objectives.frontier_area import CONSTANT, Measurements, Point
+
+BySetting = Mapping[int, Counts]
+"""One seed's counts, by the setting's position among the candidates."""
+
+
+def select(validation: BySetting, objective: Objective) -> int:
+    """On one seed."""
+    return select_over_seeds([validation], objective)
+
+
+def select_over_seeds(validation: Sequence[BySetting], objective: Objective) -> int:
+    """The key of the best pooled ``fair_accuracy``; of equal ones, the first."""
+    keys = working(validation) or list(validation[0])
+    counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
+    points = Measurements.of(counts, objective.criterion).points(budget)
+    gaps, accuracies = np.transpose(points)
+    scores = fair_accuracies(accuracies, gaps, budget)
+    return keys[int(np.where(np.isnan(scores), -np.inf, scores).argmax())]
+
+
+def working(counts: Sequence[BySetting]) -> list[int]:
+    """The settings that have not collapsed on most seeds."""
+    return [k for k in counts[0] if 2 * sum(has_collapsed(s[k]) for s in counts) <= len(counts)]
+
+
+def has_collapsed(counts: Counts) -> bool:
+    """Near-constant on most unlabelled tasks, where no accuracy could show what that costs."""
+    unlabelled = counts[:, :, :NO_LABEL].sum(axis=(1, 2, 3)) == 0
+    return bool(unlabelled.any() and 2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())
 
 
 class Search:
@@ -46,7 +73,7 @@ class Search:
         return self._measured.points(self._budget, seeds) if self.counted else []
 
     def area(self, seeds: Sequence[int] | None = None) -> float:
-        return frontier_area(self._or_constant(self.points_on(seeds)), self._budget)
+        return frontier_area.frontier_area(self._or_constant(self.points_on(seeds)), self._budget)
 
     def _or_constant(self, points: list[Point]) -> list[Point]:
         """If every setting has collapsed, the constant is all that the frontier has."""
@@ -58,7 +85,7 @@ class Search:
 
     @property
     def corners(self) -> list[Point]:
-        return frontier(self._or_constant(list(self.points.values())))
+        return frontier_area.frontier(self._or_constant(list(self.points.values())))
 
     @cached_property
     def to_deploy(self) -> int | None:

@@ -11,7 +11,7 @@ from lifelong_fair.objectives.estimates import KINKED, SCORE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.entry import FLOOR
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.noise_tests import p_text
 from lifelong_fair.report import display
 from lifelong_fair.report.display import GAP, INTERVAL, WORST_GAP, View, cell_text, range_text

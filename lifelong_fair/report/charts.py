@@ -9,7 +9,7 @@ from lifelong_fair.data.loading import Loaded
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.report import embedding, frontier_chart, rank_charts, score_charts
 from lifelong_fair.report.chart_files import Chart, file_name
 from lifelong_fair.report.display import View

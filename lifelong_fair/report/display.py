@@ -16,10 +16,10 @@ from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.criteria import CRITERIA, PARITY
 from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA, BAND
-from lifelong_fair.ranking.advice import setting_text
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
+from lifelong_fair.ranking.notes import setting_text
 
 HEADINGS = {
     BLIND: "Without the group at prediction",

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.noise_tests import p_text
 from lifelong_fair.report.chart_files import Chart
 from lifelong_fair.report.display import Column, TrackViews, View, cell_text, key

@@ -14,7 +14,7 @@ from scipy.optimize import isotonic_regression
 from lifelong_fair.objectives.figures import Floats
 from lifelong_fair.objectives.frontier_area import BAND, heights
 from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.tracking.plotting import PALETTE, literal, new_figure
 
 _LINES = {BLIND: "-", SEES_GROUP: "-.", UPPER_BOUND: "--", FLOOR: ":"}

@@ -12,7 +12,7 @@ from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking.columns import OVERALL, Row
 from lifelong_fair.ranking.entry import FLOOR, SEES_GROUP, UPPER_BOUND
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.noise_tests import BETTER, UNTESTED
 from lifelong_fair.report.display import GAP, INTERVAL, TrackViews, View, has_area, what_the_area_is
 from lifelong_fair.report.markup import latex_text

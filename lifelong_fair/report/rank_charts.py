@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.noise_tests import BETTER, WORSE
 from lifelong_fair.report.display import View, has_area
 from lifelong_fair.tracking.plotting import PALETTE, literal, new_figure

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
-from lifelong_fair.ranking.focus import Focus
+from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.published_records import archive_name
 from lifelong_fair.report import frontier_chart, rank_charts
 from lifelong_fair.report.display import TrackViews, views

@@ -11,7 +11,7 @@ import lifelong_fair as lf
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.published_records import published_of
-from lifelong_fair.ranking.selection import select
+from lifelong_fair.ranking.search import select
 from lifelong_fair.registry import find_class
 from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.sweep.suite import grid_config

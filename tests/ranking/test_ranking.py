@@ -8,7 +8,7 @@ from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, entry
 
 import lifelong_fair as lf
 from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.ranking.selection import select
+from lifelong_fair.ranking.search import select
 from lifelong_fair.store.grid_cells import read_cells
 from support import TESTS, run_here
 
