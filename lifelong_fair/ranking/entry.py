@@ -1,8 +1,8 @@
 """One strategy on one benchmark and track: a setting chosen on each seed, then pooled."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,16 +10,10 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import RecordError
+from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
-from lifelong_fair.objectives.figures import (
-    Counts,
-    Floats,
-    PairGaps,
-    mean_over_seeds,
-    positive_rate,
-    task_gaps,
-)
+from lifelong_fair.objectives.figures import Counts, Floats, PairGaps
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed, replicates
 from lifelong_fair.ranking.search import Search, select
@@ -60,9 +54,7 @@ class Entry:
             self._add(cell)
         self.search = Search(self._counts["validation"], self._counts["test"], objective)
         # Every comparison asks for the same few sets of seeds.
-        self._figures: dict[Seeds, dict[str, float]] = {}
-        self._scores: dict[tuple[str, Seeds], Score] = {}
-        self._replicates: dict[tuple[str, Seeds], Floats] = {}
+        self.score_on, self.replicates_on = cache(self._score_on), cache(self._replicates_on)
 
     def _add(self, cell: Cell) -> None:
         outcomes = [status_of(folder) for folder in cell.folders]
@@ -82,18 +74,19 @@ class Entry:
         self.records[cell.seed] = records[self.chosen[cell.seed]]
 
     @cached_property
-    def _chosen_counts(self) -> list[Counts]:
+    def _chosen_counts(self) -> Counts:
         by_seed = zip(self._counts["test"], self.chosen.values(), strict=True)
-        return [counts[at] for counts, at in by_seed]
+        return np.array([counts[at] for counts, at in by_seed])
 
     @cached_property
-    def _pooled(self) -> Pooled:
+    def _pooled(self) -> Callable[[tuple[int, ...]], dict[str, float]]:
         records = list(self.records.values())
         metrics = pooled_records(records, "test", self.objective)
         others = {name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")}
-        others["positive_rate"] = [positive_rate(counts) for counts in self._chosen_counts]
+        others["positive_rate"] = [figures.positive_rate(counts) for counts in self._chosen_counts]
 
-        def pooled(kept: Sequence[int]) -> dict[str, float]:
+        @cache
+        def pooled(kept: tuple[int, ...]) -> dict[str, float]:
             means = {name: fmean([values[at] for at in kept]) for name, values in others.items()}
             return metrics(kept) | means | {AREA: self.search.area(kept)}
 
@@ -102,26 +95,14 @@ class Entry:
     def pooled_on(self, seeds: Seeds) -> Pooled:
         """Its figures, by position among `seeds`."""
         own = [list(self.records).index(seed) for seed in seeds]
+        return lambda positions: self._pooled(tuple(own[at] for at in positions))
 
-        def pooled(positions: Sequence[int]) -> dict[str, float]:
-            if (kept := tuple(own[at] for at in positions)) not in self._figures:
-                self._figures[kept] = self._pooled(kept)
-            return self._figures[kept]
+    def _score_on(self, seeds: Seeds, name: str) -> Score:
+        return Score.of(self.pooled_on(seeds), len(seeds), self.budget, name)
 
-        return pooled
-
-    def score_on(self, seeds: Seeds, name: str) -> Score:
-        if (name, seeds) not in self._scores:
-            found = Score.of(self.pooled_on(seeds), len(seeds), self.budget, name)
-            self._scores[name, seeds] = found
-        return self._scores[name, seeds]
-
-    def replicates_on(self, seeds: Seeds, metric: str) -> Floats:
-        if (metric, seeds) not in self._replicates:
-            pooled = self.pooled_on(seeds)
-            found = replicates(lambda kept: pooled(kept).get(metric, np.nan), len(seeds))
-            self._replicates[metric, seeds] = found
-        return self._replicates[metric, seeds]
+    def _replicates_on(self, seeds: Seeds, metric: str) -> Floats:
+        pooled = self.pooled_on(seeds)
+        return replicates(lambda kept: pooled(kept).get(metric, np.nan), len(seeds))
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -181,21 +162,21 @@ class Entry:
 
     @cached_property
     def _pair_gaps(self) -> PairGaps:
-        return self.objective.pair_gaps(np.array(self._chosen_counts))
+        return self.objective.pair_gaps(self._chosen_counts)
 
     @property
     def worst_task(self) -> str:
         """The one with the largest mean gap."""
         if not self.records:
             return ""
-        by_seed = task_gaps(np.array(self._chosen_counts), self.criterion)
-        gaps = np.nan_to_num(mean_over_seeds(by_seed))
+        gaps = figures.mean_over_seeds(figures.task_gaps(self._chosen_counts, self.criterion))
+        gaps = np.nan_to_num(gaps)
         return str(next(iter(self.records.values()))["tasks"][gaps.argmax()]) if gaps.any() else ""
 
     def tasks_with_a_gap(self, part: str) -> int:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""
         counts = [next(iter(by_setting.values())) for by_setting in self._counts[part]]
-        gaps = task_gaps(np.array(counts), self.criterion) if counts else np.empty((1, 0))
+        gaps = figures.task_gaps(np.array(counts), self.criterion) if counts else np.empty((1, 0))
         return int((~np.isnan(gaps)).any(axis=0).sum())
 
     @property
