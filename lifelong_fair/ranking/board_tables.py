@@ -14,15 +14,9 @@ import pandas as pd
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed
+from lifelong_fair.ranking import columns
 from lifelong_fair.ranking.boards import Board, Track
-from lifelong_fair.ranking.columns import (
-    METRICS,
-    OVERALL,
-    SIGNED_METRICS,
-    Row,
-    gaps_of,
-    with_interval,
-)
+from lifelong_fair.ranking.columns import OVERALL, Row, with_interval
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.ranking.notes import (
@@ -53,7 +47,7 @@ class Tables:
         rows: list[Row] = []
         overall: list[Row] = []
         pairs: list[Row] = []
-        points: list[Row] = []
+        points: list[tuple[object, ...]] = []
         # A track's differences are made of its boards'.
         compare = cache(difference)
         for track in tracks:
@@ -62,20 +56,19 @@ class Tables:
                 contest, here = Contest([board], compare), where | {"benchmark": board.benchmark}
                 rows += (_row(board, entry, contest, where) for entry in board.entries)
                 pairs += (here | pair for pair in _pairs(contest))
-                points += (here | point for entry in board.entries for point in _points(entry))
+                points += _points(track, board)
             contest = Contest(track.boards, compare)
             overall += _overall_rows(track.boards, contest, where)
             pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
+        counts = dict.fromkeys(("kept_rows", "strategy_version"), "Int64")
+        point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
+        frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
         return cls(
-            pd.DataFrame(rows).astype(
-                whole | dict.fromkeys(("kept_rows", "strategy_version"), "Int64")
-            ),
+            pd.DataFrame(rows).astype(whole | counts),
             pd.DataFrame(overall).astype(whole),
             pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
-            frontiers=pd.DataFrame(
-                points, columns=[*_WHERE, *_point_columns(tracks[0].boards[0].entries[0])]
-            ),
+            frontiers=pd.DataFrame(points, columns=frontier_columns),
         )
 
 
@@ -97,20 +90,18 @@ def _pair(other: str, score: Estimate, area: Tested) -> Row:
     }
 
 
-def _point_columns(entry: Entry) -> list[str]:
-    return ["setting", entry.criterion.corrected, "balanced_accuracy", "is_corner", "deploy"]
-
-
-def _points(entry: Entry) -> Iterator[Row]:
-    corners, to_deploy = entry.search.corners, entry.search.to_deploy
-    for at, point in entry.search.points.items():
-        values = json.dumps(entry.setting(at)), *point, point in corners, at == to_deploy
-        yield {"strategy": entry.title, **dict(zip(_point_columns(entry), values, strict=True))}
+def _points(track: Track, board: Board) -> Iterator[tuple[object, ...]]:
+    for entry in board.entries:
+        where, search = (track.title, board.benchmark, entry.title), entry.search
+        for at, point in search.points.items():
+            setting = json.dumps(entry.setting(at))
+            yield *where, setting, *point, point in search.corners, at == search.to_deploy
 
 
 def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
     records, cell, standing = list(entry.records.values()), entry.cell, contest.by_score
-    row = {
+    facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
+    return {
         "benchmark": board.benchmark,
         "strategy": entry.title,
         "seeds": len(records),
@@ -118,11 +109,8 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "rank": standing.rank(entry.title),
         "status": entry.status,
         "comparable": entry.is_comparable,
-    }
-    for name in (*METRICS, *SIGNED_METRICS):
-        row |= with_interval(name, entry.estimates.get(name, UNDEFINED), -(name in SIGNED_METRICS))
-    facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
-    return row | {
+        **_figures(entry, columns.METRICS),
+        **_figures(entry, columns.SIGNED_METRICS, least=-1),
         "worst_task": entry.worst_task,
         "predicts_from": entry.predicts_from,
         "lookahead": _lookahead(entry),
@@ -140,7 +128,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "source_fingerprint": next(iter(records), cell.content)["source_fingerprint"],
         **where,
         **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
-        **with_interval("positive_rate", entry.estimates.get("positive_rate", UNDEFINED), 0),
+        **_figures(entry, ["positive_rate"]),
         "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
         "options": json.dumps(cell.options),
         "warning": warnings_of(entry),
@@ -150,14 +138,13 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "tasks": max((len(one["tasks"]) for one in records), default=0),
         "gap_tasks": entry.tasks_with_a_gap("test"),
         "validation_gap_tasks": entry.tasks_with_a_gap("validation"),
-        **{
-            column: value
-            for name in gaps_of(entry.criterion)
-            for column, value in with_interval(
-                name, entry.estimates.get(name, UNDEFINED), 0
-            ).items()
-        },
+        **_figures(entry, columns.gaps_of(entry.criterion)),
     }
+
+
+def _figures(entry: Entry, names: Iterable[str], least: float = 0) -> Row:
+    parts = (with_interval(name, entry.estimates.get(name, UNDEFINED), least) for name in names)
+    return {column: value for part in parts for column, value in part.items()}
 
 
 def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[str]) -> Row:
@@ -200,6 +187,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
         left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
         area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
         mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
+        means = "balanced_accuracy", "dp_gap_corrected", "positive_rate", entry.criterion.corrected
         yield {
             "strategy": title,
             "kind": entry.kind,
@@ -213,15 +201,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             "note": "; ".join([*lacking, *standing.notes(title)]),
             **where,
             **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
-            **{
-                name: fmean(one.estimates[name].ends[0] for one in whole) if whole else np.nan
-                for name in (
-                    "balanced_accuracy",
-                    "dp_gap_corrected",
-                    "positive_rate",
-                    entry.criterion.corrected,
-                )
-            },
+            **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
             "warning": warnings_over({board.benchmark: one for one, board in own}),
             "criterion": entry.criterion.name,
         }

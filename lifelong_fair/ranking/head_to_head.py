@@ -14,30 +14,12 @@ from lifelong_fair.objectives.estimates import KINKED, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import LEVEL
 from lifelong_fair.options import instantiate
-from lifelong_fair.ranking import noise_tests
+from lifelong_fair.ranking import columns, noise_tests
 from lifelong_fair.ranking.board_folder import earlier_goal, holding_many_records, read_tracks
-from lifelong_fair.ranking.columns import (
-    HIGHER,
-    LOWER,
-    METRICS,
-    NEITHER,
-    OVERALL,
-    SIGNED_METRICS,
-    Row,
-    gaps_of,
-    with_interval,
-)
+from lifelong_fair.ranking.columns import HIGHER, LOWER, NEITHER, OVERALL, Row, with_interval
 from lifelong_fair.ranking.entry import BLIND, Entry
 from lifelong_fair.ranking.named_rows import Side, meetings, sides_named, why_apart
-from lifelong_fair.ranking.noise_tests import (
-    BETTER,
-    NOISE,
-    UNTESTED,
-    WORSE,
-    Tested,
-    p_text,
-    shared_seeds,
-)
+from lifelong_fair.ranking.noise_tests import BETTER, NOISE, UNTESTED, WORSE, Tested, p_text
 from lifelong_fair.ranking.notes import frontier_notes, run_notes
 from lifelong_fair.ranking.standings import on_every
 from lifelong_fair.store.compact import COMPACT
@@ -54,7 +36,7 @@ _VERDICTS: dict[int, dict[str, str]] = {
 
 def directions(criterion: Criterion) -> dict[str, int]:
     """The metrics that can be compared, each with the direction that is better."""
-    figures = METRICS | SIGNED_METRICS | gaps_of(criterion)
+    figures = columns.METRICS | columns.SIGNED_METRICS | columns.gaps_of(criterion)
     return {AREA: HIGHER, **figures, "positive_rate": NEITHER, **_COSTS}
 
 
@@ -111,16 +93,13 @@ def _rows(one: Side, other: Side, metric: str) -> Iterator[Row]:
         notes = list(_notes(one.name, ones, other.name, others, metric))
         if benchmark == OVERALL and (alone := sorted(n for n, _ in ours.keys() ^ theirs.keys())):
             notes.append(f"Only one of them has a score on {listed(dict.fromkeys(alone))}.")
-        yield row | {
-            "words": _words(row),
-            "note": " ".join(notes),
-            "criterion": ones[0].criterion.name,
-        }
+        criterion = ones[0].criterion.name
+        yield row | {"words": _words(row), "note": " ".join(notes), "criterion": criterion}
 
 
 def _values(ones: list[Entry], others: list[Entry], metric: str) -> Row:
     """On the seeds that they share, so that the difference is theirs."""
-    seeds = list(map(shared_seeds, ones, others))
+    seeds = list(map(noise_tests.shared_seeds, ones, others))
 
     def mean(entries: list[Entry]) -> float:
         paired = zip(entries, seeds, strict=True)
@@ -140,8 +119,7 @@ def _tested(
     else:
         rest = (pair for field in fields for pair in combinations(field.values(), 2))
         pairs = [(ones, others), *(p for p in rest if p not in ((ones, others), (others, ones)))]
-        found = {at: noise_tests.jackknifed_difference(*p, metric) for at, p in enumerate(pairs)}
-        test = noise_tests.tested_together(found)[0]
+        test = noise_tests.tested_together(pairs, metric)[0]
         estimate, verdict = test.difference.estimate, test.verdict
     limit = math.inf if metric in _COSTS else 1
     return {

@@ -1,16 +1,14 @@
 """Which differences between strategies are more than noise."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from lifelong_fair.objectives.estimates import SCORE, Estimate, score_difference
 from lifelong_fair.objectives.significance import LEVEL, Jackknifed, holm
 from lifelong_fair.ranking.entry import UNDEFINED, Entry, Seeds
 
 BETTER, WORSE, NOISE, UNTESTED = "better", "worse", "noise", "untested"
-Key = TypeVar("Key", bound=Hashable)
 
 
 def shared_seeds(one: Entry, other: Entry) -> Seeds:
@@ -76,8 +74,9 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{min(p, LEVEL - 0.001) if p < LEVEL else p:.3f}"
 
 
-def tested_together(differences: Mapping[Key, Jackknifed]) -> dict[Key, Tested]:
-    adjusted = holm([one.p for one in differences.values()])
+def tested_together(pairs: Iterable[Sequence[Sequence[Entry]]], metric: str) -> list[Tested]:
+    """Each pair's `jackknifed_difference`, allowing for all of them."""
+    differences = [jackknifed_difference(ones, others, metric) for ones, others in pairs]
+    adjusted = holm([one.p for one in differences])
     family = sum(not math.isnan(p) for p in adjusted)
-    found = zip(differences.items(), adjusted, strict=True)
-    return {key: Tested(one, p, family) for (key, one), p in found}
+    return [Tested(one, p, family) for one, p in zip(differences, adjusted, strict=True)]

@@ -83,7 +83,7 @@ class Search:
     def points(self) -> dict[int, Point]:
         return dict(zip(self.counted, self.points_on(None), strict=True))
 
-    @property
+    @cached_property
     def corners(self) -> list[Point]:
         return frontier_area.frontier(self._or_constant(list(self.points.values())))
 

@@ -10,15 +10,7 @@ from lifelong_fair.objectives.estimates import Estimate, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
-from lifelong_fair.ranking.noise_tests import (
-    BETTER,
-    NOISE,
-    WORSE,
-    Tested,
-    jackknifed_difference,
-    tested_together,
-    verdict,
-)
+from lifelong_fair.ranking.noise_tests import BETTER, NOISE, WORSE, Tested, tested_together, verdict
 
 Pair = tuple[str, str]
 
@@ -62,9 +54,7 @@ class Standing:
     def notes(self, title: str) -> Iterator[str]:
         if better := self.beaten_by(title):
             clear = [other for other in better if self.verdicts[other, title] == BETTER]
-            yield f"beaten by {listed(clear or better, 2)}" + (
-                "" if clear else ", not beyond noise"
-            )
+            yield f"beaten by {listed(clear or better, 2)}{'' if clear else ', not beyond noise'}"
         if self.rank(title) is None:
             return
         first, *rest = self.of_kind(self.entries[title].kind)
@@ -104,11 +94,8 @@ class Contest:
         self.field = field = on_every(boards)
         self.differences: dict[Pair, Estimate] = {}
         self.tests: dict[Pair, Tested] = {}
-        areas = {
-            (one, other): jackknifed_difference(field[one], field[other], AREA)
-            for one, other in combinations(field, 2)
-        }
-        for (one, other), test in tested_together(areas).items():
+        tests = tested_together(combinations(field.values(), 2), AREA)
+        for (one, other), test in zip(combinations(field, 2), tests, strict=True):
             mean = mean_of_independent(list(map(difference, field[one], field[other])))
             self.differences |= {(one, other): mean, (other, one): -mean}
             self.tests |= {(one, other): test, (other, one): -test}
