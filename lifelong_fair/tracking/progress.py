@@ -18,8 +18,9 @@ _SECONDS_PER_LOG_LINE = 10
 def _new_bar(*leading: progress.ProgressColumn) -> progress.Progress:
     console = plain_console(stderr=True)
     counts = progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-    words = progress.TextColumn("{task.description}", markup=False)
-    return progress.Progress(*leading, *counts, words, console=console, transient=True)
+    columns = *leading, *counts, progress.TextColumn("{task.description}", markup=False)
+    disable = not console.is_terminal
+    return progress.Progress(*columns, console=console, transient=True, disable=disable)
 
 
 class ProgressBar(Observer):
@@ -37,8 +38,7 @@ class ProgressBar(Observer):
         if steps:
             self._say(f"Resuming after step {len(steps)}.")
         self._progress.update(self._bar, total=len(header["tasks"]), completed=_done(steps))
-        if self._console.is_terminal:
-            self._progress.start()
+        self._progress.start()
 
     def learning(self, tasks: list[str]) -> None:
         self._progress.update(self._bar, description=f"learning {listed(tasks, 3)}")
