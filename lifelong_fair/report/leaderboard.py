@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ranking import board_folder
-from lifelong_fair.ranking.board_folder import cells_of, keep, merge, sources_in
 from lifelong_fair.ranking.board_options import DEFAULT_SUITE, PUBLISHED_SUITE, Publishing
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Track
+from lifelong_fair.ranking.merging import cells_of, keep, merge, sources_in
 from lifelong_fair.ranking.named_rows import Focus, check_named
 from lifelong_fair.ranking.published_records import published_beside, published_of
 from lifelong_fair.report.chart_files import Chart, remove_stale

@@ -26,7 +26,7 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     figure, budget = new_figure(9, 5.6), entries[0].budget
     axes = figure.subplots()
     for entry in entries:
-        style = _style(entries, entry) | {"linestyle": "", "clip_on": False}
+        style: dict[str, Any] = _style(entries, entry) | {"linestyle": "", "clip_on": False}
         settings = np.reshape(list(entry.search.points.values()), (-1, 2))
         axes.plot(*settings.T, markersize=3.5, alpha=0.6, **style)
         names = entry.criterion.corrected, "balanced_accuracy"

@@ -1,5 +1,6 @@
 """Logs a run that has finished, from its folder."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,6 @@ def log_result(folder: str | Path, *, wandb: str | None = None, logger: Any = No
 
 
 def replay(observer: Log, result: Result) -> bool:
-    try:
+    with closing(observer):
         observer.found_finished(result)
-    finally:
-        observer.close()
     return not observer.has_failed
