@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import DataError
-from lifelong_fair.ingest.dates import ORDERS
-from lifelong_fair.ingest.readings import Readings
+from lifelong_fair.ingest.readings import ORDERS, Readings
 from lifelong_fair.ingest.sheet import Sheet, fold
 
 if TYPE_CHECKING:

@@ -10,9 +10,8 @@ from pandas.api.types import is_bool_dtype
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
-from lifelong_fair.ingest.dates import read_dates
 from lifelong_fair.ingest.raw_cells import Cells
-from lifelong_fair.ingest.readings import Floats
+from lifelong_fair.ingest.readings import Floats, read_dates
 
 Kind = Literal["number", "category", "date"]
 Column: TypeAlias = Floats | pd.Categorical

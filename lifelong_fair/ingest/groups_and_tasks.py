@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.categories import categorise, positions_in
-from lifelong_fair.ingest.dates import period_names
 from lifelong_fair.ingest.features import FEW_NUMBERS
 from lifelong_fair.ingest.raw_cells import Cells
+from lifelong_fair.ingest.readings import period_names
 from lifelong_fair.ingest.sheet import fold
 
 FEWER_TASKS = "If it holds dates, add --period month, quarter or year; else use --min-task-rows."

@@ -10,9 +10,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from lifelong_fair.errors import DataError, unknown
 from lifelong_fair.ingest.categories import BLANKS, categorise, spelling
 from lifelong_fair.ingest.conventions import Conventions
-from lifelong_fair.ingest.dates import read_dates
-from lifelong_fair.ingest.numbers import read_numbers
-from lifelong_fair.ingest.readings import Floats, Mask, Readings
+from lifelong_fair.ingest.readings import Floats, Mask, Readings, read_dates, read_numbers
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
 

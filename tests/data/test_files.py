@@ -16,9 +16,8 @@ from hypothesis import strategies as st
 
 import lifelong_fair as lf
 from lifelong_fair.ingest.categories import BLANKS
-from lifelong_fair.ingest.dates import read_dates
 from lifelong_fair.ingest.decoding import text_encoding
-from lifelong_fair.ingest.numbers import read_numbers
+from lifelong_fair.ingest.readings import read_dates, read_numbers
 from support import ROLES, applicants
 
 CLEAN = applicants()
