@@ -9,23 +9,25 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from lifelong_fair.errors import DataError, unknown
 from lifelong_fair.ingest.categories import BLANKS, categorise, spelling
-from lifelong_fair.ingest.conventions import Conventions
-from lifelong_fair.ingest.readings import Floats, Mask, Readings, read_dates, read_numbers
+from lifelong_fair.ingest.readings import ORDERS, Floats, Mask, Readings, read_dates, read_numbers
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
 
 # Its square would overflow. Some programs write infinity as the largest float.
 _AS_GOOD_AS_INFINITE = 1e150
+_EVIDENCE_ROWS = 2000
 
 
 class Cells:
-    """The rows in `kept`, across sheets. `notices` gathers what the user should be told."""
+    """The rows in `kept`, across sheets. `notices` gathers what the user should be told.
 
-    def __init__(
-        self, sheets: Sequence[Sheet], roles: Roles, saved: Mapping[str, str] | None = None
-    ) -> None:
-        self.sheets, self.roles = sheets, roles
-        self.conventions = Conventions(self, saved or {})
+    `conventions` gathers each column's decimal mark or date order; `saved` has an earlier run's.
+    """
+
+    def __init__(self, sheets: Sequence[Sheet], roles: Roles, saved: Mapping[str, str]) -> None:
+        self.sheets, self.roles, self._saved = sheets, roles, saved
+        self.conventions: dict[str, str] = {}
+        self._marks: dict[Sheet, set[str]] = {}
         self.blanks = {*BLANKS, *(fold(spelling(value)) for value in roles.missing)}
         self.notices = [notice for sheet in sheets for notice in sheet.notices]
         self._positions = [
@@ -77,13 +79,6 @@ class Cells:
         place: str = self.sheets[sheet].where(self.kept[row] - self._starts[sheet])
         return place
 
-    def origin(self) -> pd.DataFrame:
-        rows = np.concatenate([sheet.rows for sheet in self.sheets])[self.kept]
-        if not self.sheets[0].task_name:
-            return pd.DataFrame({"row": rows})
-        sources = pd.Index([sheet.name for sheet in self.sheets], dtype=str)[self.sheet_of_row]
-        return pd.DataFrame({"source": sources, "row": rows})
-
     def parts(self, name: str) -> list[pd.Series]:
         """A column's kept cells, sheet by sheet; blank where a sheet lacks it."""
         if self._last[0] != name:
@@ -116,33 +111,24 @@ class Cells:
         return column
 
     def number_readings(self, cells: pd.Series) -> Readings:
+        """The numbers that --missing names are blank, however they are written."""
         if is_numeric_dtype(cells) and not is_bool_dtype(cells):
             values = cells.to_numpy(np.float64, na_value=np.nan)
+            readings = Readings({".": values, ",": values}, np.isnan(values))
         else:
             readings = read_numbers(cells, self.blanks)
-            if not self.roles.missing:
-                return readings
-            return self._without_sentinels(readings)
-        return self._without_sentinels(Readings({".": values, ",": values}, np.isnan(values)))
-
-    def _without_sentinels(self, readings: Readings) -> Readings:
-        """Blank the numbers that --missing names, however they are written."""
-        sentinels = pd.to_numeric(
-            pd.Series(list(self.roles.missing), dtype=object), errors="coerce"
-        )
+        if not self.roles.missing:
+            return readings
+        sentinels = pd.to_numeric(pd.Series(self.roles.missing, dtype=object), errors="coerce")
         blank = readings.blank | np.isin(readings.values(), sentinels.to_numpy(float))
-        return Readings(
-            {k: np.where(blank, np.nan, v) for k, v in readings.by_convention.items()}, blank
-        )
+        blanked = {mark: np.where(blank, np.nan, v) for mark, v in readings.by_convention.items()}
+        return Readings(blanked, blank)
 
     def numbers(self, name: str, way_out: str) -> Floats:
         """A column's finite numbers, NaN where blank."""
         readings = self._readings(name, self.number_readings, "a number", way_out)
-        parts = [
-            one.values(self.conventions.decimal_mark(name, at, one))
-            for at, one in enumerate(readings)
-        ]
-        values = np.concatenate(parts)
+        marks = [self._decimal_mark(name, at, one) for at, one in enumerate(readings)]
+        values = np.concatenate([r.values(mark) for r, mark in zip(readings, marks, strict=True)])
         if (infinite := np.abs(values) > _AS_GOOD_AS_INFINITE).any():
             row = int(infinite.argmax())
             raise DataError(
@@ -155,7 +141,7 @@ class Cells:
         """A column's dates as days since 1970, NaN where blank."""
         read = partial(read_dates, blanks=self.blanks, bare_numbers=bare_numbers)
         readings = self._readings(name, read, "a date", way_out)
-        orders = [self.conventions.date_order(name, at, readings) for at in range(len(readings))]
+        orders = [self._date_order(name, at, readings) for at in range(len(readings))]
         return np.concatenate([r.values(order) for r, order in zip(readings, orders, strict=True)])
 
     def _readings(
@@ -164,13 +150,83 @@ class Cells:
         readings = [read(part) for part in self.parts(name)]
         for at, one in enumerate(readings):
             if one.failed.any():
-                raise DataError(
-                    f"{self.first_cell(name, at, one.failed)}, which is not {kind}. {way_out}"
-                )
+                cell = self._first_cell(name, at, one.failed)
+                raise DataError(f"{cell}, which is not {kind}. {way_out}")
         return readings
 
-    def first_cell(self, name: str, sheet: int, marked: Mask) -> str:
+    def _first_cell(self, name: str, sheet: int, marked: Mask) -> str:
         """Names the first marked cell of a column in one sheet."""
         parts, row = self.parts(name), int(marked.argmax())
         place = self.where(sum(map(len, parts[:sheet])) + row)
         return f"Column {name!r} holds {str(parts[sheet].iloc[row])!r} on {place}"
+
+    def _decimal_mark(self, name: str, at: int, column: Readings) -> str | None:
+        """From the option, the column, the saved run, the sheet or the delimiter, in that order."""
+        sheet, doubtful = self.sheets[at], column.ambiguous(".,")
+        marks: set[str] = {self.roles.decimal} if self.roles.decimal else column.possible
+        if not doubtful.any():
+            if len(marks) == 1:
+                self.conventions.setdefault(fold(name), *marks)
+            return None
+        if len(marks) > 1:
+            has_point = "." in str(self.parts(name)[at].iloc[int(doubtful.argmax())])
+            saved, shown = self._saved.get(fold(name)), self._marks_of_sheet(sheet)
+            if saved:
+                # A file that contradicts the run's mark elsewhere may be from another locale.
+                marks = {saved} & shown
+            elif has_point and sheet.delimiter == ",":
+                # In a file of commas, "1,2" may as well be a list as a number.
+                marks = {"."} & shown
+            else:
+                marks = {"."} if has_point and len(shown) > 1 and sheet.delimiter != ";" else shown
+        if len(marks) != 1:
+            raise DataError(
+                f"{self._first_cell(name, at, doubtful)}, where the mark may be decimal or "
+                "may separate thousands. Say which mark is decimal, with --decimal . or --decimal ,"
+            )
+        self.conventions.setdefault(fold(name), *marks)
+        return marks.pop()
+
+    def _marks_of_sheet(self, sheet: Sheet) -> set[str]:
+        """The decimal marks that every numeric column of a sheet allows."""
+        if sheet not in self._marks:
+            samples = (sheet.read(at).head(_EVIDENCE_ROWS) for at in range(len(sheet.header)))
+            numeric = (one for one in map(self.number_readings, samples) if not one.failed.any())
+            self._marks[sheet] = {".", ","}.intersection(*(one.possible for one in numeric))
+        return set(self._marks[sheet])
+
+    def _date_order(self, name: str, at: int, column: list[Readings]) -> str:
+        """From the option, or else the sheet, the other sheets and the saved run in turn."""
+        own = column[at]
+        given: str | None = self.roles.date_order
+        orders = own.possible & {given} if given else own.possible
+        if not orders:
+            order = given or min(ORDERS, key=lambda one: np.isnan(own.by_convention[one]).sum())
+            misfit = self._first_cell(name, at, np.isnan(own.by_convention[order]) & ~own.blank)
+            raise DataError(
+                f"{misfit}, which is no date in the order {order}. Mend the cell, or --date-order."
+            )
+        for evidence in (*(one.possible for one in column), {self._saved.get(fold(name), "")}):
+            orders = orders & evidence or orders
+        if "ymd" in orders and len(orders) > 1 and _days_read_as_years(own, orders):
+            orders.remove("ymd")
+        if own.ambiguous(orders).any():
+            flags = " or ".join(f"--date-order {order}" for order in sorted(orders))
+            cell = self._first_cell(name, at, own.ambiguous(orders))
+            raise DataError(
+                f"{cell}, where the order of day, month and year is open. Give {flags}."
+            )
+        if len(orders) == 1:
+            self.conventions.setdefault(fold(name), *orders)
+        return min(orders)
+
+
+def _days_read_as_years(dates: Readings, orders: set[str]) -> bool:
+    """31/01/24 always fits year first too, but then a few months spread over decades."""
+    if dates.blank.all():
+        return False
+    days = {order: dates.by_convention[order][~dates.blank] for order in orders}
+    # Monthly data, stamped on the first, middle or last day, looks the same and is real.
+    stamps = set(pd.to_datetime(days["ymd"], unit="D").day)
+    shortest = max(365, min(map(np.ptp, days.values())))
+    return bool(np.ptp(days["ymd"]) > 5 * shortest) and not stamps <= {1, 15, 28, 29, 30, 31}

@@ -25,7 +25,7 @@ class Recipe:
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
         roles = {field.name: as_json(getattr(cells.roles, field.name)) for field in fields(Roles)}
-        return cls(roles, kinds, list(label_values), cells.conventions.settled)
+        return cls(roles, kinds, list(label_values), cells.conventions)
 
     @property
     def target(self) -> Target:

@@ -37,7 +37,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         raise ConfigError(
             "--task is required: name the column of tasks, or give a folder with one file per task."
         )
-    cells = Cells(sheets, roles)
+    cells = Cells(sheets, roles, saved={})
     reserved = _reserved_columns(cells)
     group, task = keep_assigned_rows(cells, read_task(cells))
     if len(group.categories) < 2:
@@ -141,8 +141,11 @@ def _require_varied_label(
 
 def origin(cells: Cells) -> pd.DataFrame:
     """The columns that tie a prediction to its row: the source, the position and any ID."""
-    frame, name = cells.origin(), cells.roles.id
-    if name and name in cells:
+    frame = pd.DataFrame({"row": np.concatenate([s.rows for s in cells.sheets])[cells.kept]})
+    if cells.sheets[0].task_name:
+        sources = pd.Index([sheet.name for sheet in cells.sheets], dtype=str)
+        frame.insert(0, "source", sources[cells.sheet_of_row])
+    if (name := cells.roles.id) and name in cells:
         name = cells.find(name)
         frame[f"id_{name}" if name in OUTPUT_COLUMNS else name] = cells.raw(name)
     return frame
