@@ -18,10 +18,8 @@ import pyarrow.parquet as pq
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, first_line, listed
 from lifelong_fair.ingest import decoding
-from lifelong_fair.ingest.delimited import split_records
 from lifelong_fair.ingest.sheet import Sheet, fold, tidy
-from lifelong_fair.ingest.table_finding import sheet_of_records
-from lifelong_fair.ingest.workbook import workbook_records
+from lifelong_fair.ingest.table_finding import sheet_of_records, split_records, workbook_records
 
 Data: TypeAlias = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods"}
