@@ -28,7 +28,37 @@ class Classes:
 
     def values(self, cells: Cells, name: str) -> tuple[str, ...]:
         """The negative one first."""
-        return _classes(cells, name)
+        if (distinct := cells.raw(name).nunique()) > _MANY_LABELS:
+            raise DataError(
+                f"The label column {name!r} has {distinct:,} values, and only two are supported. "
+                f"Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
+            )
+        column = _label_column(cells, name)
+        counts = column.value_counts().sort_values(ascending=False)
+        values = list(counts.index)
+        if len(values) > 2:
+            rarest = int(np.argmax(column == values[-1]))
+            raise DataError(
+                f"The label column {name!r} has {len(values)} values, and only two are supported: "
+                f"{listed((f'{value!r} ({n:,})' for value, n in counts.items()), 6)}. "
+                f"The rarest is on {cells.where(rarest)}. Merge them into two, or read one as "
+                f"blank with --missing VALUE. {_OR_NUMERIC}"
+            )
+        if len(values) < 2:
+            found = f"only the value {values[0]!r}" if values else "no value"
+            raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
+        if (wanted := cells.roles.positive) is not None:
+            matches = [value for value in values if _same_label(value, spelling(wanted))]
+            if len(matches) != 1:
+                raise DataError(unknown(f"--positive value of column {name!r}:", wanted, values))
+        elif set(map(_truth, values)) == {True, False}:
+            matches = [value for value in values if _truth(value)]
+        else:
+            raise DataError(
+                f"The label column {name!r} holds {values[0]!r} and {values[1]!r}. "
+                "Say which counts as 1, with --positive."
+            )
+        return next(value for value in values if value != matches[0]), matches[0]
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
         column, classes = _label_column(cells, name), []
@@ -57,12 +87,19 @@ class Numbers:
         """If they are few."""
         if cells.roles.positive is not None:
             raise ConfigError("--positive is for a binary label, and --target is numeric.")
-        label = _numbers(cells, name)
+        label = self.read(cells, name, ())
         levels = np.unique(label[~np.isnan(label)])
         return tuple(map(str, levels)) if len(levels) <= MAX_LEVELS else ()
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
-        return _numbers(cells, name)
+        way_out = "Mend the cell, or read such cells as blank with --missing VALUE."
+        label = cells.numbers(name, way_out)
+        if (huge := np.abs(label) > _FLOAT32_MAX).any():
+            raise DataError(
+                f"The label column {name!r} holds a value over {_FLOAT32_MAX:g} on "
+                f"{cells.where(int(huge.argmax()))}. Use a larger unit."
+            )
+        return label.astype(np.float32)
 
     def text(self, label: float, values: Sequence[str]) -> str:
         return f"{label:g}"
@@ -73,57 +110,6 @@ class Numbers:
 
 
 READERS: dict[str, Classes | Numbers] = {"binary": Classes(), "numeric": Numbers()}
-
-
-def label_values(cells: Cells) -> tuple[str, ...]:
-    return READERS[cells.roles.target].values(cells, cells.find(cells.roles.label, "label"))
-
-
-def _numbers(cells: Cells, name: str) -> NDArray[np.float32]:
-    values = cells.numbers(name, "Mend the cell, or read such cells as blank with --missing VALUE.")
-    if (huge := np.abs(values) > _FLOAT32_MAX).any():
-        raise DataError(
-            f"The label column {name!r} holds a value over {_FLOAT32_MAX:g} on "
-            f"{cells.where(int(huge.argmax()))}. Use a larger unit."
-        )
-    return values.astype(np.float32)
-
-
-def _classes(cells: Cells, name: str) -> tuple[str, str]:
-    if (distinct := cells.raw(name).nunique()) > _MANY_LABELS:
-        raise DataError(
-            f"The label column {name!r} has {distinct:,} values, and only two are supported. "
-            f"Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
-        )
-    column = _label_column(cells, name)
-    counts = column.value_counts().sort_values(ascending=False)
-    values = list(counts.index)
-    if len(values) > 2:
-        rarest = int(np.argmax(column == values[-1]))
-        raise DataError(
-            f"The label column {name!r} has {len(values)} values, and only two are supported: "
-            f"{listed((f'{value!r} ({n:,})' for value, n in counts.items()), 6)}. The rarest is on "
-            f"{cells.where(rarest)}. Merge them into two, or read one as blank with "
-            f"--missing VALUE. {_OR_NUMERIC}"
-        )
-    if len(values) < 2:
-        found = f"only the value {values[0]!r}" if values else "no value"
-        raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
-    wanted = cells.roles.positive
-    if wanted is None:
-        matches = (
-            [v for v in values if _truth(v)] if {*map(_truth, values)} == {True, False} else []
-        )
-    else:
-        matches = [value for value in values if _same_label(value, spelling(wanted))]
-    if len(matches) != 1 and wanted is None:
-        raise DataError(
-            f"The label column {name!r} holds {values[0]!r} and {values[1]!r}. "
-            "Say which counts as 1, with --positive."
-        )
-    if len(matches) != 1:
-        raise DataError(unknown(f"--positive value of column {name!r}:", wanted, values))
-    return next(value for value in values if value != matches[0]), matches[0]
 
 
 def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:

@@ -13,7 +13,7 @@ from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import natural_key, spelling
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.groups_and_tasks import FEWER_TASKS, read_group, read_task
-from lifelong_fair.ingest.labels import READERS, label_values, read_label
+from lifelong_fair.ingest.labels import READERS, read_label
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -45,7 +45,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
             f"The sensitive column {listed(map(repr, roles.sensitive))} has one group only "
             f"({group.categories[0]!r}), so there is no gap to measure. Choose another --sensitive."
         )
-    values = label_values(cells)
+    values = READERS[roles.target].values(cells, cells.find(roles.label, "label"))
     label = read_label(cells, values)
     task = task.reorder_categories(_arrival_order(cells, task, label))
     _require_varied_label(cells, task, label, values)
