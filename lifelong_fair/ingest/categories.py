@@ -39,9 +39,8 @@ def categorise(cells: pd.Series, blanks: Collection[str], na_may_be_a_name: bool
     codes, distinct = pd.factorize(cells)
     spelt = [spelling(value) for value in distinct]
     keys = [fold(text) for text in spelt]
-    if na_may_be_a_name and _are_codes(
-        t for t, key in zip(spelt, keys, strict=True) if key not in blanks
-    ):
+    filled = (text for text, key in zip(spelt, keys, strict=True) if key not in blanks)
+    if na_may_be_a_name and all(map(_is_code, filled)):
         blanks = set(blanks) - {"na"}
     counts = np.bincount(codes[codes >= 0], minlength=len(spelt))
     shown: dict[str, str] = {}
@@ -53,12 +52,9 @@ def categorise(cells: pd.Series, blanks: Collection[str], na_may_be_a_name: bool
     return pd.Categorical.from_codes(slots[codes], pd.Index([shown[k] for k in ordered], dtype=str))
 
 
-def _are_codes(values: Iterable[str]) -> bool:
+def _is_code(value: str) -> bool:
     """Beside EU and APAC, NA is North America, not a blank."""
-    return all(
-        re.fullmatch(r"[A-Z]{2,5}", value) and value not in ("TRUE", "FALSE", "YES")
-        for value in values
-    )
+    return bool(re.fullmatch(r"[A-Z]{2,5}", value)) and value not in ("TRUE", "FALSE", "YES")
 
 
 def positions_in(known: Iterable[str], values: pd.Categorical) -> np.ndarray:

@@ -32,9 +32,8 @@ def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the c
 
 def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[str, Kind]]:
     """The usable ones of the columns `names`, and their kinds."""
-    forced: dict[str, Kind] = {
-        cells.find(n, "--categorical"): "category" for n in cells.roles.categorical
-    }
+    forced: dict[str, Kind] = {}
+    forced |= {cells.find(name, "--categorical"): "category" for name in cells.roles.categorical}
     forced |= {cells.find(name, "--numeric"): "number" for name in cells.roles.numeric}
     columns: dict[str, Column] = {}
     kinds: dict[str, Kind] = {}
@@ -103,11 +102,8 @@ def _is_text_id(cells: Cells, name: str) -> bool:
     else:
         values = cells.categories(name)
         distinct, filled = len(values.categories), int(values.notna().sum())
-    if (
-        distinct > MAX_CATEGORIES
-        or distinct > max(_FEW_IDS, filled / 2)
-        or distinct == len(cells) > 10
-    ):
+    most = min(MAX_CATEGORIES, max(_FEW_IDS, filled / 2))
+    if distinct > most or distinct == len(cells) > 10:
         cells.notices.append(
             f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
             "text; --categorical keeps it."

@@ -1,5 +1,6 @@
 """Reads the columns that divide the rows: the group and the task."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -29,12 +30,8 @@ def read_group(cells: Cells) -> pd.Categorical:
     codes = np.stack([part.codes for part in parts], axis=1)
     filled = (codes >= 0).all(axis=1)
     combinations, inverse = np.unique(codes[filled], axis=0, return_inverse=True)
-    limits.require_at_most(
-        len(combinations),
-        limits.GROUPS,
-        f"Groups in {listed(map(repr, names))}",
-        "Merge rare ones.",
-    )
+    what = f"Groups in {listed(map(repr, names))}"
+    limits.require_at_most(len(combinations), limits.GROUPS, what, "Merge rare ones.")
     crossed = np.full(len(codes), -1)
     crossed[filled] = inverse.reshape(-1)
     groups = [
@@ -51,20 +48,15 @@ def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -
         values = cells.numbers(name, "--cut needs numbers; mend the cell, or use --missing VALUE.")
         shown = [f"{edge:.15g}" for edge in edges]
         middle = [f"{low}<={name}<{high}" for low, high in pairwise(shown)]
+        groups = [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"]
         codes = np.where(np.isnan(values), -1, np.searchsorted(edges, values, side="right"))
-        return pd.Categorical.from_codes(
-            codes, [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"]
-        )
+        return pd.Categorical.from_codes(codes, groups)
     way_out = f"If they are numbers, cut them, such as with --cut '{name}=25,60'."
     _refuse_early(cells, name, limits.GROUPS, f"Groups in {name!r}", way_out)
     column = cells.categories(name, na_may_be_a_name=True)
     distinct = pd.Series(column.categories)
-    declared = fold(name) in map(fold, cells.roles.categorical)
-    if (
-        len(distinct) > FEW_NUMBERS
-        and not declared
-        and not cells.number_readings(distinct).failed.any()
-    ):
+    too_many = len(distinct) > FEW_NUMBERS and fold(name) not in map(fold, cells.roles.categorical)
+    if too_many and not cells.number_readings(distinct).failed.any():
         raise DataError(
             f"The sensitive column {name!r} holds {len(distinct):,} different numbers. Cut it into "
             f"groups, such as with --cut '{name}=25,60', or keep them with --categorical {name!r}."
@@ -77,10 +69,8 @@ def read_task(cells: Cells) -> pd.Categorical:
     roles = cells.roles
     if roles.task is None:
         names = [sheet.task_name for sheet in cells.sheets]
-        if len({fold(name) for name in names}) < len(names):
-            twice = [
-                s.name for s in cells.sheets if [*map(fold, names)].count(fold(s.task_name)) > 1
-            ]
+        counts = Counter(map(fold, names))
+        if twice := [sheet.name for sheet in cells.sheets if counts[fold(sheet.task_name)] > 1]:
             raise DataError(
                 f"These files would be one task: {listed(twice)}. Keep one, or rename it."
             )

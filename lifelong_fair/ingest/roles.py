@@ -17,9 +17,8 @@ _LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing"
 def _parse_cuts(value: Any) -> Any:
     """Accept ``age=25,60`` and lists of those, beside ``{"age": [25, 60]}``."""
     if not isinstance(value, Mapping):
-        specs = [
-            str(spec).rpartition("=") for spec in (value if isinstance(value, list) else [value])
-        ]
+        texts = value if isinstance(value, list) else [value]
+        specs = [str(text).rpartition("=") for text in texts]
         if not all(column for column, _, _ in specs):
             raise ValueError("write it as COLUMN=POINT,POINT, such as age=25,60")
         value = {column: points.split(",") for column, _, points in specs}

@@ -58,10 +58,9 @@ def _each_sheet(
         paths, skipped = _find_files(str(data))
         root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
         names = [path.absolute().relative_to(root) for path in paths]
-        for number, (path, name, task) in enumerate(
-            zip(paths, names, _task_names(names), strict=True)
-        ):
-            opened = _read_file(path, name.as_posix(), wanted, sheet, scratch / str(number))
+        for number, task in enumerate(_task_names(names)):
+            path, name = paths[number], names[number].as_posix()
+            opened = _read_file(path, name, wanted, sheet, scratch / str(number))
             if skipped and number == 0:
                 opened.notices.append(f"Not read, as they are not tables: {listed(skipped, 5)}.")
             yield replace(opened, task_name=task)
@@ -84,20 +83,17 @@ def _find_files(pattern: str) -> tuple[list[Path], list[str]]:
     return tables, [entry.name for entry in entries if entry not in tables]
 
 
-def _uncompressed_name(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
+def _without(suffixes: Collection[str], path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in suffixes else path
 
 
 def _suffix(path: Path) -> str:
-    return _uncompressed_name(path).suffix.lower()
+    return _without(COMPRESSED_SUFFIXES, path).suffix.lower()
 
 
 def _task_names(files: list[Path]) -> list[str]:
     """Each file's name without its endings; with its folder too if that alone tells them apart."""
-    stems = [_uncompressed_name(file) for file in files]
-    stems = [
-        s.with_suffix("") if s.suffix.lower() in {*TABLE_SUFFIXES, ".txt"} else s for s in stems
-    ]
+    stems = [_without({*TABLE_SUFFIXES, ".txt"}, _without(COMPRESSED_SUFFIXES, f)) for f in files]
     distinct = len({fold(stem.name) for stem in stems}) == len(stems)
     return [tidy(stem.name if distinct else stem.as_posix()) for stem in stems]
 
