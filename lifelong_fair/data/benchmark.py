@@ -1,19 +1,24 @@
 """What a benchmark is, and the short way to define one from a table."""
 
+import hashlib
+import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, dataclass_transform
 
 import pandas as pd
+import pyarrow as pa
 
-from lifelong_fair.data.data_file import DataFile
-from lifelong_fair.data.parsed_cache import parsed_once
-from lifelong_fair.errors import DataError
+from lifelong_fair.data.data_file import DataFile, cache_folder
+from lifelong_fair.errors import DataError, RecordError
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet
 from lifelong_fair.ingest.tabulate import build_table
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.options import Configurable, options_of
+from lifelong_fair.safe_writes import atomic_write
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,15 +86,38 @@ class TableBenchmark(Roles, Benchmark):
 
     def frame(self) -> pd.DataFrame:
         """The raw rows, as a saved model's ``predict`` takes them."""
-        own = {
-            k: v
-            for k, v in vars(self).items()
-            if k not in {*Roles.__annotations__, *Configurable.__annotations__}
-        }
-        return parsed_once(self.files, self.read, own)
+        # Verified even when cached, so that a corrupt file is reported on every machine alike.
+        contents = [file.read() for file in self.files]
+        if (path := _cache_path(self)) is None:
+            return self.read(*contents)
+        # A cache that is damaged or read-only is passed over.
+        with suppress(OSError, ValueError, pa.ArrowException):
+            return pd.read_parquet(path, page_checksum_verification=True)
+        frame = self.read(*contents)
+        with suppress(OSError, RecordError, TypeError, ValueError, pa.ArrowException):
+            stored = frame.to_parquet(write_page_checksum=True)
+            # Parquet does not keep every type, and a cached run must equal the first.
+            if pd.read_parquet(pa.BufferReader(stored)).dtypes.equals(frame.dtypes):
+                with atomic_write(path) as file:
+                    file.write(stored)
+        return frame
 
     def load(self) -> TaskTable:
         frame = self.frame()
         positions = frame.index if frame.index.dtype.kind == "i" and frame.index.is_unique else None
         sheet = Sheet.of_frame(frame, type(self).__name__, positions)
         return build_table([sheet], self, self.time_ordered and self.task == type(self).task)
+
+
+def _cache_path(benchmark: TableBenchmark) -> Path | None:
+    """Named by the data, the options and the source of every module that defines the benchmark."""
+    owner, files = type(benchmark), benchmark.files
+    try:
+        code = [Path(inspect.getfile(cls)).read_bytes() for cls in owner.__mro__[:-1]]
+    except (OSError, TypeError):
+        return None
+    inherited = {*Roles.__annotations__, *Configurable.__annotations__}
+    options = {name: value for name, value in vars(benchmark).items() if name not in inherited}
+    facts = [owner.__qualname__, [file.sha256 for file in files], options, pd.__version__]
+    key = hashlib.sha256(b"".join([repr(facts).encode(), *code])).hexdigest()
+    return cache_folder() / "parsed" / f"{key[:32]}.parquet" if files else None
