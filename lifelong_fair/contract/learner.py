@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, distributed
 
 from lifelong_fair.errors import StrategyError
 
@@ -51,9 +51,7 @@ def sum_over_devices(value: Tensor) -> Tensor:
     Use it for statistics of a whole batch, such as group means, and for any state that is
     updated from a batch.
     """
-    if _ALONE.get() or not (
-        torch.distributed.is_available() and torch.distributed.is_initialized()
-    ):
+    if _ALONE.get() or not (distributed.is_available() and distributed.is_initialized()):
         return value
     total: Tensor = _AllReduce.apply(value)
     return total
@@ -73,7 +71,7 @@ class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, value: Tensor) -> Tensor:
         total = value.clone(memory_format=torch.contiguous_format)
-        torch.distributed.all_reduce(total)
+        distributed.all_reduce(total)
         return total
 
     @staticmethod

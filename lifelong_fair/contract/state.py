@@ -20,15 +20,6 @@ from lifelong_fair.contract.rows import Rows
 from lifelong_fair.errors import StrategyError, first_line
 
 Module = TypeVar("Module", bound=nn.Module)
-# Set by the library or by Lightning during a fit; not the strategy's own.
-_BOOKKEEPING = {
-    "_given_options",
-    "_constructed",
-    "_is_built",
-    "_hparams",
-    "_hparams_initial",
-    "_hparams_name",
-}
 
 
 class Blueprint:
@@ -83,8 +74,7 @@ def capture_state(strategy: nn.Module, blueprint: Blueprint | None = None) -> di
 
 def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
     """Load `capture_state`'s output into a freshly built strategy. Tensors may have grown."""
-    absent = set(dict(strategy.named_parameters())) - set(state["tensors"])
-    if absent:
+    if absent := dict(strategy.named_parameters()).keys() - state["tensors"]:
         raise _changed(strategy, min(absent))
     for path, tensor in state["tensors"].items():
         owner, name = _owner(strategy, path)
@@ -139,7 +129,9 @@ def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:
 
 @cache
 def _framework_attributes() -> set[str]:
-    return set(vars(LightningModule())) | _BOOKKEEPING
+    """Set by the library or by Lightning during a fit; not the strategy's own."""
+    ours = {"_given_options", "_constructed", "_is_built"}
+    return {*ours, *vars(LightningModule()), "_hparams", "_hparams_initial", "_hparams_name"}
 
 
 def _is_setting(value: Any) -> bool:
@@ -148,9 +140,8 @@ def _is_setting(value: Any) -> bool:
         return all(type(item) in PLAIN or _is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    return isroutine(value) or isinstance(
-        value, type | partial | Enum | PurePath | range | torch.dtype
-    )
+    immutable = type | partial | Enum | PurePath | range | torch.dtype
+    return isroutine(value) or isinstance(value, immutable)
 
 
 def _owner(strategy: nn.Module, path: str) -> tuple[nn.Module, str]:

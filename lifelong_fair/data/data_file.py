@@ -49,15 +49,10 @@ class DataFile:
 
     def locate(self) -> Path | None:
         """The copy on this machine, if there is one."""
-        folders: list[Path | str | None] = [
-            self.bundled,
-            os.environ.get(DATA_VARIABLE),
-            cache_folder(),
-        ]
-        for folder in filter(None, folders):
+        folders = (self.bundled, os.environ.get(DATA_VARIABLE), cache_folder())
+        for folder in (Path(one).expanduser() for one in folders if one):
             for suffix in ("", ".gz"):
-                candidate = Path(folder).expanduser() / f"{self.path}{suffix}"
-                if candidate.is_file():
+                if (candidate := folder / f"{self.path}{suffix}").is_file():
                     return candidate
         return None
 

@@ -77,12 +77,10 @@ class FromAvalanche(Benchmark):
         features = [column for column in frame if column.startswith("x")]
         roles = {"label": "label", "sensitive": "group", "task": "task", "first_task": "0"}
         table = tabulate(frame, **roles, numeric=features)
-        unused = (
-            []
-            if matched or not test
-            else ["The test stream does not match the tasks, and is unused."]
-        )
-        return replace(table, notices=(*table.notices, *unused))
+        if matched or not test:
+            return table
+        unused = "The test stream does not match the tasks, and is unused."
+        return replace(table, notices=(*table.notices, unused))
 
     def _collate(self, dataset: Any) -> pd.DataFrame:
         kind = import_avalanche().benchmarks.utils.DataAttribute

@@ -31,14 +31,13 @@ def split_tasks(table: TaskTable, seed: int) -> list[Split]:
     """
     members = rows_by_task(table.task.codes, len(table.tasks))
     return [
-        _split_task(
-            positions, table.group.codes[positions], [seed, zlib.crc32(fold(name).encode())]
-        )
+        _split_task(name, positions, table.group.codes[positions], seed)
         for name, positions in zip(table.tasks, members, strict=True)
     ]
 
 
-def _split_task(positions: Positions, group: Positions, entropy: list[int]) -> Split:
+def _split_task(name: str, positions: Positions, group: Positions, seed: int) -> Split:
+    entropy = [seed, zlib.crc32(fold(name).encode())]
     # A bit generator's raw stream is the same in every NumPy release; its methods' are not.
     shuffled = np.random.PCG64(entropy).random_raw(len(positions)).argsort(kind="stable")
     part = np.zeros(len(positions), dtype=np.int8)

@@ -62,7 +62,12 @@ class Stream:
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
     """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
     splits = split_tasks(table, settings.seed)
-    _require_varied_label(table, splits[0].train)
+    if pd.Series(table.label[splits[0].train]).nunique() < 2:
+        wanted = READERS[table.recipe.target].variety
+        raise DataError(
+            f"The training rows of the first task, {table.tasks[0]!r}, do not hold {wanted} "
+            "of the label. Start from a task with more labelled rows."
+        )
     inputs = list(table.groups) if settings.sensitive_input else []
     encoding = Encoding.fit(table.features, splits[0].train, inputs)
     later = np.arange(1, len(table.tasks))
@@ -90,17 +95,10 @@ def assemble_stream(
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not len(test_positions):
         raise DataError("The tasks are too small to split: no group has two rows in any of them.")
-    return Stream(
-        parts=parts,
-        schema=Schema(
-            encoding.outputs, table.groups, table.recipe.target, settings.criterion, settings.budget
-        ),
-        encoding=encoding,
-        recipe=table.recipe,
-        tasks=table.tasks,
-        arrival=arrival,
-        test_origin=table.origin.iloc[test_positions],
-    )
+    goal = table.recipe.target, settings.criterion, settings.budget
+    schema = Schema(encoding.outputs, table.groups, *goal)
+    test_origin = table.origin.iloc[test_positions]
+    return Stream(parts, schema, encoding, table.recipe, table.tasks, arrival, test_origin)
 
 
 def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
@@ -108,12 +106,3 @@ def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> 
     task = table.task.codes[positions].astype(np.int64)
     x = encoding.transform(table.features.iloc[positions], group)
     return Rows(*map(torch.from_numpy, (x, table.label[positions], group, task)))
-
-
-def _require_varied_label(table: TaskTable, first_rows: Positions) -> None:
-    if pd.Series(table.label[first_rows]).nunique() < 2:
-        wanted = READERS[table.recipe.target].variety
-        raise DataError(
-            f"The training rows of the first task, {table.tasks[0]!r}, do not hold {wanted} "
-            "of the label. Start from a task with more labelled rows."
-        )
