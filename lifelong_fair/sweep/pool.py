@@ -4,6 +4,7 @@ Under loky, a job's DataLoader with workers fails, and what a crashed job starte
 like the standard library's pools, runs the user's script again in each worker that it spawns.
 """
 
+import gc
 import math
 import os
 import pickle
@@ -11,23 +12,25 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Pipe, wait
+from functools import partial
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeVar
 
 import cloudpickle
 
-from lifelong_fair.engine.stopping import PARENT_VARIABLE
-from lifelong_fair.errors import ConfigError, Failure, first_line
-from lifelong_fair.sweep.worker import STARTED
+from lifelong_fair.engine.stopping import PARENT_VARIABLE, ending_with_parent
+from lifelong_fair.errors import ConfigError, Failure, LifelongFairError, first_line
 
 Job = TypeVar("Job")
 T = TypeVar("T")
 _IMPORT_SECONDS = 600
 _POLL_SECONDS = 0.5
 _PENDING = object()
+_STARTED = b""
 # Or glibc hands large arrays back to the system, and the next job pays to fault them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 
@@ -82,7 +85,7 @@ class _Worker:
             "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
             PARENT_VARIABLE: str(os.getpid()),
         }
-        program = "from lifelong_fair.sweep.worker import main; main()"
+        program = "from lifelong_fair.sweep.pool import serve; serve()"
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", program, str(theirs.fileno())],
@@ -96,7 +99,7 @@ class _Worker:
     def outcome(self) -> Any:
         try:
             while self.connection.poll():
-                if (message := self.connection.recv_bytes()) != STARTED:
+                if (message := self.connection.recv_bytes()) != _STARTED:
                     return self._received(pickle.loads(message))
                 self._deadline = time.monotonic() + self._time_limit
         except (EOFError, OSError):
@@ -132,3 +135,36 @@ def _death(status: int) -> Failure:
         memory = ", as when memory runs out" if -status == signal.SIGKILL else ""
         how = f"was ended by signal {-status} ({signal.strsignal(-status)}){memory}"
     return Failure("failed", f"Its worker {how}.")
+
+
+def serve() -> None:
+    """A worker process: does the calls that its pool sends, one at a time."""
+    connection = Connection(int(sys.argv[1]))
+    # Slurm signals every process of a job, and it is for the pool to act on that.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a job's own processes.
+    with ending_with_parent():
+        while True:
+            try:
+                request = connection.recv_bytes()
+            except (EOFError, OSError):
+                return
+            connection.send_bytes(pickle.dumps(attempt(partial(_answer, request, connection))))
+
+
+def _answer(request: bytes, connection: Connection) -> Any:
+    # Imports happen here, before the job's clock starts.
+    work, job = pickle.loads(request)
+    if not gc.get_freeze_count():
+        gc.freeze()  # Or every full collection would walk all that was imported.
+    connection.send_bytes(_STARTED)
+    return work(job)
+
+
+def attempt(call: Callable[[], Any]) -> Any:
+    """What `call` gives, or the `Failure` for what it raises."""
+    try:
+        return call()
+    except (Exception, SystemExit) as error:
+        kind = "" if isinstance(error, LifelongFairError) else f"{type(error).__name__}: "
+        return Failure("failed", kind + first_line(error), traceback.format_exc())
