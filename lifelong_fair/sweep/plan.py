@@ -20,7 +20,7 @@ from lifelong_fair.store.grid_cells import Cell
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.sweep import entrants
-from lifelong_fair.sweep.job import Job
+from lifelong_fair.sweep.local import Job
 from lifelong_fair.sweep.slurm import check_slurm
 from lifelong_fair.sweep.suite import GridConfig
 

@@ -17,8 +17,7 @@ from submitit.core.utils import FailedJobError
 from lifelong_fair.config import Settings
 from lifelong_fair.errors import ConfigError, Failure, first_line
 from lifelong_fair.store.grid_cells import MISSING, record_failure, status_of
-from lifelong_fair.sweep.job import Job
-from lifelong_fair.sweep.local import run_locally
+from lifelong_fair.sweep.local import Job, run_locally
 from lifelong_fair.sweep.suite import Execution
 
 log = logging.getLogger("lifelong_fair")
