@@ -55,14 +55,15 @@ def entrant(given: object, most: int) -> Entrant:
             f"The search of {title} has {len(every)} settings, and each strategy gets {most}. "
             "Shorten it, or raise --settings."
         )
-    wants_defaults = search is None and most == 1
-    settings = [{}] if wants_defaults else _thinned(every, most)
+    if search is None and most == 1:
+        every = [{}]  # Its defaults.
+    spread = np.linspace(0, len(every) - 1, min(most, len(every))).round().astype(int)
     candidates = []
-    for setting in settings:
+    for setting in (every[at] for at in spread):
         one = Choice(choice.what, fixed | setting)
         built = Method.of(one, 0)
         candidates.append(Candidate({key: built.options[key] for key in setting}, one, built))
-    return Entrant(title, candidates, 0 if wants_defaults else len(every) - len(settings))
+    return Entrant(title, candidates, len(every) - len(candidates))
 
 
 def benchmark(given: object) -> tuple[str, Choice, Loaded]:
@@ -70,11 +71,8 @@ def benchmark(given: object) -> tuple[str, Choice, Loaded]:
     choice = benchmark_config({"benchmark": _from_json(given)})[0]
     fixed = dict(choice.options)
     # Own data keeps its title, which its records carry too.
-    title = (
-        fixed.get("title")
-        if choice.what in (OWN_DATA, FROM_AVALANCHE)
-        else fixed.pop("title", None)
-    )
+    is_own = choice.what in (OWN_DATA, FROM_AVALANCHE)
+    title = fixed.get("title") if is_own else fixed.pop("title", None)
     choice = Choice(choice.what, fixed)
     data = load_benchmark(choice)
     options = {k: data.entry[k] for k in choice.options if k != "folder"}
@@ -104,8 +102,3 @@ def _combinations(title: str, space: object) -> list[dict[str, Any]]:
             f"The search of {title} must give lists of values, as in fairness_weight: [1, 3]."
         )
     return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
-
-
-def _thinned(settings: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
-    kept = np.linspace(0, len(settings) - 1, min(most, len(settings))).round().astype(int)
-    return [settings[at] for at in kept]

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,10 @@ def run_grid(suite: str | Path | Mapping[str, Any] | None = None, **options: Any
 
 
 def execute_grid(config: GridConfig) -> pd.DataFrame:
-    planned = plan(config)
+    planned, goal = plan(config), config.suite.goal
     with locked(config.execution.out):
         carry_out(planned, config.execution)
-        table = pd.DataFrame(
-            row for cell in planned.cells for row in _rows(cell, config.suite.goal)
-        )
+        table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell, goal))
         write_table(table, config.execution.out / GRID_FILE)
     return table
 
@@ -80,9 +78,9 @@ def carry_out(planned: Plan, execution: Execution) -> int:
     return failures
 
 
-def _rows(cell: Cell, goal: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Scored by `goal`, whatever the runs themselves were."""
-    rows, objective = [], objective_for(cell.target, **goal)
+    objective = objective_for(cell.target, **goal)
     for candidate, folder in zip(cell.candidates, cell.folders, strict=True):
         status, message = status_of(folder)
         row = {
@@ -98,11 +96,8 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> list[dict[str, Any]]:
         if status == FINISHED:
             record = read_record(folder)
             tallies = record[objective.tally_key]
-            test, validation = (
-                objective.summarise(np.array(tallies[p])) for p in ("test", "validation")
-            )
-            row |= test | figures_beyond_tallies(record)
+            row |= objective.summarise(np.array(tallies["test"])) | figures_beyond_tallies(record)
+            validation = objective.summarise(np.array(tallies["validation"]))
             row |= {f"validation_{name}": value for name, value in validation.items()}
             row |= {key: record[key] for key in ("train_seconds", "kept_rows")} | goal
-        rows.append(row)
-    return rows
+        yield row

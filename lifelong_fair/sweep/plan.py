@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
-from typing import Any
 
-from lifelong_fair.config import RunConfig, Settings
+from lifelong_fair.config import RunConfig
 from lifelong_fair.data.loading import Loaded
 from lifelong_fair.engine.devices import accelerator_for
 from lifelong_fair.engine.preparation import header_of
@@ -22,10 +20,12 @@ from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.sweep import entrants
 from lifelong_fair.sweep.local import Job
 from lifelong_fair.sweep.slurm import check_slurm
-from lifelong_fair.sweep.suite import GridConfig
+from lifelong_fair.sweep.suite import GridConfig, Suite
 
 log = logging.getLogger("lifelong_fair")
 MAX_RUNS = 200_000
+# The settings that a cell's protocol records. A look-ahead of None is each benchmark's own.
+_PROTOCOL = ("labelled", "lookahead", "order", "sensitive_input")
 
 
 @dataclass(frozen=True)
@@ -58,17 +58,7 @@ def plan(config: GridConfig) -> Plan:
         accelerator_for(config.shared)
     else:
         check_slurm(config.shared, config.execution)
-    field = [entrants.entrant(one, suite.settings) for one in suite.strategies]
-    _require_distinct("strategies", (one.title for one in field))
-    for notice in (n for one in field for n in version_notices(type(one.strategy))):
-        log.warning(notice)
-    for one in (one for one in field if one.unsearched):
-        whole = len(one.candidates) + one.unsearched
-        log.warning(
-            "%s runs only %d of the %d settings in its search_space. Shorten that, give it a "
-            "search, or run every strategy with --settings %d.",
-            *(one.title, len(one.candidates), whole, whole),
-        )
+    field = _checked_entrants(suite)
     tracks = list(dict.fromkeys(suite.labelled))
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
@@ -95,47 +85,42 @@ def plan(config: GridConfig) -> Plan:
             described = f"{one.title} on {title}, seed {seed}"
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
-        protocol = _protocol(settings, suite.settings)
-        cells.append(_cell(out, title, one, header, protocol, candidates, goal))
+        protocol = {name: getattr(settings, name) for name in _PROTOCOL}
+        left_out = {"name", *candidates[0]["setting"]}
+        left_out |= {key.removeprefix("strategy.") for key in header["implied"]}
+        cell = Cell(
+            root=out,
+            benchmark=title,
+            strategy=one.title,
+            protocol=protocol | {"settings": suite.settings, "version": PROTOCOL_VERSION},
+            options={k: v for k, v in header["config"]["strategy"].items() if k not in left_out},
+            precision=header["config"]["precision"],
+            candidates=candidates,
+            unsearched=one.unsearched,
+            goal=goal or None,
+            **{key: header[key] for key in ("seed", "target", "data_fingerprint", "needs")},
+            **one.candidates[-1].method.code,
+        )
+        cells.append(cell)
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
+
+
+def _checked_entrants(suite: Suite) -> list[entrants.Entrant]:
+    field = [entrants.entrant(one, suite.settings) for one in suite.strategies]
+    _require_distinct("strategies", (one.title for one in field))
+    for notice in (n for one in field for n in version_notices(type(one.strategy))):
+        log.warning(notice)
+    for one in (one for one in field if one.unsearched):
+        whole = len(one.candidates) + one.unsearched
+        log.warning(
+            "%s runs only %d of the %d settings in its search_space. Shorten that, give it a "
+            "search, or run every strategy with --settings %d.",
+            *(one.title, len(one.candidates), whole, whole),
+        )
+    return field
 
 
 def _require_distinct(kind: str, titles: Iterable[str]) -> None:
     for title, count in Counter(titles).items():
         if count > 1:
             raise ConfigError(f"Two {kind} are called {title!r}. Drop one, or give it a title.")
-
-
-def _protocol(settings: Settings, most: int) -> dict[str, Any]:
-    """A look-ahead of None is each benchmark's own."""
-    names = ("labelled", "lookahead", "order", "sensitive_input")
-    return {n: getattr(settings, n) for n in names} | {
-        "settings": most,
-        "version": PROTOCOL_VERSION,
-    }
-
-
-def _cell(
-    out: Path,
-    benchmark: str,
-    entrant: entrants.Entrant,
-    header: dict[str, Any],
-    protocol: dict[str, Any],
-    candidates: list[dict[str, Any]],
-    goal: dict[str, Any],
-) -> Cell:
-    left_out = {"name", *candidates[0]["setting"]}
-    left_out |= {key.removeprefix("strategy.") for key in header["implied"]}
-    return Cell(
-        root=out,
-        benchmark=benchmark,
-        strategy=entrant.title,
-        protocol=protocol,
-        options={k: v for k, v in header["config"]["strategy"].items() if k not in left_out},
-        precision=header["config"]["precision"],
-        candidates=candidates,
-        unsearched=entrant.unsearched,
-        goal=goal or None,
-        **{key: header[key] for key in ("seed", "target", "data_fingerprint", "needs")},
-        **entrant.candidates[-1].method.code,
-    )

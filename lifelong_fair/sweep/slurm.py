@@ -88,13 +88,13 @@ def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:
         raise ConfigError(f"--slurm.{key} cannot be set: the grid sets it.")
     if any(mark in f"{key}{value}" for key, value in options.items() for mark in "\r\n"):
         raise ConfigError("A --slurm option must be one line.")
-    own: dict[str, Any] = {"cpus_per_task": settings.threads}
+    asked: dict[str, Any] = {"cpus_per_task": settings.threads}
     if settings.accelerator == "gpu" and not options.keys() & {"gres", "gpus", "gpus_per_node"}:
-        own["gres"] = "gpu:1"
-    switched = {
-        k: True if v == "true" else v for k, v in options.items() if v not in ("false", False)
-    }
-    return {"time": int(minutes), "additional_parameters": own | switched}
+        asked["gres"] = "gpu:1"
+    for key, value in options.items():
+        if value not in ("false", False):
+            asked[key] = True if value == "true" else value
+    return {"time": int(minutes), "additional_parameters": asked}
 
 
 def _watch(name: str, left: list[Job]) -> Generator[Job]:

@@ -114,8 +114,8 @@ def grid_config(
 ) -> GridConfig:
     """`given` overrides the suite, key by key. `extra` is a class of further options."""
     base = _read_suite(suite) if isinstance(suite, str | Path) else suite or {}
-    merged: dict[str, Any] = {}
     slurm: dict[str, Any] = {}
+    merged: dict[str, Any] = {"slurm": slurm}
     for key, value in (*base.items(), *given.items()):
         name = str(key).replace("-", "_")
         if name.startswith("slurm."):
@@ -124,7 +124,6 @@ def grid_config(
             slurm |= {str(option).replace("-", "_"): v for option, v in value.items()}
         else:
             merged[name] = value
-    merged = {"slurm": slurm} | merged
     if merged.get("seeds") in (0, "0"):
         raise ConfigError("One number is a count of seeds, so seed 0 alone is --seeds 1.")
     names = [list(options_of(Suite)), SHARED, list(options_of(Execution)), list(options_of(extra))]
@@ -150,8 +149,6 @@ def _read_suite(source: str | Path) -> dict[str, Any]:
             {"name" if k == kind else k.removeprefix(f"{kind}."): v for k, v in flat.items()}
             for flat in entries
         ]
-    if content.get("merge"):
-        content["merge"] = [
-            path.parent / Path(str(one)).expanduser() for one in _as_list(content["merge"])
-        ]
+    if merge := content.get("merge"):
+        content["merge"] = [path.parent / Path(str(one)).expanduser() for one in _as_list(merge)]
     return content
