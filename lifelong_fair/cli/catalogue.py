@@ -54,9 +54,8 @@ def built_ins() -> dict[str, dict[str, str]]:
 
 def _checked_class(kind: Kind, name: str) -> Any:
     cls = find_class(kind, name)
-    require_subclass(
-        kind, lifelong_fair.Strategy if kind == "strategy" else lifelong_fair.Benchmark, cls, name
-    )
+    base = lifelong_fair.Strategy if kind == "strategy" else lifelong_fair.Benchmark
+    require_subclass(kind, base, cls, name)
     return cls
 
 
@@ -103,15 +102,11 @@ def _about(about: Any) -> Iterator[tuple[str, str]]:
 def _options(kind: Kind, cls: type) -> Iterator[tuple[str, str]]:
     helps = option_help(cls)
     for name, option in options_of(cls).items():
-        default = as_json(option.default)
+        default, note = as_json(option.default), ""
         if option.default is REQUIRED:
             note = "Required."
-        else:
-            note = (
-                ""
-                if default in (None, [], {}) or str(default).startswith("<")
-                else f"Default: {default}."
-            )
+        elif default not in (None, [], {}) and not str(default).startswith("<"):
+            note = f"Default: {default}."
         yield f"--{kind}.{name}", f"{helps.get(name, '')} {note}".strip() or " "
 
 

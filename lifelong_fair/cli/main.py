@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import lifelong_fair as lf
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.engine.stopping import Terminated
@@ -111,9 +112,8 @@ def _grid(arguments: dict[str, Any]) -> int:
 
 def _leaderboard(arguments: dict[str, Any]) -> int:
     from lifelong_fair.report.board_printout import print_leaderboard
-    from lifelong_fair.report.leaderboard import leaderboard
 
-    board = leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
+    board = lf.leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
     print_leaderboard(board, board.focus)
     if board.failures:
         print(f"\n{board.failures} run(s) failed: see {board.page.parent}/runs/*/failure.json")
@@ -122,23 +122,18 @@ def _leaderboard(arguments: dict[str, Any]) -> int:
 
 
 def _compare(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.ranking.head_to_head import compare
     from lifelong_fair.report.board_printout import print_comparison
 
-    print_comparison(compare(**arguments))
+    print_comparison(lf.compare(**arguments))
 
 
 def _log(arguments: dict[str, Any]) -> int:
-    from lifelong_fair.tracking.finished_runs import log_result
-
-    return int(not log_result(**arguments))
+    return int(not lf.log_result(**arguments))
 
 
 def _load(arguments: dict[str, Any]) -> Any:
-    from lifelong_fair.engine.model import load
-
     code = {key: arguments.pop(key) for key in ("strategy", "trust_code") if key in arguments}
-    return load(arguments.pop("folder"), **code)
+    return lf.load(arguments.pop("folder"), **code)
 
 
 def _predict(arguments: dict[str, Any]) -> None:

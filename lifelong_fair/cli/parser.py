@@ -20,6 +20,7 @@ _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show"
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
 _COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
+_STRATEGY_HELP = "A name, module:Class or file.py:Class."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,26 +83,21 @@ def _split_dotted(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
     options, helps = options_of(cls), option_help(cls)
     for name in names or options:
-        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-        default = options[name].default
-        shown = (
-            f" Default: {default}."
-            if cls is not Roles and isinstance(default, int | float | str)
-            else ""
-        )
-        style: dict[str, Any] = {
-            "metavar": "COL" if name in _COLUMNS else name.split("_")[-1].upper()
-        }
+        default, text = options[name].default, helps[name]
         if name == "criterion":
-            shown = f" One of: {listed(CRITERIA)}.{shown}"
+            text += f" One of: {listed(CRITERIA)}."
+        if cls is not Roles and type(default) in (int, float, str):
+            text += f" Default: {default}."
+        style: dict[str, Any] = {}
         if isinstance(default, bool):
-            style, shown = {"action": argparse.BooleanOptionalAction}, ""
-        elif name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
+            style["action"] = argparse.BooleanOptionalAction
+        else:
+            style["metavar"] = "COL" if name in _COLUMNS else name.split("_")[-1].upper()
+        if name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
             style |= {"nargs": "+", "action": "extend"}
-        first, *aliases = flags
-        group.add_argument(first, help=(helps[name] + shown).replace("%", "%%"), **style)
-        for alias in aliases:
-            group.add_argument(alias, help=argparse.SUPPRESS, **style)
+        group.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **style)
+        if "_" in name:
+            group.add_argument(f"--{name}", help=argparse.SUPPRESS, **style)
 
 
 def _add_data(group: Any, required: bool) -> None:
@@ -117,7 +113,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
         "VALUE. `lifelong-fair list faruli` shows those of faruli."
     )
     parser.add_argument("--benchmark", metavar="NAME", help="A name, module:Class or YAML file.")
-    parser.add_argument("--strategy", metavar="NAME", help="A name, module:Class or file.py:Class.")
+    parser.add_argument("--strategy", metavar="NAME", help=_STRATEGY_HELP)
     parser.add_argument("--config", metavar="FILE", help="YAML with these keys. Flags override it.")
     _add_options(parser, Settings)
     own = parser.add_argument_group("your own data (all but --data also change a benchmark)")
@@ -163,18 +159,16 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
     _add_options(parser, Roles, ("id", "missing", "decimal", "date_order"))
+    text = "Where its class is now, as file.py:Class."
+    parser.add_argument("--strategy", metavar="CLASS", help=text)
     text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."
-    parser.add_argument(
-        "--strategy", metavar="CLASS", help="Where its class is now, as file.py:Class."
-    )
     parser.add_argument("--trust-code", action="store_true", help=text)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     _add_saved_run(parser)
-    parser.add_argument(
-        "--out", metavar="FILE", required=True, help="A .csv, .tsv or .parquet file."
-    )
+    text = "A .csv, .tsv or .parquet file."
+    parser.add_argument("--out", metavar="FILE", required=True, help=text)
     parser.add_argument("--representation", action="store_true", help="Add it, as z0, z1, ...")
 
 
@@ -203,12 +197,9 @@ def _reproduce(parser: argparse.ArgumentParser) -> None:
 
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Its options are --strategy.NAME VALUE. Exits with 1 if a check fails."
-    parser.add_argument(
-        "strategy", metavar="STRATEGY", help="A name, module:Class or file.py:Class."
-    )
+    parser.add_argument("strategy", metavar="STRATEGY", help=_STRATEGY_HELP)
 
 
 def _list(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "name", nargs="?", help="A strategy or benchmark; or strategies, benchmarks."
-    )
+    text = "A strategy or benchmark; or strategies, benchmarks."
+    parser.add_argument("name", nargs="?", help=text)
