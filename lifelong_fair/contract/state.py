@@ -140,7 +140,7 @@ def _is_setting(value: Any) -> bool:
         return all(type(item) in PLAIN or _is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    immutable = type | partial | Enum | PurePath | range | torch.dtype
+    immutable = (type, partial, Enum, PurePath, range, torch.dtype)
     return isroutine(value) or isinstance(value, immutable)
 
 

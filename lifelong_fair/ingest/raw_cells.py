@@ -66,18 +66,17 @@ class Cells:
             raise DataError(unknown(f"{role} column".strip(), name, self.columns))
         return self._names[fold(name)]
 
-    def require_everywhere(self, name: str, way_out: str = "") -> None:
+    def require_everywhere(self, name: str, way_out: str) -> None:
         for sheet, positions in zip(self.sheets, self._positions, strict=True):
             if fold(name) not in positions:
-                raise DataError(f"{sheet.name} has no column {name!r}. {way_out}".strip())
+                raise DataError(f"{sheet.name} has no column {name!r}. {way_out}")
 
     def is_unnamed(self, name: str) -> bool:
         return not any(fold(name) in map(fold, sheet.header) for sheet in self.sheets)
 
     def where(self, row: int) -> str:
-        sheet = self.sheet_of_row[row]
-        place: str = self.sheets[sheet].where(self.kept[row] - self._starts[sheet])
-        return place
+        sheet = int(self.sheet_of_row[row])
+        return self.sheets[sheet].where(self.kept[row] - self._starts[sheet])
 
     def parts(self, name: str) -> list[pd.Series]:
         """A column's kept cells, sheet by sheet; blank where a sheet lacks it."""
@@ -89,11 +88,9 @@ class Cells:
         ends = np.searchsorted(self.kept, self._starts)
         for number, sheet in enumerate(self.sheets):
             rows = self.kept[ends[number] : ends[number + 1]] - self._starts[number]
-            at = self._positions[number].get(fold(name))
-            cells = (
-                pd.Series(np.nan, index=range(len(sheet.rows))) if at is None else sheet.read(at)
-            )
-            yield cells if len(rows) == len(cells) else cells.iloc[rows].reset_index(drop=True)
+            at, length = self._positions[number].get(fold(name)), len(sheet.rows)
+            cells = pd.Series(np.nan, index=range(length)) if at is None else sheet.read(at)
+            yield cells if len(rows) == length else cells.iloc[rows].reset_index(drop=True)
 
     def raw(self, name: str) -> pd.Series:
         """A column as it is stored, or as text if the sheets' types differ."""

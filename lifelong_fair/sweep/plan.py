@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import product
 
-from lifelong_fair.config import RunConfig
+from lifelong_fair.config import Choice, RunConfig
 from lifelong_fair.data.loading import Loaded
 from lifelong_fair.engine.devices import accelerator_for
 from lifelong_fair.engine.preparation import header_of
@@ -63,12 +63,7 @@ def plan(config: GridConfig) -> Plan:
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
         raise ConfigError(f"The grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Divide it.")
-    benchmarks = [entrants.benchmark(one) for one in suite.benchmarks]
-    _require_distinct("benchmarks", (title for title, *_ in benchmarks))
-    for title, _, data in benchmarks:
-        objective_for(data.table.recipe.target, **suite.goal)  # Refuses one that does not suit it.
-        for notice in data.table.notices:
-            log.warning("%s: %s", title, notice)
+    benchmarks = _checked_benchmarks(suite)
 
     cells, jobs = [], {}
     # Seed by seed, so that an unfinished grid already compares every strategy.
@@ -118,6 +113,16 @@ def _checked_entrants(suite: Suite) -> list[entrants.Entrant]:
             *(one.title, len(one.candidates), whole, whole),
         )
     return field
+
+
+def _checked_benchmarks(suite: Suite) -> list[tuple[str, Choice, Loaded]]:
+    benchmarks = [entrants.benchmark(one) for one in suite.benchmarks]
+    _require_distinct("benchmarks", (title for title, *_ in benchmarks))
+    for title, _, data in benchmarks:
+        objective_for(data.table.recipe.target, **suite.goal)  # Refuses one that does not suit it.
+        for notice in data.table.notices:
+            log.warning("%s: %s", title, notice)
+    return benchmarks
 
 
 def _require_distinct(kind: str, titles: Iterable[str]) -> None:
