@@ -1,5 +1,6 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
+import faulthandler
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +47,11 @@ class Fitter:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
+        finally:
+            # Lightning resets every signal as it ends, so a later crash would leave no traceback.
+            if faulthandler.is_enabled():
+                faulthandler.disable()
+                faulthandler.enable(2)
         module.trainer = None
         # DDP reroutes these methods through instance attributes, and leaves them behind.
         for name in {"forward", "training_step"} - before:
