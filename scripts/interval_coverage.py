@@ -10,9 +10,9 @@ from itertools import product
 
 import numpy as np
 
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.estimates import SCORE, Pooled, Score, jackknife, score_difference
 from lifelong_fair.objectives.figures import fair_accuracy
-from lifelong_fair.objectives.pooling import pooled_counts
 
 BUDGET, ACCURACY, TASKS = 0.05, 0.72, 5
 SIZES = {"even": (3400, 1600), "small minority": (3500, 240)}
@@ -40,7 +40,7 @@ def _trial(
         data = random.multinomial(rows, chances[group].ravel())
         tests = random.multivariate_hypergeometric(data, round(0.3 * rows), size=seeds)
         counts[:, task, group, :2] = tests.reshape(seeds, 2, 2, 2)
-    pools = [cache(pooled_counts(list(counts.sum(axis)), BUDGET)) for axis in (-1, -2)]
+    pools = [cache(Binary(budget=BUDGET).pooled(list(counts.sum(axis)))) for axis in (-1, -2)]
     return [lambda kept, pool=pool: pool(tuple(kept)) for pool in pools]  # type: ignore[misc]
 
 

@@ -10,8 +10,8 @@ import torch
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.stream import Stream
-from lifelong_fair.engine.prediction import Predictor
 from lifelong_fair.engine.probes import probe_aucs
+from lifelong_fair.engine.trainee import Predictor
 from lifelong_fair.objectives.base import Columns
 from lifelong_fair.objectives.figures import PROBE_METRICS
 from lifelong_fair.store.derivation import step_figures

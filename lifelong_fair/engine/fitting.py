@@ -1,8 +1,9 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
 import faulthandler
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
+from lifelong_fair.contract.batches import Batches
 from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.engine.devices import Devices
@@ -39,8 +41,9 @@ class Fitter:
         trainer.callbacks.insert(0, guard)  # type: ignore[attr-defined]
         if is_plain(module, trainer):
             trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard.after_batch)
+        own = partial(_shard, rank=self.devices.rank, count=self.devices.count)
         try:
-            trainer.fit(module.train(), _Shards(batches, self.devices.rank, self.devices.count))
+            trainer.fit(module.train(), Batches(len(batches), lambda: map(own, batches)))
         except SIGTERMException:
             raise Terminated from None
         except SystemExit as stop:
@@ -58,27 +61,18 @@ class Fitter:
             vars(module).pop(name, None)
 
 
-class _Shards:
+def _shard(batch: Any, rank: int, count: int) -> Any:
     """One process's part of every batch, so all processes take the same number of steps."""
-
-    def __init__(self, batches: SizedBatches, rank: int, count: int) -> None:
-        self._batches, self._rank, self._count = batches, rank, count
-
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self._shard, self._batches) if self._count > 1 else iter(self._batches)
-
-    def _shard(self, batch: Any) -> Any:
-        if isinstance(batch, Rows) or (isinstance(batch, Tensor) and batch.ndim):
-            return batch[self._rank :: self._count] if len(batch) >= self._count else batch
-        if isinstance(batch, Mapping):
-            return {key: self._shard(part) for key, part in batch.items()}
-        if isinstance(batch, list | tuple):
-            parts = [self._shard(part) for part in batch]
-            return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
+    if count == 1:
         return batch
+    if isinstance(batch, Rows) or (isinstance(batch, Tensor) and batch.ndim):
+        return batch[rank::count] if len(batch) >= count else batch
+    if isinstance(batch, Mapping):
+        return {key: _shard(part, rank, count) for key, part in batch.items()}
+    if isinstance(batch, list | tuple):
+        parts = [_shard(part, rank, count) for part in batch]
+        return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
+    return batch
 
 
 class _Guard(Callback):

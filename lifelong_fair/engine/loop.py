@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,9 +15,8 @@ from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.derivation import build_record
-from lifelong_fair.store.identity import is_edited
 from lifelong_fair.store.result import Result
-from lifelong_fair.store.run_folder import RunFolder
+from lifelong_fair.store.run_folder import claimed, folder_name, save_result
 from lifelong_fair.store.source_files import note_imports
 from lifelong_fair.tracking.logger_log import LoggerLog
 from lifelong_fair.tracking.observer import Observer
@@ -37,19 +35,18 @@ def execute(config: RunConfig, name_folder: bool = False) -> Result:
         devices = Devices(config.settings)
         # Before the launch, so that bad input is reported once and downloads happen once.
         run = prepare(config)
-        out = run.settings.out or (run.default_folder() if name_folder else None)
+        out = run.settings.out or (Path("runs", folder_name(run.header)) if name_folder else None)
         return walk(run, devices, out)
 
 
 def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observer) -> Result:
     """Take the steps of `run` that `out` does not hold yet."""
     with ExitStack() as cleanup:
-        folder = RunFolder(out) if out else None
         cleanup.enter_context(devices.launched())
         cleanup.callback(note_imports)
 
         def claim() -> Checkpoint | Result | None:
-            return cleanup.enter_context(folder.claimed(run.header)) if folder else None
+            return cleanup.enter_context(claimed(out, run.header)) if out else None
 
         found = devices.on_rank_zero(claim)
         observers: list[Observer] = [*watching]
@@ -59,7 +56,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
             observers.append(LoggerLog(run.settings.logger, out))
         if devices.rank == 0 and run.settings.progress:
             observers.append(ProgressBar())
-        for notice in _notices(run.header, found) if devices.rank == 0 else ():
+        for notice in run.header["notices"] if devices.rank == 0 else ():
             log.warning(notice)
         for observer in observers:
             cleanup.callback(observer.close)
@@ -68,38 +65,24 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
                 observer.found_finished(found)
             return found
         start = found if found and run.strategy.needs.resumable else run.start
-        return _Walk(run, devices, folder, observers, start).finish()
-
-
-def _notices(header: dict[str, Any], found: Checkpoint | Result | None) -> Iterator[str]:
-    yield from header["notices"]
-    stored = found.record if isinstance(found, Result) else found.header if found else header
-    if is_edited(stored, header):
-        yield (
-            f"Warning: the code of {header['strategy']} has changed and its version has not, so "
-            "what the folder holds is kept. If it behaves differently, raise its version."
-        )
+        return _Walk(run, devices, out, observers).finish(start)
 
 
 class _Walk:
     """The steps of a run that remain."""
 
     def __init__(
-        self,
-        run: PreparedRun,
-        devices: Devices,
-        folder: RunFolder | None,
-        observers: list[Observer],
-        checkpoint: Checkpoint | None,
+        self, run: PreparedRun, devices: Devices, folder: Path | None, observers: list[Observer]
     ) -> None:
         self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
         self.trainee, self.replicas = run.trainee, Replicas(run.strategy, devices)
         self.trainee.devices, self.evaluator = devices, Evaluator(run.stream)
-        self.steps: list[dict[str, Any]] = list(checkpoint.steps) if checkpoint else []
-        if checkpoint:
-            self.trainee.restore(checkpoint)
+        self.steps: list[dict[str, Any]] = []
 
-    def finish(self) -> Result:
+    def finish(self, start: Checkpoint | None) -> Result:
+        if start:
+            self.steps += start.steps
+            self.trainee.restore(start)
         for observer in self.observers:
             observer.started(self.run.header, self.steps)
         while len(self.trainee.learned) < len(self.run.stream.tasks):
@@ -141,15 +124,13 @@ class _Walk:
         if self.folder:
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
             checkpoint = Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
-            checkpoint.save(self.folder.path / CHECKPOINT_FILE)
+            checkpoint.save(self.folder / CHECKPOINT_FILE)
 
     def _conclude(self) -> Result:
-        run = self.run
-        with seeded(run.settings.seed, "evaluate"):
+        run, seed = self.run, self.run.settings.seed
+        with seeded(seed, "evaluate"):
             predictions = self.evaluator.predictions(run.strategy)
             tallies = self.evaluator.tallies(run.strategy)
-            probes = (
-                self.evaluator.probe(run.strategy, run.settings.seed) if run.settings.probes else {}
-            )
+            probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         result = Result(build_record(run.header, self.steps, tallies, probes), predictions)
-        return self.folder.save_result(result) if self.folder else result
+        return save_result(self.folder, result) if self.folder else result

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
@@ -19,7 +18,6 @@ from lifelong_fair.registry import create
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, version_notices
 from lifelong_fair.store.result import PROTOCOL_VERSION
-from lifelong_fair.store.run_folder import folder_name
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,6 @@ class PreparedRun:
     @property
     def strategy(self) -> Strategy:
         return self.trainee.strategy
-
-    def default_folder(self) -> Path:
-        return Path("runs") / folder_name(self.header)
 
 
 @dataclass(frozen=True)
@@ -70,30 +65,26 @@ def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -
 def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any]:
     """It needs no stream, so a grid can tell cheaply which runs it has already."""
     needs, table = method.strategy.needs, data.table
-    header: dict[str, Any] = to_json(
-        {
-            "benchmark": data.title,
-            "strategy": method.name,
-            "seed": settings.seed,
-            "config": {
-                "benchmark": data.entry,
-                "strategy": {"name": method.name, **method.options},
-                **resolved_settings(settings, data, needs.offline).recorded(),
-            },
-            "data_fingerprint": data.fingerprint,
-            **method.code,
-            "implied": [*data.implied, *implied_keys("strategy", method.strategy)],
-            "protocol_version": PROTOCOL_VERSION,
-            "continues": None,
-            "target": table.recipe.target,
-            "tasks": table.tasks,
-            "groups": table.groups,
-            "needs": asdict(needs) | {"reorders": reorders(type(method.strategy))},
-            "sees_group": needs.group_at_prediction or settings.sensitive_input,
-            "notices": [*table.notices, *version_notices(type(method.strategy))],
-        }
-    )
-    return header
+    recorded = resolved_settings(settings, data, needs.offline).recorded()
+    strategy = {"name": method.name, **method.options}
+    header = {
+        "benchmark": data.title,
+        "strategy": method.name,
+        "seed": settings.seed,
+        "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
+        "data_fingerprint": data.fingerprint,
+        **method.code,
+        "implied": [*data.implied, *implied_keys("strategy", method.strategy)],
+        "protocol_version": PROTOCOL_VERSION,
+        "continues": None,
+        "target": table.recipe.target,
+        "tasks": table.tasks,
+        "groups": table.groups,
+        "needs": asdict(needs) | {"reorders": reorders(type(method.strategy))},
+        "sees_group": needs.group_at_prediction or settings.sensitive_input,
+        "notices": [*table.notices, *version_notices(type(method.strategy))],
+    }
+    return dict(to_json(header))
 
 
 def prepare(

@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.loops.training_epoch_loop import _TrainingEpochLoop
 from torch import Tensor
+from torch.optim import Adam, AdamW, Optimizer
 
 from lifelong_fair.contract.learner import Learner
-from lifelong_fair.engine import fused_adam
 
 _SIGNATURES = (["batch", "batch_index"], ["batch", "batch_idx"])
 _BATCH_HOOKS = (
@@ -71,7 +72,7 @@ class QuickLoop(_TrainingEpochLoop):
         (optimizer,) = trainer.optimizers
         steps = self.automatic_optimization.optim_progress.optimizer.step
         (batches,) = data_fetcher.iterator._iterator.iterators
-        is_fused = fused_adam.is_fused_adam(optimizer)
+        is_fused = is_fused_adam(optimizer)
         parameters = [one for group in optimizer.param_groups for one in group["params"]]
         on_cpu = module.device.type == "cpu"
         # For `self.log`, which asks.
@@ -99,7 +100,7 @@ class QuickLoop(_TrainingEpochLoop):
             trainer._logger_connector.on_batch_start(batch)
             if is_fused:
                 closure(batch, index)
-                fused_adam.update(optimizer)
+                _fused_step(optimizer)
             else:
                 optimizer.step(partial(closure, batch, index))
             for config in configs:
@@ -108,3 +109,46 @@ class QuickLoop(_TrainingEpochLoop):
             self.batch_progress.increment_by(1)
         if not trainer.should_stop:
             super().advance(data_fetcher)
+
+
+def is_fused_adam(optimizer: Optimizer) -> bool:
+    """Whether its step is the CPU kernel and nothing else."""
+    return (
+        type(optimizer) in (Adam, AdamW)
+        and not (optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks)
+        and all(
+            group["fused"]
+            and not group["amsgrad"]
+            and all(type(number) is float for number in (group["lr"], *group["betas"]))
+            and all(p.is_cpu and p.dtype == torch.float32 for p in group["params"])
+            for group in optimizer.param_groups
+        )
+    )
+
+
+def _fused_step(optimizer: Optimizer) -> None:
+    """``optimizer.step()`` to the bit, without the wrappers that cost more than its sums."""
+    due = [[p for p in group["params"] if p.grad is not None] for group in optimizer.param_groups]
+    states = [[optimizer.state[parameter] for parameter in group] for group in due]
+    # A parameter's first step makes its state, and tells a scheduler that steps have begun.
+    if not any(due) or not all(map(all, states)):
+        optimizer.step()
+        return
+    for group, parameters, own in zip(optimizer.param_groups, due, states, strict=True):
+        if not parameters:
+            continue
+        means, squares, steps = ([s[key] for s in own] for key in ("exp_avg", "exp_avg_sq", "step"))
+        decoupled = group.get("decoupled_weight_decay", type(optimizer) is AdamW)
+        with torch.no_grad():
+            torch._foreach_add_(steps, 1)
+            (torch._fused_adamw_ if decoupled else torch._fused_adam_)(
+                parameters,
+                [parameter.grad for parameter in parameters],
+                means,
+                squares,
+                [],
+                steps,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                **{key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
+            )

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Criterion, Target
-from lifelong_fair.objectives.estimates import Pooled
-from lifelong_fair.objectives.pooling import Figures
+from lifelong_fair.objectives.estimates import Figures, Pooled
 
 if TYPE_CHECKING:
     from torch import Tensor

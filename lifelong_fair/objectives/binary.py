@@ -9,10 +9,10 @@ import numpy as np
 from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Columns, Objective, Record
-from lifelong_fair.objectives.estimates import SCORE, Pooled
+from lifelong_fair.objectives.criteria import PARITY
+from lifelong_fair.objectives.estimates import SCORE, SQUARED_GAP, Figures, Pooled, pooled_means
 from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, share
 from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
-from lifelong_fair.objectives.pooling import Figures, pooled_counts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,11 +65,8 @@ class Binary(Objective):
     def summarise(self, counts: Counts) -> dict[str, float]:
         return figures.summarise(counts, self.budget, self.criterion)
 
-    def pair_gaps(self, counts: Counts) -> PairGaps:
-        return PairGaps.from_counts(counts, self.criterion)
-
     def squared_gaps(self, counts: Counts) -> Floats:
-        return self.pair_gaps(counts).squared
+        return PairGaps.from_counts(counts, self.criterion).squared
 
     def by_group(self, counts: Counts) -> dict[str, Any]:
         """Each ratio is to the task's highest rate."""
@@ -101,12 +98,13 @@ class Binary(Objective):
 
     def facts_of_runs(self, counts: Mapping[str, Counts], header: Record) -> list[dict[str, Any]]:
         """`facts` of runs that are stacked along a first axis, which is far quicker for many."""
-        gaps, budget = self.pair_gaps(counts["test"]), self.budget
+        gaps, budget = PairGaps.from_counts(counts["test"], self.criterion), self.budget
         names = np.array(header["groups"])[np.transpose(figures.pairs_of(len(header["groups"])))]
         fixed = {"groups": names.tolist() * gaps.sets}
         if self.criterion.needs_labels:
             fixed["labels"] = [list(labels) for labels in self.criterion.among for _ in names]
-        pairs = {"gap": gaps.gaps, "squared_gap": gaps.squared, "noise": gaps.noise}
+        roots = np.sqrt(np.maximum(gaps.squared, 0))
+        pairs = {"gap": roots, "squared_gap": gaps.squared, "noise": gaps.noise}
         flags = {"resolved": gaps.resolved(budget), "scored": gaps.scored(budget)}
         validation = figures.summaries(counts["validation"], budget, self.criterion)
         constant = figures.near_constant(counts["test"])
@@ -119,5 +117,24 @@ class Binary(Objective):
             }
         )
 
-    def pooled(self, tallies: Sequence[Counts], others: Sequence[Figures]) -> Pooled:
-        return pooled_counts(tallies, self.budget, others, self.criterion)
+    def pooled(self, tallies: Sequence[Counts], others: Sequence[Figures] = ()) -> Pooled:
+        """The signed squared gap and the balanced accuracy are averaged, then clipped and scored.
+
+        A mean of per-seed scores is biased by up to 0.03.
+        """
+        counts, budget, criterion = np.array(tallies), self.budget, self.criterion
+        summaries = rows_of(figures.summaries(counts, budget, criterion))
+        by_seed = zip(others or [{}] * len(counts), summaries, strict=True)
+        means_of = pooled_means([{**other, **own} for other, own in by_seed])
+        gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in (PARITY, criterion)}
+
+        def pooled(kept: Sequence[int]) -> dict[str, float]:
+            found = means_of(kept)
+            for name, pairs in gaps.items():
+                squared = float(pairs.pooled(list(kept)).largest_squared(budget))
+                found |= {name: float(np.sqrt(np.maximum(squared, 0))), name + SQUARED_GAP: squared}
+            accuracy, gap = found["balanced_accuracy"], found[criterion.corrected]
+            score = figures.fair_accuracy(accuracy, gap, budget)
+            return found | {SCORE: score, SCORE + SQUARED_GAP: squared}
+
+        return pooled

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from lifelong_fair.objectives.figures import (
-    MIN_GROUP_ROWS,
-    Counts,
-    Floats,
-    mean_over_tasks,
-    rows_by_task,
-)
+from lifelong_fair.objectives import figures
+from lifelong_fair.objectives.figures import Counts, Floats, mean_over_tasks, rows_by_task
 
 
 def ks_gaps(predictions: Floats, group: Counts, task: Counts, n_tasks: int = 0) -> Floats:
@@ -56,4 +51,7 @@ def output_gap(predictions: Floats, group: Counts, task: Counts, levels: Floats)
 
 
 def _counted_groups(values: np.ndarray, group: Counts) -> list[np.ndarray]:
-    return [values[group == code] for code in np.flatnonzero(np.bincount(group) >= MIN_GROUP_ROWS)]
+    return [
+        values[group == code]
+        for code in np.flatnonzero(np.bincount(group) >= figures.MIN_GROUP_ROWS)
+    ]

@@ -1,13 +1,14 @@
 """A figure over seeds, with its standard error and 95% interval."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.objectives.criteria import CRITERIA
+from lifelong_fair.objectives.figures import mean_over_seeds
 from lifelong_fair.objectives.intervals import Ends, score_interval
 
 SCORE = "fair_accuracy"
@@ -17,6 +18,7 @@ SQUARED_GAP = ": squared gap"
 """After the name of one of those, it names the signed squared gap that the figure comes from."""
 # Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
 _TEST_TO_TRAIN = 3 / 7
+Figures = Mapping[str, float]
 Pooled = Callable[[Sequence[int]], dict[str, float]]
 """Gives the figures of the seeds at some positions."""
 
@@ -43,6 +45,12 @@ class Estimate:
         """The value, low and high, with NaN for undefined."""
         value, low, high = (math.nan if x is None else x for x in (self.value, self.low, self.high))
         return value, low, high
+
+
+def pooled_means(by_seed: Sequence[Figures]) -> Pooled:
+    names = list(by_seed[0])
+    values = np.array([[seed[name] for name in names] for seed in by_seed], dtype=float)
+    return lambda kept: dict(zip(names, mean_over_seeds(values[list(kept)]).tolist(), strict=True))
 
 
 def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str, Estimate]:

@@ -142,10 +142,6 @@ class PairGaps:
         squared, noise = (mean_over_seeds(values[seeds]) for values in (self.squared, self.noise))
         return replace(self, squared=squared, noise=noise)
 
-    @property
-    def gaps(self) -> Floats:
-        return np.sqrt(np.maximum(self.squared, 0))
-
     def _by_set(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], self.sets, values.shape[-1] // self.sets)
 
@@ -174,9 +170,6 @@ class PairGaps:
 
     def corrected_gaps(self, budget: float) -> Floats:
         return np.sqrt(np.maximum(self.largest_squared(budget), 0))
-
-    def corrected_gap(self, budget: float) -> float:
-        return float(self.corrected_gaps(budget))
 
 
 @cache

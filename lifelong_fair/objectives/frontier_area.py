@@ -5,16 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.criteria import PARITY, Criterion
-from lifelong_fair.objectives.figures import (
-    Counts,
-    Floats,
-    PairGaps,
-    balanced_accuracies,
-    mean_over_seeds,
-    means_over_tasks,
-    task_rows,
-)
+from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, mean_over_seeds
 
 AREA = "frontier_area"
 BAND = np.linspace(0.5, 2, 16)
@@ -37,7 +30,9 @@ class Measurements:
     ) -> "Measurements":
         """`counts` are by seed, and then by setting."""
         runs = np.array(counts)
-        accuracy = means_over_tasks(balanced_accuracies(runs), task_rows(runs))
+        accuracy = figures.means_over_tasks(
+            figures.balanced_accuracies(runs), figures.task_rows(runs)
+        )
         return cls(accuracy, PairGaps.from_counts(runs, criterion))
 
     def points(self, budget: float, seeds: Sequence[int] | None = None) -> list[Point]:

@@ -10,20 +10,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.errors import ConfigError
+from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Columns, Objective, Record
 from lifelong_fair.objectives.distributions import ks_gaps, output_gaps
-from lifelong_fair.objectives.estimates import Pooled
-from lifelong_fair.objectives.figures import (
-    MIN_GROUP_ROWS,
-    ROWS_TO_TELL,
-    Counts,
-    Floats,
-    extremes,
-    mean_over_seeds,
-    mean_over_tasks,
-    share,
-)
-from lifelong_fair.objectives.pooling import Figures, pooled_means
+from lifelong_fair.objectives.estimates import Figures, Pooled, pooled_means
+from lifelong_fair.objectives.figures import Counts, Floats, mean_over_tasks, share
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -74,14 +65,16 @@ def is_constant(sums: Floats) -> np.ndarray:
     totals = sums.sum(axis=1)
     rows = totals[:, Sum.ROWS]
     alike = variances_of_means(totals) * rows <= (_ROUNDING * group_means(totals)) ** 2
-    flagged: np.ndarray = alike & (rows >= ROWS_TO_TELL)
+    flagged: np.ndarray = alike & (rows >= figures.ROWS_TO_TELL)
     return flagged
 
 
 def per_task(sums: Floats) -> dict[str, Floats]:
     totals = sums.sum(axis=1)
     labelled = totals[:, Sum.LABELLED_ROWS]
-    lowest, highest = extremes(group_means(sums), group_rows(sums) >= MIN_GROUP_ROWS)
+    lowest, highest = figures.extremes(
+        group_means(sums), group_rows(sums) >= figures.MIN_GROUP_ROWS
+    )
     return {
         "mae": share(totals[:, Sum.ABSOLUTE_ERRORS], labelled),
         "rmse": np.sqrt(share(totals[:, Sum.SQUARED_ERRORS], labelled)),
@@ -147,13 +140,15 @@ class Numeric(Objective):
     def by_group(self, sums: Floats) -> dict[str, Any]:
         rows, means = group_rows(sums), group_means(sums)
         half = stdtrit(rows - 1, 0.975) * np.sqrt(variances_of_means(sums))
-        _, highest = extremes(means, rows >= MIN_GROUP_ROWS)
+        _, highest = figures.extremes(means, rows >= figures.MIN_GROUP_ROWS)
         return {
             "rows": rows,
             "mean_prediction": means,
             "mean_low": means - half,
             "mean_high": means + half,
-            "difference": np.where(rows >= MIN_GROUP_ROWS, means - highest[:, None], np.nan),
+            "difference": np.where(
+                rows >= figures.MIN_GROUP_ROWS, means - highest[:, None], np.nan
+            ),
             "mae": share(sums[..., Sum.ABSOLUTE_ERRORS], sums[..., Sum.LABELLED_ROWS]),
         }
 
@@ -168,7 +163,7 @@ class Numeric(Objective):
         gaps = np.array([squared_gaps(one) for one in sums])
 
         def pooled(kept: Sequence[int]) -> dict[str, float]:
-            gap = corrected_gap(mean_over_seeds(gaps[list(kept)]))
+            gap = corrected_gap(figures.mean_over_seeds(gaps[list(kept)]))
             return means_of(kept) | {"mean_gap_corrected": gap}
 
         return pooled

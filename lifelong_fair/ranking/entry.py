@@ -162,7 +162,7 @@ class Entry:
 
     @cached_property
     def _pair_gaps(self) -> PairGaps:
-        return self.objective.pair_gaps(self._chosen_counts)
+        return PairGaps.from_counts(self._chosen_counts, self.criterion)
 
     @property
     def worst_task(self) -> str:

@@ -57,29 +57,27 @@ def build_record(
         **probes,
         objective.group_figure: _by_task_and_group(by_group[objective.group_figure], header),
     }
-    record: dict[str, Any] = to_json(
-        {
-            "format_version": RESULT_FORMAT,
-            **header,
-            "order": list(step_of),
-            "metrics": metrics,
-            "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
-            "per_task": _by_task(by_task, header),
-            "test_rows": _by_task_and_group(rows, header),
-            "train_seconds": sum(step["train_seconds"] for step in steps),
-            "kept_rows": final["kept_rows"],
-            "versions": {
-                "lifelong_fair": __version__,
-                "python": platform.python_version(),
-                **{library: _version(library) for library in _LIBRARIES.split()},
-            },
-            **objective.facts(tallies, header),
-            objective.tally_key: tallies,
-            "matrices": matrices,
-            "steps": [{k: v for k, v in step.items() if k != "per_task"} for step in steps],
-        }
-    )
-    return record
+    record = {
+        "format_version": RESULT_FORMAT,
+        **header,
+        "order": list(step_of),
+        "metrics": metrics,
+        "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
+        "per_task": _by_task(by_task, header),
+        "test_rows": _by_task_and_group(rows, header),
+        "train_seconds": sum(step["train_seconds"] for step in steps),
+        "kept_rows": final["kept_rows"],
+        "versions": {
+            "lifelong_fair": __version__,
+            "python": platform.python_version(),
+            **{library: _version(library) for library in _LIBRARIES.split()},
+        },
+        **objective.facts(tallies, header),
+        objective.tally_key: tallies,
+        "matrices": matrices,
+        "steps": [{k: v for k, v in step.items() if k != "per_task"} for step in steps],
+    }
+    return dict(to_json(record))
 
 
 def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list[dict[str, Any]]:

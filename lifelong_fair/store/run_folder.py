@@ -1,9 +1,10 @@
 """A run's folder: one run, one writer, and ``result.json`` last."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.identity import differences, run_id
+from lifelong_fair.store.identity import differences, is_edited, run_id
 from lifelong_fair.store.result import (
     GROUPS_FILE,
     PREDICTIONS_FILE,
@@ -20,6 +21,8 @@ from lifelong_fair.store.result import (
     load_result,
 )
 from lifelong_fair.store.table_files import write_table
+
+log = logging.getLogger("lifelong_fair")
 
 
 def folder_name(header: dict[str, Any]) -> str:
@@ -31,39 +34,38 @@ def folder_name(header: dict[str, Any]) -> str:
     return f"{'-'.join(names).lstrip('-')}-seed{header['seed']}-{run_id(header)[:10]}"
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    @contextmanager
-    def claimed(self, header: dict[str, Any]) -> Iterator[Result | Checkpoint | None]:
-        """Lock the folder, and give what it already holds of the run that `header` describes."""
-        with locked(self.path):
-            found: Result | Checkpoint | None = None
-            if (self.path / RESULT_FILE).exists():
-                found = load_result(self.path)
-                self._require_same_run(found.record, header)
-            elif (self.path / CHECKPOINT_FILE).exists():
-                found = Checkpoint.load(self.path / CHECKPOINT_FILE)
-                self._require_same_run(found.header, header)
-            elif theirs := [n for n in (PREDICTIONS_FILE, GROUPS_FILE) if (self.path / n).exists()]:
-                raise RecordError(
-                    f"{self.path} holds no run, but its {theirs[0]} would be overwritten. "
-                    "Choose another --out."
-                )
-            yield found
-
-    def _require_same_run(self, stored: dict[str, Any], header: dict[str, Any]) -> None:
-        differing = differences(stored, header)
-        if differing:
+@contextmanager
+def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoint | None]:
+    """Lock the folder, and give what it already holds of the run that `header` describes."""
+    with locked(folder):
+        found: Result | Checkpoint | None = None
+        if (folder / RESULT_FILE).exists():
+            found = load_result(folder)
+        elif (folder / CHECKPOINT_FILE).exists():
+            found = Checkpoint.load(folder / CHECKPOINT_FILE)
+        elif theirs := [n for n in (PREDICTIONS_FILE, GROUPS_FILE) if (folder / n).exists()]:
             raise RecordError(
-                f"{self.path} holds a different run (it differs in {listed(differing, 5)}). "
+                f"{folder} holds no run, but its {theirs[0]} would be overwritten. "
+                "Choose another --out."
+            )
+        stored = found.record if isinstance(found, Result) else found.header if found else header
+        if differing := differences(stored, header):
+            raise RecordError(
+                f"{folder} holds a different run (it differs in {listed(differing, 5)}). "
                 "Choose another --out, or delete that folder."
             )
+        if is_edited(stored, header):
+            log.warning(
+                "Warning: the code of %s has changed and its version has not, so what the folder "
+                "holds is kept. If it behaves differently, raise its version.",
+                header["strategy"],
+            )
+        yield found
 
-    def save_result(self, result: Result) -> Result:
-        if result.predictions is not None:
-            write_table(result.predictions, self.path / PREDICTIONS_FILE)
-        write_table(result.groups, self.path / GROUPS_FILE)
-        write_text(self.path / RESULT_FILE, f"{readable_json(result.record)}\n")
-        return replace(result, folder=self.path)
+
+def save_result(folder: Path, result: Result) -> Result:
+    if result.predictions is not None:
+        write_table(result.predictions, folder / PREDICTIONS_FILE)
+    write_table(result.groups, folder / GROUPS_FILE)
+    write_text(folder / RESULT_FILE, f"{readable_json(result.record)}\n")
+    return replace(result, folder=folder)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import lifelong_fair as lf
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.criteria import CRITERIA, PARITY
 from lifelong_fair.objectives.estimates import jackknife
 from lifelong_fair.objectives.figures import PairGaps, summarise
-from lifelong_fair.objectives.pooling import pooled_counts
 
 OPPORTUNITY, ODDS = CRITERIA["equal_opportunity"], CRITERIA["equalised_odds"]
 FAIRLEARN = {
@@ -80,7 +80,7 @@ def test_a_noisy_set_is_still_scored_beside_a_resolved_one():
     counts = drawn(np.random.default_rng(0), [[50_000, 40]] * 2, [[0.2, 0.0], [0.2, 1.0]])
     gaps = PairGaps.from_counts(counts, ODDS)
     assert gaps.resolved(0.05).tolist() == [True, False]
-    assert (gaps.corrected_gap(0.05), gaps.noisy(0.05)) == (1, True)
+    assert (gaps.corrected_gaps(0.05), gaps.noisy(0.05)) == (1, True)
 
 
 def test_rows_without_a_label_measure_nothing():
@@ -96,7 +96,7 @@ def test_pooling_finds_a_planted_gap_and_its_interval_covers_it(criterion, truth
     random, found = np.random.default_rng(0), []
     for _ in range(60):
         seeds = [drawn(random, [[900, 700]] * 2, [[0.2, 0.7], [0.32, 0.76]]) for _ in range(5)]
-        found.append(jackknife(pooled_counts(seeds, 0.05, criterion=criterion), 5, 0.05))
+        found.append(jackknife(Binary(criterion).pooled(seeds), 5, 0.05))
     gaps = [one[criterion.corrected] for one in found]
     assert np.mean([gap.value for gap in gaps]) == pytest.approx(truth, abs=0.004)
     assert np.mean([gap.low <= truth <= gap.high for gap in gaps]) >= 0.93

@@ -122,7 +122,7 @@ def test_only_resolved_pairs_are_scored():
     gaps = PairGaps.from_counts(counts_of([500, 600, 0], [1000, 1000, 5]))
     assert gaps.noise[0] == pytest.approx(np.sqrt(2) * 0.0005)
     assert gaps.scored(0.05).tolist() == [True, False, False]
-    assert gaps.corrected_gap(0.05) == pytest.approx(np.sqrt(0.01 - 0.49 / 999))
+    assert gaps.corrected_gaps(0.05) == pytest.approx(np.sqrt(0.01 - 0.49 / 999))
     assert not gaps.noisy(0.05)
 
 

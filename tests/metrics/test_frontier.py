@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from recounts import area_by_linear_program
 from scipy import stats
 
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.figures import summaries, summarise
 from lifelong_fair.objectives.frontier_area import Measurements, frontier, frontier_area
-from lifelong_fair.objectives.pooling import pooled_counts
 from lifelong_fair.objectives.significance import Jackknifed, holm, replicates
 from lifelong_fair.ranking.noise_tests import p_text
 
@@ -62,7 +62,7 @@ def test_stacked_runs_give_what_each_gives_alone(seed, groups, most):
     for at, point in enumerate(Measurements.of(counts).points(0.05, [0, 2])):
         alone = summarise(counts[0, at], 0.05)
         assert {name: together[name][at] for name in alone} == pytest.approx(alone, nan_ok=True)
-        pooled = pooled_counts(list(counts[:, at]), 0.05)([0, 2])
+        pooled = Binary().pooled(list(counts[:, at]))([0, 2])
         expected = pooled["dp_gap_corrected"], pooled["balanced_accuracy"]
         assert point == pytest.approx(expected, nan_ok=True)
 

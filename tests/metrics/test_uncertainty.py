@@ -7,15 +7,15 @@ from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
 from lifelong_fair.engine.probes import probe_aucs
+from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.estimates import SQUARED_GAP, Score, jackknife, score_difference
 from lifelong_fair.objectives.figures import summarise
 from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
-from lifelong_fair.objectives.pooling import pooled_counts
 from support import ROOT, SMALL
 
 
 def pool_counts(counts, budget):
-    return jackknife(pooled_counts(counts, budget), len(counts), budget)
+    return jackknife(Binary(budget=budget).pooled(counts), len(counts), budget)
 
 
 def fair_model_counts(random):
