@@ -6,8 +6,7 @@ from typing import Any
 
 from lifelong_fair.config import benchmark_config, merge_config, read_config
 from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.data.benchmark import Benchmark
-from lifelong_fair.data.loading import load_benchmark
+from lifelong_fair.data.benchmark import Benchmark, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.loop import execute
 from lifelong_fair.store.result import Result

@@ -1,8 +1,11 @@
-"""Failures that a user can mend. The command prints them as one message and exits with 2."""
+"""What a user is told: notices, and failures that the command prints as one message."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+
+log = logging.getLogger("lifelong_fair")
 
 
 class LifelongFairError(Exception):

@@ -1,5 +1,6 @@
 """Strict JSON: undefined is null, never NaN."""
 
+import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -33,6 +34,11 @@ def unstacked(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def digest(value: Any) -> str:
+    """The same for equal values, in whatever order their keys came."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def flattened(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:

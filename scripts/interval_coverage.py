@@ -7,6 +7,7 @@ that one dataset as test rows, as a benchmark's seeds do.
 import argparse
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def _trial(
 def coverage(gap: float, sizes: tuple[int, int], seeds: int, trials: int) -> dict[str, float]:
     random, score = np.random.default_rng(0), fair_accuracy(ACCURACY, gap, BUDGET)
     other_accuracy = AGREEMENT * ACCURACY + (1 - AGREEMENT) * OTHER_ACCURACY
-    truths = {
+    truths: dict[str, Any] = {
         "balanced_accuracy": ACCURACY,
         "dp_gap_corrected": gap,
         SCORE: score,

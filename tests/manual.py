@@ -16,7 +16,7 @@ from torch.distributed.run import get_args_parser
 import lifelong_fair as lf
 from lifelong_fair.engine.fitting import Fitter
 from lifelong_fair.studies.fair_mtl import adversarial, methods, study
-from lifelong_fair.sweep import entrants, slurm, suite
+from lifelong_fair.sweep import plan, slurm, suite
 from support import ROOT, SMALL, applicants, require_data, run_here
 
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
@@ -131,7 +131,7 @@ def _cut_short(patch):
     def one_case(asked, shared, execution, extra):
         """One benchmark and seed, and the last strategy. The others are only checked."""
         for strategy in asked.strategies:
-            entrants.entrant(strategy, asked.settings)
+            plan.entrant_of(strategy, asked.settings)
         for given in asked.benchmarks:
             name = given["name"] if isinstance(given, dict) else given
             assert name in lf.list_benchmarks() or Path(name).exists()

@@ -14,7 +14,7 @@ import lifelong_fair as lf
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.engine.stopping import Terminated
-from lifelong_fair.errors import ConfigError, LifelongFairError
+from lifelong_fair.errors import ConfigError, LifelongFairError, log
 from lifelong_fair.sweep.suite import grid_config
 
 BAD_INPUT = 2
@@ -23,27 +23,14 @@ _SECONDS_FOR_RANK_ZERO = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    handlers: dict[str, Callable[[dict[str, Any]], int | None]] = {
-        "run": _run,
-        "leaderboard": _leaderboard,
-        "compare": _compare,
-        "grid": _grid,
-        "log": _log,
-        "predict": _predict,
-        "learn": _learn,
-        "reproduce": _reproduce,
-        "check": _check,
-        "list": _list,
-    }
     # DDP would warn at every fit, from C++, that no parameter went unused.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    log, to_stderr = logging.getLogger("lifelong_fair"), logging.StreamHandler()
-    log.addHandler(to_stderr)
+    log.addHandler(to_stderr := logging.StreamHandler())
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        return handlers[command](arguments) or 0
+        return _HANDLERS[command](arguments) or 0
     except LifelongFairError as error:
         return _stop(f"Error: {error}", BAD_INPUT)
     except KeyboardInterrupt:
@@ -184,3 +171,7 @@ def _list(arguments: dict[str, Any]) -> None:
     from lifelong_fair.cli.catalogue import print_catalogue
 
     print_catalogue(arguments.get("name"))
+
+
+_COMMANDS = _run, _leaderboard, _compare, _grid, _log, _predict, _learn, _reproduce, _check, _list
+_HANDLERS: dict[str, Callable[..., Any]] = {one.__name__[1:]: one for one in _COMMANDS}

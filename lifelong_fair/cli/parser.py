@@ -11,9 +11,8 @@ from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.options import option_help, options_of
-from lifelong_fair.ranking.board_options import Publishing
 from lifelong_fair.reproduction import STUDIES
-from lifelong_fair.sweep.suite import SHARED, Execution, Suite
+from lifelong_fair.sweep.suite import SHARED, Execution, Publishing, Suite
 
 _MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")

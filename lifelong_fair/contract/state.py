@@ -1,6 +1,6 @@
-"""A strategy's whole state: captured, restored and copied."""
+"""A strategy's whole state: captured in a form that loads without running code, and restored."""
 
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -11,15 +11,19 @@ from inspect import isroutine
 from pathlib import PurePath
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from lifelong_fair.contract.packing import PLAIN, pack, unpack
-from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.errors import StrategyError, first_line
 
 Module = TypeVar("Module", bound=nn.Module)
+_PLAIN = (type(None), bool, int, float, str)
+_SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
 
 
 class Blueprint:
@@ -137,7 +141,7 @@ def _framework_attributes() -> set[str]:
 def _is_setting(value: Any) -> bool:
     """Values that learning cannot change in place."""
     if isinstance(value, list | tuple):
-        return all(type(item) in PLAIN or _is_setting(item) for item in value)
+        return all(type(item) in _PLAIN or _is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
     immutable = (type, partial, Enum, PurePath, range, torch.dtype)
@@ -157,3 +161,49 @@ def _changed(strategy: nn.Module, path: str) -> StrategyError:
         f"The checkpoint and {type(strategy).__name__} disagree about {path}: "
         "the strategy's code has changed since it was saved."
     )
+
+
+def pack(value: Any) -> Any:
+    """`value` in a form that a weights-only load accepts. Raises TypeError if it has none."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if isinstance(value, Tensor):
+        # A view would drag its whole storage into the file.
+        return value.detach().cpu().clone()
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        return ("array" if isinstance(value, np.ndarray) else "scalar", torch.tensor(value))
+    if kind is Rows or kind is Schema:
+        return (kind.__name__, pack(vars(value)))
+    if kind in _SEQUENCES.values():
+        return (kind.__name__, [pack(item) for item in value])
+    if kind in _MAPPINGS.values():
+        return (kind.__name__, [(pack(key), pack(item)) for key, item in value.items()])
+    if kind is defaultdict and value.default_factory in _FACTORIES.values():
+        return ("defaultdict", (value.default_factory.__name__, pack(dict(value))))
+    if kind is deque:
+        return ("deque", (pack(list(value)), value.maxlen))
+    raise TypeError(kind.__name__)
+
+
+def unpack(packed: Any) -> Any:
+    """The inverse of `pack`."""
+    if not isinstance(packed, tuple):
+        return packed
+    kind, content = packed
+    match kind:
+        case "array":
+            return content.numpy()
+        case "scalar":
+            return content.numpy()[()]
+        case "Rows":
+            return Rows(**unpack(content))
+        case "Schema":
+            return Schema(**unpack(content))
+        case "defaultdict":
+            return defaultdict(_FACTORIES[content[0]], unpack(content[1]))
+        case "deque":
+            return deque(unpack(content[0]), content[1])
+        case _ if kind in _MAPPINGS:
+            return _MAPPINGS[kind]({unpack(key): unpack(item) for key, item in content})
+    return _SEQUENCES[kind](unpack(item) for item in content)

@@ -1,23 +1,26 @@
-"""What a benchmark is, and the short way to define one from a table."""
+"""What a benchmark is, the short way to define one from a table, and how one is loaded."""
 
 import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, dataclass_transform
 
 import pandas as pd
 import pyarrow as pa
 
+from lifelong_fair.config import Choice
 from lifelong_fair.data.data_file import DataFile, cache_folder
 from lifelong_fair.errors import DataError, RecordError
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet
 from lifelong_fair.ingest.tabulate import build_table
 from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.options import Configurable, options_of
+from lifelong_fair.options import Configurable, implied_keys, options_of, resolved_options
+from lifelong_fair.registry import create
 from lifelong_fair.safe_writes import atomic_write
 
 
@@ -121,3 +124,27 @@ def _cache_path(benchmark: TableBenchmark) -> Path | None:
     facts = [owner.__qualname__, [file.sha256 for file in files], options, pd.__version__]
     key = hashlib.sha256(b"".join([repr(facts).encode(), *code])).hexdigest()
     return cache_folder() / "parsed" / f"{key[:32]}.parquet" if files else None
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A benchmark's table, and its `entry` in the resolved configuration."""
+
+    table: TaskTable
+    entry: dict[str, Any]
+    implied: list[str]
+
+    @property
+    def title(self) -> str:
+        """What results call it."""
+        return str(self.entry.get("title") or self.entry["name"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.table.fingerprint()
+
+
+def load_benchmark(choice: Choice) -> Loaded:
+    name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
+    entry = {"name": name, **resolved_options(benchmark)}
+    return Loaded(benchmark.load(), entry, implied_keys("benchmark", benchmark))

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch.utils.data import TensorDataset
 
 from lifelong_fair.contract.rows import Rows
@@ -61,15 +61,13 @@ def import_avalanche() -> Any:
         with suppress(OSError, RecordError):
             if not config.exists():
                 write_text(config, json.dumps({"dataset_location": str(config.parent / "data")}))
-    numpy_state = np.random.get_state()  # Importing it draws from that, which a run has seeded.
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        # Importing it draws random numbers, which would change a seeded run.
+        with warnings.catch_warnings(action="ignore"), isolate_rng(include_cuda=False):
             import avalanche
     except (OSError, ValueError) as error:
         raise DataError(
             f"Avalanche could not start: {first_line(error)}. It needs to create and read "
             "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
         ) from error
-    np.random.set_state(numpy_state)
     return avalanche

@@ -1,6 +1,5 @@
 """The checks of ``lifelong-fair check``. Each gives what went wrong, or None."""
 
-import logging
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +16,14 @@ from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.engine.check_runs import Trials, trial_rows
 from lifelong_fair.engine.devices import run_environment
 from lifelong_fair.engine.trainee import Predictor
-from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, first_line, listed
+from lifelong_fair.errors import (
+    LifelongFairError,
+    NeedsError,
+    StrategyError,
+    first_line,
+    listed,
+    log,
+)
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.result import Result
@@ -151,7 +157,7 @@ _NEEDED_FOR = {
 def outcomes(choice: Choice) -> Iterator[Outcome]:
     """Each check's outcome, as soon as it is known."""
     _, example = create("strategy", Strategy, choice.what, choice.options)
-    log, blocked = logging.getLogger("lifelong_fair"), set[str]()
+    blocked: set[str] = set()
     if not example.needs.resumable:
         blocked.add("save and resume lose no state")
     with TemporaryDirectory() as scratch:

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 
 import torch
 from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
 from lightning.pytorch import Trainer
@@ -20,13 +22,13 @@ from threadpoolctl import threadpool_limits
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
-from lifelong_fair.engine.launchers import cluster_environment
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
-from lifelong_fair.errors import ConfigError, LifelongFairError, first_line
+from lifelong_fair.errors import ConfigError, LifelongFairError, first_line, listed
 from lifelong_fair.tracking.logger_log import speaking
 
 T = TypeVar("T")
 DDP_TIMEOUT = timedelta(minutes=30)
+_BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _LIGHTNING_NOISE = (
     ".*LeafSpec.*",
@@ -194,3 +196,32 @@ def _restore_torch_on(undo: ExitStack) -> None:
     # torch will not say, once its newer interface has been used.
     with suppress(RuntimeError):
         undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+
+
+def cluster_environment(devices: int, nodes: int) -> ClusterEnvironment:
+    """Chosen here, since in a one-task Slurm job Lightning would run one of two ranks alone."""
+    variables = os.environ
+    if TorchElasticEnvironment.detect():
+        per_node, total = int(variables["LOCAL_WORLD_SIZE"]), int(variables["WORLD_SIZE"])
+        _require_match("torchrun", total, total // per_node, devices, nodes)
+        return TorchElasticEnvironment()
+    # With one device each, srun's tasks are runs of their own.
+    if devices * nodes > 1 and (total := int(variables.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        _require_match("srun", total, int(variables["SLURM_STEP_NUM_NODES"]), devices, nodes)
+        # Lightning insists on it, and a plain `srun -n` does not set it.
+        variables["SLURM_NTASKS_PER_NODE"] = str(devices)
+        return SLURMEnvironment(auto_requeue=False)
+    if nodes > 1 and (unset := [name for name in _BY_HAND if name not in variables]):
+        raise ConfigError(
+            f"--num-nodes {nodes} needs the command started on every node: by torchrun, by srun "
+            f"with a task per device, or by hand with {listed(unset)} set."
+        )
+    return LightningEnvironment()
+
+
+def _require_match(launcher: str, total: int, on: int, devices: int, nodes: int) -> None:
+    if (total, on) != (devices * nodes, nodes):
+        raise ConfigError(
+            f"{launcher} started {total} process(es) on {on} node(s), and the run asks for "
+            f"{devices} on each of {nodes}. Give --devices {total // on} --num-nodes {on}."
+        )

@@ -1,6 +1,5 @@
 """One run, from its configuration to its result."""
 
-import logging
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -13,6 +12,7 @@ from lifelong_fair.engine.evaluation import Evaluator
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.errors import log
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.derivation import build_record
 from lifelong_fair.store.result import Result
@@ -22,8 +22,6 @@ from lifelong_fair.tracking.logger_log import LoggerLog
 from lifelong_fair.tracking.observer import Observer
 from lifelong_fair.tracking.progress import ProgressBar
 from lifelong_fair.tracking.wandb_log import WandbLog
-
-log = logging.getLogger("lifelong_fair")
 
 
 def execute(config: RunConfig, name_folder: bool = False) -> Result:

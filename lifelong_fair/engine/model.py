@@ -1,6 +1,6 @@
 """A saved run, opened for new raw rows."""
 
-import logging
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,13 +14,15 @@ import torch
 
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
-from lifelong_fair.engine.new_tasks import prepare_continuation
-from lifelong_fair.engine.rebuild import saved_strategy
+from lifelong_fair.engine.preparation import prepare_continuation
+from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
-from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, unknown
+from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
+from lifelong_fair.importing import imported_module
 from lifelong_fair.ingest.categories import positions_in, spelling
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
 from lifelong_fair.ingest.raw_cells import Cells
@@ -29,13 +31,13 @@ from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import tidy
 from lifelong_fair.ingest.tabulate import origin
 from lifelong_fair.ingest.user_files import Data, open_sheets
-from lifelong_fair.options import instantiate
+from lifelong_fair.options import as_json, instantiate, options_of, resolved_options
+from lifelong_fair.registry import create, find_class, registered
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.store.identity import differences, is_edited
 from lifelong_fair.store.result import Result
 
-log = logging.getLogger("lifelong_fair")
 READING_OPTIONS = ("task_name", "id", "sheet", "missing", "decimal", "date_order")
 LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
 
@@ -134,7 +136,7 @@ class Model:
 
     def _untrained(self, settings: Settings) -> Trainee:
         header = self._header
-        strategy = saved_strategy(header, self._given, self._trust_code)
+        strategy = _saved_strategy(header, self._given, self._trust_code)
         now = header | code_facts(strategy)
         if differences(header, now) or is_edited(header, now):
             log.warning("Warning: the code of %s has changed since the run.", header["strategy"])
@@ -196,3 +198,50 @@ class Model:
                 f"learned one with --task-name: {listed(self.tasks, 8)}."
             )
         return numbers
+
+
+def _saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> Strategy:
+    """Unbuilt: `given`, or else from its record. Code that only that names is not imported."""
+    options = dict(header["config"]["strategy"])
+    name = options.pop("name")
+    with seeded(header["seed"], "construct"):
+        if isinstance(given, Strategy):
+            _, strategy = create("strategy", Strategy, given, {})
+            theirs, options = resolved_options(strategy), as_json(given.implied_options) | options
+            if differing := [key for key in options if theirs.get(key) != options[key]]:
+                raise ConfigError(
+                    f"The strategy given differs from the run's in: {listed(differing)}."
+                )
+            return strategy
+        cls = given or _find(name, trust_code)
+        cls = find_class("strategy", cls) if isinstance(cls, str) else cls
+        options = as_json(getattr(cls, "implied_options", {})) | options
+        for key, option in options_of(cls).items() if isinstance(cls, type) else ():
+            if key in options and options[key] == as_json(option.default):
+                del options[key]
+            elif re.search(r"<.+>|^{'call'", str(options.get(key))):
+                raise RecordError(
+                    f"This run's {key} was a Python object, which a folder cannot hold. "
+                    "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
+                )
+            elif key in options and option.imports_code and not trust_code:
+                raise _untrusted(options[key])
+        return create("strategy", Strategy, cls, options)[1]
+
+
+def _find(name: str, trust_code: bool) -> Any:
+    module, _, attribute = name.partition(":")
+    if trust_code or name in registered("strategy") or not attribute:
+        return find_class("strategy", name)
+    already = imported_module(module)
+    loaded = vars(already).get(attribute) if already else None
+    if loaded is None:
+        raise _untrusted(name)
+    return loaded
+
+
+def _untrusted(code: object) -> RecordError:
+    return RecordError(
+        f"This run needs code that is not a registered plug-in: {code}. If you trust the folder, "
+        "allow importing it with --trust-code; in Python, pass trust_code=True or the strategy."
+    )

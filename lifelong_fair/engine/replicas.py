@@ -1,7 +1,6 @@
 """Keeps a DDP run's copies of the strategy the same."""
 
 import hashlib
-import logging
 from typing import Any
 
 import torch
@@ -10,9 +9,7 @@ from torch import Tensor
 from lifelong_fair.contract.state import capture_state, restore_state
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.engine.devices import Devices
-from lifelong_fair.errors import listed
-
-log = logging.getLogger("lifelong_fair")
+from lifelong_fair.errors import listed, log
 
 
 class Replicas:

@@ -20,6 +20,8 @@ from lifelong_fair.errors import StrategyError, TrainingError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.store.checkpoint import Checkpoint
 
+_CHUNK_ROWS = 1024
+
 
 class Trainee:
     """Builds `strategy`, and hands it copies of only what it declared. Tasks go by their number.
@@ -117,9 +119,6 @@ class Trainee:
             devices = Devices(self.settings)
             with run_environment(self.settings.threads), devices.launched():
                 yield devices
-
-
-_CHUNK_ROWS = 1024
 
 
 class Predictor:

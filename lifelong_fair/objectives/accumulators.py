@@ -46,10 +46,8 @@ class OutcomeCounts(Metric):
         cell = torch.zeros_like(group, dtype=torch.long)
         for (name, values), size in zip(axes.items(), self.counts.shape, strict=True):
             whole = values.long()
-            if (
-                whole.shape != cell.shape
-                or ((whole != values) | (whole < 0) | (whole >= size)).any()
-            ):
+            is_wrong = (whole != values) | (whole < 0) | (whole >= size)
+            if whole.shape != cell.shape or is_wrong.any():
                 raise ValueError(f"{name} must hold one whole number from 0 to {size - 1} per row")
             cell = cell * size + whole
         self.counts += cell.bincount(minlength=self.counts.numel()).view_as(self.counts)

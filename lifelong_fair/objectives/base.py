@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Record = Mapping[str, Any]
-Columns = tuple["Tensor", "Tensor", "Tensor", "Tensor"]
+Scores: TypeAlias = "Tensor"
+Columns = tuple[Scores, "Tensor", "Tensor", "Tensor"]
 """Each row's score, label, group and task."""
 
 
@@ -58,7 +59,7 @@ class Objective(ABC):
         """The score, the corrected gap and the worst task's gap."""
 
     @abstractmethod
-    def decide(self, scores: "Tensor") -> "Tensor":
+    def decide(self, scores: Scores) -> Scores:
         """The prediction that each score stands for."""
 
     @abstractmethod

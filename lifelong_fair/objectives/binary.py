@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.base import Columns, Objective, Record
+from lifelong_fair.objectives.base import Columns, Objective, Record, Scores
 from lifelong_fair.objectives.criteria import PARITY
-from lifelong_fair.objectives.estimates import SCORE, SQUARED_GAP, Figures, Pooled, pooled_means
+from lifelong_fair.objectives.estimates import (
+    SCORE,
+    SQUARED_GAP,
+    Figures,
+    Pooled,
+    pooled_means,
+    ratio_interval,
+    wilson_interval,
+)
 from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, share
-from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 FOUR_FIFTHS = 0.8
 
@@ -43,7 +47,7 @@ class Binary(Objective):
     def headlines(self) -> tuple[str, str, str]:
         return SCORE, self.criterion.corrected, self.criterion.worst
 
-    def decide(self, scores: "Tensor") -> "Tensor":
+    def decide(self, scores: Scores) -> Scores:
         return (scores > 0).long()
 
     def tally(self, rows: Columns, n_groups: int, n_tasks: int) -> Counts:
@@ -134,7 +138,7 @@ class Binary(Objective):
                 squared = float(pairs.pooled(list(kept)).largest_squared(budget))
                 found |= {name: float(np.sqrt(np.maximum(squared, 0))), name + SQUARED_GAP: squared}
             accuracy, gap = found["balanced_accuracy"], found[criterion.corrected]
-            score = figures.fair_accuracy(accuracy, gap, budget)
+            score = float(figures.fair_accuracy(accuracy, gap, budget))
             return found | {SCORE: score, SCORE + SQUARED_GAP: squared}
 
         return pooled

@@ -1,15 +1,15 @@
-"""A figure over seeds, with its standard error and 95% interval."""
+"""Standard errors and 95% intervals: of a figure over seeds, of a rate, and of a ratio."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.objectives.criteria import CRITERIA
-from lifelong_fair.objectives.figures import mean_over_seeds
-from lifelong_fair.objectives.intervals import Ends, score_interval
+from lifelong_fair.objectives.figures import Counts, Floats, mean_over_seeds, share
 
 SCORE = "fair_accuracy"
 KINKED = (SCORE, *(criterion.corrected for criterion in CRITERIA.values()))
@@ -18,6 +18,9 @@ SQUARED_GAP = ": squared gap"
 """After the name of one of those, it names the signed squared gap that the figure comes from."""
 # Test rows over all other rows: Nadeau and Bengio's term for re-splitting one dataset.
 _TEST_TO_TRAIN = 3 / 7
+Ends = tuple[float, float, float]
+"""An estimate, and the low and high ends of its interval."""
+_Z = 1.959963984540054
 Figures = Mapping[str, float]
 Pooled = Callable[[Sequence[int]], dict[str, float]]
 """Gives the figures of the seeds at some positions."""
@@ -55,7 +58,7 @@ def pooled_means(by_seed: Sequence[Figures]) -> Pooled:
 
 def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str, Estimate]:
     """Each figure over all seeds, with a standard error from leaving out one at a time."""
-    left_out, estimates = _left_out(pooled, seeds), {}
+    left_out, estimates = list(map(pooled, leaving_one_out(seeds))), {}
     for name, value in pooled(range(seeds)).items():
         error = _error([one[name] for one in left_out])
         half = stdtrit(seeds - 1, 0.975) * error
@@ -81,7 +84,7 @@ class Score:
 
     @classmethod
     def of(cls, pooled: Pooled, seeds: int, budget: float, name: str = SCORE) -> "Score":
-        left_out = np.array([figures[name] for figures in _left_out(pooled, seeds)])
+        left_out = np.array([pooled(kept)[name] for kept in leaving_one_out(seeds)])
         return cls(jackknife(pooled, seeds, budget)[name].ends, left_out)
 
 
@@ -119,13 +122,46 @@ def leaving_one_out(seeds: int) -> list[list[int]]:
     return [[k for k in range(seeds) if k != out] for out in range(seeds) if seeds > 1]
 
 
-def _left_out(pooled: Pooled, seeds: int) -> list[dict[str, float]]:
-    return [pooled(kept) for kept in leaving_one_out(seeds)]
-
-
 def _error(left_out: Sequence[float]) -> float:
     if not (seeds := len(left_out)):
         return math.nan
     # In plain Python, which is the quicker for a few numbers.
     spread = math.dist(left_out, [math.fsum(left_out) / seeds] * seeds) / math.sqrt(seeds)
     return spread * math.sqrt((seeds - 1) * (1 + seeds * _TEST_TO_TRAIN))
+
+
+def wilson_interval(hits: Counts, rows: Counts) -> tuple[Floats, Floats]:
+    """Wilson's score interval, which stays sensible at rates of 0 and 1."""
+    rate = share(hits, rows)
+    centre = (hits + _Z**2 / 2) / (rows + _Z**2)
+    half = _Z * np.sqrt(rows * rate * (1 - rate) + _Z**2 / 4) / (rows + _Z**2)
+    return np.where(rate == 0, 0, centre - half), np.where(rate == 1, 1, centre + half)
+
+
+def ratio_interval(
+    hits: Counts, rows: Counts, base_hits: Counts, base_rows: Counts
+) -> tuple[Floats, Floats]:
+    """The interval of rate / base rate, recovered from the two Wilson intervals (MOVER)."""
+    rate = share(hits, rows), *wilson_interval(hits, rows)
+    return _ratio_ends(rate, (share(base_hits, base_rows), *wilson_interval(base_hits, base_rows)))
+
+
+def score_interval(accuracy: Ends, gap: Ends, budget: float) -> tuple[float, float]:
+    """The score, and each end, is the lesser of the accuracy and 0.5 + lead * budget / gap."""
+    lead = np.maximum(np.array(accuracy) - 0.5, 0)
+    ratios = np.nan_to_num(_ratio_ends(lead, np.array(gap)), nan=np.inf, posinf=np.inf)
+    low, high = np.minimum(accuracy[1:], 0.5 + budget * ratios)
+    return (np.nan, np.nan) if np.isnan(gap).any() else (low, high)
+
+
+def _ratio_ends(numerator: Any, denominator: Any) -> tuple[Floats, Floats]:
+    """Each is an estimate with its two ends. An end that is unbounded is NaN."""
+    (p, p_low, p_high), (q, q_low, q_high) = numerator, denominator
+
+    def root(p_end: Floats, q_end: Floats) -> Floats:
+        square = (p * q) ** 2 - p_end * (2 * p - p_end) * q_end * (2 * q - q_end)
+        return np.asarray(np.sqrt(np.maximum(square, 0)), float)
+
+    low = share(p_low * (2 * p - p_low), p * q + root(p_low, q_high))
+    high = share(p * q + root(p_high, q_low), q_low * (2 * q - q_low))
+    return np.where(p_low == 0, 0, low), high

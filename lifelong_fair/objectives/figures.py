@@ -200,23 +200,14 @@ def scores_per_task(
         squared, variance, _ = _pair_terms(counts, one)
         gaps = PairGaps(squared, 2**0.5 * variance, len(one.among)).corrected_gaps(budget)
         figures[one.corrected] = gaps
-    return figures | {"fair_accuracy": fair_accuracies(figures["balanced_accuracy"], gaps, budget)}
+    return figures | {"fair_accuracy": fair_accuracy(figures["balanced_accuracy"], gaps, budget)}
 
 
-def fair_accuracies(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -> Floats:
+def fair_accuracy(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -> Floats:
+    """The balanced accuracy that a model can deliver with its gap held inside `budget`."""
     shrunk = 0.5 + np.subtract(balanced_accuracy, 0.5) * budget / np.maximum(budget, gap)
     scores: Floats = np.minimum(balanced_accuracy, shrunk)
     return scores
-
-
-def fair_accuracy(balanced_accuracy: float, gap: float, budget: float) -> float:
-    """The balanced accuracy that a model can deliver with its gap held inside `budget`."""
-    return float(fair_accuracies(balanced_accuracy, gap, budget))
-
-
-def positive_rate(counts: Counts) -> float:
-    """The share of all rows that is predicted 1."""
-    return float(share(counts[..., 1].sum(), counts.sum()))
 
 
 def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> dict[str, Floats]:
@@ -226,7 +217,7 @@ def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> d
     for one in dict.fromkeys((PARITY, criterion)):
         figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
         figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)
-    score = fair_accuracies(figures["balanced_accuracy"], gap, budget)
+    score = fair_accuracy(figures["balanced_accuracy"], gap, budget)
     return {"fair_accuracy": score, **figures, "dp_gap_pooled": task_gaps(together, PARITY)}
 
 

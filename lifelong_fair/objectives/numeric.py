@@ -4,21 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.base import Columns, Objective, Record
+from lifelong_fair.objectives.base import Columns, Objective, Record, Scores
 from lifelong_fair.objectives.distributions import ks_gaps, output_gaps
 from lifelong_fair.objectives.estimates import Figures, Pooled, pooled_means
 from lifelong_fair.objectives.figures import Counts, Floats, mean_over_tasks, share
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 _ROUNDING = 1e-6
 
@@ -122,7 +118,7 @@ class Numeric(Objective):
                 "numeric. Leave it out."
             )
 
-    def decide(self, scores: "Tensor") -> "Tensor":
+    def decide(self, scores: Scores) -> Scores:
         return scores
 
     def tally(self, rows: Columns, n_groups: int, n_tasks: int) -> Floats:

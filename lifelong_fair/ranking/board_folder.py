@@ -1,7 +1,6 @@
 """A leaderboard's folder: the names of its tables, and what it holds to rank."""
 
 import gc
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,20 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from lifelong_fair.errors import RecordError, listed
+from lifelong_fair.errors import RecordError, listed, log
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.criteria import PARITY, criterion_named
 from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.ranking.boards import Track, tracks_of
 from lifelong_fair.store.grid_cells import Cell, read_cells
 
-log = logging.getLogger("lifelong_fair")
-TABLE_FILES = {
-    "table": "leaderboard.csv",
-    "overall": "overall.csv",
-    "comparisons": "comparisons.csv",
-    "frontiers": "frontiers.csv",
-}
+_OTHER_TABLES = "overall", "comparisons", "frontiers"
+TABLE_FILES = {"table": "leaderboard.csv"} | {name: f"{name}.csv" for name in _OTHER_TABLES}
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Sorts cells into tracks and boards, so that only runs with one protocol and data meet."""
 
-import hashlib
 import json
 import re
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.entry import KINDS, Entry
 from lifelong_fair.registry import built_in_version
@@ -80,8 +80,9 @@ def _by_data(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell]]]:
     """By benchmark. Those that share a name and not their data get a title each."""
     for _, named in sorted(_grouped(cells, lambda cell: cell.benchmark).items()):
         kinds = _grouped(named, lambda cell: cell.data_fingerprint)
-        for key, same in sorted(kinds.items()):
-            yield same[0].benchmark + f" (data {_mark(key)})" * (len(kinds) > 1), same
+        for _, same in sorted(kinds.items()):
+            mark = f" (data {digest(same[0].data_fingerprint)[:6]})"
+            yield same[0].benchmark + mark * (len(kinds) > 1), same
 
 
 def _by_version(cells: Sequence[Cell], objective: Binary) -> Iterator[tuple[str, list[Cell]]]:
@@ -97,12 +98,10 @@ def _by_version(cells: Sequence[Cell], objective: Binary) -> Iterator[tuple[str,
         numbers = {key: str(n) if 0 < n < latest else "" for key, n in declared.items()}
         for key, same in sorted(kinds.items()):
             is_shared = list(numbers.values()).count(numbers[key]) > 1
-            version = ".".join(filter(None, [numbers[key], _mark(key) * is_shared]))
+            version = ".".join(
+                filter(None, [numbers[key], digest(same[0].version)[:6] * is_shared])
+            )
             yield same[0].strategy + f" (version {version})" * bool(version), same
-
-
-def _mark(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:6]
 
 
 def base_title(title: str) -> str:

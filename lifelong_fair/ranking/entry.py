@@ -83,7 +83,7 @@ class Entry:
         records = list(self.records.values())
         metrics = pooled_records(records, "test", self.objective)
         others = {name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")}
-        others["positive_rate"] = [figures.positive_rate(counts) for counts in self._chosen_counts]
+        others["positive_rate"] = [one[..., 1].sum() / one.sum() for one in self._chosen_counts]
 
         @cache
         def pooled(kept: tuple[int, ...]) -> dict[str, float]:

@@ -88,18 +88,16 @@ def sides_named(name: str, tracks: Sequence[Track]) -> list[Side]:
 
 
 def _side(shown: str, title: str, track: Track) -> Side:
-    """A plain title stands for the current version, or else for the only one."""
-    titles = {entry.title for board in track.boards for entry in board.entries}
-    found = [title] if title in titles else sorted(t for t in titles if base_title(t) == title)
-    if len(found) > 1:
+    if len(found := _names_on(track)[title]) > 1:
         raise ConfigError(f"{shown} has several versions. Name one: {listed(found)}.")
     return Side(shown.replace(title, found[0], 1), found[0], track)
 
 
-def _names_on(track: Track) -> set[str]:
-    """Its rows' titles, with and without the mark of a version."""
-    titles = {entry.title for board in track.boards for entry in board.entries}
-    return titles | set(map(base_title, titles))
+def _names_on(track: Track) -> dict[str, list[str]]:
+    """The titles that each name may mean. A title means itself, and any other name its versions."""
+    titles = sorted({entry.title for board in track.boards for entry in board.entries})
+    bases = {base: [t for t in titles if base_title(t) == base] for base in map(base_title, titles)}
+    return bases | {title: [title] for title in titles}
 
 
 def meetings(ones: list[Side], others: list[Side]) -> list[tuple[Side, Side]]:

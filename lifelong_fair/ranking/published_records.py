@@ -1,15 +1,13 @@
 """Finds the published records that a ranking can use."""
 
-import logging
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
 from lifelong_fair.store.grid_cells import Cell
-
-log = logging.getLogger("lifelong_fair")
 
 
 def archive_name(benchmark: str, labelled: object) -> str:
@@ -58,7 +56,7 @@ def published_beside(planned: Sequence[Cell]) -> list[Archive]:
         if difference := _difference(ours, seeds, archive.cells):
             unmatched[board[0]] = difference
         else:
-            archives.append(archive.only(cell for cell in archive.cells if cell.seed in seeds))
+            archives.append(replace(archive, cells=[c for c in archive.cells if c.seed in seeds]))
     reasons = [f"No published record meets {name}: {why}." for name, why in unmatched.items()]
     if not archives:
         raise ConfigError(f"{reasons[0]} {_held()}")

@@ -8,7 +8,7 @@ import numpy as np
 from lifelong_fair.objectives import frontier_area
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.criteria import NO_LABEL
-from lifelong_fair.objectives.figures import Counts, fair_accuracies, near_constant
+from lifelong_fair.objectives.figures import Counts, fair_accuracy, near_constant
 from lifelong_fair.objectives.frontier_area import CONSTANT, Measurements, Point
 
 BySetting = Mapping[int, Counts]
@@ -26,7 +26,7 @@ def select_over_seeds(validation: Sequence[BySetting], objective: Objective) -> 
     counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
     points = Measurements.of(counts, objective.criterion).points(budget)
     gaps, accuracies = np.transpose(points)
-    scores = fair_accuracies(accuracies, gaps, budget)
+    scores = fair_accuracy(accuracies, gaps, budget)
     return keys[int(np.where(np.isnan(scores), -np.inf, scores).argmax())]
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from lifelong_fair.data.loading import Loaded
+from lifelong_fair.data.benchmark import Loaded
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.ranking.named_rows import Focus
-from lifelong_fair.report import embedding, frontier_chart, rank_charts, score_charts
+from lifelong_fair.report import embedding, frontier_chart, score_charts
 from lifelong_fair.report.chart_files import Chart, file_name
 from lifelong_fair.report.display import View
 from lifelong_fair.tracking import run_charts
@@ -44,7 +44,7 @@ def charts_of(
         charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
         folders[board.benchmark] = folder
     where = OVERALL if len(track.boards) > 1 else track.boards[0].benchmark
-    title, figure = "Which ranks cannot be told apart", rank_charts.ties(overall, focus)
+    title, figure = "Which ranks cannot be told apart", score_charts.ties(overall, focus)
     summary = _saved(out, folders[where], [("ranks", title, _CAPTIONS["ranks"], figure)])
     charts.setdefault(where, [])[1:1] = summary
     return charts

@@ -152,12 +152,12 @@ class View:
                 f"{criterion.name.replace('_', ' ')} only chooses and scores its settings."
             )
         for column, what in _MEASURED_ON.items():
-            few = {r["benchmark"]: r[column] for r in rows if r[column] < r["tasks"]}
-            if alone := [name for name, tasks in few.items() if tasks == 1]:
+            few = {r["benchmark"]: (r[column], r["tasks"]) for r in rows if r[column] < r["tasks"]}
+            if alone := [name for name, (some, _) in few.items() if some == 1]:
                 where = f" ({listed(alone)})" * (0 < len(alone) < len(boards))
                 yield f"{what} on the labelled task alone{where}, since the gap needs labels."
-            if some := [f"{name} ({tasks})" for name, tasks in few.items() if tasks != 1]:
-                yield f"{what} only on the tasks with labels in two groups: {listed(some)}."
+            if rest := [f"{some} of {of} on {n}" for n, (some, of) in few.items() if some != 1]:
+                yield f"{what} on the tasks that have its rows in two groups: {listed(rest)}."
 
     def by_kind(self) -> list[tuple[str, list[Row]]]:
         return [(kind, list(rows)) for kind, rows in groupby(self.rows, itemgetter("kind"))]

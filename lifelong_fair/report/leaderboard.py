@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ranking import board_folder
-from lifelong_fair.ranking.board_options import DEFAULT_SUITE, PUBLISHED_SUITE, Publishing
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Track
 from lifelong_fair.ranking.merging import cells_of, keep, merge, sources_in
@@ -21,10 +20,10 @@ from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.store.table_files import write_table
-from lifelong_fair.sweep.suite import GridConfig, Suite, grid_config
+from lifelong_fair.sweep.suite import GridConfig, Publishing, Suite, grid_config
 
 if TYPE_CHECKING:
-    from lifelong_fair.data.loading import Loaded
+    from lifelong_fair.data.benchmark import Loaded
     from lifelong_fair.sweep.plan import Plan
 
 
@@ -87,8 +86,8 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
 
 def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
     if options.get("published"):
-        return {"labelled": (1, "all")} if options.get("run") is False else PUBLISHED_SUITE
-    return {} if {"benchmarks", "strategies"} <= options.keys() else DEFAULT_SUITE
+        return {"labelled": (1, "all")} if options.get("run") is False else "paper"
+    return {} if {"benchmarks", "strategies"} <= options.keys() else "quick"
 
 
 def _published(suite: Suite) -> list[Archive]:

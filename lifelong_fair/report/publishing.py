@@ -1,6 +1,5 @@
 """Logs a leaderboard and all its runs to W&B or another logger."""
 
-import logging
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger, WandbLogger
 
-from lifelong_fair.errors import first_line
+from lifelong_fair.errors import first_line, log
 from lifelong_fair.ranking.board_folder import TABLE_FILES
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.report.chart_files import Chart
@@ -20,8 +19,6 @@ from lifelong_fair.tracking.finished_runs import replay
 from lifelong_fair.tracking.logger_log import Log, LoggerLog, speaking
 from lifelong_fair.tracking.progress import tracking
 from lifelong_fair.tracking.wandb_log import WandbLog, announce, log_media, start_run
-
-log = logging.getLogger("lifelong_fair")
 
 
 def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None:

@@ -70,9 +70,6 @@ class Archive:
         except (OSError, EOFError, lzma.LZMAError, *_MALFORMED) as error:
             raise _damaged(path, error) from error
 
-    def only(self, cells: Iterable[Cell]) -> "Archive":
-        return replace(self, cells=list(cells))
-
     def unpack(self, out: Path) -> list[Cell]:
         """Write the runs that `out` lacks. The cells that it gives are not saved yet."""
         cells = [replace(cell, root=out) for cell in self.cells]

@@ -16,11 +16,12 @@ from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
-from lifelong_fair.objectives.transfer import transfer_per_task
 from lifelong_fair.store.result import RESULT_FORMAT
 
 _LIBRARIES = "torch lightning torchmetrics avalanche-lib wandb numpy pandas scikit-learn"
 _version = cache(version)
+# +1 where a higher figure is better.
+_DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
 
 
 def step_figures(
@@ -119,3 +120,21 @@ def _by_task(columns: Mapping[str, Any], header: dict[str, Any]) -> dict[str, di
 def _by_task_and_group(values: Iterable[Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
     rows = zip(header["tasks"], values, strict=True)
     return {task: dict(zip(header["groups"], row, strict=True)) for task, row in rows}
+
+
+def transfer_per_task(matrices: dict[str, Floats], learned_at: Counts) -> dict[str, Floats]:
+    """Per task: what was lost after its step, and what was gained before it.
+
+    Forgetting is positive when the final figure is worse than right after the task was learned.
+    Forward transfer is positive when the figure just before the task was learned is better than
+    after the first step. Each is NaN where no step lies in between.
+    """
+    tasks = np.arange(len(learned_at))
+    figures = {}
+    for name in filter(matrices.__contains__, _DIRECTION):
+        quality = _DIRECTION[name] * matrices[name]
+        lost = quality[learned_at, tasks] - quality[-1]
+        gained = quality[learned_at - 1, tasks] - quality[0]
+        figures[f"forgetting_{name}"] = np.where(learned_at < len(quality) - 1, lost, np.nan)
+        figures[f"forward_transfer_{name}"] = np.where(learned_at > 1, gained, np.nan)
+    return figures

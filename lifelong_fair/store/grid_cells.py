@@ -3,8 +3,6 @@
 There is a file per cell, named after what it is, so that two folders merge by plain copying.
 """
 
-import hashlib
-import json
 import re
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -12,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import Failure, RecordError
-from lifelong_fair.json_values import read_stored, stored_text, write_stored
+from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
 from lifelong_fair.safe_writes import write_text
 from lifelong_fair.store.result import RESULT_FILE
 from lifelong_fair.store.upgrades import with_code_facts
@@ -101,8 +99,8 @@ class Cell:
     @cached_property
     def path(self) -> Path:
         """Versions of one strategy share the part before the hyphen."""
-        stem = _hash([self.benchmark, self.strategy, self.seed, self.protocol])
-        return self.root / "cells" / f"{stem}-{_hash(self.candidates)}.json"
+        stem = digest([self.benchmark, self.strategy, self.seed, self.protocol])[:12]
+        return self.root / "cells" / f"{stem}-{digest(self.candidates)[:12]}.json"
 
     @property
     def text(self) -> str:
@@ -121,10 +119,6 @@ class Cell:
                 path.unlink()
                 replaced = True
         return replaced
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def read_cells(root: Path) -> list[Cell]:

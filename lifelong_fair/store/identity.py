@@ -1,11 +1,9 @@
 """What makes two runs the same run."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
-from lifelong_fair.json_values import flattened
+from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.registry import is_built_in
 
 Header = Mapping[str, Any]
@@ -34,7 +32,7 @@ def identity_of(header: Header) -> dict[str, Any]:
 
 
 def run_id(header: Header) -> str:
-    return hashlib.sha256(json.dumps(identity_of(header), sort_keys=True).encode()).hexdigest()
+    return digest(identity_of(header))
 
 
 def differences(one: Header, other: Header) -> list[str]:

@@ -1,6 +1,5 @@
 """A run's folder: one run, one writer, and ``result.json`` last."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.errors import RecordError, listed
+from lifelong_fair.errors import RecordError, listed, log
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -21,8 +20,6 @@ from lifelong_fair.store.result import (
     load_result,
 )
 from lifelong_fair.store.table_files import write_table
-
-log = logging.getLogger("lifelong_fair")
 
 
 def folder_name(header: dict[str, Any]) -> str:

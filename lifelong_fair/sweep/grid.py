@@ -1,7 +1,6 @@
 """``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.engine.stopping import Signals
-from lifelong_fair.errors import listed
+from lifelong_fair.errors import listed, log
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.safe_writes import locked
 from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
@@ -23,7 +22,6 @@ from lifelong_fair.sweep.slurm import run_on_slurm
 from lifelong_fair.sweep.suite import Execution, GridConfig, grid_config
 from lifelong_fair.tracking.progress import tracking
 
-log = logging.getLogger("lifelong_fair")
 GRID_FILE = "grid.csv"
 
 

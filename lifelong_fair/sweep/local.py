@@ -16,7 +16,7 @@ import torch
 from joblib import cpu_count
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.data.loading import Loaded, load_benchmark
+from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk

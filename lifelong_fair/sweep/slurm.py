@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import logging
 import shutil
 import subprocess
 import time
@@ -15,12 +14,11 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from lifelong_fair.config import Settings
-from lifelong_fair.errors import ConfigError, Failure, first_line
+from lifelong_fair.errors import ConfigError, Failure, first_line, log
 from lifelong_fair.store.grid_cells import MISSING, record_failure, status_of
 from lifelong_fair.sweep.local import Job, run_locally
 from lifelong_fair.sweep.suite import Execution
 
-log = logging.getLogger("lifelong_fair")
 POLL_SECONDS = 15.0
 _ARRAY_TASKS = 20
 _MINUTES = 240

@@ -1,4 +1,4 @@
-"""What a grid is asked to run, and where: from keywords, flags or a suite's YAML."""
+"""What a grid or a leaderboard is asked to do: from keywords, flags or a suite's YAML."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from lifelong_fair.config import Budget, Labelled, Seed, Settings, beside, find_yaml, flat_keys
+from lifelong_fair.config import (
+    Budget,
+    Labelled,
+    LoggerFactory,
+    Project,
+    Seed,
+    Settings,
+    beside,
+    find_yaml,
+    flat_keys,
+)
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.ingest.yaml_file import read_yaml
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
@@ -99,6 +109,40 @@ class Execution:
     keep_models: bool = True
     progress: bool = False
     slurm: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Publishing:
+    """What is ranked, and where it goes.
+
+    Parameters
+    ----------
+    merge
+        Other grids' folders or archives, whose records are copied in first.
+    published
+        Rank against the published records, without running their strategies. The default suite
+        is then paper.
+    show
+        Rows to pick out beside your own. The LaTeX table then holds only these, and yours unless
+        you name some of them.
+    run
+        Run what the suite lacks. Without, only rank what is there.
+    figures
+        Draw the figures.
+    wandb
+        Log each run and the leaderboard to this W&B project; offline unless you are logged in.
+    logger
+        Log each run to another Lightning logger: csv, tensorboard, or module:function, which is
+        given the run's name and returns one.
+    """
+
+    merge: Annotated[tuple[Path, ...], MANY] = ()
+    show: Annotated[tuple[str, ...], MANY] = ()
+    run: bool = True
+    figures: bool = True
+    wandb: Project | None = None
+    logger: LoggerFactory | None = None
+    published: bool = False
 
 
 @dataclass(frozen=True)

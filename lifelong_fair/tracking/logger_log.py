@@ -1,6 +1,5 @@
 """Logs a run's figures to any Lightning logger."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +8,13 @@ from typing import Any
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 from lightning_utilities.core.rank_zero import rank_zero_only
 
-from lifelong_fair.errors import ConfigError, first_line
+from lifelong_fair.errors import ConfigError, first_line, log
 from lifelong_fair.importing import import_object
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.tracking import outbound
 from lifelong_fair.tracking.observer import Header, Observer, Steps
 
-log = logging.getLogger("lifelong_fair")
 _BUILT_IN = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 

@@ -1,12 +1,10 @@
 """What of a run may leave the machine. It is picked by name, so nothing new slips in."""
 
-import hashlib
-import json
 import math
 from collections.abc import Mapping
 from typing import Any
 
-from lifelong_fair.json_values import flattened
+from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.store.identity import identity_of
 
 AXIS = "stream_step"
@@ -21,9 +19,8 @@ Record = Mapping[str, Any]
 
 def names_of(header: Record) -> tuple[str, str]:
     """The run's name, and its group's: runs that differ only in their seed."""
-    identity = json.dumps(identity_of(header) | {"seed": None}, sort_keys=True)
     names = (str(header[key]).rpartition(":")[2][-50:] for key in ("benchmark", "strategy"))
-    group = "-".join([*names, hashlib.sha256(identity.encode()).hexdigest()[:6]])
+    group = "-".join([*names, digest(identity_of(header) | {"seed": None})[:6]])
     return f"{group}-seed{header['seed']}", group
 
 

@@ -1,6 +1,5 @@
 """Logs a run to W&B, through Lightning's logger."""
 
-import logging
 import os
 import secrets
 import shlex
@@ -14,6 +13,7 @@ import torch
 from lightning.pytorch.loggers import WandbLogger
 
 from lifelong_fair.contract.state import capture_state
+from lifelong_fair.errors import log
 from lifelong_fair.json_values import read_stored, readable_json, write_stored
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, Result
@@ -24,7 +24,6 @@ from lifelong_fair.tracking.observer import Header
 from lifelong_fair.tracking.plotting import rendered
 from lifelong_fair.tracking.run_charts import heat_maps, order_and_series
 
-log = logging.getLogger("lifelong_fair")
 LEDGER_FORMAT = WEIGHTS_FORMAT = 1
 
 

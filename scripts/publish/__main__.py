@@ -14,7 +14,7 @@ from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.published_records import archive_name
 from lifelong_fair.registry import built_in_version
-from lifelong_fair.report import frontier_chart, rank_charts
+from lifelong_fair.report import frontier_chart, score_charts
 from lifelong_fair.report.display import TrackViews, views
 from lifelong_fair.safe_writes import write_text
 from lifelong_fair.store.archive import Archive
@@ -87,7 +87,7 @@ def main() -> None:
     for page in PAGES:
         fill(given.root / page, blocks)
     pictures = {
-        "ranks": rank_charts.ties(leading.overall, Focus()),
+        "ranks": score_charts.ties(leading.overall, Focus()),
         "frontier": frontier_chart.by_strategy(
             by_track["1"].get(PICTURED, paper[0]).entries, Focus()
         ),

@@ -15,7 +15,8 @@ from joblib import cpu_count
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
-from lifelong_fair.data.loading import named_table
+from lifelong_fair.config import benchmark_config
+from lifelong_fair.data.benchmark import load_benchmark
 from lifelong_fair.errors import Failure
 from lifelong_fair.json_values import read_stored, write_stored
 from lifelong_fair.safe_writes import locked, write_text
@@ -112,7 +113,8 @@ class FairMtlStudy:
         left_out = []
         for choice in self.benchmarks or PAPER_BENCHMARKS:
             try:
-                name, table = named_table(choice)
+                loaded = load_benchmark(benchmark_config({"benchmark": choice})[0])
+                name, table = loaded.title, loaded.table
             except DataError as error:
                 if self.benchmarks or choice == PAPER_BENCHMARKS[0]:
                     raise

@@ -115,7 +115,8 @@ class FaruliStudy:
             if not (held := published_titles() & titles.keys()):
                 raise ConfigError("None of these benchmarks has published records.")
             for archive in published_of(held, [1]):
-                archive.only(c for c in planned.cells if c.benchmark in held).unpack(self.out)
+                cells = [cell for cell in planned.cells if cell.benchmark in held]
+                replace(archive, cells=cells).unpack(self.out)
         carry_out(planned, self._config().execution)
         for job in planned.jobs:
             status, message = status_of(job.folder)

@@ -6,11 +6,17 @@ import torch
 from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
-from lifelong_fair.engine.probes import probe_aucs
+from lifelong_fair.engine.evaluation import probe_aucs
 from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.estimates import SQUARED_GAP, Score, jackknife, score_difference
+from lifelong_fair.objectives.estimates import (
+    SQUARED_GAP,
+    Score,
+    jackknife,
+    ratio_interval,
+    score_difference,
+    wilson_interval,
+)
 from lifelong_fair.objectives.figures import summarise
-from lifelong_fair.objectives.intervals import ratio_interval, wilson_interval
 from support import ROOT, SMALL
 
 
