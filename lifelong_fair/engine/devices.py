@@ -2,12 +2,12 @@
 
 import logging
 import os
+import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from copy import deepcopy
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from lightning.fabric import Fabric
@@ -68,7 +68,7 @@ class Devices:
         }
         self._precision, self._signals = settings.precision, Signals()
         self._fabric: Fabric | None = None
-        self._unused: Trainer | None = None
+        self._unused = b""
 
     @contextmanager
     def launched(self) -> Iterator[None]:
@@ -135,12 +135,12 @@ class Devices:
 
         So an unused one is copied, unless that would copy a process group or those callbacks.
         """
-        if self._unused is None:
+        if not self._unused:
             trainer = self._trainer()
             if self._fabric or trainer.callbacks:  # type: ignore[attr-defined]
                 return trainer
-            self._unused = trainer
-        return deepcopy(self._unused)
+            self._unused = pickle.dumps(trainer)
+        return cast(Trainer, pickle.loads(self._unused))
 
     def _trainer(self) -> Trainer:
         arguments: dict[str, Any] = self._hardware | {"precision": self._precision}
