@@ -6,11 +6,19 @@ from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
-from lifelong_fair.report.display import Column, TrackViews, View, cell_text, has_area
+from lifelong_fair.report.display import (
+    GAP,
+    WORST_GAP,
+    Column,
+    TrackViews,
+    View,
+    cell_text,
+    has_area,
+)
 
 _DETAILS = (
     *(AREA, "interval", "could_rank", SCORE, "score_interval", "balanced_accuracy"),
-    *("dp_gap_corrected", "positive_rate", "dp_ratio", "dp_gap_worst_task", "seeds"),
+    *(GAP, "positive_rate", "dp_ratio", WORST_GAP, "seeds"),
 )
 
 

@@ -13,6 +13,7 @@ from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.search import select
 from lifelong_fair.registry import find_class
+from lifelong_fair.report.display import views
 from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.sweep.suite import grid_config
 from support import ROOT
@@ -96,7 +97,7 @@ def test_the_readmes_table_equals_a_recount_of_the_records(archives):
 
 def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    from scripts.publish import agreement
+    from scripts.publish import agreement, tables
 
     options = {"benchmarks": BENCHMARKS, "labelled": 1, "figures": False}
     board = lf.leaderboard(published=True, run=False, out=tmp_path, **options)
@@ -111,7 +112,8 @@ def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, mon
     assert rates["words"].iloc[-1] == "low_rate is lower than faruli, beyond noise"
     table = agreement.table(read_tracks(tmp_path, 0.05)[0].boards)
     assert re.findall(r"([\d.]+) \| ([\d.]+) \|", table)[:2] == [("0.19", "0.61"), ("6", "14")]
-    assert table in (ROOT / "docs/results.md").read_text()
+    assert table in (page := (ROOT / "docs/results.md").read_text())
+    assert all(tables.in_detail([one]) in page for one in views(board)[0].boards)
 
 
 def test_a_fresh_run_still_gives_its_published_record(archives):
