@@ -36,7 +36,7 @@ class Needs:
     ddp : bool
         Whether it runs on several devices.
     resumable : bool
-        If not, state that cannot be saved is let pass, and an interrupted run starts again.
+        If not, it may hold objects that a checkpoint cannot, and an interrupted run starts again.
     floor : bool
         A yardstick that any method should beat. A leaderboard shows it, and gives it no rank.
     weights : tuple of str

@@ -11,19 +11,13 @@ from typing import Any
 import pandas as pd
 import torch
 
+from lifelong_fair import errors
 from lifelong_fair.config import Choice, merge_config
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.engine.check_runs import Trials, trial_rows
 from lifelong_fair.engine.devices import run_environment
 from lifelong_fair.engine.trainee import Predictor
-from lifelong_fair.errors import (
-    LifelongFairError,
-    NeedsError,
-    StrategyError,
-    first_line,
-    listed,
-    log,
-)
+from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, log
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.result import Result
@@ -80,7 +74,7 @@ def _own_row(trials: Trials) -> str | None:
 
 def _resumes(trials: Trials) -> str | None:
     if changed := trials.changed_class_attributes():
-        return f"It keeps state in its class, where no checkpoint looks: {listed(changed)}."
+        return f"It keeps state in its class, where no checkpoint looks: {errors.listed(changed)}."
     problem = _difference(trials.reference, trials.run_with_interruptions())
     # Some state only matters when a later task has labels.
     if problem is None and trials.example.needs.later_labels == "optional":
@@ -193,7 +187,9 @@ def _outcome(
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith(_LIBRARY)]
         frame = ([f for f in theirs if "site-packages" not in f.filename] or frames)[-1]
-        problem = f"{type(error).__name__}: {first_line(error)} ({frame.filename}:{frame.lineno})"
+        problem = (
+            f"{type(error).__name__}: {errors.first_line(error)} ({frame.filename}:{frame.lineno})"
+        )
     if problem is None:
         return Outcome(name, "passed")
     return Outcome(name, "failed", f"{problem}\nTo mend it: {remedy}")

@@ -49,6 +49,10 @@ class Objective(ABC):
     """How alike predictions are when a task is flagged for it."""
 
     @property
+    def goal(self) -> dict[str, Any]:
+        return {"criterion": self.criterion.name, "budget": self.budget}
+
+    @property
     @abstractmethod
     def columns(self) -> dict[str, str]:
         """The figures that the terminal shows for each task, with their headings."""

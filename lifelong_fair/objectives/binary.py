@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.json_values import rows_of, unstacked
-from lifelong_fair.objectives import figures
+from lifelong_fair.objectives import estimates, figures
 from lifelong_fair.objectives.base import Columns, Objective, Record, Scores
 from lifelong_fair.objectives.criteria import PARITY
-from lifelong_fair.objectives.estimates import (
-    SCORE,
-    SQUARED_GAP,
-    Figures,
-    Pooled,
-    pooled_means,
-    ratio_interval,
-    wilson_interval,
-)
+from lifelong_fair.objectives.estimates import SCORE, SQUARED_GAP, Figures, Pooled
 from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, share
 
 FOUR_FIFTHS = 0.8
@@ -83,8 +75,8 @@ class Binary(Objective):
         # In whole numbers, so that a ratio of exactly 0.8 is not flagged by rounding.
         ratio = np.where(comparable, share(positives * best_rows, rows * best_positives), np.nan)
         is_other = comparable & (np.arange(rows.shape[1]) != best)
-        ratio_ends = ratio_interval(positives, rows, best_positives, best_rows)
-        rate_ends = wilson_interval(positives, rows)
+        ratio_ends = estimates.ratio_interval(positives, rows, best_positives, best_rows)
+        rate_ends = estimates.wilson_interval(positives, rows)
         return {
             "rows": rows,
             "positives": positives,
@@ -129,7 +121,7 @@ class Binary(Objective):
         counts, budget, criterion = np.array(tallies), self.budget, self.criterion
         summaries = rows_of(figures.summaries(counts, budget, criterion))
         by_seed = zip(others or [{}] * len(counts), summaries, strict=True)
-        means_of = pooled_means([{**other, **own} for other, own in by_seed])
+        means_of = estimates.pooled_means([{**other, **own} for other, own in by_seed])
         gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in (PARITY, criterion)}
 
         def pooled(kept: Sequence[int]) -> dict[str, float]:

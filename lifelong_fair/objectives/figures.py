@@ -127,7 +127,7 @@ class PairGaps:
     @classmethod
     def from_counts(cls, counts: Counts, criterion: Criterion = PARITY) -> "PairGaps":
         """Over all tasks, each weighted by its rows in the set."""
-        squared, variance, rows = _pair_terms(counts, criterion)
+        squared, variance, rows = pair_terms(counts, criterion)
         absent = np.isnan(squared)
         weights = np.where(absent, 0, rows)
         weights = share(weights, weights.sum(axis=-2, keepdims=True))
@@ -177,7 +177,7 @@ def pairs_of(groups: int) -> tuple[Counts, ...]:
     return np.triu_indices(groups, k=1)
 
 
-def _pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
+def pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
     """Per task, set and pair: the estimate q, the gap's variance at rates of 0.5, and the rows."""
     (a, b), terms = pairs_of(counts.shape[-3]), []
     for part in _sets(counts, criterion):
@@ -197,7 +197,7 @@ def scores_per_task(
     figures = per_task(counts, criterion)
     figures["positive_rate"] = share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts))
     for one in dict.fromkeys((PARITY, criterion)):
-        squared, variance, _ = _pair_terms(counts, one)
+        squared, variance, _ = pair_terms(counts, one)
         gaps = PairGaps(squared, 2**0.5 * variance, len(one.among)).corrected_gaps(budget)
         figures[one.corrected] = gaps
     return figures | {"fair_accuracy": fair_accuracy(figures["balanced_accuracy"], gaps, budget)}

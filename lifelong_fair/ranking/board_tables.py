@@ -14,18 +14,12 @@ import pandas as pd
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed
-from lifelong_fair.ranking import columns
+from lifelong_fair.ranking import columns, notes
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL, Row, with_interval
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
-from lifelong_fair.ranking.notes import (
-    frontier_notes,
-    handicaps,
-    run_notes,
-    warnings_of,
-    warnings_over,
-)
+from lifelong_fair.ranking.notes import frontier_notes, handicaps, run_notes
 from lifelong_fair.ranking.standings import Contest, Standing
 from lifelong_fair.store.grid_cells import FINISHED
 
@@ -131,7 +125,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         **_figures(entry, ["positive_rate"]),
         "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
         "options": json.dumps(cell.options),
-        "warning": warnings_of(entry),
+        "warning": notes.warnings_of(entry),
         "strategy_version": cell.strategy_version,
         "criterion": entry.criterion.name,
         "trained_for": cell.goal["criterion"] if cell.goal else "",
@@ -184,6 +178,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
         statuses = Counter(one.status for one, _ in own if one.status != FINISHED)
         lacking += (f"{status} on {count}" for status, count in statuses.items())
         lacking += dict.fromkeys(fact for pair in own for fact in handicaps(*pair))
+        lacking += notes.training_notes([one for one, _ in own])
         left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
         area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
         mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
@@ -202,7 +197,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             **where,
             **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
             **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
-            "warning": warnings_over({board.benchmark: one for one, board in own}),
+            "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
             "criterion": entry.criterion.name,
         }
 

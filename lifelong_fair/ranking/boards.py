@@ -14,6 +14,8 @@ from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
+Titled = tuple[str, list[Cell]]
+
 
 @dataclass(frozen=True)
 class Board:
@@ -46,20 +48,19 @@ class Track:
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
-def tracks_of(cells: Iterable[Cell], objective: Binary) -> list[Track]:
-    tracks = []
+def tracks_of(cells: Sequence[Cell], objective: Binary) -> list[Track]:
+    tracks, by_age = [], sorted(cells, key=lambda cell: cell.strategy_version or 0)
+    newest = {cell.strategy: cell.strategy_version or 0 for cell in by_age}
     for same_protocol in _grouped(cells, lambda cell: cell.protocol).values():
         # Over the whole track, so that a title means one strategy on all its boards.
-        versions = list(_by_version(same_protocol, objective))
+        versions = list(_by_version(same_protocol, objective.goal, newest))
         data = _by_data(same_protocol)
         boards = [_board(title, part, versions, objective) for title, part in data]
         tracks.append(Track(same_protocol[0].protocol, boards))
     return sorted(tracks, key=lambda track: (track.protocol["labelled"] == "all", track.title))
 
 
-def _board(
-    title: str, cells: list[Cell], versions: list[tuple[str, list[Cell]]], objective: Binary
-) -> Board:
+def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Binary) -> Board:
     own = {id(cell) for cell in cells}
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
@@ -76,7 +77,7 @@ def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:
     return [max(same, key=finished) for same in _grouped(cells, lambda cell: cell.seed).values()]
 
 
-def _by_data(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell]]]:
+def _by_data(cells: Sequence[Cell]) -> Iterator[Titled]:
     """By benchmark. Those that share a name and not their data get a title each."""
     for _, named in sorted(_grouped(cells, lambda cell: cell.benchmark).items()):
         kinds = _grouped(named, lambda cell: cell.data_fingerprint)
@@ -85,22 +86,19 @@ def _by_data(cells: Sequence[Cell]) -> Iterator[tuple[str, list[Cell]]]:
             yield same[0].benchmark + mark * (len(kinds) > 1), same
 
 
-def _by_version(cells: Sequence[Cell], objective: Binary) -> Iterator[tuple[str, list[Cell]]]:
+def _by_version(cells: Sequence[Cell], goal: object, newest: dict[str, int]) -> Iterator[Titled]:
     """By strategy. An older version is titled by its number, and any that share one by a mark."""
-    goal = {"criterion": objective.criterion.name, "budget": objective.budget}
     for _, named in sorted(_grouped(cells, lambda cell: cell.strategy).items()):
         # Where it was trained for this very goal, its runs for others would only crowd the board.
         met = {(c.benchmark, c.strategy_id) for c in named if c.goal == goal}
         named = [c for c in named if c.goal == goal or (c.benchmark, c.strategy_id) not in met]
         kinds = _grouped(named, lambda cell: cell.version)
         declared = {key: max(c.strategy_version or 0 for c in same) for key, same in kinds.items()}
-        latest = max(built_in_version(named[0].registered_name), *declared.values())
+        latest = max(built_in_version(named[0].registered_name), newest[named[0].strategy])
         numbers = {key: str(n) if 0 < n < latest else "" for key, n in declared.items()}
         for key, same in sorted(kinds.items()):
             is_shared = list(numbers.values()).count(numbers[key]) > 1
-            version = ".".join(
-                filter(None, [numbers[key], digest(same[0].version)[:6] * is_shared])
-            )
+            version = f"{numbers[key]}.{digest(same[0].version)[:6] * is_shared}".strip(".")
             yield same[0].strategy + f" (version {version})" * bool(version), same
 
 

@@ -36,8 +36,8 @@ class Entry:
         All its settings, over those seeds.
     problems
         How many runs had each status other than finished, with its message.
-    lost_seeds
-        Those on which every setting failed.
+    lost_seeds, unchosen
+        Those on which every setting failed; and on how many validation rows could score none.
     """
 
     def __init__(self, title: str, cells: Sequence[Cell], objective: Binary) -> None:
@@ -49,6 +49,7 @@ class Entry:
         self.chosen: dict[int, int] = {}
         self.problems: Counter[tuple[str, str]] = Counter()
         self.lost_seeds: list[int] = []
+        self.unchosen = 0
         self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
         for cell in sorted(cells, key=lambda cell: cell.seed):
             self._add(cell)
@@ -70,7 +71,8 @@ class Entry:
         records = {at: _record_of(cell, cell.folders[at]) for at in finished}
         for part, by_seed in self._counts.items():
             by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
-        self.chosen[cell.seed] = select(self._counts["validation"][-1], self.objective)
+        self.chosen[cell.seed], is_known = select(self._counts["validation"][-1:], self.objective)
+        self.unchosen += not is_known
         self.records[cell.seed] = records[self.chosen[cell.seed]]
 
     @cached_property
@@ -175,9 +177,9 @@ class Entry:
 
     def tasks_with_a_gap(self, part: str) -> int:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""
-        counts = [next(iter(by_setting.values())) for by_setting in self._counts[part]]
-        gaps = figures.task_gaps(np.array(counts), self.criterion) if counts else np.empty((1, 0))
-        return int((~np.isnan(gaps)).any(axis=0).sum())
+        seeds = (next(iter(by_setting.values())) for by_setting in self._counts[part])
+        gaps = [figures.pair_terms(counts, self.criterion)[0] for counts in seeds]
+        return len({task for own in gaps for task in np.nonzero(~np.isnan(own))[0]})
 
     @property
     def gap_is_noisy(self) -> bool:

@@ -10,7 +10,7 @@ from lifelong_fair.errors import listed
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import FLOOR, Entry
 from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
-from lifelong_fair.store.identity import is_edited
+from lifelong_fair.store.identity import EDITED, is_edited
 
 OVER_BUDGET = "no setting reaches the budget"
 AT_EDGE = "its choice is at the edge of its range on every seed"
@@ -40,14 +40,22 @@ def run_notes(entry: Entry) -> Iterator[str]:
         yield f"not ranked, with no result on seed {listed(entry.lost_seeds, 5)}"
     if entry.records and entry.score.value is None:
         yield "not ranked, since the gap or the accuracy is undefined"
-    records, goal, cell = entry.records.values(), entry.cell.goal, entry.cell.content
-    if goal and (goal["criterion"], goal["budget"]) != (entry.criterion.name, entry.budget):
-        yield f"trained for {goal['criterion']} at a budget of {goal['budget']:g}"
-    if any(is_edited(record, cell) for record in records):
-        yield "its code has changed since some of its runs, and its version has not"
+    if entry.unchosen:
+        yield f"its first setting stands in on {entry.unchosen} seed(s) with no validation score"
+    yield from training_notes([entry])
+    records = entry.records.values()
     collapsed = sum(2 * len(one["near_constant_tasks"]) > len(one["tasks"]) for one in records)
     if collapsed and entry.kind != FLOOR:
         yield f"near-constant on most tasks in {collapsed} seed(s)"
+
+
+def training_notes(entries: Sequence[Entry]) -> Iterator[str]:
+    """Of one row, on one board or on several."""
+    first, cell = entries[0], entries[0].cell.content
+    if (goal := first.cell.goal) and goal != first.objective.goal:
+        yield f"trained for {goal['criterion']} at a budget of {goal['budget']:g}"
+    if any(is_edited(record, cell) for entry in entries for record in entry.records.values()):
+        yield EDITED
 
 
 def frontier_notes(entry: Entry) -> Iterator[str]:
@@ -91,7 +99,7 @@ def _warnings(entry: Entry) -> dict[str, str]:
     digits = 3 if round(least, 3) > entry.budget else 5  # Or it would read as the budget itself.
     found = {
         OVER_BUDGET: f"the least gap is {least:.{digits}f}" if least > entry.budget else "",
-        AT_EDGE: ", ".join(_edges(entry)),
+        AT_EDGE: "" if entry.unchosen else ", ".join(_edges(entry)),
         CUT_SHORT: f"{ran} of {ran + entry.unsearched} settings ran" if entry.unsearched else "",
     }
     return {warning: detail for warning, detail in found.items() if detail}

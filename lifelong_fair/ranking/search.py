@@ -15,19 +15,13 @@ BySetting = Mapping[int, Counts]
 """One seed's counts, by the setting's position among the candidates."""
 
 
-def select(validation: BySetting, objective: Objective) -> int:
-    """On one seed."""
-    return select_over_seeds([validation], objective)
-
-
-def select_over_seeds(validation: Sequence[BySetting], objective: Objective) -> int:
-    """The key of the best pooled ``fair_accuracy``; of equal ones, the first."""
+def select(validation: Sequence[BySetting], objective: Objective) -> tuple[int, bool]:
+    """The key of the best pooled ``fair_accuracy``, or else the first; and whether any had one."""
     keys = working(validation) or list(validation[0])
     counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
-    points = Measurements.of(counts, objective.criterion).points(budget)
-    gaps, accuracies = np.transpose(points)
-    scores = fair_accuracy(accuracies, gaps, budget)
-    return keys[int(np.where(np.isnan(scores), -np.inf, scores).argmax())]
+    gaps, accuracies = np.transpose(Measurements.of(counts, objective.criterion).points(budget))
+    scores = np.nan_to_num(fair_accuracy(accuracies, gaps, budget), nan=-1)
+    return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
 
 
 def working(counts: Sequence[BySetting]) -> list[int]:
@@ -90,4 +84,5 @@ class Search:
     @cached_property
     def to_deploy(self) -> int | None:
         """The best on the validation rows of all seeds together."""
-        return select_over_seeds(self._validation, self._objective) if self.complete else None
+        best, is_known = select(self._validation, self._objective) if self.complete else (0, False)
+        return best if is_known else None

@@ -156,8 +156,8 @@ class View:
             if alone := [name for name, (some, _) in few.items() if some == 1]:
                 where = f" ({listed(alone)})" * (0 < len(alone) < len(boards))
                 yield f"{what} on the labelled task alone{where}, since the gap needs labels."
-            if rest := [f"{some} of {of} on {n}" for n, (some, of) in few.items() if some != 1]:
-                yield f"{what} on the tasks that have its rows in two groups: {listed(rest)}."
+            if rest := [f"{k} of {n} tasks on {b}" for b, (k, n) in few.items() if k != 1]:
+                yield f"{what} only where two groups have labelled rows enough: {listed(rest)}."
 
     def by_kind(self) -> list[tuple[str, list[Row]]]:
         return [(kind, list(rows)) for kind, rows in groupby(self.rows, itemgetter("kind"))]

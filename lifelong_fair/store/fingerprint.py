@@ -52,10 +52,7 @@ def source_fingerprint(strategy: Strategy, by_version: bool = False) -> str:
     With `by_version`, a declared version stands for a class's code.
     """
     objects = [value for value in strategy._given_options.values() if not _is_json(value)]
-    cls = type(strategy)
-    parts = _versioned_parts(cls) if by_version else _parts(cls)
-    facts = [fact for part in parts for fact in _facts(part, (id(cls),))]
-    facts += [fact for value in objects for fact in _facts(value, ())]
+    facts = [fact for one in (type(strategy), *objects) for fact in _facts(one, (), by_version)]
     return hashlib.sha256(b"\0".join(facts)).hexdigest()
 
 
@@ -68,7 +65,7 @@ def _versioned_parts(cls: type) -> Iterator[Any]:
             continue
         is_ours = owner.__module__.startswith(_BUILT_IN)
         released = released_sources().get(owner.__name__) if is_ours and version == 1 else None
-        yield from released or [f"version {version}".encode()]
+        yield from released or [f"{owner.__name__} version {version}".encode()]
         covered.update(base for base in owner.__mro__ if is_ours or declared_version(base) is None)
 
 
@@ -78,7 +75,7 @@ def _is_json(value: Any) -> bool:
     return value is None or isinstance(value, int | float | str)
 
 
-def _facts(value: Any, path: tuple[int, ...]) -> Iterator[bytes]:
+def _facts(value: Any, path: tuple[int, ...], by_version: bool) -> Iterator[bytes]:
     """`path` holds the ids of what led here, since code may refer to itself."""
     if isinstance(value, bytes) and path:
         yield value
@@ -88,8 +85,9 @@ def _facts(value: Any, path: tuple[int, ...]) -> Iterator[bytes]:
         array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
         yield hashlib.sha256(array.tobytes()).digest()
     elif id(value) not in path and len(path) < _MAX_DEPTH:
-        for part in _parts(value):
-            yield from _facts(part, (*path, id(value)))
+        is_versioned = by_version and inspect.isclass(value)
+        for part in _versioned_parts(value) if is_versioned else _parts(value):
+            yield from _facts(part, (*path, id(value)), by_version)
 
 
 def _parts(value: Any) -> list[Any]:

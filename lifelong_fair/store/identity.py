@@ -1,8 +1,9 @@
 """What makes two runs the same run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from lifelong_fair.errors import log
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.registry import is_built_in
 
@@ -10,6 +11,7 @@ Header = Mapping[str, Any]
 IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
 IMPLIED_SETTINGS = {"criterion": "demographic_parity"}
 """Each setting that the first release lacked, at the value that its runs had in effect."""
+EDITED = "its code has changed since some of its runs, and its version has not"
 # The fingerprint says whether the data is the same, wherever it lies.
 _DATA_PATHS = ("benchmark.data", "benchmark.folder")
 
@@ -55,3 +57,8 @@ def is_edited(one: Header, other: Header) -> bool:
         and one["source_fingerprint"] != other["source_fingerprint"]
         and not is_built_in(one["strategy"])
     )
+
+
+def warn_of_edits(strategies: Iterable[str]) -> None:
+    for name in sorted(set(strategies)):
+        log.warning("Warning for %s: %s. If it behaves differently, raise that.", name, EDITED)

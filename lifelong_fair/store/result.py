@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from lifelong_fair.config import Settings
 from lifelong_fair.errors import RecordError, first_line, listed
 from lifelong_fair.json_values import read_stored
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
 from lifelong_fair.objectives.kinds import objective_for, objective_of
-from lifelong_fair.store.identity import IDENTITY, differences
+from lifelong_fair.options import instantiate
+from lifelong_fair.store.identity import IDENTITY, differences, is_edited, warn_of_edits
 from lifelong_fair.store.upgrades import upgraded
 
 if TYPE_CHECKING:
@@ -130,8 +132,9 @@ def pool(
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."
             )
+    warn_of_edits(one["strategy"] for one in records if is_edited(one, records[0]))
     own = records[0]["config"]
-    budget = budget or own["budget"]
+    budget = instantiate(Settings, {"budget": budget or own["budget"]}).budget
     objective = objective_for(records[0]["target"], criterion or own["criterion"], budget)
     return jackknife(pooled_records(records, part, objective), len(records), budget)
 

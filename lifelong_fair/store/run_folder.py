@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.errors import RecordError, listed, log
+from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.identity import differences, is_edited, run_id
+from lifelong_fair.store.identity import differences, is_edited, run_id, warn_of_edits
 from lifelong_fair.store.result import (
     GROUPS_FILE,
     PREDICTIONS_FILE,
@@ -51,12 +51,7 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
                 f"{folder} holds a different run (it differs in {listed(differing, 5)}). "
                 "Choose another --out, or delete that folder."
             )
-        if is_edited(stored, header):
-            log.warning(
-                "Warning: the code of %s has changed and its version has not, so what the folder "
-                "holds is kept. If it behaves differently, raise its version.",
-                header["strategy"],
-            )
+        warn_of_edits([header["strategy"]] * is_edited(stored, header))
         yield found
 
 

@@ -14,6 +14,7 @@ from lifelong_fair.errors import listed, log
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.safe_writes import locked
 from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
+from lifelong_fair.store.identity import EDITED, is_edited, warn_of_edits
 from lifelong_fair.store.result import figures_beyond_tallies, read_record
 from lifelong_fair.store.table_files import write_table
 from lifelong_fair.sweep.local import run_locally
@@ -41,6 +42,7 @@ def execute_grid(config: GridConfig) -> pd.DataFrame:
         carry_out(planned, config.execution)
         table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell, goal))
         write_table(table, config.execution.out / GRID_FILE)
+    warn_of_edits(table["strategy"][table["message"] == EDITED])
     return table
 
 
@@ -93,6 +95,7 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
         }
         if status == FINISHED:
             record = read_record(folder)
+            row["message"] = EDITED * is_edited(record, cell.content)
             tallies = record[objective.tally_key]
             row |= objective.summarise(np.array(tallies["test"])) | figures_beyond_tallies(record)
             validation = objective.summarise(np.array(tallies["validation"]))

@@ -8,17 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from lifelong_fair.config import (
-    Budget,
-    Labelled,
-    LoggerFactory,
-    Project,
-    Seed,
-    Settings,
-    beside,
-    find_yaml,
-    flat_keys,
-)
+from lifelong_fair import config
+from lifelong_fair.config import Budget, Labelled, LoggerFactory, Project, Seed, Settings
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.ingest.yaml_file import read_yaml
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
@@ -185,10 +176,13 @@ def grid_config(
 
 def _read_suite(source: str | Path) -> dict[str, Any]:
     """A YAML file, or a packaged suite by name. Its paths are relative to it."""
-    path = find_yaml("suite", source, files("lifelong_fair.configs") / "suites")
-    content = beside(path, read_yaml(path))
+    path = config.find_yaml("suite", source, files("lifelong_fair.configs") / "suites")
+    content = config.beside(path, read_yaml(path))
     for key, kind in (("benchmarks", "benchmark"), ("strategies", "strategy")):
-        entries = (beside(path, flat_keys({kind: one})) for one in _as_list(content.get(key) or []))
+        entries = (
+            config.beside(path, config.flat_keys({kind: one}))
+            for one in _as_list(content.get(key) or [])
+        )
         content[key] = [
             {"name" if k == kind else k.removeprefix(f"{kind}."): v for k, v in flat.items()}
             for flat in entries

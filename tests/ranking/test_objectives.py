@@ -9,7 +9,7 @@ from rules import STREAM, Aimed, Rule, entry
 import lifelong_fair as lf
 from lifelong_fair.objectives.criteria import CRITERIA, NEGATIVE, Criterion
 from lifelong_fair.ranking.published_records import published_of
-from support import ROLE_FLAGS, applicants
+from support import ROLE_FLAGS, ROLES, applicants
 
 SMALL = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "figures": False}
 LEANING = entry(Rule, "rule", search={"proxy": [0.0, 0.5]})
@@ -161,3 +161,17 @@ def test_a_new_criterion_is_one_entry(monkeypatch, in_process, cli, tmp_path):
     assert "false-positive gaps from" in board.page.read_text()
     row = board.table.iloc[0]
     assert 0 <= row["fpr_gap_corrected_low"] <= row["fpr_gap_corrected"]
+
+
+def test_a_setting_that_validation_rows_could_not_choose_is_not_called_chosen(in_process, tmp_path):
+    rows = applicants(900)
+    rows.loc[(rows["city"] == "Zürich") & (rows["sex"] == "Female"), "hired"] = "No"
+    given = SMALL | {"benchmarks": [{"data": rows, **ROLES}], "strategies": [LEANING, "constant"]}
+    board = lf.leaderboard(**given, criterion="equal_opportunity", out=tmp_path)
+    row = board.table.set_index("strategy").loc["rule"]
+    assert "first setting stands in on 2 seed(s)" in row["frontier_note"]
+    assert (row["deploy"], row["validation_gap_tasks"], row["gap_tasks"]) == ("", 0, 2)
+    assert "edge" not in row["warning"]
+    note = lf.compare(tmp_path, "rule", "constant")["note"][0]
+    assert "not trained for equal_opportunity" in note
+    assert "no pair of groups is resolved" in note

@@ -43,7 +43,7 @@ def recounted(archive, strategy):
     ]
     points = [recounted_point(one["test"] for one in own) for own in zip(*by_seed, strict=True)]
     gap, accuracy = recounted_point(
-        own[select({at: np.array(one["validation"]) for at, one in enumerate(own)}, Binary())][
+        own[select([{at: np.array(one["validation"]) for at, one in enumerate(own)}], Binary())[0]][
             "test"
         ]
         for own in by_seed

@@ -162,9 +162,9 @@ def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
         cells[1:, :, 2] = [[[100 - share, share]] for share in accepted]
         return cells
 
-    assert select({0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}, Binary()) == 1
-    assert select({0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}, Binary()) == 0
-    assert select({0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}, Binary()) == 1
+    assert select([{0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (1, True)
+    assert select([{0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (0, True)
+    assert select([{0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}], Binary()) == (1, True)
 
 
 def test_a_seed_whose_settings_are_not_all_done_is_left_out(copy):

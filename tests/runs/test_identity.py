@@ -10,6 +10,7 @@ from rules import Rule
 import lifelong_fair as lf
 from lifelong_fair.config import Settings
 from lifelong_fair.registry import find_class
+from lifelong_fair.store import fingerprint
 from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.store.identity import IMPLIED_SETTINGS, run_id
 from lifelong_fair.strategies.common.classifier import Classifier
@@ -122,7 +123,7 @@ def test_an_edit_under_one_version_is_the_same_run_and_is_pointed_out(mine, tmp_
     assert run(mine(), out=tmp_path / "run").strategy is None
     assert "changed" not in caplog.text
     assert run(mine(comment="tidied"), out=tmp_path / "run").record == first.record
-    assert "has changed and its version has not" in caplog.text
+    assert "and its version has not" in caplog.text
     with pytest.raises(lf.RecordError, match="differs in strategy_version"):
         run(mine(version=2), out=tmp_path / "run")
 
@@ -190,3 +191,35 @@ def test_only_a_built_ins_current_version_is_published(monkeypatch, tmp_path):
     assert len(archives_of(V1 / "grid", tmp_path)) == 1
     monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: NEWER)
     assert archives_of(V1 / "grid", tmp_path) == []
+
+
+def test_an_older_version_says_so_on_a_track_that_the_new_one_lacks(mine, in_process, tmp_path):
+    options = {"benchmarks": [SMALL], "seeds": 1, "figures": False, "out": tmp_path / "out"}
+    lf.leaderboard(strategies=mine(), labelled=[1, "all"], **options)
+    table = lf.leaderboard(strategies=mine(version=2), **options).table
+    assert table.query("labelled == 'all'")["strategy"].tolist() == ["Mine (version 1)"]
+
+
+def test_runs_of_edited_code_are_never_mixed_in_silence(mine, in_process, tmp_path, caplog):
+    options = {"settings": 1, "seeds": 1, "probes": False, "out": tmp_path / "out"}
+    lf.run_grid(benchmarks=[SMALL], strategies=mine(), **options)
+    other, edited = SMALL | {"title": "other", "bias": 0}, mine(comment="edited")
+    board = lf.leaderboard(benchmarks=[other], strategies=edited, figures=False, **options)
+    assert "its version has not" in board.overall["frontier_note"][0]
+    runs = lf.run_grid(benchmarks=[SMALL], strategies=edited, **options | {"seeds": 2})
+    assert ["its version has not" in message for message in runs["message"]] == [True, False]
+    assert caplog.text.count("its version has not") == 1
+    lf.pool([lf.load_result(tmp_path / "out" / folder) for folder in runs["folder"]])
+    assert caplog.text.count("its version has not") == 2
+
+
+def test_a_built_in_that_a_script_names_counts_by_its_version(monkeypatch):
+    class Naming(lf.Strategy):
+        def loss(self, batch):
+            return ParityShift.loss(self, batch)
+
+    before = code_facts(Naming())
+    read = fingerprint.sources
+    monkeypatch.setattr(fingerprint, "sources", lambda module: [*read(module), b"# a comment"])
+    after = code_facts(Naming())
+    assert [after[key] == before[key] for key in ("strategy_id", "source_fingerprint")] == [1, 0]
