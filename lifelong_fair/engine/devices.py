@@ -29,6 +29,7 @@ from lifelong_fair.tracking.logger_log import speaking
 T = TypeVar("T")
 DDP_TIMEOUT = timedelta(minutes=30)
 _BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
+_UNUSED_TRAINERS: dict[str, bytes] = {}
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _LIGHTNING_NOISE = (
     ".*LeafSpec.*",
@@ -68,7 +69,8 @@ class Devices:
         }
         self._precision, self._signals = settings.precision, Signals()
         self._fabric: Fabric | None = None
-        self._unused = b""
+        # On a GPU, making a Trainer also sets torch's flags, so each run makes one.
+        self._unused = _UNUSED_TRAINERS if self._hardware["accelerator"] == "cpu" else {}
 
     @contextmanager
     def launched(self) -> Iterator[None]:
@@ -135,12 +137,12 @@ class Devices:
 
         So an unused one is copied, unless that would copy a process group or those callbacks.
         """
-        if not self._unused:
+        if self._fabric or self._precision not in self._unused:
             trainer = self._trainer()
             if self._fabric or trainer.callbacks:  # type: ignore[attr-defined]
                 return trainer
-            self._unused = pickle.dumps(trainer)
-        return cast(Trainer, pickle.loads(self._unused))
+            self._unused[self._precision] = pickle.dumps(trainer)
+        return cast(Trainer, pickle.loads(self._unused[self._precision]))
 
     def _trainer(self) -> Trainer:
         arguments: dict[str, Any] = self._hardware | {"precision": self._precision}
