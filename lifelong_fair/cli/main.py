@@ -173,5 +173,15 @@ def _list(arguments: dict[str, Any]) -> None:
     print_catalogue(arguments.get("name"))
 
 
-_COMMANDS = _run, _leaderboard, _compare, _grid, _log, _predict, _learn, _reproduce, _check, _list
-_HANDLERS: dict[str, Callable[..., Any]] = {one.__name__[1:]: one for one in _COMMANDS}
+_HANDLERS: dict[str, Callable[[dict[str, Any]], int | None]] = {
+    "run": _run,
+    "leaderboard": _leaderboard,
+    "compare": _compare,
+    "grid": _grid,
+    "log": _log,
+    "predict": _predict,
+    "learn": _learn,
+    "reproduce": _reproduce,
+    "check": _check,
+    "list": _list,
+}

@@ -19,7 +19,7 @@ from lifelong_fair.data.stream import Stream
 from lifelong_fair.engine.trainee import Predictor
 from lifelong_fair.objectives.accumulators import TaskAUC
 from lifelong_fair.objectives.base import Columns
-from lifelong_fair.objectives.figures import PROBE_METRICS, mean_over_tasks, share
+from lifelong_fair.objectives.figures import PROBE_METRICS, mean_over_seeds, mean_over_tasks
 from lifelong_fair.store.derivation import step_figures
 
 PROBE_FIT_ROWS = 8_000
@@ -39,7 +39,8 @@ class Evaluator:
         objective, scored = self._objective, _scored(Predictor(strategy), self._test)
         tally = objective.tally(scored, *self._shape)
         per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
-        return step_figures(objective, tally, per_task)
+        rows = self._test.task.bincount(minlength=len(tally)).numpy()
+        return step_figures(objective, tally, per_task, rows)
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
         predictor = Predictor(strategy)
@@ -118,5 +119,4 @@ def _within_task_auc(probabilities: Tensor, groups: list[int], rows: Rows) -> fl
         auc = TaskAUC(len(sizes), sync_on_compute=False)
         auc.update(probabilities[:, column], rows.group == group, rows.task)
         by_group.append(auc.compute().numpy().reshape(-1))
-    by_task = share(np.nansum(by_group, axis=0), (~np.isnan(by_group)).sum(axis=0))
-    return mean_over_tasks(by_task, sizes)
+    return mean_over_tasks(mean_over_seeds(by_group), sizes)

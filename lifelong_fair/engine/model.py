@@ -98,7 +98,7 @@ class Model:
         """
         with self._cells(data, reading) as cells:
             rows, frame = self._rows(cells, reading.get("task_name")), origin(cells)
-        self._trainee.strategy = self.strategy
+        self._trainee.strategy = self.strategy  # A user may have replaced it.
         scores, prediction = self._trainee.predict(rows)
         frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
         if representation:

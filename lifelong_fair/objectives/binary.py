@@ -23,17 +23,9 @@ class Binary(Objective):
 
     @property
     def columns(self) -> dict[str, str]:
-        short = {"accuracy": "acc.", "balanced_accuracy": "bal. acc.", "positive_rate": "pos. rate"}
-        names = [
-            "accuracy",
-            "balanced_accuracy",
-            "auc",
-            "positive_rate",
-            "dp_gap",
-            "dp_ratio",
-            "eo_gap",
-        ]
-        return {name: short.get(name, name) for name in (*names, self.criterion.gap)}
+        rates = {"accuracy": "acc.", "balanced_accuracy": "bal. acc.", "auc": "auc"}
+        gaps = {name: name for name in ("dp_gap", "dp_ratio", "eo_gap", self.criterion.gap)}
+        return rates | {"positive_rate": "pos. rate"} | gaps
 
     @property
     def headlines(self) -> tuple[str, str, str]:
@@ -122,7 +114,8 @@ class Binary(Objective):
         summaries = rows_of(figures.summaries(counts, budget, criterion))
         by_seed = zip(others or [{}] * len(counts), summaries, strict=True)
         means_of = estimates.pooled_means([{**other, **own} for other, own in by_seed])
-        gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in (PARITY, criterion)}
+        criteria = dict.fromkeys((PARITY, criterion))
+        gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in criteria}
 
         def pooled(kept: Sequence[int]) -> dict[str, float]:
             found = means_of(kept)

@@ -83,12 +83,13 @@ def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]
     """Each figure that has one value per task."""
     confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
     lowest, highest = extremes(positive_rates(counts), group_rows(counts) >= MIN_GROUP_ROWS)
+    others = (one for one in dict.fromkeys((ODDS, criterion)) if one is not PARITY)
     return {
         "accuracy": share(confusion.trace(axis1=-2, axis2=-1), confusion.sum(axis=(-2, -1))),
         "balanced_accuracy": balanced_accuracies(counts),
         "dp_gap": highest - lowest,
         "dp_ratio": share(lowest, highest),
-        **{one.gap: task_gaps(counts, one) for one in (ODDS, criterion) if one is not PARITY},
+        **{one.gap: task_gaps(counts, one) for one in others},
     }
 
 

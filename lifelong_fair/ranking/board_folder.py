@@ -15,8 +15,12 @@ from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.ranking.boards import Track, tracks_of
 from lifelong_fair.store.grid_cells import Cell, read_cells
 
-_OTHER_TABLES = "overall", "comparisons", "frontiers"
-TABLE_FILES = {"table": "leaderboard.csv"} | {name: f"{name}.csv" for name in _OTHER_TABLES}
+TABLE_FILES = {
+    "table": "leaderboard.csv",
+    "overall": "overall.csv",
+    "comparisons": "comparisons.csv",
+    "frontiers": "frontiers.csv",
+}
 
 
 @contextmanager

@@ -177,9 +177,11 @@ class Entry:
 
     def tasks_with_a_gap(self, part: str) -> int:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""
-        seeds = (next(iter(by_setting.values())) for by_setting in self._counts[part])
-        gaps = [figures.pair_terms(counts, self.criterion)[0] for counts in seeds]
-        return len({task for own in gaps for task in np.nonzero(~np.isnan(own))[0]})
+        if not self.records:
+            return 0
+        counts = np.array([next(iter(by_setting.values())) for by_setting in self._counts[part]])
+        squared, *_ = figures.pair_terms(counts, self.criterion)
+        return int((~np.isnan(squared)).any(axis=(0, 2)).sum())
 
     @property
     def gap_is_noisy(self) -> bool:

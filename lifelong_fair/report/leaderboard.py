@@ -72,7 +72,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     with locked(out):
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
-        keep(merged)  # A run replaces the cells of its strategies' other versions.
+        keep(merged)  # A run replaces the cells that it is an edit of.
         tracks = board_folder.read_tracks(out, **config.suite.goal)
         tables, focus = vars(Tables.of(tracks)), Focus.of(tracks, publishing.show)
         ranked = Leaderboard(**tables, page=out / "index.html", failures=failures, focus=focus)

@@ -18,15 +18,8 @@ COMPACT = "compact"
 """The key that marks a record which was built up from a compact one."""
 _WHOLE = (
     *("benchmark", "strategy", "seed", *IDENTITY, "target", "tasks", "groups", "needs"),
-    *(
-        "sees_group",
-        "versions",
-        "kept_rows",
-        "counts",
-        "strategy_version",
-        "strategy_id",
-        "implied",
-    ),
+    *("sees_group", "versions", "kept_rows", "counts"),
+    *("strategy_version", "strategy_id", "implied"),
 )
 _ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
 _MATRICES = ("balanced_accuracy", "dp_gap")

@@ -18,17 +18,26 @@ from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.result import RESULT_FORMAT
 
-_LIBRARIES = "torch lightning torchmetrics avalanche-lib wandb numpy pandas scikit-learn"
+_LIBRARIES = (
+    "torch",
+    "lightning",
+    "torchmetrics",
+    "avalanche-lib",
+    "wandb",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+)
 _version = cache(version)
 # +1 where a higher figure is better.
 _DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
 
 
 def step_figures(
-    objective: Objective, tally: np.ndarray, per_task: dict[str, Floats]
+    objective: Objective, tally: np.ndarray, per_task: dict[str, Floats], rows: Counts
 ) -> dict[str, Any]:
     """What a step's entry keeps of its test rows, over all tasks, learned or not."""
-    metrics, rows = objective.summarise(tally), objective.by_group(tally)["rows"].sum(axis=1)
+    metrics = objective.summarise(tally)
     # The figures that only scores can give are averaged.
     for name in (n for n in per_task if n not in (*metrics, objective.group_figure)):
         metrics[name] = mean_over_tasks(per_task[name], rows)
@@ -71,7 +80,7 @@ def build_record(
         "versions": {
             "lifelong_fair": __version__,
             "python": platform.python_version(),
-            **{library: _version(library) for library in _LIBRARIES.split()},
+            **{library: _version(library) for library in _LIBRARIES},
         },
         **objective.facts(tallies, header),
         objective.tally_key: tallies,

@@ -64,9 +64,8 @@ class Cell:
         # A merge writes to these names, and the file may be a stranger's.
         if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
             raise TypeError("a run's name is not a plain folder's")
-        if not isinstance(self.unsearched, int) or not isinstance(
-            self.strategy_version, int | None
-        ):
+        version = self.strategy_version
+        if not (isinstance(self.unsearched, int) and isinstance(version, int | None)):
             raise TypeError("unsearched or strategy_version is not a whole number")
 
     @cached_property
@@ -77,13 +76,8 @@ class Cell:
     def version(self) -> list[Any]:
         """What makes two cells of one title the same strategy, on whatever hardware."""
         settings = [candidate["setting"] for candidate in self.candidates]
-        return [
-            self.strategy_id,
-            self.options,
-            settings,
-            self.precision,
-            *filter(None, [self.goal]),
-        ]
+        facts = [self.strategy_id, self.options, settings, self.precision]
+        return [*facts, self.goal] if self.goal else facts
 
     @property
     def content(self) -> dict[str, Any]:

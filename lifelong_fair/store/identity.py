@@ -18,13 +18,9 @@ _DATA_PATHS = ("benchmark.data", "benchmark.folder")
 
 def identity_of(header: Header) -> dict[str, Any]:
     """Everything that makes a run this run, by flat name."""
-    config = {
-        name: {k: v for k, v in value.items() if f"{name}.{k}" not in header["implied"]}
-        if isinstance(value, Mapping)
-        else value
-        for name, value in header["config"].items()
-        if (name, value) not in IMPLIED_SETTINGS.items()
-    }
+    config = {k: v for k, v in header["config"].items() if (k, v) not in IMPLIED_SETTINGS.items()}
+    for kind, _, option in (key.partition(".") for key in header["implied"]):
+        config[kind] = {name: value for name, value in config[kind].items() if name != option}
     # Under the name that it has always had here, since folders are named after this.
     code = {"source_fingerprint": header["strategy_id"]}
     flat = flattened(config | {key: header[key] for key in IDENTITY[1:]} | code)
