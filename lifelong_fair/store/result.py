@@ -123,7 +123,7 @@ def pool(
     budget, criterion : optional
         Score with these instead of the runs' own.
     """
-    records = [result.record for result in results]
+    records = [upgraded(result.record) for result in results]
     if not records or len({record["seed"] for record in records}) < len(records):
         raise RecordError("Pooling needs one or more runs, each with a seed of its own.")
     for record in records:

@@ -40,6 +40,7 @@ def test_a_stored_result_opens_whole(folder):
     pd.testing.assert_frame_equal(result.groups[list(groups)], groups, check_dtype=False)
     pooled = lf.pool([result])["fair_accuracy"]
     assert pooled.value == pytest.approx(stored["metrics"]["fair_accuracy"])
+    assert lf.pool([lf.Result(stored)])["fair_accuracy"] == pooled
 
 
 @each_run
