@@ -16,9 +16,9 @@ from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.engine.continuation import prepare_continuation
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
-from lifelong_fair.engine.preparation import prepare_continuation
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
