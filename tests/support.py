@@ -23,6 +23,7 @@ from lifelong_fair.sweep.pool import attempt
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
+IMPORTABLE = {"PYTHONPATH": os.pathsep.join(map(str, (TESTS, ROOT)))}
 ROLES = {"label": "hired", "sensitive": "sex", "task": "city"}
 ROLE_FLAGS = ["--label", "hired", "--sensitive", "sex", "--task", "city"]
 SMALL = {"name": "synthetic", "rows": 200, "tasks": 4}
@@ -97,7 +98,7 @@ def wait_for(condition, seconds=180):
 def started(*words, variables=None, **kwargs):
     """A process that can import these helpers. It and its children end with the block."""
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    environment = os.environ | {"PYTHONPATH": str(TESTS)} | loopback | (variables or {})
+    environment = os.environ | IMPORTABLE | loopback | (variables or {})
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | kwargs
     words = [str(word) for word in words]
     with subprocess.Popen(words, env=environment, start_new_session=True, **output) as process:
@@ -111,7 +112,7 @@ def started(*words, variables=None, **kwargs):
 def command(*words, **kwargs):
     """Run the installed command in a process of its own, with these helpers importable."""
     program = Path(sys.executable).with_name("lifelong-fair")
-    environment = os.environ | {"PYTHONPATH": str(TESTS)}
+    environment = os.environ | IMPORTABLE
     return subprocess.run(
         [program, *map(str, words)],
         capture_output=True,
