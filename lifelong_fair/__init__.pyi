@@ -8,6 +8,8 @@ from .contract.layers import mlp as mlp
 from .contract.learner import Fit as Fit
 from .contract.learner import Learner as Learner
 from .contract.learner import sum_over_devices as sum_over_devices
+from .contract.placement import on_device as on_device
+from .contract.placement import run_device as run_device
 from .contract.rows import Rows as Rows
 from .contract.rows import Schema as Schema
 from .contract.rows import Step as Step
@@ -16,6 +18,7 @@ from .contract.strategy import Needs as Needs
 from .contract.strategy import NextTask as NextTask
 from .contract.strategy import Report as Report
 from .contract.strategy import Strategy as Strategy
+from .contract.surroundings import log_curves as log_curves
 from .data.benchmark import About as About
 from .data.benchmark import Benchmark as Benchmark
 from .data.benchmark import TableBenchmark as TableBenchmark

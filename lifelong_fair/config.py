@@ -20,7 +20,7 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
 DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
-DISPLAY = ("wandb", "logger", "progress")
+DISPLAY = ("wandb", "logger", "progress", "curves")
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "out")
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
@@ -89,6 +89,9 @@ class Settings:
         run's name and returns one. In Python, also a logger itself.
     progress
         Show a progress bar.
+    curves
+        Keep what the strategy logs in the run's folder, to be logged later. With a logger, it is
+        kept anyway.
     """
 
     seed: Seed = 0
@@ -108,6 +111,7 @@ class Settings:
     logger: LoggerFactory | None = None
     progress: bool = False
     criterion: CriterionName = PARITY.name
+    curves: bool = False
 
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result; the others say only where it is shown."""

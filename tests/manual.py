@@ -125,8 +125,8 @@ def _lay_out_files():
 def _cut_short(patch):
     fit, config = Fitter.__call__, suite.GridConfig
 
-    def two_batches(fitter, module, batches):
-        fit(fitter, module, lf.Batches(min(2, len(batches)), lambda: islice(batches, 2)))
+    def two_batches(fitter, module, batches, **more):
+        fit(fitter, module, lf.Batches(min(2, len(batches)), lambda: islice(batches, 2)), **more)
 
     def one_case(asked, shared, execution, extra):
         """One benchmark and seed, and the last strategy. The others are only checked."""

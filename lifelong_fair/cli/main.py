@@ -64,7 +64,9 @@ def _is_rank_zero() -> bool:
 
 def _run(arguments: dict[str, Any]) -> None:
     from_file = read_config(arguments.pop("config")) if "config" in arguments else {}
-    config = merge_config({"progress": True}, from_file, arguments)
+    # An agent's trial that logged nothing would leave its sweep blind.
+    trial = {"wandb": os.environ.get("WANDB_PROJECT")} if "WANDB_SWEEP_ID" in os.environ else {}
+    config = merge_config({"progress": True}, trial, from_file, arguments)
     from lifelong_fair.engine.loop import execute
 
     _show(execute(config, name_folder=True))

@@ -1,13 +1,15 @@
 """Batches cut from whole tensors, 40 to 130 times cheaper than loading row by row."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.placement import CPU, Mover
+from lifelong_fair.contract.rows import Rows, own_generator
+from lifelong_fair.errors import StrategyError
 
 _DRAWN_AT_ONCE = 50
 
@@ -24,11 +26,17 @@ class Batches:
         The number of batches.
     generate : callable
         Returns an iterator over them.
+    epochs : int
+        How many epochs of equal length they make up.
     """
 
-    def __init__(self, count: int, generate: Callable[[], Iterator[Any]]) -> None:
-        self._count = count
-        self._generate = generate
+    epochs = 1
+    _cut: Callable[[Mover], Iterator[Any]] | None = None
+
+    def __init__(self, count: int, generate: Callable[[], Iterator[Any]], epochs: int = 1) -> None:
+        if epochs < 1 or count % epochs:
+            raise StrategyError(f"{count} batches cannot be split into {epochs} equal epochs.")
+        self._count, self._generate, self.epochs = count, generate, epochs
 
     def __len__(self) -> int:
         return self._count
@@ -37,21 +45,31 @@ class Batches:
         return self._generate()
 
     @classmethod
+    def _of(cls, count: int, cut: Callable[[Mover], Iterator[Any]], epochs: int = 1) -> "Batches":
+        batches = cls(count, lambda: cut(Mover(CPU)))
+        batches.epochs = max(1, epochs)
+        # A subclass may change what iterating gives.
+        if cls.__iter__ is Batches.__iter__:
+            batches._cut = cut
+        return batches
+
+    @classmethod
     def shuffled(cls, rows: Rows, batch_size: int, epochs: int = 1) -> "Batches":
         """Every row once per epoch, in batches of near-equal size up to `batch_size`."""
         per_epoch = math.ceil(len(rows) / batch_size)
-        random = _own_generator()
+        random = own_generator()
 
-        def generate() -> Iterator[Rows]:
+        def cut(move: Mover) -> Iterator[Rows]:
             for _ in range(epochs if per_epoch else 0):
-                for index in torch.randperm(len(rows), generator=random).tensor_split(per_epoch):
-                    yield rows.take(index)
+                order = move.passing(torch.randperm(len(rows), generator=random))
+                yield from map(move(rows).take, order.tensor_split(per_epoch))
 
-        return cls(per_epoch * epochs, generate)
+        return cls._of(per_epoch * epochs, cut, epochs)
 
     @classmethod
     def balanced(cls, rows: Rows, by: Tensor, batch_size: int, count: int) -> "Batches":
         """`count` batches with equal rows for each value of `by`, drawn with replacement."""
+        by = by.cpu()
         order = by.argsort(stable=True)
         sizes = by.unique(return_counts=True)[1]
         starts = sizes.cumsum(0) - sizes
@@ -59,22 +77,34 @@ class Batches:
         appearance = order[starts].argsort().unsqueeze(1)
         sizes, starts = sizes[appearance], starts[appearance]
         per_value = max(2, batch_size // max(1, len(sizes)))
-        random = _own_generator()
+        random = own_generator()
 
-        def generate() -> Iterator[Rows]:
+        def cut(move: Mover) -> Iterator[Rows]:
             for done in range(0, count if len(rows) else 0, _DRAWN_AT_ONCE):
                 shape = min(_DRAWN_AT_ONCE, count - done), len(sizes), per_value
                 draws = torch.randint(2**62, shape, generator=random)
-                yield from map(rows.take, order.take(starts + draws % sizes).flatten(1))
+                positions = move.passing(order.take(starts + draws % sizes).flatten(1))
+                yield from map(move(rows).take, positions)
 
-        return cls(count if len(rows) else 0, generate)
+        return cls._of(count if len(rows) else 0, cut)
 
     @classmethod
     def zip(cls, *sources: "Batches") -> "Batches":
-        """Tuples of one batch from each source, until the shortest ends."""
-        return cls(min(map(len, sources)), lambda: zip(*sources, strict=False))
+        """Tuples of one batch from each source, until the shortest ends. It sets the epochs too."""
+        count = min(map(len, sources))
+        epochs = max(epochs_of(source) for source in sources if len(source) == count)
+
+        def cut(move: Mover) -> Iterator[tuple[Any, ...]]:
+            return zip(*(cut_with(move, source) for source in sources), strict=False)
+
+        return cls._of(count, cut, epochs)
 
 
-def _own_generator() -> torch.Generator:
-    # Dropout on unequal shards moves the global generator differently in each process.
-    return torch.Generator().manual_seed(int(torch.randint(2**62, ())))
+def epochs_of(batches: Iterable[Any]) -> int:
+    """A list or a DataLoader is one epoch."""
+    return batches.epochs if isinstance(batches, Batches) else 1
+
+
+def cut_with(mover: Mover, batches: Iterable[Any]) -> Iterator[Any]:
+    """The same batches. Those drawn from `Rows` are cut on the device, where the rows go once."""
+    return batches._cut(mover) if isinstance(batches, Batches) and batches._cut else iter(batches)

@@ -1,18 +1,23 @@
 """The smallest thing that ``fit`` can train."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, distributed
 
+from lifelong_fair.contract.placement import run_device
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.surroundings import log_curves, surroundings
 from lifelong_fair.errors import StrategyError
 
 _ALONE = ContextVar("alone", default=False)
+_LOG_FLAGS = list(inspect.signature(LightningModule.log).parameters)[3:]
 
 
 class Learner(LightningModule):
@@ -28,7 +33,19 @@ class Learner(LightningModule):
         raise StrategyError(f"{type(self).__name__} is being fitted but defines no loss(batch).")
 
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
-        return self.loss(batch)
+        loss = self.loss(batch)
+        log_curves({self._loss_name(): loss})
+        return loss
+
+    def _loss_name(self) -> str:
+        return f"train/{type(self).__name__}/loss"
+
+    def log(self, name: str, value: Any, *flags: Any, **options: Any) -> None:
+        """Lightning's, which also works in ``learn`` itself and in a submodule."""
+        if offered := surroundings():
+            offered.log(self, name, value, dict(zip(_LOG_FLAGS, flags, strict=False), **options))
+        elif self._trainer:
+            super().log(name, value, *flags, **options)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
@@ -40,9 +57,26 @@ class SizedBatches(Protocol):
 
 
 class Fit(Protocol):
-    """Trains a module on batches, with a new Lightning Trainer and optimizer each time."""
+    """Trains a module on batches, with a new Lightning Trainer and optimizer each time.
 
-    def __call__(self, module: LightningModule, batches: SizedBatches) -> None: ...
+    Parameters
+    ----------
+    validation : Rows or batches, optional
+        For the module's ``validation_step``. `Rows.hold_out` sets some rows aside for it.
+    callbacks : Callback or sequence of them
+    **options
+        Arguments of the Trainer, such as ``gradient_clip_val`` or ``max_epochs``.
+    """
+
+    def __call__(
+        self,
+        module: LightningModule,
+        batches: SizedBatches,
+        *,
+        validation: Rows | SizedBatches | None = None,
+        callbacks: Callback | Sequence[Callback] = (),
+        **options: Any,
+    ) -> None: ...
 
 
 def sum_over_devices(value: Tensor) -> Tensor:
@@ -70,9 +104,11 @@ def alone() -> Iterator[None]:
 class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, value: Tensor) -> Tensor:
-        total = value.clone(memory_format=torch.contiguous_format)
+        # NCCL takes no CPU tensor, and in `learn` all tensors are there.
+        device = run_device() if value.is_cpu else value.device
+        total = value.to(device, copy=True, memory_format=torch.contiguous_format)
         distributed.all_reduce(total)
-        return total
+        return total.to(value.device)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:

@@ -55,6 +55,21 @@ class Rows:
         """The rows that have a label."""
         return self[self.has_label]
 
+    def hold_out(self, share: float = 0.2) -> tuple["Rows", "Rows"]:
+        """These rows in two random parts: one to train on, and `share` of them to validate on.
+
+        Each part has its share of every task, group and label. Only a single row leaves one empty.
+        """
+        if not 0 < share < 1:
+            raise StrategyError(f"hold_out needs a share between 0 and 1, not {share}.")
+        order = torch.randperm(len(self), generator=own_generator()).to(self.x.device)
+        for key in (self.group, self.task, self.y):
+            order = order[key[order].argsort(stable=True)]
+        count = min(max(1, round(share * len(self))), max(0, len(self) - 1))
+        evenly = (2 * torch.arange(count) + 1) * len(self) // max(1, 2 * count)
+        is_held = torch.zeros_like(order, dtype=torch.bool).index_fill(0, order[evenly], True)
+        return self[~is_held], self[is_held]
+
     def without_labels(self) -> "Rows":
         return replace(self, y=torch.full_like(self.y, torch.nan))
 
@@ -75,8 +90,14 @@ class Rows:
         return Rows(*(torch.cat(column) for column in columns))
 
 
+def own_generator() -> torch.Generator:
+    # Dropout on unequal shards moves the global generator differently in each process.
+    return torch.Generator().manual_seed(int(torch.randint(2**62, ())))
+
+
 def _positions(index: Tensor, length: int) -> Tensor:
-    if index.dtype == torch.long and len(index) and index.min() >= 0:
+    # Looking at a GPU's numbers would wait for it.
+    if index.is_cpu and index.dtype == torch.long and len(index) and index.min() >= 0:
         return index
     return torch.arange(length, device=index.device)[index]
 

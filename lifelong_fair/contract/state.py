@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass
 from enum import Enum
-from functools import cache, partial
+from functools import partial
 from inspect import isroutine
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from lifelong_fair.contract.attributes import own_attributes
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.errors import StrategyError, first_line
 
@@ -122,20 +122,7 @@ def _leaves(strategy: nn.Module) -> Iterator[Any]:
 
 
 def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:
-    for prefix, module in strategy.named_modules():
-        # The attributes of torch's own layers are their constructor arguments.
-        if type(module).__module__.startswith("torch."):
-            continue
-        for name, value in vars(module).items():
-            if name not in _framework_attributes():
-                yield f"{prefix}.{name}".lstrip("."), value
-
-
-@cache
-def _framework_attributes() -> set[str]:
-    """Set by the library or by Lightning during a fit; not the strategy's own."""
-    ours = {"_given_options", "_constructed", "_is_built"}
-    return {*ours, *vars(LightningModule()), "_hparams", "_hparams_initial", "_hparams_name"}
+    return ((path, holder[name]) for path, holder, name in own_attributes(strategy))
 
 
 def _is_setting(value: Any) -> bool:

@@ -149,6 +149,9 @@ class Strategy(Configurable, Learner):
         """
         return NextTask(next(iter(lookahead.pending)))
 
+    def _loss_name(self) -> str:
+        return "train/loss"
+
     def kept_rows(self) -> int:
         """How many data rows the strategy holds. Override it if some are not held as `Rows`."""
         return rows_held(self)

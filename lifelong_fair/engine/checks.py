@@ -16,7 +16,7 @@ from lifelong_fair.config import Choice, merge_config
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.engine.check_runs import Trials, trial_rows
 from lifelong_fair.engine.devices import run_environment
-from lifelong_fair.engine.trainee import Predictor
+from lifelong_fair.engine.prediction import Predictor
 from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, log
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create

@@ -3,8 +3,9 @@
 import logging
 import os
 import pickle
+import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar, cast
@@ -22,8 +23,9 @@ from threadpoolctl import threadpool_limits
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
+from lifelong_fair.contract.placement import CPU
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
-from lifelong_fair.errors import ConfigError, LifelongFairError, first_line, listed
+from lifelong_fair.errors import ConfigError, LifelongFairError, first_line, listed, log
 from lifelong_fair.tracking.logger_log import speaking
 
 T = TypeVar("T")
@@ -39,6 +41,8 @@ _LIGHTNING_NOISE = (
     ".*find_unused_parameters=True was specified.*",
     ".*The `srun` command is available.*",
     ".*module\\(s\\) in eval mode.*",
+    ".*is smaller than the logging interval.*",
+    ".*You defined a `validation_step` but have no.*",
 )
 
 
@@ -51,9 +55,29 @@ def accelerator_for(settings: Settings) -> str:
             f"The run asks for {settings.devices} GPU(s) and this machine has {gpus}. "
             "Lower --devices, or use --accelerator cpu."
         )
+    if accelerator == "cuda" and (why := _unserved(settings.devices)):
+        if settings.accelerator == "gpu":
+            raise ConfigError(f"{why} Install a build that does, or use --accelerator cpu.")
+        log.warning("Warning: %s The run uses the CPU.", why)
+        accelerator = "cpu"
     if accelerator == "cpu" and settings.precision == "16-mixed":
         raise ConfigError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed.")
     return accelerator
+
+
+def _unserved(count: int) -> str | None:
+    """Why this torch cannot run on one of the first `count` GPUs."""
+    # An AMD build names its architectures otherwise.
+    found = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    oldest = min(map(int, found), default=0)
+    for index in range(count if oldest else 0):
+        major, minor = torch.cuda.get_device_capability(index)
+        if 10 * major + minor < oldest:
+            return (
+                f"This torch is built for sm_{oldest} and newer, and does not serve the "
+                f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})."
+            )
+    return None
 
 
 class Devices:
@@ -100,6 +124,13 @@ class Devices:
     def rank(self) -> int:
         return self._fabric.global_rank if self._fabric else 0
 
+    @property
+    def device(self) -> torch.device:
+        """This process's."""
+        if self._fabric:
+            return self._fabric.device
+        return torch.device("cuda", 0) if self._hardware["accelerator"] == "cuda" else CPU
+
     def stop_if_signalled(self) -> None:
         """Stop every process together, if any of them has had SIGTERM or Ctrl-C."""
         number: Any = self._signals.received
@@ -132,20 +163,23 @@ class Devices:
         self.stop_if_signalled()
         return shared
 
-    def new_trainer(self) -> Trainer:
+    def new_trainer(self, options: Mapping[str, Any]) -> Trainer:
         """Making one reads every installed package for callbacks, at the cost of 20 steps.
 
         So an unused one is copied, unless that would copy a process group or those callbacks.
         """
-        if self._fabric or self._precision not in self._unused:
-            trainer = self._trainer()
-            if self._fabric or trainer.callbacks:  # type: ignore[attr-defined]
+        if self._fabric or options:
+            return self._trainer(options)
+        if self._precision not in self._unused:
+            trainer = self._trainer({})
+            if trainer.callbacks:  # type: ignore[attr-defined]
                 return trainer
             self._unused[self._precision] = pickle.dumps(trainer)
         return cast(Trainer, pickle.loads(self._unused[self._precision]))
 
-    def _trainer(self) -> Trainer:
+    def _trainer(self, options: Mapping[str, Any]) -> Trainer:
         arguments: dict[str, Any] = self._hardware | {"precision": self._precision}
+        arguments |= {"max_epochs": 1, **options}
         if arguments["accelerator"] == "cuda":
             # Or a resumed run could not equal an uninterrupted one.
             arguments["deterministic"] = "warn"
@@ -158,10 +192,10 @@ class Devices:
             arguments["plugins"] = [LightningEnvironment()]
         return Trainer(
             **arguments,
-            max_epochs=1,
             # No folder, because Lightning resumes from any Slurm checkpoint it finds in its own.
             default_root_dir=os.devnull,
             logger=False,
+            enable_autolog_hparams=False,
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,

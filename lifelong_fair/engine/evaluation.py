@@ -13,10 +13,12 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from lifelong_fair.contract.placement import CPU, Mover
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.stream import Stream
-from lifelong_fair.engine.trainee import Predictor
+from lifelong_fair.engine.prediction import Predictor
+from lifelong_fair.errors import first_line, log
 from lifelong_fair.objectives.accumulators import TaskAUC
 from lifelong_fair.objectives.base import Columns
 from lifelong_fair.objectives.figures import PROBE_METRICS, mean_over_seeds, mean_over_tasks
@@ -33,25 +35,50 @@ class Evaluator:
         self._stream, self._objective = stream, stream.schema.objective
         self._shape = stream.schema.n_groups, len(stream.tasks)
         self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
+        self._move, self._needs_cpu = Mover(CPU), False
+
+    def use(self, device: torch.device, strategy: Strategy) -> None:
+        """Score on `device` from now on, if `strategy` can. The rows go there once."""
+        if self._needs_cpu or device == CPU:
+            return
+        if device != self._move.device:
+            self._move = Mover(device)
+        try:
+            # Trying must not move the generators.
+            with torch.random.fork_rng([device]):
+                predictor, rows = Predictor(strategy, device), self._move(self._test)[:2]
+                predictor.scores(rows), predictor.representation(rows)
+        except (RuntimeError, TypeError) as error:
+            self._move, self._needs_cpu = Mover(CPU), True
+            log.warning(
+                "Warning: %s is scored on the CPU, since it fails on %s: %s",
+                *(type(strategy).__name__, device, first_line(error)),
+            )
+
+    def _predictor(self, strategy: Strategy) -> Predictor:
+        return Predictor(strategy, self._move.device)
+
+    def _scored(self, predictor: Predictor, rows: Rows) -> Columns:
+        return predictor.scores(self._move(rows)), rows.y, rows.group, rows.task
 
     def measure(self, strategy: Strategy) -> dict[str, Any]:
         """One step's figures on the test rows."""
-        objective, scored = self._objective, _scored(Predictor(strategy), self._test)
+        objective, scored = self._objective, self._scored(self._predictor(strategy), self._test)
         tally = objective.tally(scored, *self._shape)
         per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
         rows = self._test.task.bincount(minlength=len(tally)).numpy()
         return step_figures(objective, tally, per_task, rows)
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
-        predictor = Predictor(strategy)
+        predictor = self._predictor(strategy)
         return {
-            part: self._objective.tally(_scored(predictor, rows), *self._shape)
+            part: self._objective.tally(self._scored(predictor, rows), *self._shape)
             for part, rows in (("validation", self._validation), ("test", self._test))
         }
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""
-        predictor = Predictor(strategy)
+        predictor = self._predictor(strategy)
         fit = _sample(self._validation, PROBE_FIT_ROWS)
         if len(fit) < PROBE_FIT_ROWS:
             extra = _sample(self._stream.all_rows("train"), PROBE_FIT_ROWS - len(fit))
@@ -67,7 +94,7 @@ class Evaluator:
     def predictions(self, strategy: Strategy) -> pd.DataFrame:
         """The content of ``predictions.parquet``, in the source's order."""
         stream, rows = self._stream, self._test
-        scores = Predictor(strategy).scores(rows)
+        scores = self._predictor(strategy).scores(self._move(rows))
         frame = stream.test_origin.assign(
             task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
             group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
@@ -78,10 +105,6 @@ class Evaluator:
             prediction=self._objective.decide(scores).numpy(),
         )
         return frame.sort_index().reset_index(drop=True)
-
-
-def _scored(predictor: Predictor, rows: Rows) -> Columns:
-    return predictor.scores(rows), rows.y, rows.group, rows.task
 
 
 def _sample(rows: Rows, most: int) -> Rows:

@@ -1,26 +1,31 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
 import faulthandler
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-import torch
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch import Tensor
 
-from lifelong_fair.contract.batches import Batches
-from lifelong_fair.contract.learner import SizedBatches, sum_over_devices
+from lifelong_fair.contract.learner import SizedBatches
+from lifelong_fair.contract.placement import Mover, moved
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.engine import fit_checks
 from lifelong_fair.engine.devices import Devices
-from lifelong_fair.engine.quick_loop import QuickLoop, is_plain
-from lifelong_fair.engine.stopping import Terminated, handlers, restore
-from lifelong_fair.errors import TrainingError
+from lifelong_fair.engine.feeding import Feed, InOrder
+from lifelong_fair.engine.guard import Guard
+from lifelong_fair.engine.quick_loop import EpochLoop, QuickLoop, is_plain
+from lifelong_fair.engine.single_rows import single_rows_allowed
+from lifelong_fair.engine.stopping import Terminated
+from lifelong_fair.engine.workshop import Workshop
+from lifelong_fair.errors import StrategyError, first_line
 
-# Reading a loss makes a GPU wait, so it is not done at every batch.
-_CHECK_EVERY = 50
+LOG_EVERY = 10
+# DDP and torch.compile reroute these methods through instance attributes, and leave them behind.
+_REROUTED = {"forward", "training_step", "validation_step", "test_step", "predict_step"}
 
 
 @dataclass(frozen=True)
@@ -32,81 +37,111 @@ class Fitter:
 
     devices: Devices
     activity: str
+    workshop: Workshop = field(default_factory=Workshop)
 
-    def __call__(self, module: LightningModule, batches: SizedBatches) -> None:
+    def __call__(
+        self,
+        module: LightningModule,
+        batches: SizedBatches,
+        *,
+        validation: Rows | SizedBatches | None = None,
+        callbacks: Callback | Sequence[Callback] = (),
+        **options: Any,
+    ) -> None:
+        given, module = module, getattr(module, "_orig_mod", module)
+        callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
+        fit_checks.check_module(module)
+        fit_checks.check_options(options)
+        fit_checks.check_callbacks(callbacks)
         if not len(batches):
             return
-        before, guard = set(vars(module)), _Guard(self, module, len(batches))
-        trainer = self.devices.new_trainer()
-        trainer.callbacks.insert(0, guard)  # type: ignore[attr-defined]
-        if is_plain(module, trainer):
-            trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard.after_batch)
-        own = partial(_shard, rank=self.devices.rank, count=self.devices.count)
-        try:
-            trainer.fit(module.train(), Batches(len(batches), lambda: map(own, batches)))
-        except SIGTERMException:
-            raise Terminated from None
-        except SystemExit as stop:
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
-        finally:
-            # Lightning resets every signal as it ends, so a later crash would leave no traceback.
-            if faulthandler.is_enabled():
-                faulthandler.disable()
-                faulthandler.enable(2)
-        module.trainer = None
-        # DDP reroutes these methods through instance attributes, and leaves them behind.
-        for name in {"forward", "training_step"} - before:
-            vars(module).pop(name, None)
+        for warning in fit_checks.idle_hooks(module, validation is not None):
+            self.workshop.warn_once(warning)
+        self.workshop.claim_device()
+        mover = Mover(self.devices.device)
+        training, validating = Feed(batches, mover, self.devices), None
+        if validation is not None:
+            validation = InOrder(validation, mover) if isinstance(validation, Rows) else validation
+            fit_checks.check_validation(module, len(validation))
+            validating = Feed(validation, mover, self.devices)
+        with (
+            _told_plainly(),
+            _left_as_found(module),
+            moved(module, mover),
+            single_rows_allowed(module),
+            self.workshop.fitting(module),
+        ):
+            trainer = self._trainer(module, training, callbacks, options)
+            with self._one_loss_scale(trainer, type(module).__qualname__):
+                trainer.fit(given.train(), training, validating)
 
-
-def _shard(batch: Any, rank: int, count: int) -> Any:
-    """One process's part of every batch, so all processes take the same number of steps."""
-    if count == 1:
-        return batch
-    if isinstance(batch, Rows) or (isinstance(batch, Tensor) and batch.ndim):
-        return batch[rank::count] if len(batch) >= count else batch
-    if isinstance(batch, Mapping):
-        return {key: _shard(part, rank, count) for key, part in batch.items()}
-    if isinstance(batch, list | tuple):
-        parts = [_shard(part, rank, count) for part in batch]
-        return batch._make(parts) if hasattr(batch, "_make") else type(batch)(parts)
-    return batch
-
-
-class _Guard(Callback):
-    """Stops every process together once any has had a signal, or a loss that is not finite."""
-
-    def __init__(self, fitter: Fitter, module: LightningModule, n_batches: int) -> None:
-        self._devices, self._activity, self._n_batches = fitter.devices, fitter.activity, n_batches
-        self._module = module
-        self._losses: list[Tensor] = []
-        self._handlers = handlers()
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        # Lightning's SIGTERM handler exits with status 0, and can deadlock DDP.
-        restore(self._handlers)
-
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
-    ) -> None:
-        self.after_batch(outputs.get("loss") if isinstance(outputs, Mapping) else None, index)
-
-    def after_batch(self, loss: Tensor | None, index: int) -> None:
-        self._devices.stop_if_signalled()
-        if loss is not None:
-            self._losses.append(loss)
-        if (index + 1) % _CHECK_EVERY and index + 1 < self._n_batches:
-            return
-        # The weights too: the last update comes after the last loss.
-        values = torch.cat(
-            [value.detach().flatten() for value in (*self._losses, *self._module.parameters())]
-        )
-        self._losses.clear()
-        if sum_over_devices((~values.isfinite()).sum()):
-            raise TrainingError(
-                f"The loss became NaN or infinite while {self._activity}. Try a lower learning "
-                "rate or smaller loss weights. (In a strategy of your own, note that y is NaN on "
-                "rows without a label.)"
+    def _trainer(
+        self,
+        module: LightningModule,
+        feed: Feed,
+        callbacks: list[Callback],
+        options: dict[str, Any],
+    ) -> Trainer:
+        batches, epochs = len(feed), feed.epochs
+        if epochs > 1 and "max_epochs" in options:
+            raise StrategyError(
+                f"fit was given max_epochs, and batches of {epochs} epochs. Give only one of them."
             )
+        trainer = self.devices.new_trainer(options)
+        guard = Guard(self.devices, self.workshop.curves, self.activity)
+        trainer.callbacks[:0] = [guard, *callbacks]  # type: ignore[attr-defined]
+        trainer.loggers = [self.workshop.curves]
+        if "log_every_n_steps" not in options:
+            trainer.log_every_n_steps = min(LOG_EVERY, batches * epochs)  # type: ignore[attr-defined]
+        if "max_epochs" not in options:
+            is_endless = epochs == 1 and options.get("max_steps", -1) != -1
+            trainer.fit_loop.max_epochs = -1 if is_endless else epochs
+        is_quick = not options.keys() - {"max_epochs"} and is_plain(module, trainer)
+        trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard) if is_quick else EpochLoop(trainer)
+        return trainer
+
+    @contextmanager
+    def _one_loss_scale(self, trainer: Trainer, name: str) -> Iterator[None]:
+        """A new GradScaler starts too high, and skips steps until it has found its level."""
+        scaler, scales = (
+            getattr(trainer.precision_plugin, "scaler", None),
+            self.workshop.loss_scales,
+        )
+        if scaler and name in scales:
+            scaler.load_state_dict(scales[name])
+        yield
+        if scaler:
+            scales[name] = scaler.state_dict()
+
+
+@contextmanager
+def _left_as_found(module: LightningModule) -> Iterator[None]:
+    before = {name: vars(module)[name] for name in _REROUTED & vars(module).keys()}
+    try:
+        yield
+    finally:
+        module.trainer = None
+        for name in _REROUTED:
+            vars(module).pop(name, None)
+        # Lightning remembers metrics by their ids, which no copy or later task shares.
+        vars(module).update(before, _compiler_ctx=None, _metric_attributes=None)
+
+
+@contextmanager
+def _told_plainly() -> Iterator[None]:
+    """Lightning's ways of ending, as the runner's."""
+    try:
+        yield
+    except MisconfigurationException as error:
+        raise StrategyError(f"Lightning refused the fit: {first_line(error)}") from error
+    except SIGTERMException:
+        raise Terminated from None
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        # Lightning resets every signal as it ends, so a later crash would leave no traceback.
+        if faulthandler.is_enabled():
+            faulthandler.disable()
+            faulthandler.enable(2)

@@ -7,18 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import RunConfig
+from lifelong_fair.contract.placement import CPU
+from lifelong_fair.engine.curves import Curves
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.evaluation import Evaluator
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.workshop import Workshop
 from lifelong_fair.errors import log
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.store.curve_files import Point, save_curves
 from lifelong_fair.store.derivation import build_record
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import claimed, folder_name, save_result
 from lifelong_fair.store.source_files import note_imports
-from lifelong_fair.tracking.logger_log import LoggerLog
+from lifelong_fair.tracking.logger_log import Log, LoggerLog
 from lifelong_fair.tracking.observer import Observer
 from lifelong_fair.tracking.progress import ProgressBar
 from lifelong_fair.tracking.wandb_log import WandbLog
@@ -49,7 +53,7 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
         found = devices.on_rank_zero(claim)
         observers: list[Observer] = [*watching]
         if devices.rank == 0 and run.settings.wandb:
-            observers.append(WandbLog(run.settings.wandb, out))
+            observers.append(WandbLog(run.settings.wandb, out, may_join=True))
         if devices.rank == 0 and run.settings.logger:
             observers.append(LoggerLog(run.settings.logger, out))
         if devices.rank == 0 and run.settings.progress:
@@ -76,13 +80,15 @@ class _Walk:
         self.trainee, self.replicas = run.trainee, Replicas(run.strategy, devices)
         self.trainee.devices, self.evaluator = devices, Evaluator(run.stream)
         self.steps: list[dict[str, Any]] = []
+        self.points: list[Point] = []
 
     def finish(self, start: Checkpoint | None) -> Result:
-        if start:
-            self.steps += start.steps
-            self.trainee.restore(start)
+        self.steps += start.steps if start else []
         for observer in self.observers:
             observer.started(self.run.header, self.steps)
+        self.trainee.workshop = Workshop(self._curves())
+        if start:
+            self.trainee.restore(start)
         while len(self.trainee.learned) < len(self.run.stream.tasks):
             self._take_step()
         result = replace(self.devices.on_rank_zero(self._conclude), strategy=self.run.strategy)
@@ -90,10 +96,22 @@ class _Walk:
             observer.finished(result)
         return result
 
+    def _curves(self) -> Curves:
+        settings = self.run.settings
+        if self.devices.rank or not (settings.wandb or settings.logger or settings.curves):
+            return Curves()
+        loggers = (one.logger for one in self.observers if isinstance(one, Log) and one.logger)
+        return Curves(self._trained, next(loggers, None))
+
+    def _trained(self, points: list[Point]) -> None:
+        self.points += points
+        for observer in self.observers:
+            observer.trained(points)
+
     def _take_step(self) -> None:
         stream, trainee = self.run.stream, self.trainee
         pending = {t: stream.train_rows(t) for t in stream.arrival if t not in trainee.learned}
-        start = time.perf_counter()
+        start, self.points, trainee.workshop.used_device = time.perf_counter(), [], False
         choice = trainee.choose(pending)
         tasks = pending if self.run.strategy.needs.offline else {choice.task: pending[choice.task]}
         names = [stream.tasks[task] for task in tasks]
@@ -107,28 +125,46 @@ class _Walk:
             "divergences": {stream.tasks[int(t)]: v for t, v in choice.divergences.items()},
             "kept_rows": int(self.run.strategy.kept_rows()),
             "report": report,
+            "train_step": trainee.workshop.curves.position,
+            "workshop": trainee.workshop.state() | {"hardware": self._hardware()},
         }
         self.steps.append(step)
         self.devices.on_rank_zero(self._evaluate_and_save)
         for observer in self.observers:
             observer.learned(self.run.header, self.steps)
 
+    def _hardware(self) -> dict[str, str] | None:
+        """What this step trained on, if it asked for the run's device."""
+        accelerator = "cpu" if self.devices.device == CPU else "gpu"
+        hardware = {"accelerator": accelerator, "precision": self.run.settings.precision}
+        return hardware if self.trainee.workshop.used_device else None
+
+    def _choose_where_to_score(self) -> None:
+        """A strategy that has not used the device may be written for the CPU alone."""
+        if any(step.get("workshop", {}).get("hardware") for step in self.steps):
+            self.evaluator.use(self.devices.device, self.run.strategy)
+
     def _evaluate_and_save(self) -> None:
         run = self.run
         # Captured even with nowhere to save it, so that unsaveable state always fails early.
         state = self.trainee.state()
+        self._choose_where_to_score()
         with seeded(run.settings.seed, "evaluate"):
             self.steps[-1] |= self.evaluator.measure(run.strategy)
         if self.folder:
+            save_curves(self.folder, len(self.steps) - 1, self.points)
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
             checkpoint = Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
             checkpoint.save(self.folder / CHECKPOINT_FILE)
 
     def _conclude(self) -> Result:
         run, seed = self.run, self.run.settings.seed
+        self._choose_where_to_score()
         with seeded(seed, "evaluate"):
             predictions = self.evaluator.predictions(run.strategy)
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         result = Result(build_record(run.header, self.steps, tallies, probes), predictions)
+        for notice in result.record["notices"][len(run.header["notices"]) :]:
+            log.warning(notice)
         return save_result(self.folder, result) if self.folder else result

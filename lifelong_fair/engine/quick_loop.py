@@ -5,7 +5,7 @@ loop, which is why its version is held; a test compares the two bit for bit.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.optim import Adam, AdamW, Optimizer
 
 from lifelong_fair.contract.learner import Learner
+from lifelong_fair.engine.guard import Guard
 
 _SIGNATURES = (["batch", "batch_index"], ["batch", "batch_idx"])
 _BATCH_HOOKS = (
@@ -53,12 +54,23 @@ def is_plain(module: LightningModule, trainer: Trainer) -> bool:
     )
 
 
-class QuickLoop(_TrainingEpochLoop):
-    """Takes all batches but the last, which Lightning's own loop takes and so ends the epoch."""
+class EpochLoop(_TrainingEpochLoop):
+    """Lightning's own, without the question about signals that makes a GPU wait at each batch."""
 
-    def __init__(self, trainer: Trainer, after_batch: Callable[[Any, int], None]) -> None:
+    def __init__(self, trainer: Trainer) -> None:
+        replaced = trainer.fit_loop.epoch_loop
+        super().__init__(trainer, replaced.min_steps, replaced.max_steps)
+
+    def _broadcast_sigterm_tensor(self) -> None:
+        """The `Guard` asks."""
+
+
+class QuickLoop(EpochLoop):
+    """Takes an epoch's batches but the last, which Lightning's own loop takes and so ends it."""
+
+    def __init__(self, trainer: Trainer, guard: Guard) -> None:
         super().__init__(trainer)
-        self._after_batch = after_batch
+        self._guard = guard
 
     def advance(self, data_fetcher: Any) -> None:
         trainer, module = self.trainer, self.trainer.lightning_module
@@ -66,7 +78,8 @@ class QuickLoop(_TrainingEpochLoop):
         is_simple = all(one.frequency == 1 and not one.reduce_on_plateau for one in configs)
         # Asked again, because a module can change its Trainer in `setup`.
         settings = trainer.gradient_clip_val, trainer.accumulate_grad_batches, trainer.max_steps
-        if not (is_simple and settings == (None, 1, -1) and is_plain(module, trainer)):
+        is_simple = is_simple and settings == (None, 1, -1) and not trainer.should_stop
+        if not (is_simple and is_plain(module, trainer)):
             super().advance(data_fetcher)
             return
         (optimizer,) = trainer.optimizers
@@ -74,7 +87,8 @@ class QuickLoop(_TrainingEpochLoop):
         (batches,) = data_fetcher.iterator._iterator.iterators
         is_fused = is_fused_adam(optimizer)
         parameters = [one for group in optimizer.param_groups for one in group["params"]]
-        on_cpu = module.device.type == "cpu"
+        on_cpu, logs = module.device.type == "cpu", trainer._logger_connector
+        last_loss: list[Tensor | None] = []
         # For `self.log`, which asks.
         module._current_fx_name = "training_step"
 
@@ -88,7 +102,7 @@ class QuickLoop(_TrainingEpochLoop):
                 optimizer.zero_grad()
             if loss is not None:
                 loss.backward()
-            self._after_batch(loss if loss is None else loss.detach(), index)
+            last_loss[:] = [loss if loss is None else loss.detach()]
             return loss
 
         for index in range(self.batch_idx + 1, int(trainer.num_training_batches) - 1):
@@ -97,7 +111,8 @@ class QuickLoop(_TrainingEpochLoop):
             batch = next(batches)
             data_fetcher.fetched += 1
             batch = batch if on_cpu else trainer.strategy.batch_to_device(batch)
-            trainer._logger_connector.on_batch_start(batch)
+            logs.on_batch_start(batch)
+            self._guard.before_batch()
             if is_fused:
                 closure(batch, index)
                 _fused_step(optimizer)
@@ -107,6 +122,11 @@ class QuickLoop(_TrainingEpochLoop):
                 config.scheduler.step()
             steps.increment_completed()
             self.batch_progress.increment_by(1)
+            self._guard.after_batch(*last_loss)
+            if self._results:
+                logs.on_batch_end()
+                logs.update_train_step_metrics()
+            self._batches_that_stepped += 1
         if not trainer.should_stop:
             super().advance(data_fetcher)
 

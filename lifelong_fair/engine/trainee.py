@@ -1,26 +1,27 @@
 """A strategy that learns tasks and predicts, in memory. Rows reach a strategy only from here."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import Blueprint, capture_state, copy_of, restore_state
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
+from lifelong_fair.contract.surroundings import surrounded_by
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.fitting import Fitter
+from lifelong_fair.engine.prediction import Predictor, called_on
 from lifelong_fair.engine.seeding import seeded
-from lifelong_fair.errors import StrategyError, TrainingError, listed
+from lifelong_fair.engine.single_rows import single_rows_allowed
+from lifelong_fair.engine.workshop import Workshop
+from lifelong_fair.errors import StrategyError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.store.checkpoint import Checkpoint
-
-_CHUNK_ROWS = 1024
 
 
 class Trainee:
@@ -40,6 +41,7 @@ class Trainee:
         self.steps = 0
         self.notes: dict[str, Any] = {}
         self.devices: Devices | None = None
+        self.workshop = Workshop()
         if not strategy.needs.objective:
             schema = replace(schema, criterion=None, budget=None)
         with seeded(settings.seed, "build"):
@@ -55,7 +57,7 @@ class Trainee:
             return NextTask(visible[0])
         rows = {task: pending[task].without_labels().clone() for task in visible}
         with self._at_work("order") as devices:
-            fit = Fitter(devices, f"choosing the task of step {self.steps + 1}")
+            fit = Fitter(devices, f"choosing the task of step {self.steps + 1}", self.workshop)
             choice = copy_of(self.strategy).choose_next(Lookahead(rows, self.notes), fit)
             if not isinstance(choice, NextTask) or choice.task not in visible:
                 raise StrategyError(
@@ -72,8 +74,12 @@ class Trainee:
         if self.steps and strategy.needs.later_labels == "unused":
             rows = rows.without_labels()
         self._add(tasks)
-        with self._at_work("learn") as devices:
-            fit = Fitter(devices, f"learning task {listed(map(repr, names or tasks), 3)}")
+        with self._at_work("learn") as devices, single_rows_allowed(strategy):
+            if devices.count > 1 and any(map(nn.parameter.is_lazy, strategy.parameters())):
+                # DDP needs every parameter's shape before the first batch.
+                called_on(rows[:2].clone(), strategy, strategy.eval())
+            activity = f"learning task {listed(map(repr, names or tasks), 3)}"
+            fit = Fitter(devices, activity, self.workshop)
             report = strategy.train().learn(Step(self.steps, tuple(tasks), rows), fit)
         self.steps += 1
         try:
@@ -102,6 +108,8 @@ class Trainee:
         self._add(saved.learned)
         self.steps, self.notes = len(saved.steps), dict(saved.ordering_notes)
         restore_state(self.strategy, saved.strategy_state)
+        if state := saved.steps[-1].get("workshop"):
+            self.workshop.restore(state)
 
     def _add(self, tasks: Iterable[int]) -> None:
         with self._blueprint.extended(self.strategy):
@@ -112,60 +120,14 @@ class Trainee:
 
     @contextmanager
     def _at_work(self, purpose: str) -> Iterator[Devices]:
-        with seeded(self.settings.seed, purpose, self.steps):
-            if self.devices:
-                yield self.devices
-                return
-            devices = Devices(self.settings)
-            with run_environment(self.settings.threads), devices.launched():
-                yield devices
-
-
-class Predictor:
-    """A frozen copy of a strategy: nothing done with it can reach the one that is learning."""
-
-    def __init__(self, strategy: Strategy) -> None:
-        self._strategy = copy_of(strategy).eval()
-        self._name = type(strategy).__name__
-
-    def scores(self, rows: Rows) -> Tensor:
-        parts = []
-        for chunk in _chunks(rows):
-            score = self._call(self._strategy, chunk)
-            if not isinstance(score, Tensor) or score.shape not in ((len(chunk),), (len(chunk), 1)):
-                got = tuple(score.shape) if isinstance(score, Tensor) else type(score).__name__
-                raise StrategyError(
-                    f"{self._name}.forward must return a tensor with one score per row, but gave "
-                    f"{got} for {len(chunk)} rows."
-                )
-            parts.append(score.flatten().float())
-        return self._finite(torch.cat([*parts, torch.empty(0)])[: len(rows)], "scores")
-
-    def representation(self, rows: Rows) -> Tensor | None:
-        parts = []
-        for chunk in _chunks(rows):
-            part = self._call(self._strategy.represent, chunk)
-            if part is None:
-                return None
-            parts.append(part.reshape(len(chunk), -1).float())
-        return self._finite(torch.cat(parts)[: len(rows)], "a representation") if parts else None
-
-    @torch.no_grad()
-    def _call(self, method: Callable[..., Any], rows: Rows) -> Any:
-        needs, declared = self._strategy.needs, {}
-        if needs.task_at_prediction:
-            declared["task"] = rows.task
-        if needs.group_at_prediction:
-            declared["group"] = rows.group
-        return method(rows.x, **declared)
-
-    def _finite(self, values: Tensor, what: str) -> Tensor:
-        if not values.isfinite().all():
-            raise TrainingError(f"{self._name} gave {what} with NaN or infinity.")
-        return values
-
-
-def _chunks(rows: Rows) -> Iterator[Rows]:
-    """Copies of one size, the last one padded: a matrix product's rounding depends on its shape."""
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        yield rows.take(torch.arange(start, start + _CHUNK_ROWS).clamp(max=len(rows) - 1))
+        with ExitStack() as stack:
+            stack.enter_context(seeded(self.settings.seed, purpose, self.steps))
+            if not (devices := self.devices):
+                devices = Devices(self.settings)
+                stack.enter_context(run_environment(self.settings.threads))
+                stack.enter_context(devices.launched())
+            self.workshop.device, self.workshop.speaks = devices.device, devices.rank == 0
+            stack.enter_context(surrounded_by(self.workshop))
+            yield devices
+            self.workshop.curves.mark()
+            self.workshop.curves.flush()

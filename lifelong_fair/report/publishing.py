@@ -18,7 +18,8 @@ from lifelong_fair.sweep.suite import GridConfig
 from lifelong_fair.tracking.finished_runs import replay
 from lifelong_fair.tracking.logger_log import Log, LoggerLog, speaking
 from lifelong_fair.tracking.progress import tracking
-from lifelong_fair.tracking.wandb_log import WandbLog, announce, log_media, start_run
+from lifelong_fair.tracking.wandb_log import WandbLog, log_media
+from lifelong_fair.tracking.wandb_runs import announce, start_run
 
 
 def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None:
@@ -38,7 +39,7 @@ def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None
         if isinstance(logger, Logger):
             log.warning("One logger would merge all runs, so none was logged. Give a function.")
         elif logger:
-            _replay_all(finished, lambda _: LoggerLog(logger, out), shown)
+            _replay_all(finished, lambda run: LoggerLog(logger, run, out), shown)
         if project and _replay_all(finished, lambda run: WandbLog(project, run, out), shown):
             try:
                 _log_summary(out, tables, charts, project)

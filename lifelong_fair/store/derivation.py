@@ -28,6 +28,8 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
+_NOT_KEPT = ("per_task", "workshop")
+_PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.
 _DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
@@ -70,6 +72,7 @@ def build_record(
     record = {
         "format_version": RESULT_FORMAT,
         **header,
+        **_hardware_used(header, steps),
         "order": list(step_of),
         "metrics": metrics,
         "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
@@ -85,9 +88,26 @@ def build_record(
         **objective.facts(tallies, header),
         objective.tally_key: tallies,
         "matrices": matrices,
-        "steps": [{k: v for k, v in step.items() if k != "per_task"} for step in steps],
+        "steps": [{k: v for k, v in step.items() if k not in _NOT_KEPT} for step in steps],
     }
     return dict(to_json(record))
+
+
+def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
+    """The configuration says what was asked for, and this what the strategy took up."""
+    earlier = (header["continues"] or {}).get("tasks", ())
+    own = [step.get("workshop") for step in steps if step["tasks"][0] not in earlier]
+    used = [state["hardware"] for state in own if state and state["hardware"]]
+    if used or not all(own):
+        return {"trained_on": used[-1] if used else None}
+    config, notices = header["config"], header["notices"]
+    if unused := [f"--{k} {config[k]}" for k, v in _PLAIN.items() if config[k] not in (v, "auto")]:
+        notices = [
+            *notices,
+            f"Warning: {' and '.join(unused)} had no effect. {header['strategy']} never called "
+            "fit, so it ran on the CPU in full precision.",
+        ]
+    return {"trained_on": _PLAIN, "notices": notices}
 
 
 def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A finished run: in memory, read from its folder, and pooled with other seeds."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,16 @@ class Result:
     def metrics(self) -> dict[str, Any]:
         """The final model's test figures. Undefined is None."""
         return dict(self.record["metrics"])
+
+    @property
+    def validation_metrics(self) -> dict[str, Any]:
+        """Its figures on the validation rows, by which settings are chosen."""
+        return dict(self.record["validation_metrics"])
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Every setting and option. ``run(config=result.config)`` repeats the run."""
+        return deepcopy(dict(self.record["config"]))
 
     @property
     def order(self) -> list[str]:

@@ -15,7 +15,10 @@ from lifelong_fair.ingest.yaml_file import read_yaml
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
 from lifelong_fair.options import instantiate, options_of
 
-SHARED = ("lookahead", "order", "sensitive_input", "probes", "accelerator", "precision", "threads")
+SHARED = (
+    *("lookahead", "order", "sensitive_input", "probes"),
+    *("accelerator", "precision", "threads", "curves"),
+)
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000
 
@@ -166,6 +169,8 @@ def grid_config(
         flags = [f"--{name}" for part in names for name in part]
         raise ConfigError(unknown("option", f"--{key}", flags))
     what, shared, where, more = ({k: merged[k] for k in part if k in merged} for part in names)
+    if more.get("wandb") or more.get("logger"):
+        shared.setdefault("curves", True)
     return GridConfig(
         instantiate(Suite, what),
         instantiate(Settings, shared),

@@ -10,6 +10,7 @@ from lightning_utilities.core.rank_zero import rank_zero_only
 
 from lifelong_fair.errors import ConfigError, first_line, log
 from lifelong_fair.importing import import_object
+from lifelong_fair.store.curve_files import TRAIN_AXIS, Point, read_curves
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.tracking import outbound
@@ -19,22 +20,41 @@ _BUILT_IN = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
 
 
 class Log(Observer):
-    """The run's own files are the authority, so a failure here only warns."""
+    """The run's own files, in `folder`, are the authority, so a failure here only warns.
+
+    Attributes
+    ----------
+    logged_steps, logged_points : int
+        The service has that many steps whole, and that many points of the next one's curves.
+    """
 
     service = "The logger"
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
         self.logger: Any = None
         self.has_failed = self.is_complete = False
-        self._logged_steps = 0
+        self.logged_steps = self.logged_points = 0
+        self._taken_steps = self._offered_points = 0
 
     def open(self, header: Header) -> Logger | None:
         """None if there is nothing to log."""
         raise NotImplementedError
 
+    def log_points(self, points: list[Point]) -> None:
+        for point in points:
+            self.logger.log_metrics(point, step=int(point[TRAIN_AXIS]))
+
+    def log_step(self, steps: Steps, index: int) -> None:
+        self.logger.log_metrics(outbound.step_figures(steps, index), step=index)
+
+    def progressed(self) -> None:
+        """`logged_steps` has grown."""
+        self.logger.save()
+
     def conclude(self, result: Result) -> None:
         figures = {f"final/{name}": v for name, v in outbound.final_figures(result.record).items()}
-        self.logger.log_metrics(figures, step=self._logged_steps - 1)
+        self.logger.log_metrics(figures, step=self.logged_steps - 1)
 
     def end(self) -> None:
         self.logger.finalize("success" if self.is_complete else "failed")
@@ -48,14 +68,28 @@ class Log(Observer):
             self.logger = self.open(header)
             if self.logger:
                 self.logger.log_hyperparams(outbound.flat_config(header))
-        self.learned(header, steps)
+            for index in range(len(steps) if self.logger else 0):
+                self.trained(read_curves(self.folder, index))
+                self.learned(header, steps[: index + 1])
+
+    def trained(self, points: list[Point]) -> None:
+        if self.logger and not self.has_failed and self._taken_steps >= self.logged_steps:
+            # A step that was interrupted logs its first points again.
+            new = points[max(0, self.logged_points - self._offered_points) :]
+            self._offered_points += len(points)
+            with self._forgiving():
+                self.log_points([outbound.curve_point(point) for point in new])
+                self.logged_points += len(new)
 
     def learned(self, header: Header, steps: Steps) -> None:
+        self._taken_steps = len(steps)
         if self.logger and not self.has_failed:
             with self._forgiving():
-                for index in range(self._logged_steps, len(steps)):
-                    self.logger.log_metrics(outbound.step_figures(steps, index), step=index)
-        self._logged_steps = len(steps)
+                # A run that cannot resume takes its steps again.
+                if len(steps) > self.logged_steps:
+                    self.log_step(steps, len(steps) - 1)
+                    self.logged_steps, self.logged_points, self._offered_points = len(steps), 0, 0
+                    self.progressed()
 
     def finished(self, result: Result) -> None:
         if self.logger and not self.has_failed:
@@ -82,17 +116,21 @@ class Log(Observer):
 
 
 class LoggerLog(Log):
-    """`given` is a logger, a function from a run's name to one, its import path, or a name."""
+    """`given` is a logger, a function from a run's name to one, its import path, or a name.
 
-    def __init__(self, given: Any, folder: Path | None) -> None:
-        super().__init__()
+    The built-in ones write under `directory`, or else under `folder`.
+    """
+
+    def __init__(self, given: Any, folder: Path | None, directory: Path | None = None) -> None:
+        super().__init__(folder)
         is_path = isinstance(given, str) and given not in _BUILT_IN
-        self._given, self._folder = import_object(given) if is_path else given, folder
+        self._given = import_object(given) if is_path else given
+        self._directory = directory or folder or Path()
 
     def open(self, header: Header) -> Logger:
         name, logger = folder_name(header), self._given
         if isinstance(logger, str):
-            return _BUILT_IN[logger]((self._folder or Path()) / "logs", name)  # type: ignore[no-any-return]
+            return _BUILT_IN[logger](self._directory / "logs", name)  # type: ignore[no-any-return]
         logger = logger if isinstance(logger, Logger) else logger(name)
         if not isinstance(logger, Logger):
             raise ConfigError(f"it is a {type(logger).__name__}, not a Lightning logger")

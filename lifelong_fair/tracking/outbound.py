@@ -1,10 +1,12 @@
 """What of a run may leave the machine. It is picked by name, so nothing new slips in."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from lifelong_fair.json_values import digest, flattened
+from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 from lifelong_fair.store.identity import identity_of
 
 AXIS = "stream_step"
@@ -13,6 +15,15 @@ _AGGREGATES = (
     *("data_fingerprint", "source_fingerprint", "strategy_version", "strategy_id"),
     *("tasks", "groups", "order", "kept_rows"),
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
+    "trained_on",
+)
+_FIGURE = (
+    r"(fair_|balanced_)?accuracy|auc|mae|rmse|dp_ratio|(forgetting|forward_transfer|probe)_\w+"
+    r"|(dp|eo|tpr|mean|ks|output)_gap(_corrected|_worst_task|_pooled)?"
+)
+_PROGRESS = (AXIS, TRAIN_AXIS, "kept_rows", "train_seconds")
+_THE_RUNS_OWN = re.compile(
+    rf"(test|final)/.*|(validation/)?({_FIGURE})|{AXIS}|kept_rows|train_seconds|order"
 )
 Record = Mapping[str, Any]
 
@@ -36,9 +47,19 @@ def step_figures(steps: list[dict[str, Any]], index: int) -> dict[str, float]:
     return {
         AXIS: index,
         **_numbers(steps[index]["metrics"], "test/"),
+        **{key: value for key, value in steps[index].items() if key == TRAIN_AXIS},
         "kept_rows": steps[index]["kept_rows"],
         "train_seconds": sum(step["train_seconds"] for step in steps[: index + 1]),
     }
+
+
+def curve_point(point: Point) -> Point:
+    """What a strategy logs must never be taken for a figure that the run measured."""
+    return {f"strategy/{n}" if _THE_RUNS_OWN.fullmatch(n) else n: v for n, v in point.items()}
+
+
+def without_test(figures: Mapping[str, float]) -> dict[str, float]:
+    return {n: v for n, v in figures.items() if n in _PROGRESS or n.startswith("validation/")}
 
 
 def final_figures(record: Record) -> dict[str, float]:

@@ -1,12 +1,11 @@
 """Logs a run to W&B, through Lightning's logger."""
 
-import os
-import secrets
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from weakref import WeakSet
 
 import pandas as pd
 import torch
@@ -14,56 +13,121 @@ from lightning.pytorch.loggers import WandbLogger
 
 from lifelong_fair.contract.state import capture_state
 from lifelong_fair.errors import log
-from lifelong_fair.json_values import read_stored, readable_json, write_stored
+from lifelong_fair.json_values import readable_json
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, Result
+from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
+from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
+from lifelong_fair.store.wandb_ledger import LEDGER_FORMAT as LEDGER_FORMAT
+from lifelong_fair.store.wandb_ledger import Entry, Ledger
 from lifelong_fair.tracking import outbound
 from lifelong_fair.tracking.logger_log import Log
-from lifelong_fair.tracking.observer import Header
+from lifelong_fair.tracking.observer import Header, Steps
 from lifelong_fair.tracking.plotting import rendered
 from lifelong_fair.tracking.run_charts import heat_maps, order_and_series
+from lifelong_fair.tracking.wandb_runs import announce, start_run, users_settings
 
-LEDGER_FORMAT = WEIGHTS_FORMAT = 1
+WEIGHTS_FORMAT = 1
+# Users' own W&B runs that hold a run of ours.
+_JOINED: WeakSet[Any] = WeakSet()
 
 
 class WandbLog(Log):
-    """One W&B run per run and project: its folder notes the id, and whether all was logged.
+    """One W&B run per run and project: its folder notes the id, and how much was logged.
 
     With `directory`, W&B's files go there instead of in `folder`, and nothing is announced.
+    With `may_join`, it logs to the user's open run or sweep trial, if there is one.
     """
 
     service = "W&B"
 
-    def __init__(self, project: str, folder: Path | None, directory: Path | None = None) -> None:
-        super().__init__()
-        self._project, self._folder, self._directory = project, folder, directory
+    def __init__(
+        self,
+        project: str,
+        folder: Path | None,
+        directory: Path | None = None,
+        may_join: bool = False,
+    ) -> None:
+        super().__init__(folder)
+        self._project, self._directory, self._may_join = project, directory, may_join
+        self._ledger = Ledger(None, "", project)
+        self._is_ours, self._is_trial = True, False
+        self._curves: set[str] = set()
 
     def open(self, header: Header) -> WandbLogger | None:
-        earlier = self._ledger().get(self._project, {})
-        if earlier.get("complete"):
+        known = users_settings()
+        name, group = outbound.names_of(header)
+        identity = {"name": name, "group": group, "job_type": "run"}
+        run = self._users_run(known, identity) if self._may_join else None
+        if not (run := run or self._own_run(known, identity)):
+            return None
+        self.logger = WandbLogger(experiment=run)
+        self._note()
+        # Lightning's global_step starts again with each Trainer.
+        if self._is_ours:
+            run.define_metric("*", step_metric=outbound.AXIS)
+        else:
+            for names in ("test/*", "kept_rows", "train_seconds"):
+                run.define_metric(names, step_metric=outbound.AXIS)
+        if self._is_ours and not self._directory:
+            announce(run, f"{shlex.quote(str(Path(run.dir).parents[1]))}/offline-run-*-{run.id}")
+        return self.logger  # type: ignore[no-any-return]
+
+    def _users_run(self, known: Any, identity: dict[str, str]) -> Any:
+        import wandb
+
+        run = wandb.run
+        self._is_trial = bool(known.sweep_id or (run and run.sweep_id))
+        if run is None:
+            # Under an agent, W&B itself gives this the trial's id and project.
+            return start_run(self._project, self.folder, **identity) if self._is_trial else None
+        if self._is_trial and run in _JOINED:
+            raise ValueError(
+                "this trial holds a run already. For several seeds, leave out wandb= and log "
+                "their pooled validation figure yourself"
+            )
+        if run in _JOINED or not (self._is_trial or run.project == self._project):
+            return None
+        _JOINED.add(run)
+        self._is_ours = False
+        return run
+
+    def _own_run(self, known: Any, identity: dict[str, str]) -> Any:
+        ledger = Ledger(self.folder, known.entity or "", self._project)
+        earlier = ledger.read() or Entry("")
+        if earlier.complete:
             if not self._directory:
                 log.warning("This run is logged to the W&B project %s already.", self._project)
             return None
-        name, group = outbound.names_of(header)
-        run = start_run(
-            self._project,
-            self._directory or self._folder,
-            id=earlier.get("id") or secrets.token_hex(8),
-            name=name,
-            group=group,
-            job_type="run",
+        run = start_run(self._project, self._directory or self.folder, earlier.id, **identity)
+        if run.id == earlier.id:
+            self.logged_steps, self.logged_points = earlier.steps, earlier.points
+        if not run.disabled:
+            self._ledger = ledger
+        return run
+
+    def log_points(self, points: list[Point]) -> None:
+        names = {name for point in points for name in point} - self._curves - {TRAIN_AXIS}
+        for name in sorted(names):
+            self.logger.experiment.define_metric(name, step_metric=TRAIN_AXIS)
+        self._curves |= names
+        super().log_points(points)
+
+    def log_step(self, steps: Steps, index: int) -> None:
+        figures = outbound.step_figures(steps, index)
+        self.logger.log_metrics(
+            outbound.without_test(figures) if self._is_trial else figures, index
         )
-        self.logger = WandbLogger(experiment=run)
-        self._note(run.id, complete=False)
-        # Lightning's global_step starts again with each Trainer.
-        run.define_metric("*", step_metric=outbound.AXIS)
-        if not self._directory:
-            announce(run, shlex.quote(str(Path(run.dir).parent)))
-        return self.logger  # type: ignore[no-any-return]
+
+    def progressed(self) -> None:
+        self._note()
 
     def conclude(self, result: Result) -> None:
         record, run = result.record, self.logger.experiment
+        # A sweep reads its figure from the history, and cannot choose by one that is not there.
+        run.log(outbound.without_test(outbound.final_figures(record)))
+        if self._is_trial:
+            return
         run.summary.update(outbound.final_figures(record) | {"order": result.order})
         tables = {"per_task": result.per_task.reset_index(names="task"), "groups": result.groups}
         drawn = {"steps": heat_maps(record), "order": order_and_series(record)}
@@ -80,19 +144,13 @@ class WandbLog(Log):
                     run.log_artifact(str(file), name=f"{folder_name(record)}-{kind}", type=kind)
 
     def end(self) -> None:
-        run = self.logger.experiment
-        run.finish(exit_code=int(not self.is_complete))
-        self._note(run.id, self.is_complete)
+        if self._is_ours:
+            self.logger.experiment.finish(exit_code=int(not self.is_complete))
+        self._note(self.is_complete)
 
-    def _ledger(self) -> dict[str, Any]:
-        if self._folder is None or not (self._folder / LEDGER_FILE).exists():
-            return {}
-        return dict(read_stored(self._folder / LEDGER_FILE, LEDGER_FORMAT)["projects"])
-
-    def _note(self, run_id: str, complete: bool) -> None:
-        if self._folder:
-            projects = self._ledger() | {self._project: {"id": run_id, "complete": complete}}
-            write_stored(self._folder / LEDGER_FILE, LEDGER_FORMAT, {"projects": projects})
+    def _note(self, complete: bool = False) -> None:
+        run_id = self.logger.experiment.id
+        self._ledger.write(Entry(run_id, complete, self.logged_steps, self.logged_points))
 
 
 def _state_of(result: Result) -> dict[str, Any] | None:
@@ -101,38 +159,6 @@ def _state_of(result: Result) -> dict[str, Any] | None:
     if result.folder and (result.folder / CHECKPOINT_FILE).exists():
         return Checkpoint.load(result.folder / CHECKPOINT_FILE).strategy_state
     return None
-
-
-def start_run(project: str, directory: Path | None, **identity: Any) -> Any:
-    """A run of its own, which records nothing about the machine, the console or the code."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    mode: Any = os.environ.get("WANDB_MODE") or ("online" if _logged_in() else "offline")
-    return wandb.init(
-        project=project,
-        dir=directory,
-        mode=mode,
-        reinit="create_new",
-        resume="allow" if mode == "online" else None,
-        settings=wandb.Settings(
-            silent=True,
-            console="off",
-            disable_git=True,
-            save_code=False,
-            x_disable_meta=True,
-            x_disable_stats=True,
-            x_save_requirements=False,
-        ),
-        **identity,
-    )
-
-
-def announce(run: Any, offline_folders: str) -> None:
-    if run.offline:
-        log.warning("W&B is offline. To upload: wandb login, then wandb sync %s", offline_folders)
-    elif run.url:
-        log.warning("W&B run: %s", run.url)
 
 
 def log_media(
@@ -146,11 +172,3 @@ def log_media(
         with TemporaryDirectory() as scratch:
             (file := Path(scratch, "figure.png")).write_bytes(png)
             logger.log_image(f"figures/{name}", [str(file)])
-
-
-def _logged_in() -> bool:
-    from requests.utils import get_netrc_auth
-
-    server = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    keys = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
-    return any(map(os.environ.get, keys)) or get_netrc_auth(server) is not None

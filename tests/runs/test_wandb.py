@@ -117,7 +117,7 @@ def test_a_resumed_run_is_the_same_wandb_run_and_is_logged_once(tmp_path, monkey
     assert "logged to the W&B project trial already" in caplog.text
     *_, resumed = found = read_runs(tmp_path)
     assert {one.id for one in found} == {resumed.id}
-    assert [row["stream_step"] for row in resumed.steps] == [0, 1, 2, 3]
+    assert [row["stream_step"] for one in found for row in one.steps] == [0, 1, 2, 3]
     assert resumed.exit_code == 0
 
 

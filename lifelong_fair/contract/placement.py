@@ -1,0 +1,90 @@
+"""Takes a module to the run's device and back, with the tensors and `Rows` that it holds."""
+
+from collections import deque
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lifelong_fair.contract.attributes import own_attributes
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.surroundings import surroundings
+
+CPU = torch.device("cpu")
+
+
+class Mover:
+    """Moves each tensor once, however many holders it has."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        # The original is kept too, or its id could come to stand for another.
+        self._moved: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, value: Any) -> Any:
+        """`value` on the device. A module or a mutable container is changed in place."""
+        if id(value) not in self._moved:
+            self._moved[id(value)] = value, value  # For what holds itself.
+            self._moved[id(value)] = value, self._move(value)
+        return self._moved[id(value)][1]
+
+    def passing(self, tensor: Tensor) -> Tensor:
+        """A tensor that is needed once, and so is not remembered."""
+        # A copy to the host that does not block could be read before it has arrived.
+        return tensor.to(self.device, non_blocking=self.device != CPU)
+
+    def _move(self, value: Any) -> Any:
+        if isinstance(value, nn.Module):
+            value.to(self.device)
+            for _, owner, name in own_attributes(value):
+                owner[name] = self(owner[name])
+        elif isinstance(value, Tensor):
+            # A parameter in a plain list has moved with the module that owns it.
+            if value.device != self.device and not isinstance(value, nn.Parameter):
+                is_trained = value.requires_grad and value.is_leaf
+                return self.passing(value.detach()).requires_grad_(is_trained)
+        elif isinstance(value, Rows):
+            return (
+                value if value.x.device == self.device else Rows(*map(self, vars(value).values()))
+            )
+        elif isinstance(value, MutableMapping | list | deque):
+            entries = value.items() if isinstance(value, MutableMapping) else enumerate(value)
+            for key, item in list(entries):
+                value[key] = self(item)
+        elif isinstance(value, tuple):
+            items = [self(item) for item in value]
+            if any(new is not old for new, old in zip(items, value, strict=True)):
+                return getattr(type(value), "_make", type(value))(items)
+        return value
+
+
+@contextmanager
+def moved(module: nn.Module, mover: Mover) -> Iterator[None]:
+    if mover.device == CPU:
+        yield
+        return
+    try:
+        mover(module)
+        yield
+    finally:
+        Mover(CPU)(module)
+
+
+@contextmanager
+def on_device(module: nn.Module) -> Iterator[torch.device]:
+    """For heavy work outside ``fit``: `module` is on the run's device until the block ends.
+
+    Its tensors and `Rows` go with it. It gives the device, which outside a run is the CPU.
+    """
+    device = run_device()
+    is_there = any(parameter.device == device for parameter in module.parameters())
+    with moved(module, Mover(CPU if is_there else device)):
+        yield device
+
+
+def run_device() -> torch.device:
+    """Where ``fit`` trains in this process. Outside a run, the CPU."""
+    offered = surroundings()
+    return offered.claim_device() if offered else CPU

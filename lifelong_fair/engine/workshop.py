@@ -1,0 +1,106 @@
+"""What all the fits of one stream share: the curves, the loss scale, and the warnings given."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torchmetrics import Metric
+
+from lifelong_fair.contract.placement import CPU
+from lifelong_fair.engine.curves import Curves
+from lifelong_fair.errors import StrategyError, log
+
+# Those that change nothing about a single number of a single batch.
+_HARMLESS = {"prog_bar", "batch_size", "rank_zero_only", "add_dataloader_idx"}
+_USUAL = {"on_step": True, "on_epoch": False, "logger": True, "sync_dist": False}
+
+
+class Workshop:
+    """Implements `Surroundings`. A strategy can reach it, so it must hold no data.
+
+    Attributes
+    ----------
+    used_device : bool
+        Whether anything has asked for the run's device.
+    loss_scales : dict
+        The state of 16-bit training's GradScaler, by the class that is fitted.
+    """
+
+    def __init__(self, curves: Curves | None = None) -> None:
+        self.curves, self.device, self.speaks = curves or Curves(), CPU, True
+        self.used_device = False
+        self.loss_scales: dict[str, dict[str, Any]] = {}
+        self._fitted: LightningModule | None = None
+        self._warned: set[str] = set()
+
+    def state(self) -> dict[str, Any]:
+        return {"position": self.curves.position, "loss_scales": dict(self.loss_scales)}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.curves.position, self.loss_scales = state["position"], dict(state["loss_scales"])
+
+    def claim_device(self) -> torch.device:
+        self.used_device = True
+        return self.device
+
+    def warn_once(self, message: str) -> None:
+        if self.speaks and message not in self._warned:
+            self._warned.add(message)
+            log.warning("Warning: %s", message)
+
+    @contextmanager
+    def fitting(self, module: LightningModule) -> Iterator[None]:
+        outer, self._fitted = self._fitted, module
+        try:
+            yield
+        finally:
+            self._fitted = outer
+
+    def log_curves(self, values: Mapping[str, Any]) -> None:
+        if not self.curves.is_read:
+            return
+        if self._fitted is None:
+            self.curves.add(values)
+        elif self._fitted.trainer.training:
+            self.curves.note(values)
+
+    def log(self, module: LightningModule, name: str, value: Any, options: dict[str, Any]) -> None:
+        if name == "step":
+            self.warn_once("self.log('step', ...) is left out: all curves are over train_step.")
+        elif (fitted := self._fitted) is None:
+            self._log_between_fits(name, value, options)
+        elif _is_plain_number(fitted, value, options):
+            # Lightning's own bookkeeping costs a fifth of a small network's step.
+            number = value.detach().clone() if isinstance(value, Tensor) else torch.tensor(value)
+            fitted.trainer.callback_metrics[name] = number = number.squeeze()
+            self.curves.note({name: number})
+        else:
+            # Each process validates on its share, and all must stop or lower the rate together.
+            whole = fitted.trainer.validating and not options.get("rank_zero_only")
+            options.setdefault("sync_dist", whole)
+            LightningModule.log(fitted, name, value, **options)
+
+    def _log_between_fits(self, name: str, value: Any, options: dict[str, Any]) -> None:
+        if options.get("sync_dist") or options.get("on_epoch") or isinstance(value, Metric):
+            raise StrategyError(
+                f"self.log({name!r}, ...) outside fit takes one finished number. There is no epoch "
+                "to reduce over: call a Metric's compute(), and sum_over_devices for sync_dist."
+            )
+        if options.get("logger") is not False:
+            self.curves.add({name: value})
+
+
+def _is_plain_number(module: LightningModule, value: Any, options: Mapping[str, Any]) -> bool:
+    return (
+        module._current_fx_name == "training_step"
+        and (value.numel() == 1 if isinstance(value, Tensor) else isinstance(value, Real))
+        and all(
+            given is None or key in _HARMLESS or given is _USUAL.get(key)
+            for key, given in options.items()
+            if key != "reduce_fx"
+        )
+    )

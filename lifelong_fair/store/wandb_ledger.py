@@ -1,0 +1,46 @@
+"""``wandb.json``: which W&B projects have a run, under which id, and how much of it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.json_values import read_stored, write_stored
+from lifelong_fair.store.result import LEDGER_FILE
+
+LEDGER_FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`steps` were logged whole, and then `points` of the next one's curves."""
+
+    id: str
+    complete: bool = False
+    steps: int = 0
+    points: int = 0
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One project's entry. `entity` is empty for the account's default."""
+
+    folder: Path | None
+    entity: str
+    project: str
+
+    def read(self) -> Entry | None:
+        projects = self._projects()
+        # Version 1 did not say whose project it was.
+        found = projects.get(f"{self.entity}/{self.project}") or projects.get(self.project)
+        return Entry(**found) if found else None
+
+    def write(self, entry: Entry) -> None:
+        if self.folder:
+            others = {key: one for key, one in self._projects().items() if key != self.project}
+            projects = others | {f"{self.entity}/{self.project}": asdict(entry)}
+            write_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT, {"projects": projects})
+
+    def _projects(self) -> dict[str, Any]:
+        if self.folder is None or not (self.folder / LEDGER_FILE).exists():
+            return {}
+        return dict(read_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT)["projects"])
