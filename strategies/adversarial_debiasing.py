@@ -13,6 +13,7 @@ from lifelong_fair import Rows, Schema, sum_over_devices
 
 from .common import Rehearsing
 from .common.adversaries import group_weights
+from .common.terms import log_terms
 
 ADVERSARY_WIDTH = 16
 
@@ -67,6 +68,7 @@ class AdversarialDebiasing(Rehearsing):
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """A stand-in whose gradient is the method's step, so Lightning and DDP need no changes."""
         label_loss, adversary_loss = self.label_loss(batch), self._adversary_loss(batch[1:])
+        log_terms(adversary_loss=adversary_loss)
         own = [p for m in (self.encoder, self.head) for p in m.parameters() if p.requires_grad]
         theirs = list(self.adversary.parameters())
         for_label = _gradients(label_loss, own)
@@ -78,9 +80,15 @@ class AdversarialDebiasing(Rehearsing):
         direction = parameters_to_vector(steps + for_adversary[len(own) :])
         return (parameters_to_vector(own + theirs) * direction).sum()
 
+    def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:
+        """The stand-in's value means nothing, so it is not logged."""
+        return self.loss(batch)
+
 
 def _gradients(loss: Tensor, parameters: list[nn.Parameter]) -> list[Tensor]:
     """Averaged over devices before they are projected, as the projection is not linear."""
     local = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    devices = sum_over_devices(loss.new_ones(()))
-    return [sum_over_devices(one) / devices for one in local] if devices > 1 else list(local)
+    one = loss.new_ones(())
+    if (devices := sum_over_devices(one)) is one:
+        return list(local)
+    return [sum_over_devices(gradient) / devices for gradient in local]

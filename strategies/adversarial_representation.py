@@ -12,6 +12,7 @@ from lifelong_fair import Rows, Schema, class_balanced_loss, mlp, sum_over_devic
 
 from .common import Rehearsing
 from .common.adversaries import frozen, group_weights
+from .common.terms import log_terms
 
 HIDDEN_WIDTH = 32
 
@@ -89,11 +90,15 @@ class Alfr(Rehearsing):
         z = self.represent(torch.cat([rows.x for rows in batch]))
         for_label, z = z.split_with_sizes([len(labelled), len(z) - len(labelled)])
         loss = class_balanced_loss(self.head(for_label).squeeze(1), labelled.y)
-        loss = loss - self.fairness_weight * self._adversary_loss(frozen(self.adversary, z), audits)
+        adversary_loss = self._adversary_loss(frozen(self.adversary, z), audits)
+        log_terms(label_loss=loss, adversary_loss=adversary_loss)
+        loss = loss - self.fairness_weight * adversary_loss
         if self.reconstruction_weight:
             rows = audits[0]
             code = torch.cat([z[: len(rows)], one_hot(rows.group, self.n_groups)], dim=1)
-            loss = loss + self.reconstruction_weight * mse_loss(self.decoder(code), rows.x)
+            error = mse_loss(self.decoder(code), rows.x)
+            log_terms(reconstruction_error=error)
+            loss = loss + self.reconstruction_weight * error
         return loss
 
 

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from pydantic import ImportString, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import ImportString, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from lifelong_fair import (
@@ -16,7 +16,6 @@ from lifelong_fair import (
     Needs,
     Schema,
     Step,
-    Strategy,
     as_experience,
     build_encoder,
     class_balanced_loss,
@@ -24,8 +23,10 @@ from lifelong_fair import (
     mlp,
 )
 
+from .common.small_tasks import SMALL_TASK_ROWS, TrainsByEpochs
 
-class AvalancheBase(Strategy):
+
+class AvalancheBase(TrainsByEpochs):
     """Subclass it and write `create`. Avalanche's own loop trains, on the CPU.
 
     Parameters
@@ -49,10 +50,12 @@ class AvalancheBase(Strategy):
         epochs: PositiveInt = 5,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
+        small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
     ) -> None:
         super().__init__()
         self.encoder: Any = encoder
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+        self.small_task_rows = small_task_rows
         self.learner: Any = None
 
     def create(self, **common: Any) -> Any:
@@ -72,7 +75,8 @@ class AvalancheBase(Strategy):
         return _margin(self.head(self.encoder(x)))
 
     def learn(self, step: Step, fit: Fit) -> None:
-        experience = as_experience(step.rows.labelled(), step.index)
+        rows = step.rows.labelled()
+        experience = as_experience(rows, step.index)
         # Recorded and dropped: Avalanche forces its own deprecation warnings past any filter.
         with warnings.catch_warnings(record=True):
             if self.learner is None:
@@ -87,7 +91,11 @@ class AvalancheBase(Strategy):
                         loggers=[]
                     ),
                 )
+            # A subclass may have given it epochs of its own.
+            epochs = self.learner.train_epochs
+            self.learner.train_epochs = epochs * self.epochs_for(len(rows), step) // self.epochs
             self.learner.train(experience, eval_streams=[])
+            self.learner.train_epochs = epochs
 
     def kept_rows(self) -> int:
         """The rows in its plug-ins' buffers, under the names that Avalanche gives those."""

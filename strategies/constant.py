@@ -1,6 +1,5 @@
 """The floor for fairness without accuracy."""
 
-import torch
 from torch import Tensor
 
 from lifelong_fair import Fit, Needs, Schema, Step, Strategy
@@ -23,4 +22,4 @@ class Constant(Strategy):
             self.score = float(step.rows.y.nanmean()) - self.threshold
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.full((len(x),), self.score)
+        return x.new_full((len(x),), self.score)

@@ -5,14 +5,16 @@ from typing import Annotated
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, pad
 
 from lifelong_fair import Batches, Encoder, Fit, Needs, Rows, Schema, Step, mlp, sum_over_devices
 
 from .common import Supervised, cosine_adam
+from .common.small_tasks import SMALL_TASK_ROWS
 from .common.supervised import LABEL_SCALE
+from .common.terms import log_terms
 from .corrections.closing import (
     correctable_groups,
     expected_gain,
@@ -96,8 +98,9 @@ class FairMtlDeep(Supervised):
         batch_size: PositiveInt = 512,
         learning_rate: PositiveFloat = 3e-3,
         weight_decay: NonNegativeFloat = 0.1,
+        small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
     ) -> None:
-        super().__init__(encoder, epochs, batch_size, learning_rate)
+        super().__init__(encoder, epochs, batch_size, learning_rate, small_task_rows)
         self.fairness_weight, self.tolerance = fairness_weight, tolerance
         self.mean_weight, self.head_penalty = mean_weight, head_penalty
         self.batches, self.weight_decay = batches, weight_decay
@@ -127,7 +130,8 @@ class FairMtlDeep(Supervised):
         start = self.label_levels if self.numeric else self.label_levels.logit()
         self.label_heads.own_bias = start.unsqueeze(1)
 
-        count = min(self.batches, math.ceil(self.epochs * len(rows) / self.batch_size))
+        counted = self.counted_rows(len(rows), step)
+        count = min(self.batches, math.ceil(self.epochs * counted / self.batch_size))
         fit(self, Batches.balanced(rows, torch.zeros_like(rows.task), self.batch_size, count))
         self.eval()
         self.rules = {task: self._rule(own) for task, own in enumerate(tasks)}
@@ -145,9 +149,12 @@ class FairMtlDeep(Supervised):
         else:
             errors = binary_cross_entropy_with_logits(outputs, y, reduction="none")
         apart = sum(h.own_weight.square().sum() for h in (self.label_heads, self.group_heads))
-        loss = (errors * known).mean() + self.head_penalty * apart / self.n_rows
-        loss = loss + cross_entropy(self._group_logits(batch.x, batch.task), batch.group)
-        total: Tensor = loss + self.mean_weight * self._mean_differences(z, batch)
+        label_loss = (errors * known).mean()
+        loss = label_loss + self.head_penalty * apart / self.n_rows
+        group_loss = cross_entropy(self._group_logits(batch.x, batch.task), batch.group)
+        means = self._mean_differences(z, batch)
+        log_terms(label_loss=label_loss, group_loss=group_loss, mean_differences=means)
+        total: Tensor = loss + group_loss + self.mean_weight * means
         return total
 
     def _mean_differences(self, z: Tensor, batch: Rows) -> Tensor:

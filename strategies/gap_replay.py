@@ -11,6 +11,7 @@ from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
 
 from .common import Memory, Rehearsing
 from .common.memory import task_group_cells
+from .common.terms import log_terms
 
 SHARPNESS = 3.0
 ROWS_PER_CELL = 64
@@ -90,5 +91,8 @@ class GapReplay(Rehearsing):
         rows = batch[1]
         accepted = torch.sigmoid(SHARPNESS * self.logits(rows.x))
         gaps = squared_gaps(accepted, rows, len(self.task_sizes), self.n_groups)
-        penalty = gaps @ self.task_sizes / self.task_sizes.sum()
+        # Half precision cannot hold a task's size.
+        with torch.autocast(gaps.device.type, enabled=False):
+            penalty = gaps @ self.task_sizes / self.task_sizes.sum()
+        log_terms(squared_gap=penalty)
         return self.label_loss(batch) + self.fairness_weight * penalty

@@ -41,4 +41,4 @@ class LowRate(SourceOnly):
         # A task that has not arrived yet borrows the first one's threshold.
         first = next(iter(self.thresholds.values()))
         thresholds = [self.thresholds.get(number, first) for number in range(int(task.max()) + 1)]
-        return self.logits(x) - torch.tensor(thresholds)[task]
+        return self.logits(x) - x.new_tensor(thresholds)[task]

@@ -21,6 +21,7 @@ def tiny_runs(name):
     cls = find_class("strategy", name)
     strategy = (quick("faruli") if ":" in name else quick(name)) | {"name": name}
     strategy |= {"batch_size": 32} if "batch_size" in options_of(cls) else {}
+    strategy |= {k: v for k, v in cls.implied_options.items() if k in options_of(cls)}
     protocols = {}
     if "binary" in cls.needs.targets:
         protocols["all labels"] = {"benchmark": SMALL, "labelled": "all"}

@@ -173,7 +173,7 @@ def quick(name):
     """A built-in strategy with its training cut short."""
     if name in ("faruli", "unfairl"):
         return QUICK_FARULI | {"name": name}
-    short = {"epochs": 2, "first_batches": 8, "batches": 4}
+    short = {"epochs": 2, "first_batches": 8, "batches": 4, "small_task_rows": 0}
     options = options_of(find_class("strategy", name))
     return {"name": name} | {key: value for key, value in short.items() if key in options}
 

@@ -1,6 +1,6 @@
 """The contract between a strategy and the runner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -148,6 +148,13 @@ class Strategy(Configurable, Learner):
         It runs on a copy of the strategy that is then thrown away, so pending rows train nothing.
         """
         return NextTask(next(iter(lookahead.pending)))
+
+    def idle_options(self, first_labels: int) -> Iterable[str]:
+        """Options that change nothing once the first step has that many labelled rows.
+
+        On such a stream they are left out of a run's identity, as `implied_options` are.
+        """
+        return ()
 
     def _loss_name(self) -> str:
         return "train/loss"

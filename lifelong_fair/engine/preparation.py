@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
@@ -74,7 +76,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
         "data_fingerprint": data.fingerprint,
         **method.code,
-        "implied": [*data.implied, *implied_keys("strategy", method.strategy)],
+        "implied": [*data.implied, *_implied_keys(method, table)],
         "protocol_version": PROTOCOL_VERSION,
         "continues": None,
         "target": table.recipe.target,
@@ -85,6 +87,14 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "notices": [*table.notices, *version_notices(type(method.strategy))],
     }
     return dict(to_json(header))
+
+
+def _implied_keys(method: Method, table: TaskTable) -> list[str]:
+    strategy, has_label = method.strategy, ~np.isnan(table.label)
+    labels = has_label.sum() if strategy.needs.offline else has_label[table.task.codes == 0].sum()
+    # The split trains on 56%, which for thousands of rows is surely over half.
+    idle = [f"strategy.{n}" for n in strategy.idle_options(int(labels) // 2) if n in method.options]
+    return list(dict.fromkeys([*implied_keys("strategy", strategy), *idle]))
 
 
 def prepare(

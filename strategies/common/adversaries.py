@@ -12,7 +12,9 @@ from lifelong_fair import Rows, sum_over_devices
 def group_weights(sides: Sequence[Rows], n_groups: int) -> Tensor:
     """Row weights for the mean over `sides` of the mean over groups. One group alone weighs 0."""
     cell = torch.cat([rows.group + at * n_groups for at, rows in enumerate(sides)])
-    counts = sum_over_devices(cell.bincount(minlength=len(sides) * n_groups)).view(-1, n_groups)
+    # Not bincount, which makes a GPU wait to learn the largest value.
+    counts = cell.new_zeros(len(sides) * n_groups).index_add_(0, cell, torch.ones_like(cell))
+    counts = sum_over_devices(counts).view(-1, n_groups)
     present = counts.count_nonzero(1).unsqueeze(1)
     return ((present > 1) / (counts * present * len(sides))).take(cell)
 

@@ -3,13 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from lifelong_fair import Encoder, Schema, Strategy, build_encoder, class_balanced_loss, mlp
+from lifelong_fair import (
+    Batches,
+    Encoder,
+    Fit,
+    Report,
+    Schema,
+    Step,
+    build_encoder,
+    class_balanced_loss,
+    mlp,
+)
+
+from .small_tasks import SMALL_TASK_ROWS, TrainsByEpochs
 
 
-class Classifier(Strategy):
+class Classifier(TrainsByEpochs):
     """Minimises class-balanced cross-entropy on each step's labelled rows.
 
     Parameters
@@ -33,10 +45,12 @@ class Classifier(Strategy):
         epochs: PositiveInt = 20,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 1e-3,
+        small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
     ) -> None:
         super().__init__()
         self.encoder: Any = encoder
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+        self.small_task_rows = small_task_rows
 
     def build(self, schema: Schema) -> None:
         self.encoder, width = build_encoder(self.encoder, schema.n_features)
@@ -52,6 +66,11 @@ class Classifier(Strategy):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.logits(x)
+
+    def learn(self, step: Step, fit: Fit) -> Report | None:
+        rows = step.rows if self.trains_without_labels else step.rows.labelled()
+        fit(self, Batches.shuffled(rows, self.batch_size, self.epochs_for(len(rows), step)))
+        return None
 
     def loss(self, batch: Any) -> Tensor:
         return class_balanced_loss(self.logits(batch.x), batch.y)

@@ -23,6 +23,7 @@ from lifelong_fair import (
 
 from .classifier import Classifier
 from .memory import Memory
+from .terms import log_terms
 
 ADVERSARY_SPEEDUP = 10
 
@@ -104,7 +105,9 @@ class Rehearsing(Classifier):
         return [Batches.balanced(rows, rows.group, size, count) for rows in sides]
 
     def label_loss(self, batch: Sequence[Rows]) -> Tensor:
-        return class_balanced_loss(self.logits(batch[0].x), batch[0].y)
+        loss = class_balanced_loss(self.logits(batch[0].x), batch[0].y)
+        log_terms(label_loss=loss)
+        return loss
 
     def loss(self, batch: Any) -> Tensor:
         return self.label_loss(batch)

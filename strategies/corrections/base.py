@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy.special import logit
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -13,6 +13,7 @@ from torch.func import functional_call
 from lifelong_fair import Batches, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
 
 from ..common import Classifier, cosine_adam
+from ..common.small_tasks import SMALL_TASK_ROWS
 from .closing import expected_gain
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -59,8 +60,9 @@ class Corrected(Classifier):
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
         weight_decay: NonNegativeFloat = 0.1,
+        small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
     ) -> None:
-        super().__init__(encoder, epochs, batch_size, learning_rate)
+        super().__init__(encoder, epochs, batch_size, learning_rate, small_task_rows)
         self.fairness_weight, self.tolerance, self.adaptation = (
             fairness_weight,
             tolerance,
@@ -78,7 +80,8 @@ class Corrected(Classifier):
         return cosine_adam(self, self.learning_rate, weight_decay=self.weight_decay)
 
     def batch_count(self, rows: Rows) -> int:
-        return min(self.batches, math.ceil(self.epochs * len(rows) / self.batch_size))
+        counted = len(rows) if self.rules else max(len(rows), self.small_task_rows)
+        return min(self.batches, math.ceil(self.epochs * counted / self.batch_size))
 
     def learn(self, step: Step, fit: Fit) -> Report:
         labelled = step.rows.labelled()

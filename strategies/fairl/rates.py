@@ -40,7 +40,7 @@ def drift_terms(now: Tensor, then: Tensor, y: Tensor) -> Rates:
     """K: how far each class's subspace has moved from its frozen encoding."""
     classes = one_hot(y.long(), 2)
     (ours, rows), (theirs, _) = _moments(now, classes), _moments(then, classes)
-    weights = rows.new_tensor([1, 1, -0.5, -0.5, -0.5, -0.5])
+    weights = pad(rows.new_ones(2), (0, 4), value=-0.5)
     grams = torch.cat([ours + theirs, ours, theirs])
     return Rates(grams, torch.cat([2 * rows, rows, rows]), weights)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -26,10 +27,12 @@ from lifelong_fair import (
 
 from ..common import cosine_adam, spread
 from ..common.adversaries import frozen
+from ..common.terms import log_terms
 from .rates import drift_terms, reduction_terms, total
 
 CODE_WIDTH = 8
 HIDDEN_WIDTH = 32
+_TERMS = ("label_term", "group_term", "drift_term", "exemplar_group_term")
 
 
 class Probe(Learner):
@@ -157,6 +160,8 @@ class Fairl(Strategy):
                 drift_terms(now, rows.x[:, -CODE_WIDTH:], rows.y).times(self.retention_weight),
                 reduction_terms(seen, rows.group, self.n_groups).times(self.fairness_weight),
             ]
+        # Each is worked out alone only when its point is written, with its sign and weight.
+        log_terms(**{name: partial(total, term) for name, term in zip(_TERMS, terms, strict=False)})
         return total(*terms)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -13,6 +13,8 @@ from lifelong_fair import sum_over_devices
 from .network import StackedLinear
 
 _VARIANCE_FLOOR = 1e-4
+# A logit whose probability is 0, and which half precision still holds.
+_NEVER = -1e4
 
 
 class BestResponse(nn.Module):
@@ -50,12 +52,16 @@ class LearnedHeads(nn.Module):
     def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
         counts = sum_over_devices(membership.sum(0))
         present = counts > 0
-        if present.sum() < 2:
-            return features.new_zeros(len(features)), features.new_zeros(())
-        membership = membership[:, present]
-        row_weights = membership @ (1 / counts[present]) / present.sum()
-        learning = self.heads(features.detach())[..., present].log_softmax(-1)
+        classes = present.sum()
+        # Masks and not selections, whose sizes a GPU would be waited on for. One class weighs 0.
+        row_weights = (
+            membership @ (present / counts.clamp(min=1)) / classes.clamp(min=1) * (classes > 1)
+        )
         frozen = torch.baddbmm(self.heads.bias.detach(), features, self.heads.weight.detach())
-        from_uniform = -frozen[..., present].log_softmax(-1).mean(-1) - present.sum().log()
+        learning, guesses = (
+            logits.masked_fill(~present, _NEVER).log_softmax(-1) * present
+            for logits in (self.heads(features.detach()), frozen)
+        )
+        from_uniform = -guesses.sum(-1) / classes.clamp(min=1) - classes.clamp(min=1).log()
         own_loss = -(learning * membership).sum(-1) @ row_weights
         return sum_over_devices(from_uniform @ row_weights), sum_over_devices(own_loss.sum())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from lifelong_fair import Batches, Fit, Learner, sum_over_devices
+from lifelong_fair import Batches, Fit, Learner, on_device, run_device, sum_over_devices
 
 from .network import ElasticNetwork
 
@@ -36,7 +36,7 @@ class DomainNetworks(Learner):
         logits = self.network.layer_logits(self.network.features(x))
         retained, incoming = logits.chunk(2, dim=-1)
         totals = sum_over_devices((softplus(-retained) + softplus(incoming)).sum(-1))
-        rows = sum_over_devices(totals.new_tensor(2 * len(batch)))
+        rows = sum_over_devices(totals.new_full((), 2 * len(batch)))
         return self.network.hedge.combine(totals / rows, self.floor)
 
     @torch.no_grad()
@@ -60,15 +60,17 @@ def estimate_divergences(
     """Train `networks`, each on the same number of batches, and score them on held-out rows."""
     retained_fit, retained_held = _hold_out(retained)
     tasks_fit, tasks_held = zip(*map(_hold_out, tasks), strict=True)
-    pooled = torch.cat(tasks_fit)
+    device = run_device()
+    pooled, retained_fit = torch.cat(tasks_fit).to(device), retained_fit.to(device)
     sizes = torch.tensor([len(rows) for rows in tasks_fit])
     starts = sizes.cumsum(0) - sizes
 
     def draw() -> Iterator[Tensor]:
         for _ in range(batches):
             draws = torch.randint(2**62, (2, ROWS_PER_SIDE, 1))
-            theirs = pooled[starts + draws[0] % sizes]
-            ours = retained_fit[draws[1] % len(retained_fit)].expand_as(theirs)
+            theirs = pooled[(starts + draws[0] % sizes).to(device, non_blocking=True)]
+            ours = retained_fit[(draws[1] % len(retained_fit)).to(device, non_blocking=True)]
+            ours = ours.expand_as(theirs)
             yield torch.stack([ours, theirs], dim=1)
 
     fit(networks, Batches(batches, draw))
@@ -76,8 +78,11 @@ def estimate_divergences(
     held_sizes = torch.tensor([len(rows) for rows in tasks_held])
     padded = torch.nn.utils.rnn.pad_sequence(list(tasks_held), batch_first=True)
     real = torch.arange(padded.shape[1]) < held_sizes.unsqueeze(1)
-    taken_for_retained = ((networks(padded) > 0) & real).sum(1) / held_sizes
-    missed = (networks(retained_held.expand(len(tasks), -1, -1)) <= 0).float().mean(1)
+    with on_device(networks):
+        of_tasks = networks(padded.to(device)).cpu()
+        of_retained = networks(retained_held.to(device).expand(len(tasks), -1, -1)).cpu()
+    taken_for_retained = ((of_tasks > 0) & real).sum(1) / held_sizes
+    missed = (of_retained <= 0).float().mean(1)
     balanced_error = (taken_for_retained + missed) / 2
     h_divergence = (2 * (1 - 2 * balanced_error)).clamp(0, 2)
     return Divergences(h_divergence, depth_entropy(networks.network.hedge.weights), networks)

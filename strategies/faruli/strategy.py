@@ -23,11 +23,13 @@ from lifelong_fair import (
     Step,
     Strategy,
     build_encoder,
+    on_device,
     sum_over_devices,
 )
 
 from ..common import cosine_adam
 from ..common.memory import top_share
+from ..common.terms import log_terms
 from .adversaries import BestResponse, LearnedHeads
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
@@ -179,8 +181,13 @@ class UnFaIRL(Strategy):
         weights = self.label_weights[retained.group, retained.y.long()]
         losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
         penalties, adversaries_loss = self._penalties(features.squeeze(0), batch)
-        losses = (losses + penalties).unsqueeze(0)
-        return self.network.hedge.combine(losses, self.hedge_floor) + adversaries_loss
+        hedge = self.network.hedge
+        log_terms(
+            label_loss=lambda: (hedge.weights * losses).sum(),
+            penalty=lambda: (hedge.weights * penalties).sum(),
+            hedge_weight=lambda: hedge.weights[0],
+        )
+        return hedge.combine((losses + penalties).unsqueeze(0), self.hedge_floor) + adversaries_loss
 
     def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
         """The group is contested within each side of the batch, and then the side itself."""
@@ -198,7 +205,8 @@ class UnFaIRL(Strategy):
             played += [self.domain_adversary(features, game[:, :2]) for game in games[len(batch) :]]
             penalties, own_losses = (torch.stack(part) for part in zip(*played, strict=True))
             own_loss = own_losses.sum()
-        return penalties.new_tensor(weights) @ penalties, own_loss
+        weights_there = torch.tensor(weights).to(penalties, non_blocking=True)
+        return weights_there @ penalties, own_loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])
@@ -213,7 +221,8 @@ class UnFaIRL(Strategy):
 
     @torch.no_grad()
     def _scores(self, x: Tensor) -> Tensor:
-        return torch.cat([self.eval()(part) for part in x.split(1024)])
+        with on_device(self) as device:
+            return torch.cat([self.eval()(part) for part in x.to(device).split(1024)]).cpu()
 
     def _trusted(self, rows: Rows, domain: DomainNetworks) -> Rows:
         """The rows worth retaining, under the model's own labels."""
