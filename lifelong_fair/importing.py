@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import traceback
+from collections.abc import Sequence
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +31,14 @@ def import_object(path: str) -> Any:
         raise ConfigError(unknown("class", name, classes)) from None
 
 
+def located(name: str, folders: Sequence[str]) -> str:
+    """``file.py:Class`` by where its file was, if it is still there; else `name` as it is."""
+    source, _, attribute = name.rpartition(":")
+    places = (Path(folder, Path(source).expanduser()) for folder in folders)
+    file = next(filter(Path.is_file, places), None) if source.endswith(".py") else None
+    return f"{file}:{attribute}" if file else name
+
+
 def imported_module(source: str) -> ModuleType | None:
     """The module or file, if this process has imported it already."""
     return sys.modules.get(_module_name(Path(source)) if source.endswith(".py") else source)
@@ -38,13 +47,13 @@ def imported_module(source: str) -> ModuleType | None:
 def _import(name: str) -> ModuleType:
     # Unlike `python -m`, an installed command does not look in the working folder.
     if Path(f"{name}.py").is_file() or Path(name.partition(".")[0], "__init__.py").is_file():
-        _make_importable(Path.cwd())
+        make_importable(Path.cwd())
     return import_module(name)
 
 
 def _run_file(path: Path) -> ModuleType:
     """Run again on each call, so that an edit counts; its neighbours are importable from it."""
-    _make_importable(path.resolve().parent)
+    make_importable(path.resolve().parent)
     module = sys.modules[_module_name(path)] = ModuleType(_module_name(path))
     module.__file__ = str(path.resolve())
     exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
@@ -56,6 +65,6 @@ def _module_name(path: Path) -> str:
     return f"_plugin_{hashlib.sha256(bytes(path.expanduser().resolve())).hexdigest()[:12]}"
 
 
-def _make_importable(folder: Path) -> None:
+def make_importable(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -79,6 +79,7 @@ class _RemembersArguments(ABCMeta):
         attributes.update(
             _given_options=dict(zip(options, args, strict=False)) | kwargs, _constructed=scalars
         )
+        instance._after_construction()
         return instance
 
 
@@ -92,6 +93,14 @@ class Configurable(metaclass=_RemembersArguments):
     implied_options: ClassVar[Mapping[str, Any]] = {}
     _given_options: dict[str, Any]
     _constructed: dict[str, Any]
+
+    def _after_construction(self) -> None:
+        pass
+
+    @staticmethod
+    def _copied(value: T) -> T:
+        """An object or its options, for a run that must not change the caller's."""
+        return value
 
 
 def options_of(cls: type) -> dict[str, Option]:

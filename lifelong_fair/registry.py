@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
@@ -113,8 +112,6 @@ def create(
     kind: Kind, base: type[Component], choice: object, options: Mapping[str, Any]
 ) -> tuple[str, Component]:
     """The name and a fresh instance of a component given by name, class or object."""
-    # Training changes a strategy and its encoder, and the caller may use theirs again.
-    is_trained = kind == "strategy"
     if isinstance(choice, base):
         if "_is_built" in vars(choice):
             raise ConfigError(
@@ -124,8 +121,13 @@ def create(
         if options:
             raise ConfigError(f"Give a {kind} object its options in its constructor.")
         parse_options(type(choice), choice._given_options, f"{kind}.")
-        return name_of(kind, type(choice)), deepcopy(choice) if is_trained else choice
+        return name_of(kind, type(choice)), base._copied(choice)
+    if isinstance(getattr(choice, "_orig_mod", None), base):
+        raise ConfigError(
+            "A strategy that torch.compile has wrapped cannot be copied and built. Compile its "
+            "layers in build(), or train with fit(torch.compile(self), ...)."
+        )
     cls: Any = find_class(kind, choice) if isinstance(choice, str) else choice
     require_subclass(kind, base, cls, choice)
     name = choice if isinstance(choice, str) else name_of(kind, cls)
-    return name, instantiate(cls, deepcopy(dict(options)) if is_trained else options, f"{kind}.")
+    return name, instantiate(cls, base._copied(dict(options)), f"{kind}.")

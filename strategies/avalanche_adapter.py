@@ -20,6 +20,7 @@ from lifelong_fair import (
     build_encoder,
     class_balanced_loss,
     import_avalanche,
+    log_curves,
     mlp,
 )
 
@@ -91,6 +92,7 @@ class AvalancheBase(TrainsByEpochs):
                         loggers=[]
                     ),
                 )
+                self.learner.plugins.append(_LossCurve())
             # A subclass may have given it epochs of its own.
             epochs = self.learner.train_epochs
             self.learner.train_epochs = epochs * self.epochs_for(len(rows), step) // self.epochs
@@ -111,6 +113,13 @@ class AvalancheBase(TrainsByEpochs):
     def __getstate__(self) -> dict[str, Any]:
         # The copies that are evaluated need the model alone.
         return super().__getstate__() | {"learner": None}
+
+
+class _LossCurve:
+    """A plug-in for Avalanche, which calls whichever of its events one defines."""
+
+    def after_training_iteration(self, learner: Any, **_: Any) -> None:
+        log_curves({"train/loss": learner.loss}, batches=1)
 
 
 def _margin(logits: Tensor) -> Tensor:

@@ -209,9 +209,9 @@ def _compute(operation, args, kwargs):
         _check_indexing(name, *args[:3])
     else:
         _check_devices(operation, inputs if on_device else [], kwargs)
-        if name in _WAITING or _WAITING_TAGS.intersection(operation.tags):
-            if kwargs.get("output_size") is None:
-                _note_wait(name)
+        is_awaited = name in _WAITING or _WAITING_TAGS.intersection(operation.tags)
+        if is_awaited and kwargs.get("output_size") is None:
+            _note_wait(name)
     for seen in _watching:
         seen.operations[name] += 1
     plain = {key: _numbers(value) for key, value in kwargs.items()}

@@ -161,11 +161,13 @@ def _check(arguments: dict[str, Any]) -> int:
     choice = merge_config({"benchmark": "synthetic"}, arguments).strategy
     from lifelong_fair.engine.checks import outcomes
 
-    failures = 0
+    failures = doubts = 0
     for outcome in outcomes(choice):
         print(outcome, flush=True)
         failures += outcome.failed
-    print(f"{failures} check(s) failed." if failures else "All checks passed.")
+        doubts += outcome.status == "warning"
+    passed = f"No check failed, and {doubts} warned." if doubts else "All checks passed."
+    print(f"{failures} check(s) failed." if failures else passed)
     return int(failures > 0)
 
 

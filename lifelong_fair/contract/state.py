@@ -1,6 +1,6 @@
 """A strategy's whole state: captured in a form that loads without running code, and restored."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -9,21 +9,23 @@ from enum import Enum
 from functools import partial
 from inspect import isroutine
 from pathlib import PurePath
+from pickle import PicklingError
 from typing import Any, TypeVar
 
-import numpy as np
+import joblib
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+from torch.overrides import TorchFunctionMode
 
 from lifelong_fair.contract.attributes import own_attributes
-from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.contract.packing import PLAIN, is_packable, pack, unpack
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.unsaved import Unsaved, UnsavedError
 from lifelong_fair.errors import StrategyError, first_line
 
 Module = TypeVar("Module", bound=nn.Module)
-_PLAIN = (type(None), bool, int, float, str)
-_SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
-_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
-_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
+T = TypeVar("T")
 
 
 class Blueprint:
@@ -31,6 +33,19 @@ class Blueprint:
 
     def __init__(self, built: nn.Module) -> None:
         self.modules, self.attributes = set(dict(built.named_modules())), dict(_attributes(built))
+        self._contents: dict[str, object] = {}
+
+    def note_contents(self) -> None:
+        """Of the objects that no checkpoint holds, to tell later whether learning changed them."""
+        for path, value in self.attributes.items():
+            if path not in self._contents and not (_is_setting(value) or is_packable(value)):
+                self._contents[path] = _content(value)
+
+    def makes_again(self, path: str, value: Any) -> bool:
+        return self.attributes.get(path) is value and (
+            _is_setting(value)
+            or (path in self._contents and self._contents[path] == _content(value))
+        )
 
     @contextmanager
     def extended(self, strategy: nn.Module) -> Iterator[None]:
@@ -44,33 +59,39 @@ class Blueprint:
                 self.attributes[path] = value
 
 
-def capture_state(strategy: nn.Module, blueprint: Blueprint | None = None) -> dict[str, Any]:
+def capture_state(
+    strategy: nn.Module, blueprint: Blueprint | None = None, strict: bool = True
+) -> dict[str, Any]:
     """Parameters, buffers and plain attributes of a strategy and its submodules.
 
-    Given a `blueprint`, it refuses state that would be lost. Without, it leaves that out.
+    Given a `blueprint`, it refuses state that would be lost, or if not `strict` lists that under
+    ``lost``. Without, it leaves that out.
     """
-    name = type(strategy).__name__
+    name, attributes, lost = type(strategy).__name__, {}, {}
     for path, _ in strategy.named_modules():
         if blueprint and path not in blueprint.modules:
-            raise StrategyError(
-                f"{name}.{path} was created while learning, so a saved run could not be rebuilt. "
+            lost[path] = (
+                "was created while learning, so a saved run could not be rebuilt. "
                 "Create layers in build() or add_task(), and copy weights into them."
             )
-    attributes = {}
     for path, value in _attributes(strategy):
         try:
             attributes[path] = pack(value)
         except TypeError as error:
-            if blueprint and not (blueprint.attributes.get(path) is value and _is_setting(value)):
-                raise StrategyError(
-                    f"{name}.{path} holds a {error}, which cannot be checkpointed. "
+            if blueprint and not blueprint.makes_again(path, value):
+                lost[path] = (
+                    f"holds a {error}, which cannot be checkpointed. "
                     "Keep state as tensors, Rows, submodules or JSON values."
-                ) from None
+                )
+    for path, reason in lost.items() if strict else ():
+        raise StrategyError(f"{name}.{path} {reason}")
     parameters = dict(strategy.named_parameters(remove_duplicate=False))
     # Not state_dict(), which leaves out buffers that are marked as not persistent.
     tensors = parameters | dict(strategy.named_buffers(remove_duplicate=False))
     return {
-        "tensors": {path: pack(tensor) for path, tensor in tensors.items()},
+        "lost": list(lost),
+        # A lazy layer that has seen no row has nothing to save.
+        "tensors": {path: pack(one) for path, one in tensors.items() if not is_lazy(one)},
         "trainable": {path: parameter.requires_grad for path, parameter in parameters.items()},
         "attributes": attributes,
     }
@@ -78,27 +99,66 @@ def capture_state(strategy: nn.Module, blueprint: Blueprint | None = None) -> di
 
 def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
     """Load `capture_state`'s output into a freshly built strategy. Tensors may have grown."""
-    if absent := dict(strategy.named_parameters()).keys() - state["tensors"]:
+    lost = _lost(strategy, state)
+    made = (path for path, one in strategy.named_parameters() if not is_lazy(one))
+    if absent := {*made} - state["tensors"].keys():
         raise _changed(strategy, min(absent))
     for path, tensor in state["tensors"].items():
+        if _is_inside(path, lost):
+            continue
         owner, name = _owner(strategy, path)
         current = getattr(owner, name, None)
         if path not in state["trainable"]:
             owner.register_buffer(name, tensor.clone())
         elif isinstance(current, nn.Parameter):
+            if is_lazy(current):
+                current.materialize(tensor.shape)
             current.data = tensor.clone()
             current.requires_grad_(state["trainable"][path])
         else:
             setattr(owner, name, nn.Parameter(tensor.clone(), state["trainable"][path]))
     for path, packed in state["attributes"].items():
-        setattr(*_owner(strategy, path), unpack(packed))
+        if not _is_inside(path, lost):
+            setattr(*_owner(strategy, path), unpack(packed))
+    for path in (path for path in lost if not _is_inside(path, lost)):
+        owner, name = _owner(strategy, path)
+        where = f"{type(strategy).__name__}.{path}"
+        if isinstance(owner, nn.ModuleList | nn.ModuleDict | nn.Sequential):
+            raise UnsavedError(where)
+        vars(owner)[name] = Unsaved(where)
+
+
+def _lost(built: nn.Module, state: Mapping[str, Any]) -> list[str]:
+    if "lost" in state:
+        return list(state["lost"])
+    # The first release kept no list. What it left out of a strategy that can resume is a setting.
+    if getattr(getattr(built, "needs", None), "resumable", True):
+        return []
+    left_out = ((p, value) for p, value in _attributes(built) if p not in state["attributes"])
+    later = getattr(built, "implied_options", {})
+    return [p for p, v in left_out if p not in later and (is_packable(v) or not _is_setting(v))]
+
+
+def _is_inside(path: str, owners: list[str]) -> bool:
+    return any(path.startswith(f"{owner}.") for owner in owners)
+
+
+class _Detaching(TorchFunctionMode):
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return function(*args, **kwargs or {})
+
+
+def detached_copy(value: T) -> T:
+    """A deep copy. Torch cannot copy a tensor that has a gradient's history, so that is dropped."""
+    with _Detaching():
+        return deepcopy(value)
 
 
 def copy_of(strategy: Module) -> Module:
-    """A deep copy. Tensors kept from a training step are detached, since torch cannot copy them."""
-    attached = (v for v in _leaves(strategy) if isinstance(v, Tensor) and not v.is_leaf)
     try:
-        return deepcopy(strategy, {id(tensor): tensor.detach().clone() for tensor in attached})
+        return detached_copy(strategy)
     except (TypeError, RuntimeError) as error:
         raise StrategyError(
             f"{type(strategy).__name__} cannot be copied for evaluation: {first_line(error)}. "
@@ -125,10 +185,17 @@ def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:
     return ((path, holder[name]) for path, holder, name in own_attributes(strategy))
 
 
+def _content(value: Any) -> object:
+    try:
+        return joblib.hash(value)
+    except (PicklingError, TypeError, AttributeError):
+        return object()  # Equal to nothing.
+
+
 def _is_setting(value: Any) -> bool:
     """Values that learning cannot change in place."""
     if isinstance(value, list | tuple):
-        return all(type(item) in _PLAIN or _is_setting(item) for item in value)
+        return all(type(item) in PLAIN or _is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
     immutable = (type, partial, Enum, PurePath, range, torch.dtype)
@@ -148,49 +215,3 @@ def _changed(strategy: nn.Module, path: str) -> StrategyError:
         f"The checkpoint and {type(strategy).__name__} disagree about {path}: "
         "the strategy's code has changed since it was saved."
     )
-
-
-def pack(value: Any) -> Any:
-    """`value` in a form that a weights-only load accepts. Raises TypeError if it has none."""
-    kind = type(value)
-    if kind in _PLAIN:
-        return value
-    if isinstance(value, Tensor):
-        # A view would drag its whole storage into the file.
-        return value.detach().cpu().clone()
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        return ("array" if isinstance(value, np.ndarray) else "scalar", torch.tensor(value))
-    if kind is Rows or kind is Schema:
-        return (kind.__name__, pack(vars(value)))
-    if kind in _SEQUENCES.values():
-        return (kind.__name__, [pack(item) for item in value])
-    if kind in _MAPPINGS.values():
-        return (kind.__name__, [(pack(key), pack(item)) for key, item in value.items()])
-    if kind is defaultdict and value.default_factory in _FACTORIES.values():
-        return ("defaultdict", (value.default_factory.__name__, pack(dict(value))))
-    if kind is deque:
-        return ("deque", (pack(list(value)), value.maxlen))
-    raise TypeError(kind.__name__)
-
-
-def unpack(packed: Any) -> Any:
-    """The inverse of `pack`."""
-    if not isinstance(packed, tuple):
-        return packed
-    kind, content = packed
-    match kind:
-        case "array":
-            return content.numpy()
-        case "scalar":
-            return content.numpy()[()]
-        case "Rows":
-            return Rows(**unpack(content))
-        case "Schema":
-            return Schema(**unpack(content))
-        case "defaultdict":
-            return defaultdict(_FACTORIES[content[0]], unpack(content[1]))
-        case "deque":
-            return deque(unpack(content[0]), content[1])
-        case _ if kind in _MAPPINGS:
-            return _MAPPINGS[kind]({unpack(key): unpack(item) for key, item in content})
-    return _SEQUENCES[kind](unpack(item) for item in content)

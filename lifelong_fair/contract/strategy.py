@@ -9,7 +9,8 @@ from torch import Tensor
 from lifelong_fair.contract.batches import Batches
 from lifelong_fair.contract.learner import Fit, Learner
 from lifelong_fair.contract.rows import Rows, Schema, Step
-from lifelong_fair.contract.state import rows_held
+from lifelong_fair.contract.state import detached_copy, rows_held
+from lifelong_fair.contract.subclassing import apply_class_attributes
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import Configurable
@@ -117,6 +118,11 @@ class Strategy(Configurable, Learner):
 
     def __init__(self) -> None:
         super().__init__()
+
+    def _after_construction(self) -> None:
+        apply_class_attributes(self)
+
+    _copied = staticmethod(detached_copy)
 
     def build(self, schema: Schema) -> None:
         """Create layers and initial state. Called once, seeded, before any row is seen."""

@@ -16,7 +16,7 @@ class Surroundings(Protocol):
     def log(self, module: LightningModule, name: str, value: Any, options: dict[str, Any]) -> None:
         """Do what ``module.log`` was asked to."""
 
-    def log_curves(self, values: Mapping[str, Any]) -> None: ...
+    def log_curves(self, values: Mapping[str, Any], batches: int) -> None: ...
 
 
 _CURRENT: ContextVar[Surroundings | None] = ContextVar("surroundings", default=None)
@@ -36,11 +36,14 @@ def surrounded_by(offered: Surroundings) -> Iterator[None]:
         _CURRENT.reset(token)
 
 
-def log_curves(values: Mapping[str, Any]) -> None:
+def log_curves(values: Mapping[str, Any], batches: int = 0) -> None:
     """Send values to the run's loggers alone. Unlike ``self.log``, no callback can read them.
 
     A value is a number, a vector, or a function that gives one and is called only if its point is
     written. With no logger, and during validation, nothing is done.
+
+    A training loop of your own gives the `batches` that it has taken since its last call, which
+    moves the curves' axis on.
     """
     if offered := _CURRENT.get():
-        offered.log_curves(values)
+        offered.log_curves(values, batches)

@@ -17,6 +17,7 @@ from lifelong_fair.engine.devices import Devices
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.objectives.kinds import KINDS
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.result import Result
 from lifelong_fair.tracking.observer import Header, Observer, Steps
 
@@ -51,6 +52,7 @@ class Trials:
         self.choice, self.example, self._scratch = choice, example, scratch
         self.task_rows = max(200, 2 * example.needs.min_task_rows)
         self.rows = trial_rows((self.task_rows,) * 3)
+        self.warnings: set[str] = set()
         self._class_attributes = self._containers_of_class()
 
     def _containers_of_class(self) -> dict[str, str]:
@@ -78,13 +80,24 @@ class Trials:
         settings = Settings(labelled="all" if everywhere else 1, probes=False)
         return prepare(RunConfig(Choice(data), self.choice, settings))
 
-    def run(self, rows: pd.DataFrame, all_labels: bool = False) -> Result:
+    def run(
+        self, rows: pd.DataFrame, all_labels: bool = False, folder: Path | None = None
+    ) -> Result:
         run = self.prepared(rows, all_labels)
-        return walk(run, Devices(run.settings), None)
+        result = walk(run, Devices(run.settings), folder)
+        self.warnings |= run.trainee.workshop.warnings
+        return result
 
     @cached_property
     def reference(self) -> Result:
-        return self.run(self.rows)
+        return self.run(self.rows, folder=self._scratch / "reference")
+
+    def scores_when_loaded(self) -> pd.Series:
+        """Of the reference's test rows, by a fresh object and the checkpoint."""
+        run = self.prepared(self.rows)
+        run.trainee.restore(Checkpoint.load(self._scratch / "reference" / CHECKPOINT_FILE))
+        scores, _ = run.trainee.predict(run.stream.all_rows("test"))
+        return pd.Series(scores.numpy(), run.stream.test_origin.index).sort_index()
 
     def run_with_interruptions(self, all_labels: bool = False) -> Result:
         """Stop after every step, and go on from the checkpoint alone."""

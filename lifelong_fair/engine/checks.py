@@ -1,6 +1,5 @@
 """The checks of ``lifelong-fair check``. Each gives what went wrong, or None."""
 
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -14,21 +13,25 @@ import torch
 from lifelong_fair import errors
 from lifelong_fair.config import Choice, merge_config
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.contract.unsaved import UnsavedError
+from lifelong_fair.engine.check_advice import advice_for, described
 from lifelong_fair.engine.check_runs import Trials, trial_rows
 from lifelong_fair.engine.devices import run_environment
 from lifelong_fair.engine.prediction import Predictor
-from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, log
+from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, TrainingError, log
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.result import Result
 
 _SETTINGS_PER_STRATEGY = 4
-_LIBRARY = str(Path(__file__).parent.parent)
+_REVERSED_AUC = 0.3
+_ROUNDING = 1e-5
+_FIRST = "runs on a small stream"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One check's verdict: "passed", "failed", "refused" (as declared) or "skipped"."""
+    """One check's verdict: "passed", "failed", "warning", "refused" (as declared) or "skipped"."""
 
     check: str
     status: str
@@ -41,6 +44,38 @@ class Outcome:
     def __str__(self) -> str:
         line = f"{self.status.upper() if self.failed else self.status:<8}{self.check}"
         return "\n".join([line, *(f"        {part}" for part in self.detail.splitlines())])
+
+
+class _Doubt(Exception):
+    """Something that is usually a slip, and may be meant."""
+
+
+def _scores_mean_something(trials: Trials) -> str | None:
+    result = trials.reference
+    assert result.predictions is not None
+    if trials.example.needs.floor or result.metrics.get("auc") is None:
+        return None
+    scores, auc = result.predictions["score"], result.metrics["auc"]
+    if scores.between(0, 1).all() and scores.between(0, 0.5, "neither").any() and scores.std():
+        return "Every score is between 0 and 1, so every row above 0 is accepted."
+    if auc < _REVERSED_AUC:
+        raise _Doubt(f"The AUC is {auc:.2f} on easy data. A higher score must mean label 1.")
+    if result.predictions["prediction"].nunique() == 1:
+        raise _Doubt("Every row gets the same prediction. A score above 0 predicts 1.")
+    return None
+
+
+def _hooks_are_called(trials: Trials) -> None:
+    if trials.reference and trials.warnings:
+        raise _Doubt("\n".join(sorted(trials.warnings)))
+
+
+def _saved_model(trials: Trials) -> str | None:
+    assert trials.reference.predictions is not None
+    gap = (
+        (trials.scores_when_loaded() - trials.reference.predictions["score"].to_numpy()).abs().max()
+    )
+    return f"Once loaded, its scores differ by up to {gap:.2g}." if gap > _ROUNDING else None
 
 
 def _difference(one: Result, other: Result) -> str | None:
@@ -107,10 +142,15 @@ def _search_space(trials: Trials) -> str | None:
 
 
 _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
-    "runs on a small stream": (
+    _FIRST: (
         lambda trials: None if trials.reference.order else "It learned no task.",
-        "Write build, forward (one finite score per row) and loss; y is NaN where it is hidden.",
+        "",
     ),
+    "scores are logits": (
+        _scores_mean_something,
+        "Return the logit from forward, with no sigmoid, or subtract 0.5 from a probability.",
+    ),
+    "every Lightning hook is called": (_hooks_are_called, ""),
     "same seed, same result": (
         _same_seed,
         "Draw from torch's, NumPy's or Python's global generator, which the runner seeds, and keep "
@@ -124,6 +164,10 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         _resumes,
         "Keep state in attributes, as tensors, Rows or JSON values: not in closures, globals or "
         "torch's own layers.",
+    ),
+    "a saved model predicts the same": (
+        _saved_model,
+        "Keep what forward needs in attributes: not in closures, globals or torch's own layers.",
     ),
     "three groups": (
         _works_on(lambda size: trial_rows((size, size), groups=3)),
@@ -142,9 +186,11 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         f"List at most {_SETTINGS_PER_STRATEGY} combinations of the constructor's arguments.",
     ),
 }
+_UNUSUAL_DATA = ("three groups", "a task with one group", "a tiny task")
 _NEEDED_FOR = {
-    "runs on a small stream": set(_CHECKS),
-    "same seed, same result": {"save and resume lose no state"},
+    _FIRST: set(_CHECKS),
+    "same seed, same result": {"save and resume lose no state", "a saved model predicts the same"},
+    "save and resume lose no state": {"a saved model predicts the same"},
 }
 
 
@@ -167,7 +213,7 @@ def outcomes(choice: Choice) -> Iterator[Outcome]:
                     outcome = _outcome(name, test, trials, remedy)
             finally:
                 log.disabled = was_disabled
-            if outcome.status != "passed":
+            if outcome.failed:
                 blocked |= _NEEDED_FOR.get(name, set())
             yield outcome
 
@@ -177,22 +223,25 @@ def _outcome(
 ) -> Outcome:
     try:
         problem = test(trials)
+    except (_Doubt, UnsavedError) as doubt:
+        return Outcome(name, "warning", str(doubt))
     except NeedsError as refusal:
-        if name not in _NEEDED_FOR:
+        if name != _FIRST:
             return Outcome(name, "refused", str(refusal))
         problem, remedy = str(refusal), "The trial data has two groups."
     except LifelongFairError as error:
-        problem = str(error)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if not f.filename.startswith(_LIBRARY)]
-        frame = ([f for f in theirs if "site-packages" not in f.filename] or frames)[-1]
-        problem = (
-            f"{type(error).__name__}: {errors.first_line(error)} ({frame.filename}:{frame.lineno})"
+        # Its message has advice of its own, but for NaN that unusual data brought about.
+        problem, remedy = (
+            str(error),
+            remedy * (isinstance(error, TrainingError) or name == "search_space"),
         )
+    except Exception as error:
+        # What ran on ordinary data and fails on other data has failed because of that.
+        is_about_data = name in _UNUSUAL_DATA
+        problem, remedy = described(error), remedy if is_about_data else advice_for(error) or ""
     if problem is None:
         return Outcome(name, "passed")
-    return Outcome(name, "failed", f"{problem}\nTo mend it: {remedy}")
+    return Outcome(name, "failed", problem + f"\nTo mend it: {remedy}" * bool(remedy))
 
 
 def check(strategy: Any, *, raises: bool = True) -> list[Outcome]:

@@ -8,7 +8,13 @@ from lifelong_fair import limits
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.split import split_tasks
 from lifelong_fair.data.stream import assemble_stream
-from lifelong_fair.engine.preparation import PreparedRun, check_settings, check_stream
+from lifelong_fair.engine.preparation import (
+    Method,
+    PreparedRun,
+    check_settings,
+    check_stream,
+    strategy_facts,
+)
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.audit import audit
@@ -20,17 +26,17 @@ from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.tabulate import keep_assigned_rows, origin
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
+from lifelong_fair.options import implied_keys
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.store.identity import run_id
 
 
 def prepare_continuation(
-    saved: Checkpoint, trainee: Trainee, cells: Cells, task: pd.Categorical
+    saved: Checkpoint, method: Method, trainee: Trainee, cells: Cells, task: pd.Categorical
 ) -> PreparedRun:
     """`trainee` is untrained; the runner loads `saved` into it, as on a resume."""
     strategy, settings = trainee.strategy, trainee.settings
-    name, earlier = saved.header["strategy"], saved.header["tasks"]
+    name, earlier = method.name, saved.header["tasks"]
     if strategy.needs.offline or not strategy.needs.resumable:
         raise ConfigError(f"{name} cannot go on from a saved run. Run it again with every file.")
     check_settings(name, strategy, settings)
@@ -49,9 +55,14 @@ def prepare_continuation(
         why = "It is blank." if label in cells else unknown("label column", label, cells.columns)
         notices.append(f"Warning: the new rows have no labels, and are learned without. {why}")
     header = saved.header | {
-        "config": saved.header["config"] | settings.recorded(),
+        "config": saved.header["config"]
+        | settings.recorded()
+        | {"strategy": {"name": name, **method.options}},
         "data_fingerprint": table.fingerprint(),
-        **code_facts(strategy),
+        **strategy_facts(method, settings),
+        "implied": list(
+            dict.fromkeys([*saved.header["implied"], *implied_keys("strategy", strategy)])
+        ),
         "continues": {"run": run_id(saved.header), "tasks": earlier},
         "tasks": table.tasks,
         "notices": notices,

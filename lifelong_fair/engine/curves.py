@@ -11,6 +11,8 @@ from torch import Tensor
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 
+LOG_EVERY = 10
+
 
 class Curves(Logger):
     """The logger of every Trainer. It stands for the run's own, which outlive a Trainer.

@@ -26,6 +26,7 @@ from lifelong_fair.contract.learner import alone
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
 from lifelong_fair.errors import ConfigError, LifelongFairError, first_line, listed, log
+from lifelong_fair.platforms import require_posix
 from lifelong_fair.tracking.logger_log import speaking
 
 T = TypeVar("T")
@@ -85,6 +86,8 @@ class Devices:
 
     def __init__(self, settings: Settings) -> None:
         self.count = settings.devices * settings.num_nodes
+        if self.count > 1:
+            require_posix("Training on several devices")
         self._hardware: dict[str, Any] = {
             "accelerator": accelerator_for(settings),
             "devices": settings.devices,
@@ -210,8 +213,14 @@ def run_environment(threads: int) -> Iterator[None]:
         undo.enter_context(warnings.catch_warnings())
         for message in _LIGHTNING_NOISE:
             warnings.filterwarnings("ignore", message)
-        for name in ("pytorch", "fabric"):
-            logger = logging.getLogger(f"lightning.{name}")
+        # Once imported, the two older packages speak for the newer.
+        for name in (
+            "lightning.pytorch",
+            "lightning.fabric",
+            "pytorch_lightning",
+            "lightning_fabric",
+        ):
+            logger = logging.getLogger(name)
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)
         # Lightning sets it, and torch then loads NVIDIA's library at every optimizer step.

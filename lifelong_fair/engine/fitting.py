@@ -14,6 +14,7 @@ from lifelong_fair.contract.learner import SizedBatches
 from lifelong_fair.contract.placement import Mover, moved
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.engine import fit_checks
+from lifelong_fair.engine.curves import LOG_EVERY
 from lifelong_fair.engine.devices import Devices
 from lifelong_fair.engine.feeding import Feed, InOrder
 from lifelong_fair.engine.guard import Guard
@@ -23,7 +24,6 @@ from lifelong_fair.engine.stopping import Terminated
 from lifelong_fair.engine.workshop import Workshop
 from lifelong_fair.errors import StrategyError, first_line
 
-LOG_EVERY = 10
 # DDP and torch.compile reroute these methods through instance attributes, and leave them behind.
 _REROUTED = {"forward", "training_step", "validation_step", "test_step", "predict_step"}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from lifelong_fair.config import RunConfig
 from lifelong_fair.contract.placement import CPU
+from lifelong_fair.contract.subclassing import changed_later
 from lifelong_fair.engine.curves import Curves
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.evaluation import Evaluator
@@ -164,7 +165,9 @@ class _Walk:
             predictions = self.evaluator.predictions(run.strategy)
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
-        result = Result(build_record(run.header, self.steps, tallies, probes), predictions)
+        changes = changed_later(run.strategy, run.header["config"]["strategy"])
+        header = run.header | {"notices": [*run.header["notices"], *changes]}
+        result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result

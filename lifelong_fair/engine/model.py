@@ -1,6 +1,5 @@
 """A saved run, opened for new raw rows."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,15 +13,14 @@ import torch
 
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.engine.continuation import prepare_continuation
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
-from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.preparation import Method
+from lifelong_fair.engine.saved_code import saved_strategy
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
-from lifelong_fair.importing import imported_module
 from lifelong_fair.ingest.categories import positions_in, spelling
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
 from lifelong_fair.ingest.raw_cells import Cells
@@ -31,10 +29,8 @@ from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import tidy
 from lifelong_fair.ingest.tabulate import origin
 from lifelong_fair.ingest.user_files import Data, open_sheets
-from lifelong_fair.options import as_json, instantiate, options_of, resolved_options
-from lifelong_fair.registry import create, find_class, registered
+from lifelong_fair.options import instantiate
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
-from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.store.identity import differences, is_edited
 from lifelong_fair.store.result import Result
 
@@ -87,7 +83,7 @@ class Model:
         self._recipe, self._encoding = Recipe(**saved.recipe), Encoding.from_json(saved.encoding)
         self.tasks: list[str] = list(saved.header["tasks"])
         self.target, self.label_values = self._recipe.target, self._recipe.label_values
-        self._trainee = self._untrained(self._settings({}))
+        self._trainee = self._untrained(self._method(), self._settings({}))
         self._trainee.restore(saved)
         self.strategy, self.objective = self._trainee.strategy.eval(), self._trainee.objective
 
@@ -126,7 +122,9 @@ class Model:
             devices = Devices(settings)
             with self._cells(data, options) as cells:
                 task = self._task(cells, options.get("task_name"))
-                run = prepare_continuation(self._saved, self._untrained(settings), cells, task)
+                method = self._method()
+                trainee = self._untrained(method, settings)
+                run = prepare_continuation(self._saved, method, trainee, cells, task)
             return walk(run, devices, Path(out))
 
     def _settings(self, chosen: dict[str, Any]) -> Settings:
@@ -134,10 +132,12 @@ class Model:
         kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
         return instantiate(Settings, kept | chosen)
 
-    def _untrained(self, settings: Settings) -> Trainee:
-        header = self._header
-        strategy = _saved_strategy(header, self._given, self._trust_code)
-        now = header | code_facts(strategy)
+    def _method(self) -> Method:
+        return Method.around(*saved_strategy(self._header, self._given, self._trust_code))
+
+    def _untrained(self, method: Method, settings: Settings) -> Trainee:
+        header, strategy = self._header, method.strategy
+        now = header | method.code
         if differences(header, now) or is_edited(header, now):
             log.warning("Warning: the code of %s has changed since the run.", header["strategy"])
         goal = self.target, settings.criterion, settings.budget
@@ -198,50 +198,3 @@ class Model:
                 f"learned one with --task-name: {listed(self.tasks, 8)}."
             )
         return numbers
-
-
-def _saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> Strategy:
-    """Unbuilt: `given`, or else from its record. Code that only that names is not imported."""
-    options = dict(header["config"]["strategy"])
-    name = options.pop("name")
-    with seeded(header["seed"], "construct"):
-        if isinstance(given, Strategy):
-            _, strategy = create("strategy", Strategy, given, {})
-            theirs, options = resolved_options(strategy), as_json(given.implied_options) | options
-            if differing := [key for key in options if theirs.get(key) != options[key]]:
-                raise ConfigError(
-                    f"The strategy given differs from the run's in: {listed(differing)}."
-                )
-            return strategy
-        cls = given or _find(name, trust_code)
-        cls = find_class("strategy", cls) if isinstance(cls, str) else cls
-        options = as_json(getattr(cls, "implied_options", {})) | options
-        for key, option in options_of(cls).items() if isinstance(cls, type) else ():
-            if key in options and options[key] == as_json(option.default):
-                del options[key]
-            elif re.search(r"<.+>|^{'call'", str(options.get(key))):
-                raise RecordError(
-                    f"This run's {key} was a Python object, which a folder cannot hold. "
-                    "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
-                )
-            elif key in options and option.imports_code and not trust_code:
-                raise _untrusted(options[key])
-        return create("strategy", Strategy, cls, options)[1]
-
-
-def _find(name: str, trust_code: bool) -> Any:
-    module, _, attribute = name.partition(":")
-    if trust_code or name in registered("strategy") or not attribute:
-        return find_class("strategy", name)
-    already = imported_module(module)
-    loaded = vars(already).get(attribute) if already else None
-    if loaded is None:
-        raise _untrusted(name)
-    return loaded
-
-
-def _untrusted(code: object) -> RecordError:
-    return RecordError(
-        f"This run needs code that is not a registered plug-in: {code}. If you trust the folder, "
-        "allow importing it with --trust-code; in Python, pass trust_code=True or the strategy."
-    )

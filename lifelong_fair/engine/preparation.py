@@ -8,6 +8,7 @@ import numpy as np
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
+from lifelong_fair.contract.subclassing import fixed_options, overruled
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.seeding import seeded
@@ -18,7 +19,7 @@ from lifelong_fair.json_values import to_json
 from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.fingerprint import code_facts, version_notices
+from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
 
@@ -49,6 +50,8 @@ class Method:
     strategy: Strategy
     options: dict[str, Any]
     code: dict[str, Any]
+    folders: list[str]
+    notices: list[str]
 
     @classmethod
     def of(cls, choice: Choice, seed: int) -> "Method":
@@ -56,7 +59,28 @@ class Method:
             name, strategy = create("strategy", Strategy, choice.what, choice.options)
         if not hasattr(strategy, "training"):
             raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
-        return cls(name, strategy, resolved_options(strategy), code_facts(strategy))
+        return cls.around(name, strategy)
+
+    @classmethod
+    def around(cls, name: str, strategy: Strategy) -> "Method":
+        # Asking may construct it again, which must leave the caller's generators alone.
+        with seeded(0, "construct"):
+            options = resolved_options(strategy) | fixed_options(strategy)
+            notices = list(overruled(strategy))
+        folders = code_folders(name, strategy)
+        return cls(name, strategy, options, code_facts(strategy), folders, notices)
+
+
+def strategy_facts(method: Method, settings: Settings) -> dict[str, Any]:
+    """What a header says of the code that runs."""
+    strategy = method.strategy
+    return {
+        "strategy": method.name,
+        **method.code,
+        "code_folders": method.folders,
+        "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},
+        "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
+    }
 
 
 def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -> Settings:
@@ -75,16 +99,14 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "seed": settings.seed,
         "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
         "data_fingerprint": data.fingerprint,
-        **method.code,
+        **strategy_facts(method, settings),
         "implied": [*data.implied, *_implied_keys(method, table)],
         "protocol_version": PROTOCOL_VERSION,
         "continues": None,
         "target": table.recipe.target,
         "tasks": table.tasks,
         "groups": table.groups,
-        "needs": asdict(needs) | {"reorders": reorders(type(method.strategy))},
-        "sees_group": needs.group_at_prediction or settings.sensitive_input,
-        "notices": [*table.notices, *version_notices(type(method.strategy))],
+        "notices": [*table.notices, *version_notices(type(method.strategy)), *method.notices],
     }
     return dict(to_json(header))
 

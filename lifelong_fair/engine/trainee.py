@@ -101,8 +101,7 @@ class Trainee:
 
     def state(self) -> dict[str, Any]:
         """The strategy's. What a resumable one could not be rebuilt from is refused."""
-        is_resumable = self.strategy.needs.resumable
-        return capture_state(self.strategy, self._blueprint if is_resumable else None)
+        return capture_state(self.strategy, self._blueprint, self.strategy.needs.resumable)
 
     def restore(self, saved: Checkpoint) -> None:
         self._add(saved.learned)
@@ -117,6 +116,8 @@ class Trainee:
                 with seeded(self.settings.seed, "add task", task):
                     self.strategy.add_task(task)
                 self.learned.append(task)
+        if not self.strategy.needs.resumable:
+            self._blueprint.note_contents()
 
     @contextmanager
     def _at_work(self, purpose: str) -> Iterator[Devices]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from lifelong_fair.contract.placement import CPU
-from lifelong_fair.engine.curves import Curves
+from lifelong_fair.engine.curves import LOG_EVERY, Curves
 from lifelong_fair.errors import StrategyError, log
 
 # Those that change nothing about a single number of a single batch.
@@ -35,7 +35,7 @@ class Workshop:
         self.used_device = False
         self.loss_scales: dict[str, dict[str, Any]] = {}
         self._fitted: LightningModule | None = None
-        self._warned: set[str] = set()
+        self.warnings: set[str] = set()
 
     def state(self) -> dict[str, Any]:
         return {"position": self.curves.position, "loss_scales": dict(self.loss_scales)}
@@ -48,8 +48,8 @@ class Workshop:
         return self.device
 
     def warn_once(self, message: str) -> None:
-        if self.speaks and message not in self._warned:
-            self._warned.add(message)
+        if self.speaks and message not in self.warnings:
+            self.warnings.add(message)
             log.warning("Warning: %s", message)
 
     @contextmanager
@@ -60,10 +60,16 @@ class Workshop:
         finally:
             self._fitted = outer
 
-    def log_curves(self, values: Mapping[str, Any]) -> None:
+    def log_curves(self, values: Mapping[str, Any], batches: int) -> None:
+        self.curves.position += batches
         if not self.curves.is_read:
             return
-        if self._fitted is None:
+        if self._fitted is None and batches:
+            self.curves.note(values)
+            if self.curves.position % LOG_EVERY < batches:
+                self.curves.mark()
+                self.curves.flush()
+        elif self._fitted is None:
             self.curves.add(values)
         elif self._fitted.trainer.training:
             self.curves.note(values)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from lifelong_fair.contract.state import pack, unpack
+from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.errors import RecordError, StrategyError
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -30,6 +31,17 @@ def code_facts(strategy: Strategy) -> dict[str, Any]:
         "strategy_id": source_fingerprint(strategy, by_version=True),
         "source_fingerprint": source_fingerprint(strategy),
     }
+
+
+def code_folders(name: str, strategy: Strategy) -> list[str]:
+    """Where the user's own files lie, from which `name` and the options' import paths start."""
+    found = [Path.cwd()] * (".py:" in name)
+    for code in (type(strategy), *filter(inspect.isroutine, strategy._given_options.values())):
+        module = sys.modules.get(code.__module__)
+        if module and _is_helper(module) and not code.__module__.startswith(_BUILT_IN):
+            file = Path(str(module.__file__)).absolute()
+            found.append(file.parents[code.__module__.count(".") + (file.stem == "__init__")])
+    return list(dict.fromkeys(map(str, found)))
 
 
 def declared_version(cls: type) -> int | None:

@@ -18,6 +18,7 @@ from lifelong_fair.config import (
     strategy_config,
 )
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.engine.devices import accelerator_for
 from lifelong_fair.engine.preparation import Method, header_of
@@ -68,6 +69,7 @@ def entrant_of(given: object, most: int) -> Entrant:
     method = Method.of(Choice(choice.what, fixed), 0)
     title = str(title or _title(method.name.rpartition(":")[2], fixed))
     space = {k: v for k, v in method.strategy.search_space.items() if k not in fixed}
+    space = {k: v for k, v in space.items() if not _is_ablated(method.strategy, k, v)}
     every = _combinations(title, space if search is None else search)
     if search is not None and len(every) > most:
         raise ConfigError(
@@ -83,6 +85,16 @@ def entrant_of(given: object, most: int) -> Entrant:
         built = Method.of(one, 0)
         candidates.append(Candidate({key: built.options[key] for key in setting}, one, built))
     return Entrant(title, candidates, len(every) - len(candidates))
+
+
+def _is_ablated(strategy: Strategy, name: str, values: object) -> bool:
+    """A subclass that fixes an option would have its parent's search undo that, or repeat a run."""
+    cls = type(strategy)
+    searcher = next(owner for owner in cls.__mro__ if "search_space" in vars(owner))
+    if any(name in vars(owner) for owner in cls.__mro__[: cls.__mro__.index(searcher)]):
+        return True
+    tried = values[:2] if isinstance(values, list | tuple) and searcher is not cls else ()
+    return any(name in fixed_options(strategy, **{name: value}) for value in tried)
 
 
 def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
@@ -203,6 +215,8 @@ def _checked_entrants(suite: Suite) -> list[Entrant]:
     field = [entrant_of(one, suite.settings) for one in suite.strategies]
     _require_distinct("strategies", (one.title for one in field))
     for notice in (n for one in field for n in version_notices(type(one.strategy))):
+        log.warning(notice)
+    for notice in {n for one in field for each in one.candidates for n in each.method.notices}:
         log.warning(notice)
     for one in (one for one in field if one.unsearched):
         whole = len(one.candidates) + one.unsearched

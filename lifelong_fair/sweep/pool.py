@@ -24,6 +24,7 @@ import cloudpickle
 
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, ending_with_parent
 from lifelong_fair.errors import ConfigError, Failure, LifelongFairError, first_line
+from lifelong_fair.platforms import require_posix
 
 Job = TypeVar("Job")
 T = TypeVar("T")
@@ -45,6 +46,7 @@ def run_all(
 
     Close the generator to end the workers.
     """
+    require_posix("A pool of workers")
     waiting, workers = deque(jobs), [_Worker(one, time_limit) for one in environments]
     busy: dict[_Worker, Job] = {}
     try:

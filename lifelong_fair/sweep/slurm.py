@@ -24,6 +24,9 @@ _ARRAY_TASKS = 20
 _MINUTES = 240
 _MOST_REQUEUES = 20
 _QUEUE_ATTEMPTS = 20
+# NFS may go on saying for a minute that a new file does not exist.
+_GRACE_POLLS = 5
+_MANY_TASKS = {"nodes", "ntasks_per_node", "ntasks_per_gpu", "ntasks_per_socket", "ntasks_per_core"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     shares = [Share(left[at::count], execution.time_limit) for at in range(count)]
     try:
         # submitit would echo sbatch's complaint, which the error holds too.
-        with redirect_stderr(io.StringIO()):
+        # From inside an allocation, its CPU binding and memory would reach the array's tasks.
+        with redirect_stderr(io.StringIO()), submitit.helpers.clean_env():
             executor.submit_array(shares)
     except FailedJobError as error:
         raise ConfigError(f"Slurm refused the array: {first_line(error)}") from error
@@ -84,10 +88,17 @@ def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:
         raise ConfigError(f"--slurm.time must be a number of minutes, 3 or more, not {minutes!r}.")
     for key in options.keys() & {"array", "job_name", "signal", "output", "error", "ntasks"}:
         raise ConfigError(f"--slurm.{key} cannot be set: the grid sets it.")
+    for key in options.keys() & _MANY_TASKS:
+        if str(options[key]) != "1":
+            raise ConfigError(
+                f"--slurm.{key} must be 1: each of the array's tasks is one process. "
+                "For more at a time, raise --workers."
+            )
     if any(mark in f"{key}{value}" for key, value in options.items() for mark in "\r\n"):
         raise ConfigError("A --slurm option must be one line.")
     asked: dict[str, Any] = {"cpus_per_task": settings.threads}
-    if settings.accelerator == "gpu" and not options.keys() & {"gres", "gpus", "gpus_per_node"}:
+    has_gpus = any(key == "gres" or key.startswith("gpus") for key in options)
+    if settings.accelerator != "cpu" and not has_gpus:
         asked["gres"] = "gpu:1"
     for key, value in options.items():
         if value not in ("false", False):
@@ -97,12 +108,14 @@ def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:
 
 def _watch(name: str, left: list[Job]) -> Generator[Job]:
     """Takes jobs out of `left` as they end. By their files, since Slurm may keep no accounts."""
+    grace = _GRACE_POLLS
     while True:
         is_queued = _is_queued(name)
+        grace = _GRACE_POLLS if is_queued else grace - 1
         ended = [status_of(job.folder)[0] != MISSING for job in left]
         yield from [job for job, has_ended in zip(left, ended, strict=True) if has_ended]
         left[:] = [job for job, has_ended in zip(left, ended, strict=True) if not has_ended]
-        if not is_queued:
+        if not is_queued and (not left or grace < 0):
             return
         time.sleep(POLL_SECONDS)
 
