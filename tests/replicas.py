@@ -10,6 +10,7 @@ import sys
 import time
 
 import torch
+from lightning.pytorch.callbacks import EarlyStopping
 
 import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
@@ -48,6 +49,21 @@ class KillsRankZero(Linear):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Validates(Linear):
+    """Lazily built. Its validation figure is the mean of a column, which any share would miss."""
+
+    def build(self, schema):
+        self.layer = torch.nn.LazyLinear(1)
+
+    def learn(self, step, fit):
+        stopping = EarlyStopping("mean", patience=2)
+        batches = lf.Batches.shuffled(step.rows, 20, epochs=9)
+        fit(self, batches, validation=step.rows[:33], callbacks=stopping)
+
+    def validation_step(self, batch, batch_idx):
+        self.log("mean", batch.x[:, 0].mean())
+
+
 def train(strategy, **settings):
     return lf.run(STREAM, strategy, devices=2, **SETTINGS, **settings)
 
@@ -78,8 +94,12 @@ if __name__ == "__main__":
     names, said = sys.argv[1:], []
     logging.getLogger("lifelong_fair").addFilter(lambda record: said.append(record.getMessage()))
     ended = {
-        "states": {name: capture_state(train(quick(name), out=name).strategy) for name in names},
+        "states": {
+            name: capture_state(train(quick(name), out=name, curves=True).strategy)
+            for name in names
+        },
         "said": [*said],
+        "validated": train(Validates, logger="csv", out="validated").record["steps"],
         "kept": train(KeepsItsShare).strategy.share,
         "share": SHARE,
         "said later": said,

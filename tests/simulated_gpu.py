@@ -49,6 +49,8 @@ def on_simulated_gpu(function):
             return function(*args, **kwargs)
         if sys.platform != "linux" or torch.version.cuda is None:
             pytest.skip("The simulated GPU needs Linux and a CUDA build of torch.")
+        # Only pytest can import a test module by its name.
+        cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
         call = cloudpickle.dumps((function, args, kwargs))
         try:
             answer = _process().submit(_answer, call, Path.cwd(), dict(os.environ)).result()
@@ -81,9 +83,7 @@ def traffic():
 
 @cache
 def _process():
-    # The checkout's root, where the test modules are found under pytest's names for them.
-    root = str(Path(__file__).parent.parent)
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _install, (root,))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _install)
 
 
 def _answer(call, folder, environment):
@@ -96,9 +96,8 @@ def _answer(call, folder, environment):
     return cloudpickle.dumps(result)
 
 
-def _install(root):
+def _install():
     global _is_installed
-    sys.path.append(root)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # The two switches by which torch's own fake tensors do without a driver.
     torch._C._ensureCUDADeviceGuardSet()

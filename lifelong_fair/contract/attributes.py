@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from lightning.fabric.utilities import AttributeDict
 from lightning.pytorch import LightningModule
 from torch import nn
 from torchmetrics import Metric, SumMetric
+
+from lifelong_fair.contract.packing import PLAIN
 
 # The rest of what every Metric has is set by its constructor, or says where it lies.
 _METRIC_PROGRESS = {"sum_value", "_update_count", "_computed"}
@@ -21,6 +24,10 @@ def own_attributes(root: nn.Module) -> Iterator[tuple[str, dict[str, Any], str]]
         foreign = _of_metrics() if isinstance(module, Metric) else _of_modules()
         for name in [name for name in vars(module) if name not in foreign]:
             yield f"{prefix}.{name}".lstrip("."), vars(module), name
+        # Learning may change what save_hyperparameters keeps. The constructor makes the rest.
+        if isinstance(saved := vars(module).get("_hparams"), AttributeDict):
+            for name in [name for name, value in saved.items() if type(value) in PLAIN]:
+                yield f"{prefix}.hparams.{name}".lstrip("."), saved, name
 
 
 @cache

@@ -136,7 +136,12 @@ def _lost(built: nn.Module, state: Mapping[str, Any]) -> list[str]:
         return []
     left_out = ((p, value) for p, value in _attributes(built) if p not in state["attributes"])
     later = getattr(built, "implied_options", {})
-    return [p for p, v in left_out if p not in later and (is_packable(v) or not _is_setting(v))]
+    return [p for p, v in left_out if _could_be_state(v) and p not in later and "hparams." not in p]
+
+
+def _could_be_state(value: Any) -> bool:
+    """A plain value that is missing from a checkpoint had been replaced by something else."""
+    return is_packable(value) or not _is_setting(value)
 
 
 def _is_inside(path: str, owners: list[str]) -> bool:
@@ -202,9 +207,12 @@ def _is_setting(value: Any) -> bool:
     return isroutine(value) or isinstance(value, immutable)
 
 
-def _owner(strategy: nn.Module, path: str) -> tuple[nn.Module, str]:
+def _owner(strategy: nn.Module, path: str) -> tuple[Any, str]:
     prefix, _, name = path.rpartition(".")
     try:
+        holder, _, last = prefix.rpartition(".")
+        if last == "hparams":
+            return strategy.get_submodule(holder).hparams, name
         return strategy.get_submodule(prefix), name
     except AttributeError:
         raise _changed(strategy, path) from None

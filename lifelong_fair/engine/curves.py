@@ -44,17 +44,19 @@ class Curves(Logger):
             self._latest |= {name: (self.position, value) for name, value in values.items()}
 
     def mark(self) -> None:
-        for name, (position, noted) in self._latest.items():
-            with torch.no_grad():
-                value = noted() if callable(noted) else noted
-            self._due += [(position, *part) for part in _parts(name, value)]
+        for name, (position, value) in self._latest.items():
+            self._keep(position, name, value)
         self._latest.clear()
 
     def add(self, values: Mapping[str, Any]) -> None:
         """Points that are all to be kept."""
-        self.mark()
-        self.note(values)
-        self.mark()
+        for name, value in values.items() if self._write else ():
+            self._keep(self.position, name, value)
+
+    @torch.no_grad()
+    def _keep(self, position: int, name: str, value: Any) -> None:
+        parts = _parts(name, value() if callable(value) else value)
+        self._due += [(position, *part) for part in parts]
 
     def flush(self) -> None:
         if not (self._write and self._due):

@@ -92,7 +92,9 @@ class Fitter:
         trainer.callbacks[:0] = [guard, *callbacks]  # type: ignore[attr-defined]
         trainer.loggers = [self.workshop.curves]
         if "log_every_n_steps" not in options:
-            trainer.log_every_n_steps = min(LOG_EVERY, batches * epochs)  # type: ignore[attr-defined]
+            # Or a short fit would log nothing.
+            total = batches * max(epochs, options.get("max_epochs") or 1)
+            trainer.log_every_n_steps = min(LOG_EVERY, total)  # type: ignore[attr-defined]
         if "max_epochs" not in options:
             is_endless = epochs == 1 and options.get("max_steps", -1) != -1
             trainer.fit_loop.max_epochs = -1 if is_endless else epochs

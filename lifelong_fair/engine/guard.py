@@ -59,6 +59,8 @@ class Guard(Callback):
         self.after_batch(outputs.get("loss") if isinstance(outputs, Mapping) else None)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.log_every_n_steps:  # type: ignore[attr-defined]
+            self._curves.mark()
         self._check()
 
     def before_batch(self) -> None:
@@ -82,7 +84,6 @@ class Guard(Callback):
         return bool(every) and self._batches % every == 0
 
     def _check(self) -> None:
-        self._curves.mark()
         self._curves.flush()
         if not self._asks_often:
             self._devices.stop_if_signalled()

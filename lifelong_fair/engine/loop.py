@@ -12,7 +12,7 @@ from lifelong_fair.contract.subclassing import changed_later
 from lifelong_fair.engine.curves import Curves
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.evaluation import Evaluator
-from lifelong_fair.engine.preparation import PreparedRun, prepare
+from lifelong_fair.engine.preparation import PreparedRun, as_it_was_begun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.workshop import Workshop
@@ -37,7 +37,7 @@ def execute(config: RunConfig, name_folder: bool = False) -> Result:
     with run_environment(config.settings.threads):
         devices = Devices(config.settings)
         # Before the launch, so that bad input is reported once and downloads happen once.
-        run = prepare(config)
+        run = as_it_was_begun(prepare(config), config)
         out = run.settings.out or (Path("runs", folder_name(run.header)) if name_folder else None)
         return walk(run, devices, out)
 

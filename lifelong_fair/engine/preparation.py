@@ -13,14 +13,16 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
-from lifelong_fair.errors import NeedsError, StrategyError, listed
+from lifelong_fair.errors import NeedsError, StrategyError, listed, log
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
-from lifelong_fair.options import implied_keys, resolved_options
+from lifelong_fair.options import given_options, implied_keys, resolved_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
+from lifelong_fair.store.identity import differences
 from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.store.run_folder import stored_header
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,32 @@ def prepare(
     check_stream(method.name, strategy, stream)
     header = header_of(data, method, settings)
     return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)
+
+
+def as_it_was_begun(run: PreparedRun, config: RunConfig) -> PreparedRun:
+    """A folder from before an option existed goes on without that option's effect."""
+    strategy, header, out = run.strategy, run.header, run.settings.out
+    given = given_options(strategy)
+    added = {
+        name: value
+        for name, value in strategy.implied_options.items()
+        if name in header["config"]["strategy"].keys() - given.keys()
+        and f"strategy.{name}" not in header["implied"]
+    }
+    if not (added and out and (stored := stored_header(out))):
+        return run
+    added = {name: v for name, v in added.items() if name not in stored["config"]["strategy"]}
+    if not added or set(differences(stored, header)) != {f"strategy.{name}" for name in added}:
+        return run
+    log.warning(
+        "Warning: the run in %s is older than %s, and keeps the value %s. "
+        "For a run with today's default, choose another --out.",
+        *(out, listed(added), listed(added.values())),
+    )
+    what, options = config.strategy.what, config.strategy.options
+    if isinstance(what, Strategy):
+        options, what = given_options(what), type(what)
+    return prepare(replace(config, strategy=Choice(what, {**options, **added})))
 
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:

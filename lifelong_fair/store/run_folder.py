@@ -18,6 +18,7 @@ from lifelong_fair.store.result import (
     RESULT_FILE,
     Result,
     load_result,
+    read_record,
 )
 from lifelong_fair.store.table_files import write_table
 
@@ -53,6 +54,14 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
             )
         warn_of_edits([header["strategy"]] * is_edited(stored, header))
         yield found
+
+
+def stored_header(folder: Path) -> dict[str, Any] | None:
+    """Of the run that `folder` holds, finished or not."""
+    if (folder / RESULT_FILE).exists():
+        return read_record(folder)
+    path = folder / CHECKPOINT_FILE
+    return Checkpoint.load(path).header if path.exists() else None
 
 
 def save_result(folder: Path, result: Result) -> Result:

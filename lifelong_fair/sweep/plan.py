@@ -25,6 +25,7 @@ from lifelong_fair.engine.preparation import Method, header_of
 from lifelong_fair.errors import ConfigError, log
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.options import as_json, given_options
+from lifelong_fair.platforms import require_posix
 from lifelong_fair.store.fingerprint import version_notices
 from lifelong_fair.store.grid_cells import Cell
 from lifelong_fair.store.result import PROTOCOL_VERSION
@@ -161,6 +162,7 @@ class Plan:
 
 
 def plan(config: GridConfig) -> Plan:
+    require_posix("A grid")
     suite, out = config.suite, config.execution.out.absolute()
     for name in ("benchmarks", "strategies", "seeds", "labelled"):
         if not getattr(suite, name):

@@ -73,7 +73,7 @@ def check_wandb(board, out):
         [(r.group, r.config["leaderboard.strategy"], r.config["seed"]) for r in runs]
     )
     assert groups.groupby([0, 1])[2].agg(sorted).tolist() == [[0, 1]] * 3
-    assert len({frozenset(run.history[0]) for run in runs}) == 1
+    assert len({frozenset(run.steps[0]) for run in runs}) == 1
 
     shown = json.loads(next(summary.folder.rglob("files/**/leaderboard*.table.json")).read_bytes())
     scores = [row[shown["columns"].index("fair_accuracy")] for row in shown["data"]]

@@ -1,6 +1,7 @@
 import signal
 import sys
 
+import pandas as pd
 import pytest
 import torch
 from replicas import SETTINGS, STREAM
@@ -50,6 +51,15 @@ def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recou
         _, means = recount(result.predictions)
         for metric in ("accuracy", "balanced_accuracy", "auc", "dp_gap"):
             assert result.metrics[metric] == pytest.approx(means[metric]), (name, metric)
+
+    # Three epochs of six batches on each task, and rank 0 alone logs the mean over both shares.
+    assert [step["train_step"] for step in ranks[1]["validated"]] == [18, 36, 54]
+    (file,) = folder.glob("validated/logs/*/*/metrics.csv")
+    logged = pd.read_csv(file)
+    means = [float(stream.train_rows(t).x[:33, 0].mean()) for t in range(3) for _ in range(3)]
+    assert logged["mean"].dropna().tolist() == pytest.approx(means, abs=1e-6)
+    assert logged.dropna(subset="mean")["train_step"].tolist() == list(range(6, 55, 6))
+    assert logged.dropna(subset="train/loss")["train_step"].tolist() == [10, 18, 28, 36, 46, 54]
 
     # Replicas that each trained on the whole batch would be identical too.
     first, second = (rank["share"] for rank in ranks)

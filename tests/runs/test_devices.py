@@ -11,8 +11,6 @@ from lifelong_fair.engine.devices import cluster_environment
 from support import SMALL, Linear, flags, quick
 
 RUN = ["run", *flags("benchmark", SMALL)]
-TRAINED = ["faruli", "adversarial_debiasing", "laftr", "fairl", "gap_replay", "parity_shift"]
-TRAINED += ["group_threshold", "self_training", "source_only", "fair_mtl_deep"]
 SLURM = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "3", "SLURM_NODEID": "1"}
 SRUN = SLURM | {"SLURM_STEP_NUM_TASKS": "4", "SLURM_STEP_NUM_NODES": "2"}
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "x", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
@@ -98,34 +96,6 @@ def test_a_module_with_a_batch_hook_gets_every_call():
             self.calls += 1
 
     assert lf.run(SMALL, Hooked).strategy.calls == 7
-
-
-@pytest.mark.parametrize("name", TRAINED)
-def test_a_loss_uses_no_tensor_that_would_be_left_off_the_gpu(monkeypatch, name):
-    """Stray tensors are put on the meta device, and mixing devices raises as it does with a GPU."""
-    call = fitting.Fitter.__call__
-
-    def strictly(self, module, batches):
-        step = module.training_step
-
-        def training_step(batch, batch_idx):
-            attributes = [(vars(m), k, v) for m in module.modules() for k, v in vars(m).items()]
-            strays = [one for one in attributes if isinstance(one[2], torch.Tensor | lf.Rows)]
-            for owner, key, value in strays:
-                owner[key] = value.to("meta")
-            with torch.device("meta"):
-                loss = step(batch, batch_idx)
-            for owner, key, value in strays:
-                owner[key] = value
-            assert loss.device.type == "cpu"
-            return loss
-
-        module.training_step = training_step
-        call(self, module, batches)
-        del module.training_step
-
-    monkeypatch.setattr(fitting.Fitter, "__call__", strictly)
-    assert scores(quick(name)).notna().all()
 
 
 @pytest.mark.parametrize("name", ["faruli", "fairl", "gap_replay", "fair_mtl_deep"])

@@ -14,7 +14,7 @@ from lifelong_fair.store.result import RESULT_FORMAT
 from support import TESTS, applicants
 
 FIXTURES = TESTS / "fixtures"
-RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/result.json"))
+RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/checkpoint.pt"))
 each_run = pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 
 

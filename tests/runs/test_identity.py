@@ -100,11 +100,14 @@ def test_a_released_plug_in_run_predicts_the_same_and_learns_on(released, name, 
     assert "changed" not in caplog.text
 
 
-def test_a_released_grid_repeats_no_run(released, in_process):
-    before = sorted((released / "grid/runs").iterdir())
-    lf.leaderboard(released / "grid.yaml", out=released / "grid", figures=False)
+def test_a_released_grid_repeats_only_the_runs_that_were_undertrained(released, in_process):
+    before = set((released / "grid/runs").iterdir())
+    as_released = ["fair_projection", {"name": "finetune", "small_task_rows": 0}]
+    lf.run_grid(released / "grid.yaml", strategies=as_released, out=released / "grid")
     assert not in_process
-    assert sorted((released / "grid/runs").iterdir()) == before
+    lf.leaderboard(released / "grid.yaml", out=released / "grid", figures=False)
+    assert {job.name for job in in_process} == {"finetune on hiring, seed 0"}
+    assert set((released / "grid/runs").iterdir()) > before
 
 
 def test_every_built_in_declares_its_own_version():
@@ -115,7 +118,9 @@ def test_every_built_in_declares_its_own_version():
 def test_every_setting_since_the_first_release_has_an_implied_value():
     released = json.loads((V1 / "faruli/result.json").read_bytes())["config"]
     assert Settings().recorded().keys() - released.keys() == IMPLIED_SETTINGS.keys()
-    assert [field.name for field in fields(Settings)][-1] == "criterion", "Add new fields last."
+    assert [field.name for field in fields(Settings)][-2:] == ["criterion", "curves"], (
+        "Add new fields last."
+    )
 
 
 def test_an_edit_under_one_version_is_the_same_run_and_is_pointed_out(mine, tmp_path, caplog):

@@ -83,10 +83,26 @@ class NoForward(lf.Strategy):
     pass
 
 
+class Probabilities(Quick):
+    def forward(self, x):
+        return super().forward(x).sigmoid()
+
+
+class StateInATorchLayer(Quick):
+    needs = lf.Needs(resumable=False)
+
+    def learn(self, step, fit):
+        self.layer.shift = 0.1
+
+    def forward(self, x):
+        return super().forward(x) + getattr(self.layer, "shift", 0)
+
+
 @pytest.mark.parametrize(
     ("broken", "failing"),
     [
-        (NoForward, "runs on a small stream"),
+        (Probabilities, "scores are logits"),
+        (StateInATorchLayer, "a saved model predicts the same"),
         (Unseeded, "same seed, same result"),
         (CentresTheBatch, "a prediction depends on its own row alone"),
         (StateInAClosure, "save and resume lose no state"),
@@ -103,6 +119,54 @@ def test_each_fault_fails_its_own_check_and_says_how_to_mend_it(broken, failing)
     (failure,) = [outcome for outcome in lf.check(broken, raises=False) if outcome.failed]
     assert failure.check == failing
     assert "To mend it: " in failure.detail
+
+
+def slip(**members):
+    return type("Slip", (Quick,), members)
+
+
+BCE = torch.nn.functional.binary_cross_entropy_with_logits
+
+
+@pytest.mark.parametrize(
+    ("broken", "advice"),
+    [
+        (NoForward, "NoForward"),
+        (slip(build=lambda self, _: setattr(self, "layer", torch.nn.Linear(99, 1))), "n_features"),
+        (slip(build=lambda self, _: None), "Create layers in build"),
+        (slip(loss=lambda self, b: BCE(self.layer(b.x), b.y)), "squeeze(1)"),
+        (slip(loss=lambda self, b: BCE(self(b.x), b.group)), ".float()"),
+        (slip(loss=lambda self, b: BCE(self(b.x).detach(), b.y)), "lost its gradient"),
+        (slip(loss=lambda self, b: BCE(self(b.x), b.y, reduction="none")), "take the mean"),
+        (slip(loss=lambda self, x, y: 0), "loss(batch)"),
+        (slip(needs=lf.Needs(task_at_prediction=True)), "exactly when Needs"),
+        (slip(trains_without_labels=True), "y is NaN"),
+        (slip(loss=lambda self, b: 1 / 0), "ZeroDivisionError"),
+    ],
+)
+def test_the_advice_fits_the_error(broken, advice):
+    (failure,) = [outcome for outcome in lf.check(broken, raises=False) if outcome.failed]
+    assert advice in failure.detail
+    assert advice != "ZeroDivisionError" or "To mend" not in failure.detail
+
+
+@pytest.mark.parametrize(
+    ("members", "doubt"),
+    [
+        ({"forward": lambda self, x: -x[:, 0] + 0 * self.layer.bias}, "A higher score must mean"),
+        ({"forward": lambda self, x: x[:, 0] + 99 + self.layer.bias}, "the same prediction"),
+        ({"validation_step": lambda *_: None}, "validation_step is not called"),
+    ],
+)
+def test_what_may_be_meant_is_a_warning(members, doubt):
+    assert doubt in "".join(
+        one.detail for one in lf.check(slip(**members)) if one.status == "warning"
+    )
+
+
+def test_decisions_of_0_and_1_are_not_taken_for_probabilities():
+    hard = slip(forward=lambda self, x: (x[:, 0] > 0) + 0 * self.layer.bias)
+    assert {outcome.status for outcome in lf.check(hard)} == {"passed"}
 
 
 def test_what_is_declared_is_refused_and_does_not_fail():

@@ -1,0 +1,92 @@
+"""What is asked of Slurm, seen by stand-ins for its commands. `make test-slurm` has a real one."""
+
+import os
+import sys
+
+import pytest
+
+import lifelong_fair as lf
+from lifelong_fair.sweep import slurm
+from support import SMALL
+
+
+@pytest.fixture
+def submit(tmp_path, monkeypatch):
+    """Gives the environment and the script that sbatch got. No job ever runs."""
+    scripts = {
+        "sbatch": f'env > {tmp_path}/sent; cat "$1" >> {tmp_path}/sent; echo Submitted batch job 1',
+        "squeue": "",
+        "srun": "",
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(slurm, "POLL_SECONDS", 0)
+
+    def call(**options):
+        grid = {"benchmarks": SMALL, "strategies": "constant", "seeds": 1, "executor": "slurm"}
+        runs = lf.run_grid(out=tmp_path / "grid", **grid, **options)
+        return (tmp_path / "sent").read_text(), runs
+
+    return call
+
+
+def test_an_enclosing_allocation_does_not_reach_the_tasks(submit, monkeypatch):
+    monkeypatch.setenv("SLURM_CPU_BIND", "quiet,mask_cpu:0x1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    sent, _ = submit()
+    assert "PATH=" in sent
+    assert "SLURM_CPU_BIND" not in sent
+    assert "SLURM_MEM_PER_CPU" not in sent
+    assert os.environ["SLURM_MEM_PER_CPU"] == "100"
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "options", "asked"),
+    [
+        ("cpu", {}, []),
+        ("gpu", {}, ["--gres=gpu:1"]),
+        ("auto", {}, ["--gres=gpu:1"]),
+        ("gpu", {"gpus_per_task": 1}, ["--gpus-per-task=1"]),
+    ],
+)
+def test_a_gpu_is_asked_for_once(submit, accelerator, options, asked):
+    sent, _ = submit(accelerator=accelerator, slurm=options)
+    assert [word for word in sent.split() if word.startswith(("--gres", "--gpus"))] == asked
+
+
+@pytest.mark.parametrize("option", ["nodes", "ntasks_per_node"])
+def test_what_would_start_a_share_twice_is_refused(submit, option):
+    with pytest.raises(lf.ConfigError, match=f"--slurm.{option} must be 1"):
+        submit(slurm={option: 2})
+
+
+def test_a_result_that_shows_late_on_a_shared_disk_is_no_failure(submit, monkeypatch):
+    watch, polls = slurm._watch, []
+
+    def watching(name, left):
+        def pause(_):
+            polls.append(1)
+            if len(polls) == 3:
+                lf.run(SMALL, "constant", out=left[0].folder)
+
+        monkeypatch.setattr(slurm, "time", type("Clock", (), {"sleep": pause}))
+        return watch(name, left)
+
+    monkeypatch.setattr(slurm, "_watch", watching)
+    assert submit()[1]["status"].tolist() == ["finished"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["grid", "--benchmarks", "synthetic", "--strategies", "constant"],
+        ["run", "--benchmark", "synthetic", "--strategy", "constant", "--devices", 2],
+    ],
+)
+def test_windows_is_told_in_one_line_before_any_work(words, refusal, tmp_path, monkeypatch):
+    monkeypatch.setattr(lf.platforms, "sys", type(sys)("sys"))
+    lf.platforms.sys.platform = "win32"
+    assert "does not work on Windows" in refusal(*words, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,192 @@
+"""Device faults, found without a GPU. `tests/test_gpu.py` is for a real one."""
+
+import pytest
+import torch
+from simulated_gpu import on_simulated_gpu, traffic
+
+import lifelong_fair as lf
+from lifelong_fair.engine.fitting import Fitter
+from lifelong_fair.engine.guard import CHECK_EVERY
+from lifelong_fair.registry import find_class
+from support import ROOT, SMALL, Crash, Linear, crash_at_step, quick
+
+STREAM = SMALL | {"tasks": 3}
+SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
+FITTED = [name for name in lf.list_strategies() if name not in ("constant", "fair_projection")]
+FITTED = [name for name in FITTED if find_class("strategy", name).needs.ddp]
+VARIANTS = {name: quick(name) for name in FITTED} | {
+    "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
+    "decoder": quick("alfr") | {"reconstruction_weight": 1},
+}
+
+
+def run(strategy, stream=STREAM, **settings):
+    return lf.run(stream, strategy, **{"accelerator": "gpu"} | SETTINGS | settings)
+
+
+class Holder(Linear):
+    """Holds tensors and rows in every kind of place, and uses them in its loss and forward."""
+
+    epochs = 3
+
+    def build(self, schema):
+        super().build(schema)
+        self.offset, self.count = torch.ones(1), torch.zeros(1)
+        self.nested = {"scales": [(torch.ones(schema.n_features), "text")]}
+
+    def learn(self, step, fit):
+        self.kept = step.rows[:9]
+        super().learn(step, fit)
+        assert self.kept.x.is_cpu
+        assert self.count.is_cpu
+
+    def forward(self, x):
+        return super().forward(x * self.nested["scales"][0][0]) + self.offset
+
+    def loss(self, batch):
+        self.count += batch.x.is_cuda
+        return super().loss(lf.Rows.concat([batch, self.kept]))
+
+
+@on_simulated_gpu
+def test_the_device_refuses_what_a_real_one_does():
+    class Stray(Linear):
+        def loss(self, batch):
+            return super().loss(batch) + (batch.y * torch.ones(len(batch))).sum()
+
+    with pytest.raises(RuntimeError, match="same device"):
+        run(Stray)
+
+
+@on_simulated_gpu
+def test_built_ins_learn_and_score_there_what_they_do_on_a_cpu():
+    for name, strategy in VARIANTS.items():
+        with traffic() as seen:
+            gpu = run(strategy, probes=name == "faruli")
+        cpu = run(strategy, accelerator="cpu")
+        assert gpu.order == cpu.order, name
+        assert (gpu.predictions["score"] - cpu.predictions["score"]).abs().max() < 1e-3, name
+        assert gpu.record["trained_on"] == {"accelerator": "gpu", "precision": "32-true"}, name
+        assert sum(n for at, n in seen.waits.items() if "download at prediction.py" in at) >= 4, (
+            name
+        )
+        assert all(parameter.is_cpu for parameter in gpu.strategy.parameters()), name
+
+
+@on_simulated_gpu
+def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
+    fit, fits = Fitter.__call__, []
+
+    def watched(fitter, module, batches):
+        with traffic() as seen:
+            fit(fitter, module, batches)
+        fits.append((len(batches), seen.waits))
+
+    for name, strategy in VARIANTS.items():
+        lengths = {"first_batches", "batches", "epochs", "domain_batches"} & strategy.keys()
+        for length in (12, 60):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(Fitter, "__call__", watched)
+                longer = strategy | dict.fromkeys(lengths, length)
+                run(longer, SMALL | {"tasks": 2}, logger="csv", out=tmp_path / f"{name}{length}")
+        half = len(fits) // 2
+        for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
+            assert more > batches + 9, name
+            added, checks = more_waits - waits, more // CHECK_EVERY
+            assert all("guard.py" in at or "curves.py" in at for at in added), (name, added)
+            assert added.total() <= 2 * checks, (name, added)
+        fits.clear()
+
+
+@on_simulated_gpu
+def test_rows_go_there_once():
+    stream, uploads = {"name": "synthetic", "rows": 2000, "tasks": 2}, []
+    for epochs in (1, 4):
+        with traffic() as seen:
+            run(quick("finetune") | {"epochs": epochs}, stream)
+        uploads.append(seen.uploaded_bytes)
+    rows = lf.load_stream(stream, labelled="all").all_rows("train")
+    # Only each epoch's order is sent, at 8 bytes a row.
+    assert uploads[1] - uploads[0] == 3 * 8 * len(rows)
+
+
+@on_simulated_gpu
+def test_tensors_and_rows_follow_their_strategy():
+    gpu, cpu = run(Holder), run(Holder, accelerator="cpu")
+    assert (gpu.strategy.count.item(), cpu.strategy.count.item()) == (9, 0)
+    assert (gpu.predictions["score"] - cpu.predictions["score"]).abs().max() < 1e-4
+
+
+@on_simulated_gpu
+def test_the_examples_run_there():
+    stopped = {"name": f"{ROOT}/examples/early_stopped.py:EarlyStopped", "max_epochs": 2}
+    for strategy in (stopped, {"name": f"{ROOT}/examples/my_method.py:MyMethod", "batches": 3}):
+        assert run(strategy, precision="16").record["trained_on"]["precision"] == "16-mixed"
+
+
+@on_simulated_gpu
+def test_a_forward_for_the_cpu_alone_is_scored_there():
+    class ByNumpy(Linear):
+        def forward(self, x):
+            return torch.from_numpy(self.layer(x).numpy()).squeeze(1)
+
+        def loss(self, batch):
+            return lf.class_balanced_loss(self.layer(batch.x).squeeze(1), batch.y)
+
+    assert run(ByNumpy).metrics["auc"] == pytest.approx(run(Linear).metrics["auc"])
+
+
+@on_simulated_gpu
+def test_a_strategy_that_never_fits_records_the_cpu():
+    record = run("fair_projection", precision="16").record
+    assert record["trained_on"] == {"accelerator": "cpu", "precision": "32-true"}
+    assert "--accelerator gpu and --precision 16-mixed had no effect" in record["notices"][-1]
+
+
+@on_simulated_gpu
+def test_the_loss_scale_is_found_once_and_survives_a_resume(tmp_path):
+    class Scaled(Linear):
+        def loss(self, batch):
+            return 100 * super().loss(batch)
+
+        def on_train_start(self):
+            self.starts = [*vars(self).get("starts", ()), self.trainer.scaler.get_scale()]
+
+    whole = run(Scaled, precision="16")
+    assert whole.strategy.starts[0] > whole.strategy.starts[1] >= whole.strategy.starts[2]
+    with pytest.MonkeyPatch.context() as patch:
+        crash_at_step(patch, Linear, 1)
+        with pytest.raises(Crash):
+            run(Scaled, precision="16", out=tmp_path)
+    resumed = run(Scaled, precision="16", out=tmp_path)
+    assert resumed.strategy.starts == whole.strategy.starts
+    assert resumed.predictions.equals(whole.predictions)
+
+
+@on_simulated_gpu
+def test_half_precision_trains_every_built_in_and_holds_a_large_task():
+    for name, strategy in VARIANTS.items():
+        assert run(strategy, SMALL | {"tasks": 2}, precision="16").metrics["auc"] > 0, name
+    large = {"name": "synthetic", "rows": 120_000, "tasks": 2}
+    assert run(quick("gap_replay"), large, precision="16").strategy.task_sizes.min() > 65_504
+
+
+@on_simulated_gpu
+def test_a_gpu_that_torch_does_not_serve_is_passed_over_or_refused():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 0))
+        assert run(Linear, accelerator="auto").record["trained_on"]["accelerator"] == "cpu"
+        with pytest.raises(lf.ConfigError, match=r"built for sm_80 and newer.*sm_70"):
+            run(Linear)
+
+
+@on_simulated_gpu
+def test_a_sum_over_devices_hands_the_backend_a_tensor_of_the_gpu():
+    class Sums(Linear):
+        def learn(self, step, fit):
+            self.total = lf.contract.learner._AllReduce.apply(torch.ones(2))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.distributed, "all_reduce", lambda total: total.mul_(1 + total.is_cuda))
+        total = run(Sums).strategy.total
+    assert (total.is_cpu, total.tolist()) == (True, [2, 2])
