@@ -1,12 +1,13 @@
 """What to do about an error that a strategy raised in a check."""
 
 import re
+import sysconfig
 import traceback
 from pathlib import Path
 
 from lifelong_fair.errors import first_line
 
-_LIBRARY = str(Path(__file__).parent.parent)
+_NOT_THEIRS = str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"), "<frozen"
 _BY_MESSAGE = {
     r"shapes cannot be multiplied": "Size the first layer by schema.n_features, in build, and each "
     "later one by the layer before it.",
@@ -34,7 +35,7 @@ _BY_MESSAGE = {
 def described(error: Exception) -> str:
     """With the last line of the user's own code that it passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith(_LIBRARY)]
+    theirs = [f for f in frames if not f.filename.startswith(_NOT_THEIRS)]
     frame = ([f for f in theirs if "site-packages" not in f.filename] or frames)[-1]
     return f"{type(error).__name__}: {first_line(error)} ({frame.filename}:{frame.lineno})"
 

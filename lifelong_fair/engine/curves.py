@@ -100,6 +100,6 @@ def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
     except (RuntimeError, TypeError, ValueError):
         raise StrategyError(f"{name!r} cannot be logged: it is a {type(value).__name__}.") from None
     values = numbers.flatten().tolist() if numbers.is_cpu else numbers.flatten().clone().unbind()
-    if not numbers.ndim:
+    if len(values) == 1:
         return [(name, values[0])]
     return [(f"{name}/{at}", one) for at, one in enumerate(values)]

@@ -6,7 +6,8 @@ from numbers import Real
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.utilities.data import extract_batch_size
 from torch import Tensor
 from torchmetrics import Metric
 
@@ -86,8 +87,9 @@ class Workshop:
             self.curves.note({name: number})
         else:
             # Each process validates on its share, and all must stop or lower the rate together.
-            whole = fitted.trainer.validating and not options.get("rank_zero_only")
-            options.setdefault("sync_dist", whole)
+            whole = not (fitted.trainer.training or options.get("rank_zero_only"))
+            if options.setdefault("sync_dist", whole) and fitted.trainer.world_size > 1:
+                options["batch_size"] = _rows_of_all(fitted.trainer, options.get("batch_size"))
             LightningModule.log(fitted, name, value, **options)
 
     def _log_between_fits(self, name: str, value: Any, options: dict[str, Any]) -> None:
@@ -110,3 +112,9 @@ def _is_plain_number(module: LightningModule, value: Any, options: Mapping[str, 
             if key != "reduce_fx"
         )
     )
+
+
+def _rows_of_all(trainer: Trainer, given: int | None) -> int:
+    """Lightning averages the processes' counts of rows as integers, which would skew a mean."""
+    batch = getattr(trainer._results, "batch", None)
+    return trainer.world_size * (given or (1 if batch is None else extract_batch_size(batch)))

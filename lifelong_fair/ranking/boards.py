@@ -11,7 +11,7 @@ from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.entry import KINDS, Entry
 from lifelong_fair.registry import built_in_version
-from lifelong_fair.store.grid_cells import FINISHED, Cell, status_of
+from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
 Titled = tuple[str, list[Cell]]
@@ -74,6 +74,8 @@ def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:
     def finished(cell: Cell) -> int:
         return sum(status_of(folder)[0] == FINISHED for folder in cell.folders)
 
+    # Runs from before small data was trained for longer are not pooled with those since.
+    cells = [cell for cell in cells if SMALL_DATA in cell.candidates[0]] or cells
     return [max(same, key=finished) for same in _grouped(cells, lambda cell: cell.seed).values()]
 
 

@@ -17,6 +17,7 @@ from lifelong_fair.store.upgrades import with_code_facts
 
 CELL_FORMAT, FAILURE_FORMAT = 3, 1
 FAILURE_FILE = "failure.json"
+SMALL_DATA = "small_data"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
 
 
@@ -31,7 +32,8 @@ class Cell:
     options
         The strategy's options that all candidates share.
     candidates
-        Each has a ``setting``, and the name of its ``run``'s folder.
+        Each has a ``setting``, and the name of its ``run``'s folder. Under ``small_data`` are the
+        default options that act only because the benchmark is small.
     unsearched
         How many settings of the strategy's ``search_space`` were left out.
     goal

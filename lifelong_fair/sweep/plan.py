@@ -1,6 +1,7 @@
 """From a suite to its runs. Everything that can be refused is refused here, before any training."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.options import as_json, given_options
 from lifelong_fair.platforms import require_posix
 from lifelong_fair.store.fingerprint import version_notices
-from lifelong_fair.store.grid_cells import Cell
+from lifelong_fair.store.grid_cells import SMALL_DATA, Cell
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.sweep.local import Job
@@ -196,6 +197,10 @@ def plan(config: GridConfig) -> Plan:
         protocol = {name: getattr(settings, name) for name in _PROTOCOL}
         left_out = {"name", *candidates[0]["setting"]}
         left_out |= {key.removeprefix("strategy.") for key in header["implied"]}
+        # Or a small benchmark and a large one would seem to have run two strategies.
+        if sized := _for_small_data(one, header):
+            left_out |= sized.keys()
+            candidates = [candidate | {SMALL_DATA: sized} for candidate in candidates]
         cell = Cell(
             root=out,
             benchmark=title,
@@ -211,6 +216,14 @@ def plan(config: GridConfig) -> Plan:
         )
         cells.append(cell)
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
+
+
+def _for_small_data(one: Entrant, header: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that act on this benchmark, and that a larger one would leave idle."""
+    method = one.candidates[-1].method
+    names = set(method.strategy.idle_options(sys.maxsize)) - given_options(method.strategy).keys()
+    acting = (name for name in method.options if f"strategy.{name}" not in header["implied"])
+    return {name: method.options[name] for name in acting if name in names}
 
 
 def _checked_entrants(suite: Suite) -> list[Entrant]:

@@ -64,6 +64,7 @@ class WandbLog(Log):
         self.logger = WandbLogger(experiment=run)
         self._note()
         # Lightning's global_step starts again with each Trainer.
+        run.define_metric(TRAIN_AXIS)
         if self._is_ours:
             run.define_metric("*", step_metric=outbound.AXIS)
         else:

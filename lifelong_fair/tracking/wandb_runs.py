@@ -2,8 +2,10 @@
 
 import os
 import secrets
+from netrc import NetrcParseError, netrc
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from lifelong_fair.errors import first_line, log
 
@@ -70,11 +72,19 @@ def announce(run: Any, offline_folders: str) -> None:
 
 
 def _mode() -> str:
-    from requests.utils import get_netrc_auth
-
     known = users_settings()
     if asked := os.environ.get("WANDB_MODE"):
         return asked
-    keys = known.api_key, known.identity_token_file, os.environ.get("WANDB_API_KEY")
-    is_logged_in = any(keys) or get_netrc_auth(known.base_url)
-    return str(known.mode) if is_logged_in or known.mode != "online" else "offline"
+    return "offline" if known.mode == "online" and not _is_logged_in(known) else str(known.mode)
+
+
+def _is_logged_in(known: Any) -> bool:
+    """`wandb.login` would say, but it asks the server and rewrites the user's settings."""
+    if known.api_key or known.identity_token_file or os.environ.get("WANDB_API_KEY"):
+        return True
+    try:
+        hosts = netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).hosts
+    except (OSError, NetrcParseError):
+        return False
+    # With its port, as `wandb login` writes it.
+    return urlsplit(known.base_url).netloc in hosts

@@ -53,7 +53,8 @@ def csv_points(folder, version=0):
 def assert_whole(points):
     assert curve(points, "taken") == [(at, at) for at in range(10, 181, 10)]
     assert curve(points, "mean") == [(at, at - 5.5) for at in range(12, 181, 12)]
-    assert curve(points, "after") == curve(points, "stream_step") == [(60, 0), (120, 1), (180, 2)]
+    steps = [point for point in points if pd.notna(point.get("test/dp_gap"))]
+    assert curve(points, "after") == curve(steps, "stream_step") == [(60, 0), (120, 1), (180, 2)]
 
 
 def test_the_example_shows_its_loss_fall_its_rate_fall_and_its_fit_stop_early(tmp_path):

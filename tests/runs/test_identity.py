@@ -100,7 +100,7 @@ def test_a_released_plug_in_run_predicts_the_same_and_learns_on(released, name, 
     assert "changed" not in caplog.text
 
 
-def test_a_released_grid_repeats_only_the_runs_that_were_undertrained(released, in_process):
+def test_a_released_grid_repeats_only_what_small_data_now_changes(released, in_process):
     before = set((released / "grid/runs").iterdir())
     as_released = ["fair_projection", {"name": "finetune", "small_task_rows": 0}]
     lf.run_grid(released / "grid.yaml", strategies=as_released, out=released / "grid")

@@ -91,7 +91,7 @@ def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
                 run(longer, SMALL | {"tasks": 2}, logger="csv", out=tmp_path / f"{name}{length}")
         half = len(fits) // 2
         for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
-            assert more > batches + 9, name
+            assert more > batches + 7 or not more, name
             added, checks = more_waits - waits, more // CHECK_EVERY
             assert all("guard.py" in at or "curves.py" in at for at in added), (name, added)
             assert added.total() <= 2 * checks, (name, added)

@@ -131,7 +131,7 @@ BCE = torch.nn.functional.binary_cross_entropy_with_logits
 @pytest.mark.parametrize(
     ("broken", "advice"),
     [
-        (NoForward, "NoForward"),
+        (slip(forward=NoForward.forward), "Slip defines no forward(x)"),
         (slip(build=lambda self, _: setattr(self, "layer", torch.nn.Linear(99, 1))), "n_features"),
         (slip(build=lambda self, _: None), "Create layers in build"),
         (slip(loss=lambda self, b: BCE(self.layer(b.x), b.y)), "squeeze(1)"),

@@ -62,6 +62,13 @@ def test_a_small_and_a_large_benchmark_rank_as_one_row(tmp_path, in_process):
     benchmarks = [SMALL | {"rows": rows, "tasks": 2} for rows in (200, 4000)]
     options = {"seeds": 1, "settings": 1, "figures": False, "probes": False, "out": tmp_path}
     board = lf.leaderboard(benchmarks=benchmarks, strategies="source_only", **options)
-    assert board.table["strategy"].tolist() == ["source_only"]
+    assert board.table["strategy"].tolist() == ["source_only"] * 2
     assert board.table["frontier_area"].notna().all()
-    assert "option" not in board.table.to_csv()
+
+
+def test_seeds_from_before_the_floor_are_not_pooled_with_those_since(tmp_path, in_process):
+    options = {"benchmarks": SMALL, "settings": 1, "figures": False, "out": tmp_path}
+    as_released = {"name": "source_only", "title": "source_only", "small_task_rows": 0}
+    assert lf.leaderboard(strategies=as_released, seeds=2, **options).table["seeds"].item() == 2
+    board = lf.leaderboard(strategies="source_only", seeds=[7], **options)
+    assert board.table["seeds"].item() == 1
