@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu test-slurm lint speed publish pins catalogue setup
+.PHONY: demo test test-gpu test-slurm test-lowest lint speed publish pins catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
@@ -15,6 +15,13 @@ test-gpu: $(READY)
 
 test-slurm: $(READY)
 	$(BIN)/python -m pytest -m slurm
+
+# Only uv can resolve to the lower bounds.
+test-lowest: $(READY)
+	rm -rf runs/lowest
+	$(BIN)/uv venv --python $(BIN)/python runs/lowest/venv
+	$(BIN)/uv pip install --python runs/lowest/venv --resolution lowest-direct --editable .
+	runs/lowest/venv/bin/lifelong-fair leaderboard --suite quick --out runs/lowest/quick
 
 speed: $(READY)
 	$(BIN)/python -m scripts.speed $(PARTS)

@@ -25,10 +25,11 @@ SHORTER = {
     "scripts/scores.py": "--seeds 1",
     "scripts/interval_coverage.py": "--trials 1",
     "scripts/frontier_coverage.py": "--trained 1 --seeds 1 --trials 1",
+    "examples/tune_with_optuna.py": "--benchmark synthetic --trials 2",
     "scripts.publish": "--root .",
 }
 # Their recipes are the checks that run this, and the environment that it is in.
-THE_CHECKS = ("pytest", "ruff", "mypy", "lint-imports")
+THE_CHECKS = ("pytest", "ruff", "mypy", "lint-imports", "lowest")
 
 
 class Reader:

@@ -1,5 +1,7 @@
 """Device faults, found without a GPU. `tests/test_gpu.py` is for a real one."""
 
+from collections import Counter
+
 import pytest
 import torch
 from simulated_gpu import on_simulated_gpu, traffic
@@ -93,6 +95,8 @@ def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
         for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
             assert more > batches + 7 or not more, name
             added, checks = more_waits - waits, more // CHECK_EVERY
+            # What comes back at the end depends on what the strategy has kept.
+            added = Counter({at: n for at, n in added.items() if "download at placement" not in at})
             assert all("guard.py" in at or "curves.py" in at for at in added), (name, added)
             assert added.total() <= 2 * checks, (name, added)
         fits.clear()
