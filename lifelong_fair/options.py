@@ -70,15 +70,18 @@ def _readings(value: Any) -> list[Any]:
 
 
 class _RemembersArguments(ABCMeta):
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        instance = super().__call__(*args, **kwargs)
-        options, attributes = options_of(cls), vars(instance)
+    def __call__(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        options = options_of(cls)
+        positional = dict(zip(options, args, strict=False))
+        kwargs = {k: v for k, v in cls._class_defaults().items() if k not in positional} | kwargs
+        hidden = {name: kwargs[name] for name in _hidden_options(cls) if name in kwargs}
+        instance = super().__call__(*args, **{k: v for k, v in kwargs.items() if k not in hidden})
+        attributes = vars(instance)
+        attributes.update(hidden)
         scalars = {
             name: attributes[name] for name in options if isinstance(attributes.get(name), _SCALARS)
         }
-        attributes.update(
-            _given_options=dict(zip(options, args, strict=False)) | kwargs, _constructed=scalars
-        )
+        attributes.update(_given_options=positional | kwargs, _constructed=scalars)
         instance._after_construction()
         return instance
 
@@ -94,6 +97,10 @@ class Configurable(metaclass=_RemembersArguments):
     _given_options: dict[str, Any]
     _constructed: dict[str, Any]
 
+    @classmethod
+    def _class_defaults(cls) -> dict[str, Any]:
+        return {}
+
     def _after_construction(self) -> None:
         pass
 
@@ -105,6 +112,21 @@ class Configurable(metaclass=_RemembersArguments):
 
 def options_of(cls: type) -> dict[str, Option]:
     """The constructor arguments of `cls`, following ``**kwargs`` into its parents."""
+    return _arguments_of(cls) | _hidden_options(cls)
+
+
+def _hidden_options(cls: type) -> dict[str, Option]:
+    """A parent's later options, which an older subclass's constructor could not know of.
+
+    They act all the same, so those that are class attributes too are set on the object.
+    """
+    later = [name for name in getattr(cls, "implied_options", ()) if hasattr(cls, name)]
+    wanted = set(later) - _arguments_of(cls).keys() if later else set()
+    parents = reversed(cls.__mro__[1:-1]) if wanted else ()
+    return {n: one for owner in parents for n, one in _arguments_of(owner).items() if n in wanted}
+
+
+def _arguments_of(cls: type) -> dict[str, Option]:
     found: dict[str, Option] = {}
     for owner in cls.__mro__[:-1]:
         constructor = vars(owner).get("__init__")

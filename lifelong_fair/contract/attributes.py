@@ -32,7 +32,7 @@ def own_attributes(root: nn.Module) -> Iterator[tuple[str, dict[str, Any], str]]
 
 @cache
 def _of_modules() -> set[str]:
-    ours = {"_given_options", "_constructed", "_is_built"}
+    ours = {"_given_options", "_constructed", "_received", "_is_built"}
     later = {"_hparams", "_hparams_initial", "_hparams_name", "_compiled_call_impl"}
     return {*ours, *later, *vars(LightningModule())}
 

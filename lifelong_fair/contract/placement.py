@@ -22,6 +22,13 @@ class Mover:
         self.device = device
         # The original is kept too, or its id could come to stand for another.
         self._moved: dict[int, tuple[Any, Any]] = {}
+        self._origins: dict[int, Tensor] = {}
+
+    def back(self) -> "Mover":
+        """To the CPU, and into the very tensors that left it, which others may still hold."""
+        mover, pairs = Mover(CPU), self._moved.values()
+        mover._origins = {id(new): old for old, new in pairs if isinstance(old, Tensor)}
+        return mover
 
     def __call__(self, value: Any) -> Any:
         """`value` on the device. A module or a mutable container is changed in place."""
@@ -43,6 +50,10 @@ class Mover:
         elif isinstance(value, Tensor):
             # A parameter in a plain list has moved with the module that owns it.
             if value.device != self.device and not isinstance(value, nn.Parameter):
+                origin = self._origins.get(id(value))
+                if origin is not None and origin.is_contiguous() and origin.shape == value.shape:
+                    origin.detach().copy_(value.detach())
+                    return origin
                 is_trained = value.requires_grad and value.is_leaf
                 return self.passing(value.detach()).requires_grad_(is_trained)
         elif isinstance(value, Rows):
@@ -65,11 +76,13 @@ def moved(module: nn.Module, mover: Mover) -> Iterator[None]:
     if mover.device == CPU:
         yield
         return
+    # Inside `on_device`, it stays there, though Lightning ends a fit on the CPU.
+    is_there = any(parameter.device == mover.device for parameter in module.parameters())
     try:
         mover(module)
         yield
     finally:
-        Mover(CPU)(module)
+        (Mover(mover.device) if is_there else mover.back())(module)
 
 
 @contextmanager
@@ -79,8 +92,7 @@ def on_device(module: nn.Module) -> Iterator[torch.device]:
     Its tensors and `Rows` go with it. It gives the device, which outside a run is the CPU.
     """
     device = run_device()
-    is_there = any(parameter.device == device for parameter in module.parameters())
-    with moved(module, Mover(CPU if is_there else device)):
+    with moved(module, Mover(device)):
         yield device
 
 

@@ -10,7 +10,11 @@ from lifelong_fair.contract.batches import Batches
 from lifelong_fair.contract.learner import Fit, Learner
 from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import detached_copy, rows_held
-from lifelong_fair.contract.subclassing import apply_class_attributes
+from lifelong_fair.contract.subclassing import (
+    check_class_attributes,
+    class_defaults,
+    received_arguments,
+)
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import Configurable
@@ -118,9 +122,14 @@ class Strategy(Configurable, Learner):
 
     def __init__(self) -> None:
         super().__init__()
+        self._received = received_arguments(self)
+
+    @classmethod
+    def _class_defaults(cls) -> dict[str, Any]:
+        return class_defaults(cls)
 
     def _after_construction(self) -> None:
-        apply_class_attributes(self)
+        check_class_attributes(self)
 
     _copied = staticmethod(detached_copy)
 

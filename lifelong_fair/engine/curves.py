@@ -32,6 +32,8 @@ class Curves(Logger):
         self.position = 0
         self._write, self._logger = write, logger or DummyLogger()
         self._latest: dict[str, tuple[int, Any]] = {}
+        self._unwritten: dict[str, tuple[int, Any]] = {}
+        self._written: dict[str, int] = {}
         self._due: list[tuple[int, str, Any]] = []
 
     @property
@@ -41,7 +43,17 @@ class Curves(Logger):
     def note(self, values: Mapping[str, Any]) -> None:
         """Remember each name's latest value, which becomes a point at the next `mark`."""
         if self._write:
-            self._latest |= {name: (self.position, value) for name, value in values.items()}
+            self._latest |= {name: (self.position, _as_it_is(v)) for name, v in values.items()}
+
+    def note_unwritten(self, values: Mapping[str, Any]) -> None:
+        """Lightning's own values of a batch, in case the fit ends before it writes any more."""
+        unwritten = {n: v for n, v in values.items() if self._written.get(n) != self.position}
+        self._unwritten = {name: (self.position, value) for name, value in unwritten.items()}
+
+    def mark_the_end(self) -> None:
+        self._latest |= self._unwritten
+        self._unwritten = {}
+        self.mark()
 
     def mark(self) -> None:
         for name, (position, value) in self._latest.items():
@@ -55,7 +67,9 @@ class Curves(Logger):
 
     @torch.no_grad()
     def _keep(self, position: int, name: str, value: Any) -> None:
-        parts = _parts(name, value() if callable(value) else value)
+        self._written[name] = position
+        own_name = f"strategy/{name}" if name == TRAIN_AXIS else name
+        parts = _parts(own_name, value() if callable(value) else value)
         self._due += [(position, *part) for part in parts]
 
     def flush(self) -> None:
@@ -75,8 +89,10 @@ class Curves(Logger):
         """Lightning's `step` starts again with each Trainer."""
         self.add(metrics)
 
-    def log_hyperparams(self, *_: Any, **__: Any) -> None:
-        """The run's configuration has them already."""
+    def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
+        """Apart from the run's own configuration, which they must not replace."""
+        given = params if isinstance(params, Mapping) else vars(params)
+        self._logger.log_hyperparams({f"strategy/{name}": value for name, value in given.items()})
 
     @property
     def name(self) -> str:
@@ -91,6 +107,10 @@ class Curves(Logger):
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._logger, name)
+
+
+def _as_it_is(value: Any) -> Any:
+    return value.detach().clone() if isinstance(value, Tensor) else value
 
 
 def _parts(name: str, value: Any) -> list[tuple[str, Any]]:

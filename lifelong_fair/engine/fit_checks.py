@@ -1,6 +1,7 @@
 """The parts of Lightning that ``fit`` serves. Any other is refused, or warned of, by name."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -36,9 +37,17 @@ REFUSED_CALLBACKS = {
     callbacks.LearningRateFinder: "it needs checkpoints; declare a search_space",
     callbacks.Timer: "the result would depend on the machine's speed",
 }
+
+
+def _hooks(stages: str) -> list[str]:
+    form = rf"on_({stages})_\w+|({stages})_(step|dataloader)"
+    return [name for name in dir(LightningModule) if re.fullmatch(form, name)]
+
+
+_OF_VALIDATION = _hooks("validation")
 UNCALLED_HOOKS = {
     "train_dataloader": "fit trains on the batches that it is given",
-    **dict.fromkeys(("test_step", "predict_step"), _SCORED_BY_THE_RUN),
+    **dict.fromkeys(_hooks("test|predict"), _SCORED_BY_THE_RUN),
     **dict.fromkeys(("on_save_checkpoint", "on_load_checkpoint"), _SAVED_BY_THE_RUN),
 }
 
@@ -66,6 +75,21 @@ def check_options(options: Mapping[str, Any]) -> None:
                 f"fit does not take the Trainer's {name}. It takes: {listed(TRAINER_OPTIONS)}."
             )
         raise StrategyError(unknown("option of fit", name, ("validation", *TRAINER_OPTIONS)))
+
+
+def check_length(options: Mapping[str, Any], per_epoch: int, epochs: int) -> None:
+    if epochs > 1 and "max_epochs" in options:
+        raise StrategyError(
+            f"fit was given max_epochs, and batches of {epochs} epochs. Give only one of them."
+        )
+    if "max_epochs" in options or ("max_steps" in options and epochs == 1):
+        return
+    for name, most in (("min_epochs", epochs), ("min_steps", epochs * per_epoch)):
+        if (options.get(name) or 0) > most:
+            raise StrategyError(
+                f"fit was given {name}={options[name]}, and its batches end after {most}. "
+                "Give max_epochs too."
+            )
 
 
 def check_callbacks(given: Iterable[object]) -> None:
@@ -97,7 +121,8 @@ def idle_hooks(module: LightningModule, validates: bool) -> Iterator[str]:
     """
     cls, reasons = type(module), dict(UNCALLED_HOOKS)
     if not validates and cls.val_dataloader is LightningModule.val_dataloader:
-        reasons["validation_step"] = "fit was given no validation=. Rows.hold_out() makes some"
+        reason = "fit was given no validation=. Rows.hold_out() makes some"
+        reasons |= dict.fromkeys(_OF_VALIDATION, reason)
     elif validates:
         reasons["val_dataloader"] = "fit validates on what it is given"
     for hook, reason in reasons.items():

@@ -73,7 +73,8 @@ class Fitter:
         ):
             trainer = self._trainer(module, training, callbacks, options)
             with self._one_loss_scale(trainer, type(module).__qualname__):
-                trainer.fit(given.train(), training, validating)
+                self.workshop.train(given)
+                trainer.fit(given, training, validating)
 
     def _trainer(
         self,
@@ -82,24 +83,19 @@ class Fitter:
         callbacks: list[Callback],
         options: dict[str, Any],
     ) -> Trainer:
-        batches, epochs = len(feed), feed.epochs
-        if epochs > 1 and "max_epochs" in options:
-            raise StrategyError(
-                f"fit was given max_epochs, and batches of {epochs} epochs. Give only one of them."
-            )
+        epochs = feed.epochs
+        fit_checks.check_length(options, len(feed), epochs)
         trainer = self.devices.new_trainer(options)
         guard = Guard(self.devices, self.workshop.curves, self.activity)
         trainer.callbacks[:0] = [guard, *callbacks]  # type: ignore[attr-defined]
         trainer.loggers = [self.workshop.curves]
         if "log_every_n_steps" not in options:
-            # Or a short fit would log nothing.
-            total = batches * max(epochs, options.get("max_epochs") or 1)
-            trainer.log_every_n_steps = min(LOG_EVERY, total)  # type: ignore[attr-defined]
+            trainer.log_every_n_steps = LOG_EVERY  # type: ignore[attr-defined]
         if "max_epochs" not in options:
             is_endless = epochs == 1 and options.get("max_steps", -1) != -1
             trainer.fit_loop.max_epochs = -1 if is_endless else epochs
         is_quick = not options.keys() - {"max_epochs"} and is_plain(module, trainer)
-        trainer.fit_loop.epoch_loop = QuickLoop(trainer, guard) if is_quick else EpochLoop(trainer)
+        trainer.fit_loop.epoch_loop = (QuickLoop if is_quick else EpochLoop)(trainer, guard)
         return trainer
 
     @contextmanager

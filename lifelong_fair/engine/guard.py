@@ -60,7 +60,7 @@ class Guard(Callback):
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.log_every_n_steps:  # type: ignore[attr-defined]
-            self._curves.mark()
+            self._curves.mark_the_end()
         self._check()
 
     def before_batch(self) -> None:
@@ -77,6 +77,10 @@ class Guard(Callback):
             self._curves.mark()
         if self._batches % CHECK_EVERY == 0:
             self._check()
+
+    def after_lightnings_logging(self) -> None:
+        if self._curves.is_read:
+            self._curves.note_unwritten(self._trainer._logger_connector.metrics["log"])
 
     def _is_logged(self) -> bool:
         trainer = self._trainer

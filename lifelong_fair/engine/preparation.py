@@ -13,7 +13,7 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
-from lifelong_fair.errors import NeedsError, StrategyError, listed, log
+from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
 from lifelong_fair.options import given_options, implied_keys, resolved_options
@@ -139,29 +139,38 @@ def prepare(
 
 
 def as_it_was_begun(run: PreparedRun, config: RunConfig) -> PreparedRun:
-    """A folder from before an option existed goes on without that option's effect."""
+    """An earlier release's folder is the same run, though it lacks an option or misstates one."""
     strategy, header, out = run.strategy, run.header, run.settings.out
-    given = given_options(strategy)
+    asked, given = resolved_options(strategy), given_options(strategy)
+    misstated = {name: v for name, v in asked.items() if v != header["config"]["strategy"][name]}
     added = {
         name: value
         for name, value in strategy.implied_options.items()
-        if name in header["config"]["strategy"].keys() - given.keys()
-        and f"strategy.{name}" not in header["implied"]
+        if name in asked.keys() - given.keys() and f"strategy.{name}" not in header["implied"]
     }
-    if not (added and out and (stored := stored_header(out))):
+    if not ((added or misstated) and out and (stored := stored_header(out))):
         return run
-    added = {name: v for name, v in added.items() if name not in stored["config"]["strategy"]}
-    if not added or set(differences(stored, header)) != {f"strategy.{name}" for name in added}:
+    theirs = stored["config"]["strategy"]
+    added = {name: value for name, value in added.items() if name not in theirs}
+    misstated = {name: value for name, value in misstated.items() if theirs.get(name) == value}
+    if set(differences(stored, header)) != {f"strategy.{name}" for name in added | misstated}:
         return run
-    log.warning(
-        "Warning: the run in %s is older than %s, and keeps the value %s. "
-        "For a run with today's default, choose another --out.",
-        *(out, listed(added), listed(added.values())),
-    )
-    what, options = config.strategy.what, config.strategy.options
-    if isinstance(what, Strategy):
-        options, what = given_options(what), type(what)
-    return prepare(replace(config, strategy=Choice(what, {**options, **added})))
+    if added:
+        what, options = config.strategy.what, config.strategy.options
+        if isinstance(what, Strategy):
+            options, what = given_options(what), type(what)
+        run = prepare(replace(config, strategy=Choice(what, {**options, **added})))
+    used = run.header["config"]["strategy"]
+    run.header["notices"] += [
+        f"Warning: the run in {out} is older than {name}, and keeps the value {value}. "
+        "For a run with today's default, choose another --out."
+        for name, value in added.items()
+    ] + [
+        f"Warning: the config in {out} has {name} {value!r}, and the run used {used[name]!r}."
+        for name, value in misstated.items()
+    ]
+    used.update(misstated)
+    return run
 
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:

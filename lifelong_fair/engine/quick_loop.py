@@ -57,9 +57,15 @@ def is_plain(module: LightningModule, trainer: Trainer) -> bool:
 class EpochLoop(_TrainingEpochLoop):
     """Lightning's own, without the question about signals that makes a GPU wait at each batch."""
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Trainer, guard: Guard) -> None:
         replaced = trainer.fit_loop.epoch_loop
         super().__init__(trainer, replaced.min_steps, replaced.max_steps)
+        self._guard = guard
+
+    def advance(self, data_fetcher: Any) -> None:
+        super().advance(data_fetcher)
+        if self._results:
+            self._guard.after_lightnings_logging()
 
     def _broadcast_sigterm_tensor(self) -> None:
         """The `Guard` asks."""
@@ -67,10 +73,6 @@ class EpochLoop(_TrainingEpochLoop):
 
 class QuickLoop(EpochLoop):
     """Takes an epoch's batches but the last, which Lightning's own loop takes and so ends it."""
-
-    def __init__(self, trainer: Trainer, guard: Guard) -> None:
-        super().__init__(trainer)
-        self._guard = guard
 
     def advance(self, data_fetcher: Any) -> None:
         trainer, module = self.trainer, self.trainer.lightning_module

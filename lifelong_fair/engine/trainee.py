@@ -80,6 +80,9 @@ class Trainee:
                 called_on(rows[:2].clone(), strategy, strategy.eval())
             activity = f"learning task {listed(map(repr, names or tasks), 3)}"
             fit = Fitter(devices, activity, self.workshop)
+            # Later on, another library's trainer may have left any mode behind.
+            if not self.steps:
+                self.workshop.train(strategy)
             report = strategy.train().learn(Step(self.steps, tuple(tasks), rows), fit)
         self.steps += 1
         try:

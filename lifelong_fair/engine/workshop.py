@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.utilities.data import extract_batch_size
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics import Metric
 
 from lifelong_fair.contract.placement import CPU
@@ -52,6 +52,17 @@ class Workshop:
         if self.speaks and message not in self.warnings:
             self.warnings.add(message)
             log.warning("Warning: %s", message)
+
+    def train(self, module: nn.Module) -> None:
+        """Put it in training mode, and say so if that thaws a part which was frozen on its own."""
+        parts = module.named_modules() if module.training else ()
+        frozen = [(path, one) for path, one in parts if not one.training and _has_modes(one)]
+        module.train()
+        if thawed := [path for path, layer in frozen if layer.training]:
+            self.warn_once(
+                f"{type(module).__name__}.{thawed[0]} was in eval mode, and is put in training "
+                "mode with the rest. To keep it frozen, override train() and call its eval() there."
+            )
 
     @contextmanager
     def fitting(self, module: LightningModule) -> Iterator[None]:
@@ -100,6 +111,10 @@ class Workshop:
             )
         if options.get("logger") is not False:
             self.curves.add({name: value})
+
+
+def _has_modes(layer: nn.Module) -> bool:
+    return any(word in type(layer).__name__ for word in ("BatchNorm", "Dropout"))
 
 
 def _is_plain_number(module: LightningModule, value: Any, options: Mapping[str, Any]) -> bool:

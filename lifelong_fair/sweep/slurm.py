@@ -2,11 +2,12 @@
 
 import hashlib
 import io
+import os
 import shutil
 import subprocess
 import time
-from collections.abc import Generator, Sequence
-from contextlib import closing, redirect_stderr
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ _MOST_REQUEUES = 20
 _QUEUE_ATTEMPTS = 20
 # NFS may go on saying for a minute that a new file does not exist.
 _GRACE_POLLS = 5
+_USERS_OWN = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
 _MANY_TASKS = {"nodes", "ntasks_per_node", "ntasks_per_gpu", "ntasks_per_socket", "ntasks_per_core"}
 
 
@@ -68,8 +70,7 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     shares = [Share(left[at::count], execution.time_limit) for at in range(count)]
     try:
         # submitit would echo sbatch's complaint, which the error holds too.
-        # From inside an allocation, its CPU binding and memory would reach the array's tasks.
-        with redirect_stderr(io.StringIO()), submitit.helpers.clean_env():
+        with redirect_stderr(io.StringIO()), _outside_any_allocation():
             executor.submit_array(shares)
     except FailedJobError as error:
         raise ConfigError(f"Slurm refused the array: {first_line(error)}") from error
@@ -78,6 +79,16 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     for job in left:
         record_failure(job.folder, Failure("failed", f"Its Slurm job ended first. See {folder}."))
         yield job
+
+
+@contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """Or its CPU binding and memory would reach the array's tasks."""
+    # submitit also hides where the cluster is, and the user's defaults such as SBATCH_ACCOUNT.
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_USERS_OWN)}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
 
 
 def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:

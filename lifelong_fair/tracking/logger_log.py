@@ -41,6 +41,9 @@ class Log(Observer):
         """None if there is nothing to log."""
         raise NotImplementedError
 
+    def log_config(self, config: dict[str, Any]) -> None:
+        self.logger.log_hyperparams(config)
+
     def log_points(self, points: list[Point]) -> None:
         for point in points:
             self.logger.log_metrics(point, step=int(point[TRAIN_AXIS]))
@@ -67,7 +70,7 @@ class Log(Observer):
         with self._forgiving():
             self.logger = self.open(header)
             if self.logger:
-                self.logger.log_hyperparams(outbound.flat_config(header))
+                self.log_config(outbound.flat_config(header))
             for index in range(len(steps) if self.logger else 0):
                 self.trained(read_curves(self.folder, index))
                 self.learned(header, steps[: index + 1])

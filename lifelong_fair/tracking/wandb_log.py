@@ -107,6 +107,13 @@ class WandbLog(Log):
             self._ledger = ledger
         return run
 
+    def log_config(self, config: dict[str, Any]) -> None:
+        """The user's own keys keep their values."""
+        theirs = {} if self._is_ours else dict(self.logger.experiment.config)
+        super().log_config(
+            {k if theirs.get(k, v) == v else f"run.{k}": v for k, v in config.items()}
+        )
+
     def log_points(self, points: list[Point]) -> None:
         names = {name for point in points for name in point} - self._curves - {TRAIN_AXIS}
         for name in sorted(names):

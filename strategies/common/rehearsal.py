@@ -1,7 +1,7 @@
 """The base of methods that keep labelled rows, and go on training when labels stop."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from lightning.pytorch import LightningModule
@@ -67,6 +67,8 @@ class Rehearsing(Classifier):
 
     version = 1
     adversary_decay = 0.0
+    # It counts in batches, so small_task_rows is no option of its.
+    implied_options: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self,

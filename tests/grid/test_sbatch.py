@@ -35,8 +35,10 @@ def submit(tmp_path, monkeypatch):
 def test_an_enclosing_allocation_does_not_reach_the_tasks(submit, monkeypatch):
     monkeypatch.setenv("SLURM_CPU_BIND", "quiet,mask_cpu:0x1")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    for name in ("SBATCH_ACCOUNT", "SLURM_CONF"):
+        monkeypatch.setenv(name, "mine")
     sent, _ = submit()
-    assert "PATH=" in sent
+    assert {"SBATCH_ACCOUNT=mine", "SLURM_CONF=mine"} <= set(sent.split())
     assert "SLURM_CPU_BIND" not in sent
     assert "SLURM_MEM_PER_CPU" not in sent
     assert os.environ["SLURM_MEM_PER_CPU"] == "100"

@@ -150,6 +150,7 @@ def test_a_module_that_is_no_learner_logs_too_and_reaches_the_logger_itself(tmp_
         def training_step(self, batch, batch_idx):
             self.log("weight", self.weight)
             self.logger.experiment.log_hparams({"reached": True})
+            self.logger.log_hyperparams({"seed": 9})
             return -self.weight
 
         def configure_optimizers(self):
@@ -162,7 +163,27 @@ def test_a_module_that_is_no_learner_logs_too_and_reaches_the_logger_itself(tmp_
     lf.run(STREAM, Holds, **SETTINGS)
     lf.run(STREAM, Holds, logger="csv", out=tmp_path, **SETTINGS)
     assert curve(csv_points(tmp_path), "weight") == [(3, 2), (6, 2), (9, 2)]
-    assert "reached: true" in next(tmp_path.rglob("hparams.yaml")).read_text()
+    lines = next(tmp_path.rglob("hparams.yaml")).read_text().splitlines()
+    assert {"reached: true", "seed: 0", "strategy/seed: 9"} <= set(lines)
+
+
+def test_a_value_is_kept_as_it_was_and_none_replaces_the_axis(tmp_path):
+    class Awkward(Linear):
+        epochs, batch_size = 1, 10
+
+        def on_train_start(self):
+            self.count = torch.zeros(())
+            lf.log_curves({"count": self.count})
+
+        def loss(self, batch):
+            self.count += 1
+            self.log("train", self.count, on_step=True, on_epoch=True)
+            return super().loss(batch)
+
+    lf.run(SMALL, Awkward, logger="csv", out=tmp_path)
+    points = csv_points(tmp_path)
+    assert curve(points, "count") == [(0, 0)]
+    assert curve(points, "strategy/train_step") == [(10, 10), (12, 12)]
 
 
 def test_nothing_is_logged_from_evaluated_rows(tmp_path):

@@ -16,6 +16,7 @@ import lifelong_fair as lf
 from lifelong_fair.engine import fit_checks
 from support import ROOT, SMALL, Linear
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(LeafSpec|`srun` command)")
 STREAM = SMALL | {"tasks": 2}
 ROWS = lf.load_stream(STREAM).train_rows(0)
 
@@ -183,6 +184,8 @@ class Checkpointing(Linear):
         (None, {"overfit_batches": 1}, "the Trainer's overfit_batches"),
         (None, {"max_epoch": 1}, "Did you mean 'max_epochs'"),
         (None, {"max_epochs": 3}, "max_epochs, and batches of 2 epochs"),
+        (None, {"min_epochs": 3}, "min_epochs=3, and its batches end after 2"),
+        (None, {"min_steps": 99}, "min_steps=99, and its batches end after 26"),
         (None, {"validation": ROWS}, "defines no validation_step"),
         (Validated(), {"validation": ROWS[:0]}, "validation with no rows"),
         (None, {"gradient_clip_algorithm": "up"}, "Lightning refused the fit: .*up"),
@@ -193,16 +196,38 @@ def test_what_cannot_work_is_refused_by_name(module, options, message):
         trained(Linear, lambda m, r, fit: fit(module or m, lf.Batches.shuffled(r, 9, 2), **options))
 
 
-@pytest.mark.parametrize("hook", ["validation_step", *fit_checks.UNCALLED_HOOKS])
+@pytest.mark.parametrize(
+    "hook", ["validation_step", "on_validation_end", *fit_checks.UNCALLED_HOOKS]
+)
 def test_a_hook_that_is_never_called_is_named_once(hook, caplog):
     lf.run(STREAM, type("Idle", (Linear,), {hook: lambda *_: None}), labelled="all", probes=False)
     assert caplog.text.count(f"Idle.{hook} is not called") == 1
 
 
+@pytest.mark.parametrize("overrides", [False, True])
+def test_a_frozen_layer_stays_so_or_is_named(overrides, caplog):
+    class Frozen(Linear):
+        def build(self, schema):
+            super().build(schema)
+            self.norm = nn.BatchNorm1d(schema.n_features).eval()
+
+        def forward(self, x):
+            return super().forward(self.norm(x))
+
+        def train(self, mode=True):
+            super().train(mode)
+            self.norm.train(mode and not overrides)
+            return self
+
+    assert (lf.run(STREAM, Frozen).strategy.norm.num_batches_tracked == 0) == overrides
+    assert ("Frozen.norm was in eval mode" in caplog.text) != overrides
+
+
 def test_the_manual_names_every_option_callback_and_hook():
     names = set(re.findall(r"`(\w+)`", (ROOT / "docs/lightning.md").read_text()))
     refused = (kind.__name__ for kind in fit_checks.REFUSED_CALLBACKS)
-    assert {*fit_checks.TRAINER_OPTIONS, *fit_checks.UNCALLED_HOOKS, *refused} <= names
+    hooks = (hook for hook in fit_checks.UNCALLED_HOOKS if not re.match("on_(test|predict)", hook))
+    assert {*fit_checks.TRAINER_OPTIONS, *hooks, *refused} <= names
 
 
 @given(st.lists(st.integers(0, 1), max_size=80), st.floats(0.05, 0.95))

@@ -122,6 +122,28 @@ def test_tensors_and_rows_follow_their_strategy():
 
 
 @on_simulated_gpu
+def test_a_shared_tensor_stays_shared_and_a_block_keeps_its_module_there():
+    class Helper(lf.Learner):
+        def __init__(self, layer, count):
+            super().__init__()
+            self.layer, self.count = layer, count
+
+        def loss(self, batch):
+            self.count += 1
+            return self.layer(batch.x).mean()
+
+    class Shares(Holder):
+        def learn(self, step, fit):
+            fit(Helper(self.layer, self.count), lf.Batches.shuffled(step.rows, 28))
+            self.kept = step.rows
+            with lf.on_device(self) as device:
+                fit(self, lf.Batches.shuffled(step.rows, 200))
+                assert self(step.rows.x.to(device)).is_cuda
+
+    assert run(Shares).strategy.count.tolist() == [3 * (4 + 1)]
+
+
+@on_simulated_gpu
 def test_the_examples_run_there():
     stopped = {"name": f"{ROOT}/examples/early_stopped.py:EarlyStopped", "max_epochs": 2}
     for strategy in (stopped, {"name": f"{ROOT}/examples/my_method.py:MyMethod", "batches": 3}):

@@ -103,13 +103,16 @@ def test_a_run_inside_a_trial_joins_it_and_leaves_it_open(tmp_path, monkeypatch,
 
 @pytest.mark.parametrize(("project", "runs"), [("trial", 1), ("another", 2)])
 def test_an_open_run_of_the_same_project_is_joined(project, runs, tmp_path):
-    with wandb.init(project=project):
+    with wandb.init(project=project, config={"seed": 7}):
         result = run()
     found = read_runs(tmp_path)
     assert len(found) == runs
     (ours,) = [one for one in found if one.project == "trial"]
     assert ours.summary["fair_accuracy"] == result.metrics["fair_accuracy"]
-    assert socket.gethostname() not in {r.run.host for r in ours.records} or runs == 1
+    if runs == 1:
+        assert (ours.config["seed"], ours.config["run.seed"]) == (7, 0)
+    else:
+        assert socket.gethostname() not in {record.run.host for record in ours.records}
 
 
 def test_after_wandb_offline_nothing_is_uploaded(modes):

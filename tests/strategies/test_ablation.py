@@ -60,14 +60,49 @@ def test_a_flag_overrides_a_class_attribute_and_is_named_when_a_constructor_over
     assert "sets domain_weight to 0.0 itself, so the 5.0 that it was given" in caplog.text
 
 
-def test_a_class_attribute_counts_under_a_constructor_of_its_own():
+def test_a_class_attribute_that_a_closed_constructor_would_ignore_is_refused():
     class Small(FaRULi):
         domain_weight = 0.0
 
         def __init__(self):
             super().__init__(**QUICK)
 
-    assert lf.run(STREAM, Small).predictions.equals(run(ByAttribute).predictions)
+    with pytest.raises(lf.StrategyError, match=r"Small\.domain_weight would have no effect"):
+        Small()
+
+
+class Indirect(Linear):
+    """Keeps no option under its own name."""
+
+    def __init__(self, drop: float = 0.5, sizes: tuple[int, ...] = (4,), rate: float = 0.1):
+        super().__init__()
+        self.save_hyperparameters("rate")
+        self.made = drop, sizes
+
+
+class IndirectByAttribute(Indirect):
+    drop, sizes, rate = 0.0, (2, 2), 0.3
+
+
+class IndirectByConstructor(Indirect):
+    def __init__(self, **options):
+        super().__init__(**options | {"drop": 0.0, "sizes": (2, 2)})
+        self.hparams.rate = 0.3
+
+
+@pytest.mark.parametrize("cls", [IndirectByAttribute, IndirectByConstructor])
+def test_it_does_not_matter_how_the_parent_keeps_an_option(cls):
+    result = lf.run(STREAM, cls)
+    assert (*result.strategy.made, result.strategy.hparams.rate) == (0, (2, 2), 0.3)
+    assert list(result.config["strategy"].values())[1:] == [0, [2, 2], 0.3]
+
+
+def test_a_released_folder_that_misstates_an_option_is_the_same_run(tmp_path, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr("lifelong_fair.engine.preparation.fixed_options", lambda _: {})
+        run(ByArgument, tmp_path)
+    assert run(ByArgument, tmp_path).strategy is None
+    assert "has domain_weight 1.0, and the run used 0.0" in caplog.text
 
 
 def test_a_converted_value_is_recorded_as_given():

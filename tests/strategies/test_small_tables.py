@@ -72,3 +72,15 @@ def test_seeds_from_before_the_floor_are_not_pooled_with_those_since(tmp_path, i
     assert lf.leaderboard(strategies=as_released, seeds=2, **options).table["seeds"].item() == 2
     board = lf.leaderboard(strategies="source_only", seeds=[7], **options)
     assert board.table["seeds"].item() == 1
+
+
+def test_a_subclass_that_knows_nothing_of_the_floor_has_it_recorded_and_can_turn_it_off():
+    class Older(find_class("strategy", "source_only")):
+        def __init__(self, epochs: int = 3):
+            super().__init__(epochs=epochs)
+
+    for options, rows in (({}, 2000), ({"small_task_rows": 0}, 0)):
+        ours = lf.run(SMALL, {"name": Older, **options})
+        parents = lf.run(SMALL, {"name": "source_only", "epochs": 3, **options})
+        assert ours.predictions.equals(parents.predictions)
+        assert ours.config["strategy"]["small_task_rows"] == rows
