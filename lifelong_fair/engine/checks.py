@@ -236,7 +236,7 @@ def _outcome(
             remedy * (isinstance(error, TrainingError) or name == "search_space"),
         )
     except Exception as error:
-        # What ran on ordinary data and fails on other data has failed because of that.
+        # What runs on ordinary data and fails on unusual data has failed because of that.
         is_about_data = name in _UNUSUAL_DATA
         problem, remedy = described(error), remedy if is_about_data else advice_for(error) or ""
     if problem is None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,9 +11,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
 from lightning.pytorch import Trainer
@@ -24,14 +21,14 @@ from threadpoolctl import threadpool_limits
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
 from lifelong_fair.contract.placement import CPU
+from lifelong_fair.engine.hardware import accelerator_for, cluster_environment
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
-from lifelong_fair.errors import ConfigError, LifelongFairError, first_line, listed, log
+from lifelong_fair.errors import LifelongFairError, first_line
 from lifelong_fair.platforms import require_posix
 from lifelong_fair.tracking.logger_log import speaking
 
 T = TypeVar("T")
 DDP_TIMEOUT = timedelta(minutes=30)
-_BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
 _UNUSED_TRAINERS: dict[str, bytes] = {}
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _LIGHTNING_NOISE = (
@@ -45,40 +42,6 @@ _LIGHTNING_NOISE = (
     ".*is smaller than the logging interval.*",
     ".*You defined a `validation_step` but have no.*",
 )
-
-
-def accelerator_for(settings: Settings) -> str:
-    """cpu or cuda, if this machine has what `settings` asks for."""
-    gpus = torch.cuda.device_count() if settings.accelerator != "cpu" else 0
-    accelerator = "cuda" if gpus or settings.accelerator == "gpu" else "cpu"
-    if accelerator == "cuda" and gpus < settings.devices:
-        raise ConfigError(
-            f"The run asks for {settings.devices} GPU(s) and this machine has {gpus}. "
-            "Lower --devices, or use --accelerator cpu."
-        )
-    if accelerator == "cuda" and (why := _unserved(settings.devices)):
-        if settings.accelerator == "gpu":
-            raise ConfigError(f"{why} Install a build that does, or use --accelerator cpu.")
-        log.warning("Warning: %s The run uses the CPU.", why)
-        accelerator = "cpu"
-    if accelerator == "cpu" and settings.precision == "16-mixed":
-        raise ConfigError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed.")
-    return accelerator
-
-
-def _unserved(count: int) -> str | None:
-    """Why this torch cannot run on one of the first `count` GPUs."""
-    # An AMD build names its architectures otherwise.
-    found = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
-    oldest = min(map(int, found), default=0)
-    for index in range(count if oldest else 0):
-        major, minor = torch.cuda.get_device_capability(index)
-        if 10 * major + minor < oldest:
-            return (
-                f"This torch is built for sm_{oldest} and newer, and does not serve the "
-                f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})."
-            )
-    return None
 
 
 class Devices:
@@ -241,32 +204,3 @@ def _restore_torch_on(undo: ExitStack) -> None:
     # torch will not say, once its newer interface has been used.
     with suppress(RuntimeError):
         undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-
-
-def cluster_environment(devices: int, nodes: int) -> ClusterEnvironment:
-    """Chosen here, since in a one-task Slurm job Lightning would run one of two ranks alone."""
-    variables = os.environ
-    if TorchElasticEnvironment.detect():
-        per_node, total = int(variables["LOCAL_WORLD_SIZE"]), int(variables["WORLD_SIZE"])
-        _require_match("torchrun", total, total // per_node, devices, nodes)
-        return TorchElasticEnvironment()
-    # With one device each, srun's tasks are runs of their own.
-    if devices * nodes > 1 and (total := int(variables.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
-        _require_match("srun", total, int(variables["SLURM_STEP_NUM_NODES"]), devices, nodes)
-        # Lightning insists on it, and a plain `srun -n` does not set it.
-        variables["SLURM_NTASKS_PER_NODE"] = str(devices)
-        return SLURMEnvironment(auto_requeue=False)
-    if nodes > 1 and (unset := [name for name in _BY_HAND if name not in variables]):
-        raise ConfigError(
-            f"--num-nodes {nodes} needs the command started on every node: by torchrun, by srun "
-            f"with a task per device, or by hand with {listed(unset)} set."
-        )
-    return LightningEnvironment()
-
-
-def _require_match(launcher: str, total: int, on: int, devices: int, nodes: int) -> None:
-    if (total, on) != (devices * nodes, nodes):
-        raise ConfigError(
-            f"{launcher} started {total} process(es) on {on} node(s), and the run asks for "
-            f"{devices} on each of {nodes}. Give --devices {total // on} --num-nodes {on}."
-        )

@@ -11,8 +11,9 @@ from lifelong_fair.contract.placement import CPU
 from lifelong_fair.contract.subclassing import changed_later
 from lifelong_fair.engine.curves import Curves
 from lifelong_fair.engine.devices import Devices, run_environment
+from lifelong_fair.engine.earlier_runs import as_it_was_begun
 from lifelong_fair.engine.evaluation import Evaluator
-from lifelong_fair.engine.preparation import PreparedRun, as_it_was_begun, prepare
+from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.workshop import Workshop

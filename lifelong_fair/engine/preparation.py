@@ -16,13 +16,11 @@ from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
-from lifelong_fair.options import given_options, implied_keys, resolved_options
+from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
-from lifelong_fair.store.identity import differences
 from lifelong_fair.store.result import PROTOCOL_VERSION
-from lifelong_fair.store.run_folder import stored_header
 
 
 @dataclass(frozen=True)
@@ -136,41 +134,6 @@ def prepare(
     check_stream(method.name, strategy, stream)
     header = header_of(data, method, settings)
     return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)
-
-
-def as_it_was_begun(run: PreparedRun, config: RunConfig) -> PreparedRun:
-    """An earlier release's folder is the same run, though it lacks an option or misstates one."""
-    strategy, header, out = run.strategy, run.header, run.settings.out
-    asked, given = resolved_options(strategy), given_options(strategy)
-    misstated = {name: v for name, v in asked.items() if v != header["config"]["strategy"][name]}
-    added = {
-        name: value
-        for name, value in strategy.implied_options.items()
-        if name in asked.keys() - given.keys() and f"strategy.{name}" not in header["implied"]
-    }
-    if not ((added or misstated) and out and (stored := stored_header(out))):
-        return run
-    theirs = stored["config"]["strategy"]
-    added = {name: value for name, value in added.items() if name not in theirs}
-    misstated = {name: value for name, value in misstated.items() if theirs.get(name) == value}
-    if set(differences(stored, header)) != {f"strategy.{name}" for name in added | misstated}:
-        return run
-    if added:
-        what, options = config.strategy.what, config.strategy.options
-        if isinstance(what, Strategy):
-            options, what = given_options(what), type(what)
-        run = prepare(replace(config, strategy=Choice(what, {**options, **added})))
-    used = run.header["config"]["strategy"]
-    run.header["notices"] += [
-        f"Warning: the run in {out} is older than {name}, and keeps the value {value}. "
-        "For a run with today's default, choose another --out."
-        for name, value in added.items()
-    ] + [
-        f"Warning: the config in {out} has {name} {value!r}, and the run used {used[name]!r}."
-        for name, value in misstated.items()
-    ]
-    used.update(misstated)
-    return run
 
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:

@@ -21,7 +21,7 @@ from lifelong_fair.config import (
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
-from lifelong_fair.engine.devices import accelerator_for
+from lifelong_fair.engine.hardware import accelerator_for
 from lifelong_fair.engine.preparation import Method, header_of
 from lifelong_fair.errors import ConfigError, log
 from lifelong_fair.objectives.kinds import objective_for

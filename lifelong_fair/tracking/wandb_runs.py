@@ -29,14 +29,16 @@ def start_run(project: str, directory: Path | None, earlier: str = "", **identit
     mode, ids = _mode(), [*filter(None, [earlier]), secrets.token_hex(8)]
     import wandb
 
-    for run_id in ids if mode == "online" else ():
+    if mode != "online":
+        return _init(project, directory, mode, id=ids[0], **identity)
+    for run_id in ids:
         try:
             return _init(project, directory, mode, id=run_id, **identity)
         except (wandb.errors.CommError, TimeoutError) as error:
             reason = first_line(error).rstrip(".")
-    if mode == "online":
-        log.warning("W&B does not answer: %s. Logging offline.", reason)
-    return _init(project, directory, "offline" if mode == "online" else mode, id=ids[0], **identity)
+    log.warning("W&B does not answer: %s. Logging offline.", reason)
+    # W&B keeps an id that it failed to start in use.
+    return _init(project, directory, "offline", id=secrets.token_hex(8), **identity)
 
 
 def _init(project: str, directory: Path | None, mode: Any, **identity: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 
 import lifelong_fair as lf
 from lifelong_fair.engine import fitting
-from lifelong_fair.engine.devices import cluster_environment
+from lifelong_fair.engine.hardware import cluster_environment
 from support import SMALL, Linear, flags, quick
 
 RUN = ["run", *flags("benchmark", SMALL)]

@@ -1,4 +1,4 @@
-"""W&B's own settings and sweeps. No test here has a server to talk to."""
+"""W&B's own settings and sweeps. No test here has a server that answers."""
 
 import socket
 import sys
@@ -122,13 +122,25 @@ def test_after_wandb_offline_nothing_is_uploaded(modes):
     assert [mode for mode, _ in modes] == ["offline"]
 
 
-def test_a_login_to_ones_own_server_counts_and_without_an_answer_all_is_kept(
-    modes, tmp_path, caplog
-):
-    run(out=tmp_path / "run")
-    assert [mode for mode, _ in modes] == ["online", "offline"]
-    assert "W&B does not answer: timed out" in caplog.text
+def test_without_an_answer_from_the_server_all_is_kept_offline(tmp_path, monkeypatch, caplog):
+    # It accepts connections, and never says a word.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        host = f"127.0.0.1:{silent.getsockname()[1]}"
+        (tmp_path / "netrc").write_text(f"machine {host} login user password {'k' * 40}")
+        monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+        monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://{host}")
+        for name in ("WANDB_MODE", "WANDB_API_KEY"):
+            monkeypatch.delenv(name, raising=False)
+        run(out=tmp_path / "run")
+        wandb.teardown()
+    assert "W&B does not answer" in caplog.text
     assert len(read_runs(tmp_path / "run")[0].steps) == 4
+
+
+def test_a_server_that_wandb_login_has_stored_counts(modes):
+    run()
+    assert [mode for mode, _ in modes] == ["online", "offline"]
 
 
 def test_a_run_that_the_server_has_deleted_is_logged_whole_under_a_new_id(
