@@ -126,6 +126,16 @@ def _hidden_options(cls: type) -> dict[str, Option]:
     return {n: one for owner in parents for n, one in _arguments_of(owner).items() if n in wanted}
 
 
+def own_parameters(owner: type) -> list[inspect.Parameter]:
+    """Of the constructor that this very class defines, without ``self``."""
+    constructor = vars(owner).get("__init__")
+    return list(inspect.signature(constructor).parameters.values())[1:] if constructor else []
+
+
+def is_named(parameter: inspect.Parameter) -> bool:
+    return parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+
+
 def _arguments_of(cls: type) -> dict[str, Option]:
     found: dict[str, Option] = {}
     for owner in cls.__mro__[:-1]:
@@ -136,9 +146,9 @@ def _arguments_of(cls: type) -> dict[str, Option]:
             hints = get_type_hints(constructor, include_extras=True)
         except NameError:
             hints = {}
-        parameters = list(inspect.signature(constructor).parameters.values())[1:]
+        parameters = own_parameters(owner)
         for parameter in parameters:
-            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            if is_named(parameter):
                 factory = getattr(
                     getattr(owner, "__dataclass_fields__", {}).get(parameter.name),
                     "default_factory",

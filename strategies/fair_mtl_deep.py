@@ -1,6 +1,5 @@
 """The offline upper bound: one network for all tasks, with each task's gap closed."""
 
-import math
 from typing import Annotated
 
 import torch
@@ -130,8 +129,7 @@ class FairMtlDeep(Supervised):
         start = self.label_levels if self.numeric else self.label_levels.logit()
         self.label_heads.own_bias = start.unsqueeze(1)
 
-        counted = self.counted_rows(len(rows), step)
-        count = min(self.batches, math.ceil(self.epochs * counted / self.batch_size))
+        count = min(self.batches, self.batches_for(len(rows), is_first=not step.index))
         fit(self, Batches.balanced(rows, torch.zeros_like(rows.task), self.batch_size, count))
         self.eval()
         self.rules = {task: self._rule(own) for task, own in enumerate(tasks)}

@@ -54,19 +54,19 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise ConfigError(unknown("command", argv[0], commands.choices))
     rest, dotted = _split_dotted(argv) if argv[0] in _TAKE_DOTTED else (argv, {})
-    usage = commands.choices.get(argv[0], parser).format_help()
-    known, extra = parser.parse_known_args([_as_switch(word, usage) for word in rest])
+    chosen = commands.choices.get(argv[0], parser)
+    known, extra = parser.parse_known_args([_as_switch(word, chosen) for word in rest])
     if extra:
-        flags = re.findall(r"(?m)^  (?:-h, )?(--[\w-]+)", usage)
+        flags = re.findall(r"(?m)^  (?:-h, )?(--[\w-]+)", chosen.format_help())
         raise ConfigError(unknown("option", extra[0].partition("=")[0], flags))
     arguments = vars(known) | dotted
     return arguments.pop("command"), arguments
 
 
-def _as_switch(word: str, usage: str) -> str:
+def _as_switch(word: str, parser: argparse.ArgumentParser) -> str:
     """``--probes=False``, as a sweep's agent writes it, is ``--no-probes``."""
     match = re.fullmatch(r"--([\w-]+)=(true|false)", word, re.IGNORECASE)
-    if not match or not re.search(rf"--no-{match[1].replace('_', '-')}\s", usage):
+    if not match or not re.search(rf"--no-{match[1].replace('_', '-')}\s", parser.format_help()):
         return word
     return f"--{'no-' * (match[2].lower() == 'false')}{match[1]}"
 

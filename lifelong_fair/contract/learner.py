@@ -43,7 +43,7 @@ class Learner(LightningModule):
     def log(self, name: str, value: Any, *flags: Any, **options: Any) -> None:
         """Lightning's, which also works in ``learn`` itself and in a submodule."""
         if offered := surroundings():
-            offered.log(self, name, value, dict(zip(_LOG_FLAGS, flags, strict=False), **options))
+            offered.log(name, value, dict(zip(_LOG_FLAGS, flags, strict=False), **options))
         elif self._trainer:
             super().log(name, value, *flags, **options)
 

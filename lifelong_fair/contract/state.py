@@ -177,7 +177,7 @@ def rows_held(strategy: nn.Module) -> int:
 
 
 def _leaves(strategy: nn.Module) -> Iterator[Any]:
-    stack = [*(value for _, value in _attributes(strategy)), *strategy.buffers()]
+    stack = [value for _, value in _attributes(strategy)]
     while stack:
         value = stack.pop()
         if isinstance(value, Mapping | list | tuple | deque):

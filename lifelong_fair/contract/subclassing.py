@@ -5,31 +5,40 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from lifelong_fair.contract.packing import PLAIN
 from lifelong_fair.errors import StrategyError
-from lifelong_fair.options import Configurable, Option, as_json, given_options, options_of
+from lifelong_fair.options import (
+    Configurable,
+    Option,
+    as_json,
+    given_options,
+    is_named,
+    options_of,
+    own_parameters,
+)
 
 
 def class_defaults(cls: type) -> dict[str, Any]:
     """``domain_weight = 0`` in a subclass replaces the default of its parent's constructor."""
-    defaults, taken = {}, options_of(cls)
+    defaults = {}
     for option, value in _class_attributes(cls):
         if option.imports_code:
             raise StrategyError(
                 f"{cls.__name__}.{option.name} would hide the layer of that name. "
                 f"Pass it in the constructor: super().__init__({option.name}=...)."
             )
-        if option.name in taken:
+        if option.name in options_of(cls):
             defaults[option.name] = option.parse(value, f"{cls.__name__}.{option.name}")
     return defaults
 
 
 def check_class_attributes(instance: Configurable) -> None:
     """Refuse one that a constructor without ``**kwargs`` keeps from the parent that needs it."""
-    cls, taken = type(instance), options_of(type(instance))
+    cls = type(instance)
     for option, value in _class_attributes(cls):
         name = option.name
         is_default = _used(instance, name, option.default) is option.default
-        if name not in taken and is_default and _differs(value, option.default):
+        if name not in options_of(cls) and is_default and _differs(value, option.default):
             raise StrategyError(
                 f"{cls.__name__}.{name} would have no effect, since its constructor takes no "
                 f"**kwargs. Pass it there: super().__init__({name}={value!r})."
@@ -64,16 +73,13 @@ def _class_attributes(cls: type) -> Iterator[tuple[Option, Any]]:
 
 
 def _declared(owner: type) -> set[str]:
-    if "__init__" not in vars(owner):
-        return set()
-    parameters = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
-    return {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    return {parameter.name for parameter in own_parameters(owner) if is_named(parameter)}
 
 
 def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
-    return value is None or isinstance(value, bool | int | float | str)
+    return isinstance(value, PLAIN)
 
 
 def _differs(one: Any, other: Any) -> bool:
@@ -108,9 +114,9 @@ def fixed_options(instance: Configurable, **trying: Any) -> dict[str, Any]:
     return fixed
 
 
-def overruled(instance: Configurable) -> Iterator[str]:
-    """A notice for each option that was given and is not used."""
-    for name, value in fixed_options(instance).items():
+def overruled(instance: Configurable, fixed: dict[str, Any]) -> Iterator[str]:
+    """A notice for each option that was given and is not used, of its `fixed_options`."""
+    for name, value in fixed.items():
         if name in (given := given_options(instance)):
             yield (
                 f"Warning: {type(instance).__name__} sets {name} to {value!r} itself, so the "

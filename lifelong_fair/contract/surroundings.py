@@ -6,15 +6,14 @@ from contextvars import ContextVar
 from typing import Any, Protocol
 
 import torch
-from lightning.pytorch import LightningModule
 
 
 class Surroundings(Protocol):
     def claim_device(self) -> torch.device:
         """The run's device, which the run then counts as used."""
 
-    def log(self, module: LightningModule, name: str, value: Any, options: dict[str, Any]) -> None:
-        """Do what ``module.log`` was asked to."""
+    def log(self, name: str, value: Any, options: dict[str, Any]) -> None:
+        """Do what ``self.log`` was asked to, for whichever module is being fitted."""
 
     def log_curves(self, values: Mapping[str, Any], batches: int) -> None: ...
 

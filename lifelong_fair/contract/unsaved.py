@@ -6,10 +6,7 @@ from lifelong_fair.errors import RecordError
 
 
 class UnsavedError(RecordError):
-    """A saved model that needs something which its checkpoint lacks."""
-
-    def __init__(self, where: str) -> None:
-        super().__init__(where)
+    """A saved model that needs something which its checkpoint lacks. Its argument names that."""
 
     def __str__(self) -> str:
         return (

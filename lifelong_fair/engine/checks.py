@@ -230,18 +230,18 @@ def _outcome(
             return Outcome(name, "refused", str(refusal))
         problem, remedy = str(refusal), "The trial data has two groups."
     except LifelongFairError as error:
-        # Its message has advice of its own, but for NaN that unusual data brought about.
-        problem, remedy = (
-            str(error),
-            remedy * (isinstance(error, TrainingError) or name == "search_space"),
-        )
+        problem = str(error)
+        # Other messages have advice of their own.
+        if not (isinstance(error, TrainingError) or name == "search_space"):
+            remedy = ""
     except Exception as error:
+        problem = described(error)
         # What runs on ordinary data and fails on unusual data has failed because of that.
-        is_about_data = name in _UNUSUAL_DATA
-        problem, remedy = described(error), remedy if is_about_data else advice_for(error) or ""
+        if name not in _UNUSUAL_DATA:
+            remedy = advice_for(error) or ""
     if problem is None:
         return Outcome(name, "passed")
-    return Outcome(name, "failed", problem + f"\nTo mend it: {remedy}" * bool(remedy))
+    return Outcome(name, "failed", f"{problem}\nTo mend it: {remedy}" if remedy else problem)
 
 
 def check(strategy: Any, *, raises: bool = True) -> list[Outcome]:

@@ -128,7 +128,10 @@ class _Walk:
             "kept_rows": int(self.run.strategy.kept_rows()),
             "report": report,
             "train_step": trainee.workshop.curves.position,
-            "workshop": trainee.workshop.state() | {"hardware": self._hardware()},
+            "workshop": {
+                "loss_scales": dict(trainee.workshop.loss_scales),
+                "hardware": self._hardware(),
+            },
         }
         self.steps.append(step)
         self.devices.on_rank_zero(self._evaluate_and_save)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.contract.strategy import Strategy, reorders
 from lifelong_fair.contract.subclassing import fixed_options, overruled
@@ -65,8 +63,8 @@ class Method:
     def around(cls, name: str, strategy: Strategy) -> "Method":
         # Asking may construct it again, which must leave the caller's generators alone.
         with seeded(0, "construct"):
-            options = resolved_options(strategy) | fixed_options(strategy)
-            notices = list(overruled(strategy))
+            fixed = fixed_options(strategy)
+        options, notices = resolved_options(strategy) | fixed, list(overruled(strategy, fixed))
         folders = code_folders(name, strategy)
         return cls(name, strategy, options, code_facts(strategy), folders, notices)
 
@@ -112,8 +110,8 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
 
 
 def _implied_keys(method: Method, table: TaskTable) -> list[str]:
-    strategy, has_label = method.strategy, ~np.isnan(table.label)
-    labels = has_label.sum() if strategy.needs.offline else has_label[table.task.codes == 0].sum()
+    strategy, by_task = method.strategy, table.labels_by_task
+    labels = by_task.sum() if strategy.needs.offline else by_task[0]
     # The split trains on 56%, which for thousands of rows is surely over half.
     idle = [f"strategy.{n}" for n in strategy.idle_options(int(labels) // 2) if n in method.options]
     return list(dict.fromkeys([*implied_keys("strategy", strategy), *idle]))

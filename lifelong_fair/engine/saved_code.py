@@ -23,45 +23,57 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> t
     with seeded(header["seed"], "construct"):
         if isinstance(given, Strategy):
             name, strategy = create("strategy", Strategy, given, {})
-            theirs = resolved_options(strategy)
-            implied = as_json(given.implied_options)
-            # One that depends on the first step alone no longer matters.
-            idle = set(strategy.idle_options(sys.maxsize))
-            options = {k: v for k, v in implied.items() if k in theirs.keys() - idle} | options
-            # The first release recorded an overruled option as it was given.
-            fixed = fixed_options(strategy)
-            if differing := [
-                k for k, v in options.items() if v not in (theirs.get(k), fixed.get(k, k))
-            ]:
-                raise ConfigError(
-                    f"The strategy given differs from the run's in: {listed(differing)}."
-                )
+            _require_same_options(strategy, options)
             return name, strategy
-        cls = given or _find(located(name, folders), trust_code)
+        name = located(name, folders)
+        cls = given or _find(name, trust_code)
         cls = find_class("strategy", cls) if isinstance(cls, str) else cls
-        known = options_of(cls) if isinstance(cls, type) else {}
-        implied = as_json(getattr(cls, "implied_options", {}))
-        options = {key: value for key, value in implied.items() if key in known} | options
-        for key, option in known.items():
-            # A class attribute would replace a default that is left out.
-            is_plain = isinstance(option.default, bool | int | float | str)
-            if (
-                key in options
-                and options[key] == as_json(option.default)
-                and not (is_plain and hasattr(cls, key))
-            ):
-                del options[key]
-            elif re.search(r"<.+>|^{'call'", str(options.get(key))):
-                raise RecordError(
-                    f"This run's {key} was a Python object, which a folder cannot hold. "
-                    "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
-                )
-            elif key in options and option.imports_code and not trust_code:
-                raise _untrusted(options[key])
-        found, strategy = create("strategy", Strategy, cls, options)
-        if given:
-            return given if isinstance(given, str) else found, strategy
-        return located(name, folders), strategy
+        found, strategy = create("strategy", Strategy, cls, _arguments(cls, options, trust_code))
+    if not given:
+        return name, strategy
+    return (given if isinstance(given, str) else found), strategy
+
+
+def _as_it_ran(cls: Any, recorded: dict[str, Any]) -> dict[str, Any]:
+    """With the options that were added since, at the values that the run had in effect."""
+    implied, known = as_json(cls.implied_options), options_of(cls)
+    return {key: value for key, value in implied.items() if key in known} | recorded
+
+
+def _require_same_options(strategy: Strategy, recorded: dict[str, Any]) -> None:
+    # One that was added since, and depends on the first step alone, no longer matters.
+    idle = set(strategy.idle_options(sys.maxsize)) - recorded.keys()
+    # The first release recorded an overruled option as it was given.
+    given = resolved_options(strategy)
+    used = given | fixed_options(strategy)
+    differing = [
+        key
+        for key, value in _as_it_ran(type(strategy), recorded).items()
+        if key not in idle and value not in (given.get(key), used.get(key))
+    ]
+    if differing:
+        raise ConfigError(f"The strategy given differs from the run's in: {listed(differing)}.")
+
+
+def _arguments(cls: Any, recorded: dict[str, Any], trust_code: bool) -> dict[str, Any]:
+    if not (isinstance(cls, type) and issubclass(cls, Strategy)):
+        return recorded  # `create` says what is wrong with it.
+    options = _as_it_ran(cls, recorded)
+    for key, option in options_of(cls).items():
+        if key not in options:
+            continue
+        # A class attribute would replace a default that is left out.
+        is_shadowed = isinstance(option.default, bool | int | float | str) and hasattr(cls, key)
+        if options[key] == as_json(option.default) and not is_shadowed:
+            del options[key]
+        elif re.search(r"<.+>|^{'call'", str(options[key])):
+            raise RecordError(
+                f"This run's {key} was a Python object, which a folder cannot hold. "
+                "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
+            )
+        elif option.imports_code and not trust_code:
+            raise _untrusted(options[key])
+    return options
 
 
 def _find(name: str, trust_code: bool) -> Any:

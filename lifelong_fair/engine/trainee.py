@@ -110,8 +110,9 @@ class Trainee:
         self._add(saved.learned)
         self.steps, self.notes = len(saved.steps), dict(saved.ordering_notes)
         restore_state(self.strategy, saved.strategy_state)
-        if state := saved.steps[-1].get("workshop"):
-            self.workshop.restore(state)
+        if "workshop" in (last := saved.steps[-1]):
+            self.workshop.curves.position = last["train_step"]
+            self.workshop.loss_scales = dict(last["workshop"]["loss_scales"])
 
     def _add(self, tasks: Iterable[int]) -> None:
         with self._blueprint.extended(self.strategy):

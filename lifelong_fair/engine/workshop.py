@@ -38,12 +38,6 @@ class Workshop:
         self._fitted: LightningModule | None = None
         self.warnings: set[str] = set()
 
-    def state(self) -> dict[str, Any]:
-        return {"position": self.curves.position, "loss_scales": dict(self.loss_scales)}
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.curves.position, self.loss_scales = state["position"], dict(state["loss_scales"])
-
     def claim_device(self) -> torch.device:
         self.used_device = True
         return self.device
@@ -86,13 +80,13 @@ class Workshop:
         elif self._fitted.trainer.training:
             self.curves.note(values)
 
-    def log(self, module: LightningModule, name: str, value: Any, options: dict[str, Any]) -> None:
+    def log(self, name: str, value: Any, options: dict[str, Any]) -> None:
         if name == "step":
             self.warn_once("self.log('step', ...) is left out: all curves are over train_step.")
         elif (fitted := self._fitted) is None:
             self._log_between_fits(name, value, options)
         elif _is_plain_number(fitted, value, options):
-            # Lightning's own bookkeeping costs a fifth of a small network's step.
+            # Lightning's own bookkeeping costs more than a small network's whole step.
             number = value.detach().clone() if isinstance(value, Tensor) else torch.tensor(value)
             fitted.trainer.callback_metrics[name] = number = number.squeeze()
             self.curves.note({name: number})

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,11 @@ class TaskTable:
     @property
     def groups(self) -> tuple[str, ...]:
         return tuple(self.group.categories)
+
+    @cached_property
+    def labels_by_task(self) -> NDArray[np.int64]:
+        """How many rows of each task have a label."""
+        return np.bincount(self.task.codes[~np.isnan(self.label)], minlength=len(self.tasks))
 
     def fingerprint(self) -> str:
         """A SHA-256 of every value that a run depends on."""

@@ -18,7 +18,6 @@ from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
-from lifelong_fair.store.wandb_ledger import LEDGER_FORMAT as LEDGER_FORMAT
 from lifelong_fair.store.wandb_ledger import Entry, Ledger
 from lifelong_fair.tracking import outbound
 from lifelong_fair.tracking.logger_log import Log

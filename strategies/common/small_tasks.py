@@ -24,12 +24,15 @@ class TrainsByEpochs(Strategy):
     def idle_options(self, first_labels: int) -> Iterable[str]:
         return ["small_task_rows"] * (first_labels >= self.small_task_rows)
 
-    def counted_rows(self, rows: int, step: Step) -> int:
+    def counted_rows(self, rows: int, is_first: bool) -> int:
         """Later steps start from a trained model, which a few rows should not pull far."""
-        return rows if step.index else max(rows, self.small_task_rows)
+        return max(rows, self.small_task_rows) if is_first else rows
+
+    def batches_for(self, rows: int, is_first: bool) -> int:
+        """For batches that are drawn with replacement."""
+        return math.ceil(self.epochs * self.counted_rows(rows, is_first) / self.batch_size)
 
     def epochs_for(self, rows: int, step: Step) -> int:
-        own, counted = (
-            math.ceil(n / self.batch_size) for n in (rows, self.counted_rows(rows, step))
-        )
-        return math.ceil(self.epochs * counted / max(1, own))
+        counted = self.counted_rows(rows, not step.index)
+        own, wanted = math.ceil(rows / self.batch_size), math.ceil(counted / self.batch_size)
+        return math.ceil(self.epochs * wanted / max(1, own))

@@ -1,6 +1,5 @@
 """What the corrections share: a scorer, its threshold in each task, and the gap to aim for."""
 
-import math
 from typing import Annotated, Any
 
 import torch
@@ -80,8 +79,7 @@ class Corrected(Classifier):
         return cosine_adam(self, self.learning_rate, weight_decay=self.weight_decay)
 
     def batch_count(self, rows: Rows) -> int:
-        counted = len(rows) if self.rules else max(len(rows), self.small_task_rows)
-        return min(self.batches, math.ceil(self.epochs * counted / self.batch_size))
+        return min(self.batches, self.batches_for(len(rows), is_first=not self.rules))
 
     def learn(self, step: Step, fit: Fit) -> Report:
         labelled = step.rows.labelled()
