@@ -22,6 +22,7 @@ from support import ROOT, SMALL, applicants, require_data, run_here
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
 SHORTER = {
     "scripts/scale.py": "--rows 600 --columns 10 --tasks 2 --strategy constant",
+    "scripts/small_tables.py": "--benchmarks adult --tables 1",
     "scripts/scores.py": "--seeds 1",
     "scripts/interval_coverage.py": "--trials 1",
     "scripts/frontier_coverage.py": "--trained 1 --seeds 1 --trials 1",
