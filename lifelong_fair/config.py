@@ -18,7 +18,7 @@ from lifelong_fair.options import instantiate
 OWN_DATA = "lifelong_fair:OwnData"
 FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
-DATA_KEYS = ("data", "sheet", *(option.name for option in fields(Roles)))
+DATA_KEYS = ("data", "sheet", "encoding", *(option.name for option in fields(Roles)))
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
 DISPLAY = ("wandb", "logger", "progress", "curves")
 _COMPONENTS = ("benchmark", "strategy")
@@ -159,6 +159,10 @@ def _pop_choice(flat: dict[str, Any], kind: str) -> Choice:
     if kind == "benchmark":
         if isinstance(what, str | Path) and Path(what).suffix.lower() in (".yaml", ".yml"):
             what, options = OWN_DATA, _read_benchmark(Path(what)) | options
+        elif hasattr(what, "shape"):
+            raise ConfigError(
+                "A table is not a benchmark. Give it as data=, with label= and the rest."
+            )
         elif hasattr(what, "streams"):
             what, options = FROM_AVALANCHE, {"scenario": what, **options}
         elif what is None and "data" in options:

@@ -1,12 +1,23 @@
-"""The largest data that a run accepts."""
+"""The largest input that is accepted."""
 
 from lifelong_fair.errors import DataError
 
 ROWS = 10_000_000
+COLUMNS = 5_000
 ENCODED_COLUMNS = 5_000
 ENCODED_CELLS = 1_000_000_000
 TASKS = 500
 GROUPS = 100
+LINE_BYTES = 1_000_000
+# No table within the limits on rows and cells is larger as text.
+UNPACKED_BYTES = 25 * 2**30
+SHEET_CELLS = 20_000_000
+# Of a workbook's XML. Finding the extent of this much takes a few seconds.
+XLSX_BYTES = 750_000_000
+ODS_BYTES = 100_000_000
+YAML_BYTES = 200_000
+YAML_DEPTH = 20
+YAML_VALUES = 50_000
 
 
 def require_at_most(count: int, limit: int, what: str, way_out: str) -> None:

@@ -41,7 +41,8 @@ class Option:
                 if candidate is value:
                     messages = (p["msg"].removeprefix("Value error, ") for p in error.errors())
                     reasons = "; or ".join(dict.fromkeys(messages))
-        raise ConfigError(f"Bad value {value!r} for {flag}: {reasons}.")
+        shown = as_json(value) if getattr(value, "shape", ()) else f"{value!r:.200}"
+        raise ConfigError(f"Bad value {shown} for {flag}: {reasons}.")
 
     @property
     def imports_code(self) -> bool:
@@ -65,7 +66,7 @@ def _readings(value: Any) -> list[Any]:
         return [value, None]
     try:
         return [value, json.loads(value), [value]]
-    except ValueError:
+    except (RecursionError, ValueError):
         return [value, [value]]
 
 

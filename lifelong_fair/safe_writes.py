@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from filelock import FileLock, Timeout
 
@@ -19,16 +19,34 @@ _WRITERS, _FILES_IN_MEMORY = 4, 256
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is complete and on disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with _synced(partial, "wb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def append(path: Path, content: bytes) -> None:
+    """What the file held stays as it was, however this ends."""
+    with _writing(path), _synced(path, "ab") as file:
+        file.write(content)
+
+
+@contextmanager
+def _synced(path: Path, mode: Literal["wb", "ab"]) -> Iterator[BinaryIO]:
+    with path.open(mode) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise RecordError(f"Cannot write {path}: {error.strerror or error}.") from error
 

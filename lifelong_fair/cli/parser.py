@@ -8,16 +8,16 @@ from typing import Any, NoReturn
 from lifelong_fair import __version__
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.roles import LISTS, Roles
 from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.options import option_help, options_of
 from lifelong_fair.reproduction import STUDIES
 from lifelong_fair.sweep.suite import SHARED, Execution, Publishing, Suite
 
-_MANY = ("sensitive", "cut", "task_order", "drop", "categorical", "numeric", "missing")
+_MANY = (*LISTS, "cut", "positive")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
-_COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric")
+_COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric", "split_by")
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 _STRATEGY_HELP = "A name, module:Class or file.py:Class."
 
@@ -108,9 +108,11 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
 
 
 def _add_data(group: Any, required: bool) -> None:
-    text = "A CSV, TSV, Parquet or xlsx file, or a folder or quoted glob of them."
+    text = "A CSV, TSV, ARFF, Parquet or xlsx file, or a folder or quoted glob of them."
     group.add_argument("--data", metavar="FILE", required=required, help=text)
     group.add_argument("--sheet", metavar="NAME", help="The sheet of a workbook.")
+    text = "Of text files, such as cp1250 or gbk. UTF-8, UTF-16 and Windows-1252 need none."
+    group.add_argument("--encoding", metavar="NAME", help=text)
 
 
 def _run(parser: argparse.ArgumentParser) -> None:

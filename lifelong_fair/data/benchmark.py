@@ -15,7 +15,8 @@ import pyarrow as pa
 from lifelong_fair.config import Choice
 from lifelong_fair.data.data_file import DataFile, cache_folder
 from lifelong_fair.errors import DataError, RecordError
-from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.frames import as_frame
+from lifelong_fair.ingest.roles import LATER_ROLES, Roles
 from lifelong_fair.ingest.sheet import Sheet
 from lifelong_fair.ingest.tabulate import build_table
 from lifelong_fair.ingest.task_table import TaskTable
@@ -61,10 +62,12 @@ class TableBenchmark(Roles, Benchmark):
 
     files: ClassVar[Sequence[DataFile]] = ()
     time_ordered: ClassVar[bool] = False
+    implied_options = LATER_ROLES
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Make ``sensitive = "race"`` in a subclass the new default of that option."""
         super().__init_subclass__(**kwargs)
+        cls.implied_options = {**super(cls, cls).implied_options, **cls.implied_options}
         if "task" in vars(cls):
             # Both were facts about the parent's task column.
             cls.task_order = vars(cls).get("task_order", ())
@@ -106,9 +109,9 @@ class TableBenchmark(Roles, Benchmark):
         return frame
 
     def load(self) -> TaskTable:
-        frame = self.frame()
+        frame = as_frame(self.frame(), f"What {type(self).__name__}.read gives")
         positions = frame.index if frame.index.dtype.kind == "i" and frame.index.is_unique else None
-        sheet = Sheet.of_frame(frame, type(self).__name__, positions)
+        sheet = Sheet.of_frame(frame, type(self).__name__, self.named_columns, positions)
         return build_table([sheet], self, self.time_ordered and self.task == type(self).task)
 
 

@@ -1,5 +1,6 @@
 """Turns feature columns into the float matrix that strategies see."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,19 +116,38 @@ class Encoding:
             matrix[np.arange(len(matrix)), start + group] = 1
         return matrix
 
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return {c.name: c.categories for c in self.columns if isinstance(c, CategoryColumn)}
+
+    def unexpected_blanks(self, features: pd.DataFrame) -> Iterator[str]:
+        """A notice for each column of new rows that is blank as the run's was not."""
+        for column in self.columns:
+            name, blank = column.name, int(features[column.name].isna().sum())
+            taken = "none of its values" if isinstance(column, CategoryColumn) else "its median"
+            if blank and not column.flags_missing:
+                yield (
+                    f"Warning: {name!r} is blank in {blank:,} of {len(features):,} row(s), and "
+                    f"never was in training. They count as having {taken}."
+                )
+            elif blank == len(features) > 1:
+                yield f"Warning: {name!r} is blank in all {blank:,} rows."
+
     def unseen_categories(self, features: pd.DataFrame) -> list[str]:
         """A notice for each column of new rows that holds values the encoding has no place for."""
         notices = []
-        for column in self.columns:
-            if isinstance(column, CategoryColumn):
-                values = features[column.name].array
-                unseen = values[(positions_in(column.categories, values) < 0) & values.notna()]
-                if len(unseen):
-                    notices.append(
-                        f"{len(unseen):,} row(s) have a value of {column.name!r} that the model "
-                        f"has not seen, and count as having none: {listed(unseen.unique(), 5)}."
-                    )
+        for name, categories in self.categories.items():
+            values = features[name].array
+            unseen = values[(positions_in(categories, values) < 0) & values.notna()]
+            if len(unseen):
+                notices.append(
+                    f"{len(unseen):,} row(s) have a value of {name!r} that the model "
+                    f"has not seen, and count as having none: {listed(unseen.unique(), 5)}."
+                )
         return notices
+
+    def surprises(self, features: pd.DataFrame) -> list[str]:
+        return [*self.unexpected_blanks(features), *self.unseen_categories(features)]
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":

@@ -10,9 +10,12 @@ import pandas as pd
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
 from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.errors import ConfigError, DataError, unknown
+from lifelong_fair.ingest.roles import Value
 from lifelong_fair.ingest.tabulate import build_table, tabulate
 from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.ingest.user_files import open_sheets
+from lifelong_fair.ingest.user_files import Opening, open_sheets
+from lifelong_fair.objectives.criteria import Target
+from lifelong_fair.objectives.kinds import KINDS
 
 
 class OwnData(TableBenchmark):
@@ -26,16 +29,20 @@ class OwnData(TableBenchmark):
         The sheet of a workbook, where several have the columns.
     title
         The benchmark's name in results. The default is the file's or folder's name.
+    encoding
+        Of text files, such as cp1250 or gbk. UTF-8, UTF-16 and Windows-1252 need none.
     """
 
     data: Any = None
     sheet: str | None = None
     title: str | None = None
+    encoding: str | None = None
+    implied_options = {"encoding": None}
 
     def __post_init__(self) -> None:
         if isinstance(self.data, int | float):
             self.data = str(self.data)
-        if not isinstance(self.data, str | Path | pd.DataFrame | dict):
+        if self.data is None or isinstance(self.data, list | tuple):
             raise ConfigError("--data must be one file, folder or quoted glob, or a DataFrame.")
         if self.title is None and isinstance(self.data, str | Path):
             named = [part for part in Path(self.data).absolute().parts if not set(part) & set("*?")]
@@ -44,15 +51,17 @@ class OwnData(TableBenchmark):
         super().__post_init__()
 
     def load(self) -> TaskTable:
-        with open_sheets(self.data, self.named_columns, self.sheet) as sheets:
+        opening = Opening(self.named_columns, self.sheet, self.encoding)
+        with open_sheets(self.data, opening) as sheets:
             return build_table(sheets, self)
 
 
 class FromAvalanche(Benchmark):
-    """An existing Avalanche benchmark whose rows are vectors with a binary label.
+    """An existing Avalanche benchmark whose rows are vectors.
 
     Each training experience is a task, in stream order. A test experience at the same position
-    adds its rows, and all are then split by the protocol.
+    adds its rows, and all are then split by the protocol. A label of -1 means none, unless the
+    labels are -1 and 1 or are numeric.
 
     Parameters
     ----------
@@ -62,25 +71,52 @@ class FromAvalanche(Benchmark):
         The name of the datasets' `DataAttribute` that holds each row's group.
     title
         The benchmark's name in results.
+    positive
+        The label's value or values that count as 1. Not needed for 0/1 or -1/1.
+    target
+        binary, or numeric if the label is a number to regress on.
     """
 
-    def __init__(self, scenario: Any, sensitive: str, title: str = "avalanche") -> None:
+    implied_options = {"positive": None, "target": "binary"}
+
+    def __init__(
+        self,
+        scenario: Any,
+        sensitive: str,
+        title: str = "avalanche",
+        positive: Value | tuple[Value, ...] | None = None,
+        target: Target = "binary",
+    ) -> None:
         self.scenario, self.sensitive, self.title = scenario, sensitive, title
+        self.positive, self.target = positive, target
 
     def load(self) -> TaskTable:
-        train = list(self.scenario.streams["train"])
-        test = list(self.scenario.streams.get("test", ()))
-        matched = len(test) == len(train)
-        experiences = [*enumerate(train), *enumerate(test if matched else ())]
+        streams = {name: list(stream) for name, stream in self.scenario.streams.items()}
+        if not streams.get("train"):
+            raise DataError(unknown("stream of the Avalanche benchmark", "train", streams))
+        train, notices = streams.pop("train"), []
+        test = streams.pop("test") if len(streams.get("test", ())) == len(train) else []
+        for name in (name for name, experiences in streams.items() if experiences):
+            why = "does not match the tasks" if name == "test" else "is neither train nor test"
+            notices.append(f"The {name} stream {why}, and is unused.")
+        experiences = [*enumerate(train), *enumerate(test)]
         frames = [self._collate(e.dataset).assign(task=task) for task, e in experiences]
         frame = pd.concat(frames, ignore_index=True)
-        features = [column for column in frame if column.startswith("x")]
-        roles = {"label": "label", "sensitive": "group", "task": "task", "first_task": "0"}
-        table = tabulate(frame, **roles, numeric=features)
-        if matched or not test:
-            return table
-        unused = "The test stream does not match the tasks, and is unused."
-        return replace(table, notices=(*table.notices, unused))
+        hidden = frame["label"] == -1
+        if KINDS[self.target].has_classes and set(frame["label"].dropna()) - {-1, 1}:
+            frame["label"] = frame["label"].mask(hidden)
+            notices += [f"Took -1 for no label, in {hidden.sum():,} row(s)."] * bool(hidden.any())
+        table = tabulate(
+            frame,
+            label="label",
+            sensitive="group",
+            task="task",
+            first_task="0",
+            numeric=[column for column in frame if column.startswith("x")],
+            positive=self.positive,
+            target=self.target,
+        )
+        return replace(table, notices=(*table.notices, *notices))
 
     def _collate(self, dataset: Any) -> pd.DataFrame:
         kind = import_avalanche().benchmarks.utils.DataAttribute
@@ -94,9 +130,10 @@ class FromAvalanche(Benchmark):
             )
         items = [rows[at] for at in range(len(rows))]
         frame = pd.DataFrame(np.array([np.asarray(item[0]) for item in items], dtype=float))
-        label = np.array([float(item[1]) for item in items])
+        if any(np.size(np.asarray(item[1])) != 1 for item in items):
+            raise DataError("Each row's label must be one number, and not a vector.")
         groups = attributes[self.sensitive]
         return frame.add_prefix("x").assign(
-            label=np.where(label == -1, np.nan, label),
+            label=[np.asarray(item[1]).item() for item in items],
             group=[np.asarray(groups[at]).item() for at in range(len(rows))],
         )

@@ -27,13 +27,23 @@ def split_tasks(table: TaskTable, seed: int) -> list[Split]:
     """Split each task within each group.
 
     A task's split depends on the seed, its name and which of its rows share a group, so neither
-    the other tasks nor the groups' names can move it.
+    the other tasks nor the groups' names can move it. With `table.people`, a row's side depends
+    on the seed and its person alone, and so is the same in every task and in any learned later.
     """
     members = rows_by_task(table.task.codes, len(table.tasks))
+    if table.people is not None:
+        draw = _uniform(table.people, seed)
+        part = (draw < TEST_SHARE).astype(int) + (draw < TEST_SHARE + VALIDATION_SHARE)
+        return [Split(*(rows[part[rows] == which] for which in range(3))) for rows in members]
     return [
         _split_task(name, positions, table.group.codes[positions], seed)
         for name, positions in zip(table.tasks, members, strict=True)
     ]
+
+
+def _uniform(hashes: NDArray[np.uint64], seed: int) -> NDArray[np.float64]:
+    """A number in [0, 1) for each hash, by multiplying with a random odd number modulo 2^64."""
+    return (hashes * np.uint64(np.random.PCG64(seed).random_raw() | 1)) / 2**64
 
 
 def _split_task(name: str, positions: Positions, group: Positions, seed: int) -> Split:

@@ -94,7 +94,9 @@ def assemble_stream(
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not len(test_positions):
-        raise DataError("The tasks are too small to split: no group has two rows in any of them.")
+        why = "no group has two rows in any of them"
+        why = why if table.people is None else "none of their people falls among the test rows"
+        raise DataError(f"The tasks are too small to split: {why}.")
     goal = table.recipe.target, settings.criterion, settings.budget
     schema = Schema(encoding.outputs, table.groups, *goal)
     test_origin = table.origin.iloc[test_positions]

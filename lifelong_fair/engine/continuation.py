@@ -20,6 +20,7 @@ from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import positions_in
 from lifelong_fair.ingest.groups_and_tasks import known_groups
+from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
 from lifelong_fair.ingest.labels import read_label
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
@@ -45,7 +46,7 @@ def prepare_continuation(
     encoding = Encoding.from_json(saved.encoding)
     stream = assemble_stream(table, split_tasks(table, settings.seed), encoding, arrival, settings)
     check_stream(name, strategy, stream)
-    notices = [*table.notices, *encoding.unseen_categories(table.features)]
+    notices = [*table.notices, *encoding.surprises(table.features)]
     if settings.labelled != "all" and pd.notna(table.label).any():
         notices.append(
             "The new labels only measure accuracy. To train on them, add --labelled all."
@@ -73,7 +74,7 @@ def prepare_continuation(
 def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:
     """The earlier tasks keep their numbers, and have no rows."""
     recipe, earlier, groups = Recipe(**saved.recipe), saved.header["tasks"], saved.header["groups"]
-    _, task = keep_assigned_rows(cells, task)
+    sensitive, _, task = keep_assigned_rows(cells, task)
     if known := list(task[positions_in(earlier, task) >= 0].unique()):
         raise ConfigError(
             f"The run has already learned: {listed(known)}. Give only new tasks' rows, or name "
@@ -83,6 +84,7 @@ def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -
     limits.require_at_most(len(names), limits.TASKS, "Tasks", "Start a new run.")
     group = pd.Categorical.from_codes(known_groups(cells, groups), groups)
     features, label = recipe.read_features(cells), read_label(cells, recipe.label_values)
-    table = TaskTable(features, label, group, task.set_categories(names), origin(cells), recipe)
-    remarks = audit(features, label, group, task, recipe.target)
-    return replace(table, notices=(*cells.notices, *remarks))
+    task, people = task.set_categories(names, ordered=False), read_people(cells, task)
+    table = TaskTable(features, label, group, task, origin(cells), recipe, people=people)
+    note_repeated_people(cells, [name for name in [cells.roles.id] if name and name in cells])
+    return replace(table, notices=(*cells.notices, *audit(table, sensitive)))

@@ -66,8 +66,7 @@ class Evaluator:
         objective, scored = self._objective, self._scored(self._predictor(strategy), self._test)
         tally = objective.tally(scored, *self._shape)
         per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
-        rows = self._test.task.bincount(minlength=len(tally)).numpy()
-        return step_figures(objective, tally, per_task, rows)
+        return step_figures(objective, tally, per_task)
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
         predictor = self._predictor(strategy)
@@ -104,7 +103,7 @@ class Evaluator:
             score=scores.numpy(),
             prediction=self._objective.decide(scores).numpy(),
         )
-        return frame.sort_index().reset_index(drop=True)
+        return stream.recipe.with_own_values(frame.sort_index().reset_index(drop=True))
 
 
 def _sample(rows: Rows, most: int) -> Rows:

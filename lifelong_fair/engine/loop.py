@@ -24,6 +24,7 @@ from lifelong_fair.store.derivation import build_record
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import claimed, folder_name, save_result
 from lifelong_fair.store.source_files import note_imports
+from lifelong_fair.store.step_journal import StepJournal
 from lifelong_fair.tracking.logger_log import Log, LoggerLog
 from lifelong_fair.tracking.observer import Observer
 from lifelong_fair.tracking.progress import ProgressBar
@@ -83,6 +84,7 @@ class _Walk:
         self.trainee.devices, self.evaluator = devices, Evaluator(run.stream)
         self.steps: list[dict[str, Any]] = []
         self.points: list[Point] = []
+        self.journal = StepJournal()
 
     def finish(self, start: Checkpoint | None) -> Result:
         self.steps += start.steps if start else []
@@ -160,7 +162,7 @@ class _Walk:
             save_curves(self.folder, len(self.steps) - 1, self.points)
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
             checkpoint = Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
-            checkpoint.save(self.folder / CHECKPOINT_FILE)
+            checkpoint.save(self.folder / CHECKPOINT_FILE, self.journal)
 
     def _conclude(self) -> Result:
         run, seed = self.run, self.run.settings.seed

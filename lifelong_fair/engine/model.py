@@ -21,20 +21,21 @@ from lifelong_fair.engine.preparation import Method
 from lifelong_fair.engine.saved_code import saved_strategy
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
-from lifelong_fair.ingest.categories import positions_in, spelling
+from lifelong_fair.ingest.categories import positions_in
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import tidy
+from lifelong_fair.ingest.spellings import matches, spelling
 from lifelong_fair.ingest.tabulate import origin
-from lifelong_fair.ingest.user_files import Data, open_sheets
+from lifelong_fair.ingest.user_files import Data, Opening, open_sheets
 from lifelong_fair.options import instantiate
-from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint, way_to_a_model
 from lifelong_fair.store.identity import differences, is_edited
-from lifelong_fair.store.result import Result
+from lifelong_fair.store.result import RESULT_FILE, Result
 
-READING_OPTIONS = ("task_name", "id", "sheet", "missing", "decimal", "date_order")
+READING_OPTIONS = ("task_name", "id", "sheet", "encoding", "missing", "decimal", "date_order")
 LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
 
 
@@ -51,9 +52,10 @@ def load(folder: str | Path, *, strategy: object = None, trust_code: bool = Fals
     """
     path = Path(folder) / CHECKPOINT_FILE
     if not path.is_file():
-        raise RecordError(f"{folder} holds no saved model: it has no {CHECKPOINT_FILE}.")
+        advice = f" {way_to_a_model(path.parent)}" * path.with_name(RESULT_FILE).exists()
+        raise RecordError(f"{folder} holds no saved model: it has no {CHECKPOINT_FILE}.{advice}")
     checkpoint = Checkpoint.load(path)
-    if len(checkpoint.learned) < len(checkpoint.header["tasks"]):
+    if not checkpoint.is_finished:
         raise RecordError(f"The run in {folder} is not finished. Repeat its command to resume it.")
     return Model(Path(folder), checkpoint, strategy, trust_code)
 
@@ -62,7 +64,8 @@ class Model:
     """The final model of a run, with its encoding. Get one from `load`.
 
     Its methods take a DataFrame, a file, a folder or a glob, and these keywords: ``task_name``
-    (the task of every row), ``id``, ``sheet``, ``missing``, ``decimal`` and ``date_order``.
+    (the task of every row), ``id``, ``sheet``, ``encoding``, ``missing``, ``decimal`` and
+    ``date_order``.
 
     Attributes
     ----------
@@ -90,6 +93,7 @@ class Model:
     def predict(self, data: Data, *, representation: bool = False, **reading: Any) -> pd.DataFrame:
         """A ``score`` and a ``prediction`` for every row, in order, beside what identifies it.
 
+        For a binary label, ``predicted_value`` is what that 0 or 1 stands for in the data.
         With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
         """
         with self._cells(data, reading) as cells:
@@ -97,6 +101,7 @@ class Model:
         self._trainee.strategy = self.strategy  # A user may have replaced it.
         scores, prediction = self._trainee.predict(rows)
         frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
+        frame = self._recipe.with_own_values(frame)
         if representation:
             if (z := self._trainee.represent(rows)) is None:
                 raise ConfigError(f"{self._header['strategy']} has no representation.")
@@ -153,9 +158,11 @@ class Model:
         fresh = {"min_task_rows": 1, "decimal": None, "date_order": None}
         roles = instantiate(Roles, self._recipe.roles | fresh | given)
         roles.missing = (*roles.missing, *self._recipe.roles["missing"])
-        wanted = [*roles.named_columns, *self._recipe.kinds]
-        with open_sheets(data, wanted, reading.get("sheet")) as sheets:
-            cells = Cells(sheets, roles, self._recipe.conventions)
+        recipe, wanted = self._recipe, [*roles.named_columns, *self._recipe.kinds]
+        opening = Opening(wanted, reading.get("sheet"), reading.get("encoding"), recipe.encoding)
+        saved = recipe.for_new_rows(self._encoding.categories, self._header["groups"], self.tasks)
+        with open_sheets(data, opening) as sheets:
+            cells = Cells(sheets, roles, saved)
             if "id" in given:
                 cells.find(given["id"], "id")
             yield cells
@@ -163,7 +170,8 @@ class Model:
     def _task(self, cells: Cells, name: object) -> pd.Categorical:
         """`name` if there is one, or else the task column, or else each file's name."""
         if name is not None and tidy(name):
-            return pd.Categorical.from_codes(np.zeros(len(cells), dtype=int), [spelling(name)])
+            name = matches(self.tasks, [spelling(name)])[0] or spelling(name)
+            return pd.Categorical.from_codes(np.zeros(len(cells), dtype=int), [name])
         column = cells.roles.task
         if column and column not in cells:
             cells.roles = replace(cells.roles, task=None, period=None)
@@ -180,7 +188,7 @@ class Model:
             group = known_groups(cells, self._header["groups"])
         if self.strategy.needs.task_at_prediction:
             task = self._learned_tasks(cells, self._task(cells, task_name))
-        for notice in (*cells.notices, *self._encoding.unseen_categories(features)):
+        for notice in (*cells.notices, *self._encoding.surprises(features)):
             log.warning(notice)
         x, y = self._encoding.transform(features, group), np.full(len(cells), np.nan, np.float32)
         return Rows(*map(torch.from_numpy, (x, y, group, task)))

@@ -1,9 +1,10 @@
 """Looks inside a file: its compression and its text encoding, whatever its name says."""
 
+import codecs
 import os
 import zipfile
 from collections.abc import Iterator
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -11,13 +12,11 @@ import chardet
 from xopen import xopen
 
 from lifelong_fair import limits
-from lifelong_fair.errors import DataError, first_line, listed
+from lifelong_fair.errors import ConfigError, DataError, first_line, listed
+from lifelong_fair.ingest.text_size import BLOCK_BYTES, LineCount
 
 ZIP, OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-# No table within the limits on rows and cells is larger as text.
-MAX_UNPACKED_BYTES = 25 * 2**30
-UNKNOWN_ENCODING = "is not all in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def signature(path: Path) -> bytes:
@@ -29,20 +28,28 @@ def blocks(file: IO[bytes], size: int = 4096) -> Iterator[bytes]:
     return iter(lambda: file.read(size), b"")
 
 
-def decompressed(path: Path, name: str, scratch: Path) -> Path:
-    """`path` itself, or its content unpacked into `scratch`."""
+def measured(path: Path, name: str, scratch: Path, count: LineCount) -> Path:
+    """`path` itself, or its content unpacked into `scratch`. Text is held to the limits."""
+    # By descriptor, or xopen would go by the name, which a browser keeps when it unpacks.
+    file = os.fdopen(os.open(path, os.O_RDONLY), "rb")
     try:
-        # By descriptor, or xopen would go by the name, which a browser keeps when it unpacks.
-        with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file:
+        with file:
             source = _zipped(file, name) if signature(path) == ZIP else xopen(file, "rb", threads=0)
             if source is file:
+                file.seek(0)
+            start = source.read(4)
+            content: Iterator[bytes] = chain([start], blocks(source, BLOCK_BYTES))
+            if is_text := start not in (ZIP, OLD_EXCEL, PARQUET):
+                content = count.checked(content, name)
+            if source is file:
+                for _ in content if is_text else ():
+                    pass
                 return path
             with source, scratch.open("wb") as target:
-                for block in blocks(source, 2**22):
+                for block in content:
                     target.write(block)
-                    limits.require_at_most(
-                        target.tell(), MAX_UNPACKED_BYTES, f"Bytes in {name}", "Use a sample of it."
-                    )
+                    what, way_out = f"Bytes in {name}", "Use a sample of it."
+                    limits.require_at_most(target.tell(), limits.UNPACKED_BYTES, what, way_out)
     except DataError:
         raise
     except Exception as error:  # Each codec has errors of its own.
@@ -69,4 +76,35 @@ def text_encoding(file: IO[bytes]) -> str | None:
     """None if it is not text. Not by charset_normalizer, which reads UTF-8's €5 as Windows-1252."""
     # The first accent may be on the last line, of a file too large to hold.
     sample = b"".join([file.read(4096), *islice(filterfalse(bytes.isascii, blocks(file)), 32)])
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    return "utf-8" if found == "ascii" else found
+
+
+def encoding_of(
+    path: Path, name: str, given: str | None, usual: str | None
+) -> tuple[str, list[str]]:
+    """The encoding to read a file in, and any notice. `usual` is for text that is not Unicode."""
+    if given:
+        try:
+            b"x".decode(given, "ignore")
+        except LookupError:
+            raise ConfigError(
+                f"Unknown --encoding {given!r}. Give one that Python knows, such as cp1250 or gbk."
+            ) from None
+        # A file that starts with the mark of UTF-8 says itself what it is.
+        return "utf-8-sig" if signature(path).startswith(codecs.BOM_UTF8) else given, []
+    with path.open("rb") as file:
+        found = text_encoding(file)
+    if not found:
+        raise DataError(f"{name} is not a table in CSV, TSV, ARFF, Parquet or xlsx format.")
+    if found.lower().startswith("utf-8"):
+        return found, []
+    if usual and not (
+        found.lower().startswith("utf") or codecs.lookup(usual).name.startswith("utf")
+    ):
+        found = usual
+    notice = (
+        f"{name} is not in UTF-8, and was read as {found}. If its letters come out wrong, name "
+        "its encoding with --encoding."
+    )
+    return found, [notice]

@@ -1,6 +1,5 @@
 """Decides what kind each feature column is, and reads it as that kind."""
 
-import re
 from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
@@ -10,28 +9,34 @@ from pandas.api.types import is_bool_dtype
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
+from lifelong_fair.ingest.date_columns import days_of
+from lifelong_fair.ingest.identifiers import is_numeric_id, is_text_id
+from lifelong_fair.ingest.number_columns import (
+    are_durations,
+    number_readings,
+    numbers_of,
+    sample_of,
+)
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.readings import Floats, read_dates
+from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.ingest.spellings import TRUTHS, spelling
 
 Kind = Literal["number", "category", "date"]
 Column: TypeAlias = Floats | pd.Categorical
-MAX_CATEGORIES = 1000
 # A column with this few distinct numbers beside its text, such as 0, 1, 2 and 3+, is categorical.
 FEW_NUMBERS = 20
-_FEW_IDS = 50
-_LONG_NUMBER = 1e7
-_SAMPLE_ROWS = 2000
-_ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|nbr)$|^(index|key|unnamed: \d+)$)|[a-z]I[Dd]$")
 
 
 def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the cell.") -> Column:
     if kind == "category":
         return cells.categories(name)
-    return cells.numbers(name, way_out) if kind == "number" else cells.days(name, way_out)
+    return (numbers_of if kind == "number" else days_of)(cells, name, way_out)
 
 
 def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[str, Kind]]:
     """The usable ones of the columns `names`, and their kinds."""
+    limits.require_at_most(len(names), limits.ENCODED_COLUMNS, "Feature columns", "Keep fewer.")
     forced: dict[str, Kind] = {}
     forced |= {cells.find(name, "--categorical"): "category" for name in cells.roles.categorical}
     forced |= {cells.find(name, "--numeric"): "number" for name in cells.roles.numeric}
@@ -40,8 +45,8 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
     widths: dict[str, int] = {}
     for name in names:
         if cells.is_unnamed(name):
-            if cells.categories(name).notna().any():
-                cells.notices.append(f"Left out {name}, which has no name.")
+            if not number_readings(cells, sample_of(cells.raw(name))).blank.all():
+                cells.note(f"Left out {name}, which has no name.")
             continue
         cells.require_everywhere(name, f"Add it there, or leave it out with --drop {name!r}.")
         declared = name in forced or cells.parts(name)[0].dtype == "category"
@@ -50,77 +55,50 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
             "Mend the cell, read such cells as blank with --missing VALUE, or use "
             f"--categorical {name!r} or --drop {name!r}."
         )
-        if kind == "category" and not declared and _is_text_id(cells, name):
+        if kind == "category" and not declared and is_text_id(cells, name):
             continue
         column = read_feature(cells, name, kind, way_out)
         if pd.isna(column).all():
-            cells.notices.append(f"Left out {name!r}, which is blank.")
-        elif kind == "number" and not declared and _is_numeric_id(name, np.asarray(column)):
-            cells.notices.append(f"Left out {name!r}, which looks like an ID; --numeric keeps it.")
-        else:
+            cells.note(f"Left out {name!r}, which is blank.")
+        elif kind != "number" or declared or not _is_id(cells, name, np.asarray(column)):
             columns[name], kinds[name] = column, kind
             widths[name] = len(column.categories) if isinstance(column, pd.Categorical) else 1
             _require_room(widths, len(cells))
-            if kind == "date":
-                cells.notices.append(f"Read the dates in {name!r} as a number of days.")
+    if dates := [repr(name) for name, kind in kinds.items() if kind == "date"]:
+        cells.note(f"Read the dates in {listed(dates)} as a number of days.")
     if not columns:
         raise DataError("No feature column is left beside the label, the group and the task.")
     return pd.DataFrame(columns, copy=False), kinds
+
+
+def _is_id(cells: Cells, name: str, values: Floats) -> bool:
+    return cells.settled.units.get(fold(name)) != "days" and is_numeric_id(cells, name, values)
 
 
 def _guess_kind(cells: Cells, name: str) -> Kind:
     column = cells.raw(name)
     if is_bool_dtype(column):
         return "category"
-    column = column[column.notna() & (column != "")]
-    sample = column.iloc[:: max(1, len(column) // _SAMPLE_ROWS)]
-    numbers = cells.number_readings(sample)
+    sample = sample_of(column)
+    if are_durations(cells, sample):
+        return "number"
+    numbers = number_readings(cells, sample)
     filled = max(1, int((~numbers.blank).sum()))
     if numbers.blank.all():
-        return "category" if cells.number_readings(column).failed.any() else "number"
+        return "category" if number_readings(cells, column).failed.any() else "number"
     if numbers.failed.sum() < filled / 2:
         values = numbers.values()
         if len(np.unique(values[~np.isnan(values)])) > FEW_NUMBERS:
             return "number"
-        whole = cells.number_readings(column)
+        whole = number_readings(cells, column)
         if not whole.failed.any():
             return "number"
-        example = column.iloc[int(whole.failed.argmax())]
-        cells.notices.append(
-            f"Read {name!r} as categories, as it holds {example!r} beside numbers."
-        )
+        if not {fold(spelling(cell)) for cell in column[~whole.blank].unique()} <= TRUTHS.keys():
+            example = column.iloc[int(whole.failed.argmax())]
+            cells.note(f"Read {name!r} as categories, as it holds {example!r} beside numbers.")
         return "category"
     dates = read_dates(sample, cells.blanks, bare_numbers=False)
     return "date" if dates.failed.sum() < filled / 10 else "category"
-
-
-def _is_text_id(cells: Cells, name: str) -> bool:
-    column = cells.raw(name)
-    distinct = column.nunique()
-    if distinct > 20 * MAX_CATEGORIES:
-        filled = len(column)
-    else:
-        values = cells.categories(name)
-        distinct, filled = len(values.categories), int(values.notna().sum())
-    most = min(MAX_CATEGORIES, max(_FEW_IDS, filled / 2))
-    if distinct > most or distinct == len(cells) > 10:
-        cells.notices.append(
-            f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
-            "text; --categorical keeps it."
-        )
-        return True
-    return False
-
-
-def _is_numeric_id(name: str, values: Floats) -> bool:
-    """Whole numbers that are named as an ID, or that never repeat and count rows or are long."""
-    if np.isnan(values).any() or (values != values.round()).any():
-        return False
-    distinct = len(pd.unique(values))
-    if _ID_NAME.search(name):
-        return distinct > min(_FEW_IDS, len(values) / 2)
-    serial = np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER
-    return bool(distinct == len(values) > _FEW_IDS and serial)
 
 
 def _require_room(widths: Mapping[str, int], n_rows: int) -> None:

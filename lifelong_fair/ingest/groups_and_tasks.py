@@ -1,7 +1,8 @@
 """Reads the columns that divide the rows: the group and the task."""
 
+import calendar
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,42 +11,58 @@ from numpy.typing import NDArray
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
-from lifelong_fair.ingest.categories import categorise, positions_in
+from lifelong_fair.ingest.categories import Spelt, positions_in
+from lifelong_fair.ingest.date_columns import days_of
 from lifelong_fair.ingest.features import FEW_NUMBERS
+from lifelong_fair.ingest.number_columns import number_readings, numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.readings import period_names
 from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.ingest.spellings import matches, spelling
 
 FEWER_TASKS = "If it holds dates, add --period month, quarter or year; else use --min-task-rows."
 CROSS = " & "
+Sensitive = Mapping[str, pd.Categorical]
+_CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr
 
 
-def read_group(cells: Cells) -> pd.Categorical:
-    """The sensitive columns, cut and crossed; blank where any of them is."""
+def read_sensitive(cells: Cells) -> Sensitive:
+    """The sensitive columns by name, each cut if it is to be."""
     names = [cells.find(name, "sensitive") for name in cells.roles.sensitive]
     cuts = {cells.find(name, "--cut"): points for name, points in cells.roles.cut.items()}
     for name in cuts.keys() - names:
         raise DataError(f"--cut names {name!r}, which is not a --sensitive column.")
-    parts = [_sensitive_column(cells, name, cuts.get(name)) for name in names]
-    codes = np.stack([part.codes for part in parts], axis=1)
+    return {name: _sensitive_column(cells, name, cuts.get(name)) for name in names}
+
+
+def crossed(sensitive: Sensitive, known: Sequence[str] = ()) -> pd.Categorical:
+    """Each row's group; blank where any column is. `known` are the groups of a saved run."""
+    codes = np.stack([part.codes for part in sensitive.values()], axis=1)
     filled = (codes >= 0).all(axis=1)
     combinations, inverse = np.unique(codes[filled], axis=0, return_inverse=True)
-    what = f"Groups in {listed(map(repr, names))}"
+    what = f"Groups in {listed(map(repr, sensitive))}"
     limits.require_at_most(len(combinations), limits.GROUPS, what, "Merge rare ones.")
-    crossed = np.full(len(codes), -1)
-    crossed[filled] = inverse.reshape(-1)
-    groups = [
-        CROSS.join(part.categories[code] for part, code in zip(parts, row, strict=True))
+    group = np.full(len(codes), -1)
+    group[filled] = inverse.reshape(-1)
+    values = [
+        [part.categories[code] for part, code in zip(sensitive.values(), row, strict=True)]
         for row in combinations
     ]
-    return pd.Categorical.from_codes(crossed, pd.Index(groups, dtype=str))
+    uses, taken = Counter(fold(CROSS.join(parts)) for parts in values), set(map(fold, known))
+    names = []
+    for parts in values:
+        # "a & b" with "c", and "a" with "b & c", would have one name.
+        bracketed = CROSS.join(f"({part})" if "&" in part else part for part in parts)
+        clashes = uses[fold(CROSS.join(parts))] > 1 or fold(bracketed) in taken
+        names.append(bracketed if clashes else CROSS.join(parts))
+    return pd.Categorical.from_codes(group, pd.Index(names, dtype=str))
 
 
 def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -> pd.Categorical:
     cells.require_everywhere(name, "Every task needs its sensitive columns.")
     if points:
         edges = sorted(set(points))
-        values = cells.numbers(name, "--cut needs numbers; mend the cell, or use --missing VALUE.")
+        values = numbers_of(cells, name, "--cut needs numbers; mend it, or use --missing VALUE.")
         shown = [f"{edge:.15g}" for edge in edges]
         middle = [f"{low}<={name}<{high}" for low, high in pairwise(shown)]
         groups = [f"{name}<{shown[0]}", *middle, f"{name}>={shown[-1]}"]
@@ -53,10 +70,11 @@ def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -
         return pd.Categorical.from_codes(codes, groups)
     way_out = f"If they are numbers, cut them, such as with --cut '{name}=25,60'."
     _refuse_early(cells, name, limits.GROUPS, f"Groups in {name!r}", way_out)
-    column = cells.categories(name, na_may_be_a_name=True)
+    column = cells.categories(name)
+    cells.settled.values[fold(name)] = list(column.categories)
     distinct = pd.Series(column.categories)
     too_many = len(distinct) > FEW_NUMBERS and fold(name) not in map(fold, cells.roles.categorical)
-    if too_many and not cells.number_readings(distinct).failed.any():
+    if too_many and not number_readings(cells, distinct).failed.any():
         raise DataError(
             f"The sensitive column {name!r} holds {len(distinct):,} different numbers. Cut it into "
             f"groups, such as with --cut '{name}=25,60', or keep them with --categorical {name!r}."
@@ -70,20 +88,41 @@ def read_task(cells: Cells) -> pd.Categorical:
     if roles.task is None:
         names = [sheet.task_name for sheet in cells.sheets]
         counts = Counter(map(fold, names))
-        if twice := [sheet.name for sheet in cells.sheets if counts[fold(sheet.task_name)] > 1]:
+        # The files of one partition are meant to be one task.
+        alone = (sheet for sheet in cells.sheets if not sheet.keys)
+        if twice := [sheet.name for sheet in alone if counts[fold(sheet.task_name)] > 1]:
             raise DataError(
                 f"These files would be one task: {listed(twice)}. Keep one, or rename it."
             )
-        tasks = categorise(pd.Series(names), {""}, na_may_be_a_name=False)
+        spelt = Spelt.of(pd.Series(names))
+        tasks = spelt.named(spelt.values({""}))
         return pd.Categorical.from_codes(tasks.codes[cells.sheet_of_row], tasks.categories)
     name = cells.find(roles.task, "task")
     cells.require_everywhere(name, "Leave out --task to make each file a task.")
     if roles.period:
         way_out = "Mend the cell, or leave out --period."
-        return period_names(cells.days(name, way_out, bare_numbers=True), roles.period)
+        return period_names(days_of(cells, name, way_out, bare_numbers=True), roles.period)
     if roles.min_task_rows == 1:
         _refuse_early(cells, name, limits.TASKS, f"Tasks in column {name!r}", FEWER_TASKS)
-    return cells.categories(name, na_may_be_a_name=True)
+    return _in_their_own_order(cells, name, cells.categories(name))
+
+
+def _in_their_own_order(cells: Cells, name: str, task: pd.Categorical) -> pd.Categorical:
+    """That of an ordered categorical column. The result is ordered only if the column is."""
+    types = [part.dtype for part in cells.parts(name) if getattr(part.dtype, "ordered", False)]
+    tasks = list(task.categories)
+    if not types:
+        named = {fold(word) for words in _CALENDAR for word in words}
+        if len(tasks) > 2 and set(map(fold, tasks)) <= named and not cells.roles.task_order:
+            cells.note(
+                f"The tasks in {name!r} arrive by name ({listed(tasks, 4)}), and not in time "
+                "order. For that, give --task-order."
+            )
+        return task
+    # A file may list only the categories that it has.
+    types.sort(key=lambda one: -len(one.categories))
+    declared = matches(tasks, [spelling(value) for one in types for value in one.categories])
+    return task.reorder_categories(list(dict.fromkeys(filter(None, [*declared, *tasks]))), True)
 
 
 def _refuse_early(cells: Cells, name: str, limit: int, what: str, way_out: str) -> None:
@@ -94,7 +133,7 @@ def _refuse_early(cells: Cells, name: str, limit: int, what: str, way_out: str) 
 
 def known_groups(cells: Cells, groups: Sequence[str]) -> NDArray[np.int64]:
     """Each row's position in `groups`, those that a saved model was built for."""
-    column = read_group(cells)
+    column = crossed(read_sensitive(cells), groups)
     positions = positions_in(groups, column)
     if (positions < 0).any():
         row = int(positions.argmin())

@@ -9,73 +9,105 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
-from lifelong_fair.ingest.categories import spelling
+from lifelong_fair.ingest.categories import natural_key
+from lifelong_fair.ingest.number_columns import numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.ingest.spellings import TRUTHS, matches, spelling
 
-_YES = {"1", "yes", "y", "true", "t"}
-_NO = {"0", "-1", "no", "n", "false", "f"}
 _MANY_LABELS = 100
 MAX_LEVELS = 101
 _FLOAT32_MAX = 1e18  # Its square must fit too.
 _OR_NUMERIC = "If it is a number to predict, add --target numeric."
+# -1 is a class only beside a yes. Beside 0 or "no", it is as likely to mean "no label".
+_SIDES = TRUTHS | {"-1": False, "+1": True}
 
 
 class Classes:
-    """Reads a label with two values, as 0 and 1."""
+    """Reads a label as 0 and 1: it has two values, or --positive says which are 1."""
 
     variety = "both classes"
 
     def values(self, cells: Cells, name: str) -> tuple[str, ...]:
-        """The negative one first."""
+        """What 0 and 1 stand for."""
         if (distinct := cells.raw(name).nunique()) > _MANY_LABELS:
             raise DataError(
-                f"The label column {name!r} has {distinct:,} values, and only two are supported. "
-                f"Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
+                f"The label column {name!r} has {distinct:,} values, and the most is "
+                f"{_MANY_LABELS}. Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
             )
-        column = _label_column(cells, name)
+        column = cells.categories(name, among_codes=False)
         counts = column.value_counts().sort_values(ascending=False)
+        if len(counts) < 2:
+            found = f"only the value {counts.index[0]!r}" if len(counts) else "no value"
+            raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
+        positives = self._positives(cells, name, column, counts)
+        negatives = counts.drop(positives)
+        if not len(negatives):
+            raise DataError(
+                f"--positive names every value of {name!r}. Learning needs both classes."
+            )
+        if len(counts) > 2:
+            cells.note(
+                f"In the label {name!r}, counted {_counted(counts[positives])} as 1, and "
+                f"{_counted(negatives)} as 0. If a value means no label, name it with --missing."
+            )
+        cells.settled.values[fold(name)] = list(column.categories)
+        positive = " or ".join(positives)
+        return negatives.index[0] if len(negatives) == 1 else f"not {positive}", positive
+
+    def _positives(
+        self, cells: Cells, name: str, column: pd.Categorical, counts: pd.Series
+    ) -> list[str]:
         values = list(counts.index)
+        if wanted := [spelling(value) for value in cells.roles.positives]:
+            found = matches(values, wanted)
+            if len(values) == 2 and found == [None] and TRUTHS.get(fold(wanted[0])):
+                found = [next((one for one in values if _SIDES.get(fold(one))), None)]
+            if None in found:
+                kind = f"--positive value of column {name!r}:"
+                raise DataError(unknown(kind, wanted[found.index(None)], values))
+            return sorted({value for value in found if value}, key=natural_key)
         if len(values) > 2:
             rarest = int(np.argmax(column == values[-1]))
             raise DataError(
-                f"The label column {name!r} has {len(values)} values, and only two are supported: "
-                f"{listed((f'{value!r} ({n:,})' for value, n in counts.items()), 6)}. "
-                f"The rarest is on {cells.where(rarest)}. Merge them into two, or read one as "
-                f"blank with --missing VALUE. {_OR_NUMERIC}"
+                f"The label column {name!r} has {len(values)} values: {_counted(counts)}. The "
+                f"rarest is on {cells.where(rarest)}. Say which count as 1 with --positive, or "
+                f"read one as blank with --missing VALUE. {_OR_NUMERIC}"
             )
-        if len(values) < 2:
-            found = f"only the value {values[0]!r}" if values else "no value"
-            raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
-        if (wanted := cells.roles.positive) is not None:
-            matches = [value for value in values if _same_label(value, spelling(wanted))]
-            if len(matches) != 1:
-                raise DataError(unknown(f"--positive value of column {name!r}:", wanted, values))
-        elif set(map(_truth, values)) == {True, False}:
-            matches = [value for value in values if _truth(value)]
-        else:
+        if {_SIDES.get(fold(value)) for value in values} != {True, False}:
             raise DataError(
                 f"The label column {name!r} holds {values[0]!r} and {values[1]!r}. "
                 "Say which counts as 1, with --positive."
             )
-        return next(value for value in values if value != matches[0]), matches[0]
+        return [value for value in values if _SIDES[fold(value)]]
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
-        column, classes = _label_column(cells, name), []
-        for category in column.categories:
-            matches = [at for at, value in enumerate(values) if _same_label(value, category)]
-            if not matches:
-                raise DataError(unknown(f"value of the label column {name!r}:", category, values))
-            classes.append(matches[0])
-        return np.array([*classes, np.nan], dtype=np.float32).take(np.asarray(column.codes))
+        column = cells.categories(name, among_codes=False)
+        known = (cells.saved or cells.settled).values[fold(name)]
+        wanted = [spelling(value) for value in cells.roles.positives]
+        positives = matches(known, wanted) if len(known) > 2 else values[1:]
+        for value in column.categories.difference(known):
+            if len(known) == 2:
+                raise DataError(unknown(f"value of the label column {name!r}:", value, known))
+            cells.note(f"Warning: the run has not seen the label {value!r}, which counts as 0.")
+        classes = np.append(column.categories.isin(positives), np.nan).astype(np.float32)
+        return classes.take(np.asarray(column.codes))
 
     def text(self, label: float, values: Sequence[str]) -> str:
         return values[int(label)]
+
+    def as_written(self, classes: pd.Series, values: Sequence[str]) -> pd.Series | None:
+        """What each 0 or 1 stands for."""
+        return classes.map(dict(enumerate(values))).astype("str")
 
     def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
         """How well a score tells the label, and how well its opposite does. 1 is perfectly."""
         auc = float(roc_auc_score(label, score))
         return auc, 1 - auc
+
+
+def _counted(counts: pd.Series) -> str:
+    return listed((f"{value!r} ({rows:,})" for value, rows in counts.items()), 8)
 
 
 class Numbers:
@@ -85,7 +117,7 @@ class Numbers:
 
     def values(self, cells: Cells, name: str) -> tuple[str, ...]:
         """If they are few."""
-        if cells.roles.positive is not None:
+        if cells.roles.positives:
             raise ConfigError("--positive is for a binary label, and --target is numeric.")
         label = self.read(cells, name, ())
         levels = np.unique(label[~np.isnan(label)])
@@ -93,7 +125,7 @@ class Numbers:
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
         way_out = "Mend the cell, or read such cells as blank with --missing VALUE."
-        label = cells.numbers(name, way_out)
+        label = numbers_of(cells, name, way_out)
         if (huge := np.abs(label) > _FLOAT32_MAX).any():
             raise DataError(
                 f"The label column {name!r} holds a value over {_FLOAT32_MAX:g} on "
@@ -103,6 +135,10 @@ class Numbers:
 
     def text(self, label: float, values: Sequence[str]) -> str:
         return f"{label:g}"
+
+    def as_written(self, classes: pd.Series, values: Sequence[str]) -> pd.Series | None:
+        """None, since a number is its own value."""
+        return None
 
     def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
         correlation = float(spearmanr(score, label).statistic) if score.nunique() > 1 else 0.0
@@ -117,24 +153,3 @@ def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
     if cells.roles.label not in cells:
         return np.full(len(cells), np.nan, dtype=np.float32)
     return READERS[cells.roles.target].read(cells, cells.find(cells.roles.label), values)
-
-
-def _label_column(cells: Cells, name: str) -> pd.Categorical:
-    """The label's categories. Files that say yes, TRUE and 1 mean the same."""
-    column = cells.categories(name)
-    truths = [_truth(value) for value in column.categories]
-    if len(truths) <= 2 or None in truths or "-1" in column.categories:
-        return column
-    codes = np.array([*truths, -1], dtype=int)[column.codes]
-    return pd.Categorical.from_codes(codes, ["no", "yes"]).remove_unused_categories()
-
-
-def _truth(value: str) -> bool | None:
-    return True if fold(value) in _YES else False if fold(value) in _NO else None
-
-
-def _same_label(one: str, other: str) -> bool:
-    if fold(one) == fold(other):
-        return True
-    # Beside 0 or "no", -1 is as likely to mean "no label".
-    return _truth(one) is not None and _truth(one) == _truth(other) and "-1" not in (one, other)

@@ -1,43 +1,43 @@
-"""Several sheets as one table, whose columns can be read as categories, numbers or dates."""
+"""Several sheets as one table, whose columns can be read as they are stored or as categories."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from lifelong_fair.errors import DataError, unknown
-from lifelong_fair.ingest.categories import BLANKS, categorise, spelling
-from lifelong_fair.ingest.readings import ORDERS, Floats, Mask, Readings, read_dates, read_numbers
+from lifelong_fair.errors import DataError, listed, unknown
+from lifelong_fair.ingest.blanks import BLANKS, DOUBTFUL, values_by_company
+from lifelong_fair.ingest.categories import Spelt
+from lifelong_fair.ingest.conventions import Conventions
+from lifelong_fair.ingest.readings import Mask, Readings
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
-
-# Its square would overflow. Some programs write infinity as the largest float.
-_AS_GOOD_AS_INFINITE = 1e150
-_EVIDENCE_ROWS = 2000
+from lifelong_fair.ingest.spellings import matches, preferred, spelling
 
 
 class Cells:
     """The rows in `kept`, across sheets. `notices` gathers what the user should be told.
 
-    `conventions` gathers each column's decimal mark or date order; `saved` has an earlier run's.
+    `settled` gathers how each column was read. For new rows, `saved` has how their run's were.
     """
 
-    def __init__(self, sheets: Sequence[Sheet], roles: Roles, saved: Mapping[str, str]) -> None:
-        self.sheets, self.roles, self._saved = sheets, roles, saved
-        self.conventions: dict[str, str] = {}
-        self._marks: dict[Sheet, set[str]] = {}
-        self.blanks = {*BLANKS, *(fold(spelling(value)) for value in roles.missing)}
-        self.notices = [notice for sheet in sheets for notice in sheet.notices]
-        self._positions = [
-            {fold(name or f"column {at + 1}"): at for at, name in enumerate(sheet.header)}
-            for sheet in sheets
-        ]
+    def __init__(
+        self, sheets: Sequence[Sheet], roles: Roles, saved: Conventions | None = None
+    ) -> None:
+        self.sheets, self.roles, self.saved, self.settled = sheets, roles, saved, Conventions()
+        self.marks_of_sheets: dict[Sheet, set[str]] = {}
+        self._missing = {fold(spelling(value)) for value in roles.missing}
+        self.not_missing = {fold(spelling(value)) for value in roles.not_missing}
+        self.blanks = (set(BLANKS) - self.not_missing) | self._missing
+        self.notices = list(dict.fromkeys(notice for one in sheets for notice in one.notices))
+        self._positions: list[dict[str, list[int]]] = [{} for _ in sheets]
         self._names: dict[str, str] = {}
         for sheet, positions in zip(sheets, self._positions, strict=True):
-            for key, at in positions.items():
-                self._names.setdefault(key, sheet.header[at] or key)
+            for at, name in enumerate(sheet.header):
+                key = fold(name or f"column {at + 1}")
+                positions.setdefault(key, []).append(at)
+                self._names.setdefault(key, name or key)
+        self._named = {fold(name) for sheet in sheets for name in sheet.header}
         self._starts = np.cumsum([0, *(len(sheet.rows) for sheet in sheets)])
         self.kept = np.arange(self._starts[-1])
         self._last: tuple[str, list[pd.Series]] = ("", [])
@@ -60,10 +60,17 @@ class Cells:
         self.kept = self.kept[rows]
         self._last = ("", [])
 
+    def note(self, notice: str) -> None:
+        """A column may be read more than once."""
+        if notice not in self.notices:
+            self.notices.append(notice)
+
     def find(self, name: str, role: str = "") -> str:
         """A column's name as the data spells it."""
         if name not in self:
-            raise DataError(unknown(f"{role} column".strip(), name, self.columns))
+            is_headless = not any(wanted in self for wanted in self.roles.named_columns)
+            hint = " If those are values, add a first line of column names." * is_headless
+            raise DataError(unknown(f"{role} column".strip(), name, self.columns) + hint)
         return self._names[fold(name)]
 
     def require_everywhere(self, name: str, way_out: str) -> None:
@@ -72,7 +79,7 @@ class Cells:
                 raise DataError(f"{sheet.name} has no column {name!r}. {way_out}")
 
     def is_unnamed(self, name: str) -> bool:
-        return not any(fold(name) in map(fold, sheet.header) for sheet in self.sheets)
+        return fold(name) not in self._named
 
     def where(self, row: int) -> str:
         sheet = int(self.sheet_of_row[row])
@@ -88,9 +95,22 @@ class Cells:
         ends = np.searchsorted(self.kept, self._starts)
         for number, sheet in enumerate(self.sheets):
             rows = self.kept[ends[number] : ends[number + 1]] - self._starts[number]
-            at, length = self._positions[number].get(fold(name)), len(sheet.rows)
-            cells = pd.Series(np.nan, index=range(length)) if at is None else sheet.read(at)
+            places, length = self._positions[number].get(fold(name)), len(sheet.rows)
+            cells = self._once(sheet, places) if places else pd.Series(np.nan, index=range(length))
             yield cells if len(rows) == length else cells.iloc[rows].reset_index(drop=True)
+
+    def _once(self, sheet: Sheet, places: list[int]) -> pd.Series:
+        """The column at `places`, which must all hold the same."""
+        name, cells = sheet.header[places[0]], sheet.read(places[0])
+        for other in map(sheet.read, places[1:]):
+            differs = cells.astype("str").fillna("") != other.astype("str").fillna("")
+            if differs.any():
+                raise DataError(
+                    f"{sheet.name} has {len(places)} columns called {name!r}, which differ on "
+                    f"{sheet.where(differs.argmax())}. Rename one, or use --drop {name!r}."
+                )
+            self.note(f"{name!r} appears more than once, with the same values, and was read once.")
+        return cells
 
     def raw(self, name: str) -> pd.Series:
         """A column as it is stored, or as text if the sheets' types differ."""
@@ -99,131 +119,59 @@ class Cells:
             parts = [part.astype("str") for part in parts]
         return pd.concat(parts, ignore_index=True)
 
-    def categories(self, name: str, na_may_be_a_name: bool = False) -> pd.Categorical:
-        may_be = na_may_be_a_name and "na" not in map(fold, self.roles.missing)
-        column = categorise(self.raw(name), self.blanks, may_be)
-        notice = f"Took NA in {name!r} for a name. If it marks a blank, add --missing NA."
-        if "na" in map(fold, column.categories) and notice not in self.notices:
-            self.notices.append(notice)
-        return column
+    def categories(self, name: str, among_codes: bool = True) -> pd.Categorical:
+        """For `among_codes`, see `values_by_company`."""
+        spelt = Spelt.of(self.raw(name))
+        known = self.saved.values.get(fold(name)) if self.saved else None
+        blanks = self.blanks - self._values_that_look_blank(name, spelt, known, among_codes)
+        self.note_doubtful_blanks(name, [text for text in spelt.texts if fold(text) in blanks])
+        shown = spelt.values(blanks)
+        found = matches(known or (), list(shown.values())) if known else [None] * len(shown)
+        names = {key: match for key, match in zip(shown, found, strict=True) if match}
+        new = preferred([key for key in shown if key not in names])
+        names |= {key: shown[usual] for key, usual in new.items()}
+        if others := [f"{shown[k]!r} as {names[k]!r}" for k in shown if fold(names[k]) != k]:
+            self.note(f"In {name!r}, read {listed(others, 4)}.")
+        return spelt.named(names)
 
-    def number_readings(self, cells: pd.Series) -> Readings:
-        """The numbers that --missing names are blank, however they are written."""
-        if is_numeric_dtype(cells) and not is_bool_dtype(cells):
-            values = cells.to_numpy(np.float64, na_value=np.nan)
-            readings = Readings({".": values, ",": values}, np.isnan(values))
-        else:
-            readings = read_numbers(cells, self.blanks)
-        if not self.roles.missing:
-            return readings
-        sentinels = pd.to_numeric(pd.Series(self.roles.missing, dtype=object), errors="coerce")
-        blank = readings.blank | np.isin(readings.values(), sentinels.to_numpy(float))
-        blanked = {mark: np.where(blank, np.nan, v) for mark, v in readings.by_convention.items()}
-        return Readings(blanked, blank)
+    def _values_that_look_blank(
+        self, name: str, spelt: Spelt, known: list[str] | None, among_codes: bool
+    ) -> set[str]:
+        """A model's feature keeps its blanks. A new task or group may be one of these values."""
+        learned = set(map(fold, known or ()))
+        if known is not None and fold(name) not in map(fold, self.roles.named_columns):
+            return learned - self._missing
+        found = values_by_company([*spelt.texts, *(known or ())], among_codes)
+        for text in sorted(found):
+            if fold(text) in self.blanks - self._missing - learned:
+                self.note(
+                    f"Took {text} in {name!r} for a name. If it marks a blank, add "
+                    f"--missing{'=' if text.startswith('-') else ' '}{text}."
+                )
+        return {*map(fold, found), *learned} - self._missing
 
-    def numbers(self, name: str, way_out: str) -> Floats:
-        """A column's finite numbers, NaN where blank."""
-        readings = self._readings(name, self.number_readings, "a number", way_out)
-        marks = [self._decimal_mark(name, at, one) for at, one in enumerate(readings)]
-        values = np.concatenate([r.values(mark) for r, mark in zip(readings, marks, strict=True)])
-        if (infinite := np.abs(values) > _AS_GOOD_AS_INFINITE).any():
-            row = int(infinite.argmax())
-            raise DataError(
-                f"Column {name!r} holds an infinite value on {self.where(row)}. "
-                f"Mend the cell, or read such cells as blank with --missing={values[row]}."
-            )
-        return values
+    def note_doubtful_blanks(self, name: str, taken: Sequence[str]) -> None:
+        """`taken` are the spellings that were read as blank."""
+        doubtful = sorted(text for text in DOUBTFUL & {*taken} if fold(text) not in self._missing)
+        if doubtful:
+            way_out = "" if self.saved else f" If it is a value, add --not-missing={doubtful[0]}."
+            self.note(f"Took {listed(map(repr, doubtful))} in {name!r} for a blank.{way_out}")
 
-    def days(self, name: str, way_out: str, bare_numbers: bool = False) -> Floats:
-        """A column's dates as days since 1970, NaN where blank."""
-        read = partial(read_dates, blanks=self.blanks, bare_numbers=bare_numbers)
-        readings = self._readings(name, read, "a date", way_out)
-        orders = [self._date_order(name, at, readings) for at in range(len(readings))]
-        return np.concatenate([r.values(order) for r, order in zip(readings, orders, strict=True)])
-
-    def _readings(
+    def readings(
         self, name: str, read: Callable[[pd.Series], Readings], kind: str, way_out: str
     ) -> list[Readings]:
+        """Sheet by sheet. Every cell must be blank or be `kind`."""
         readings = [read(part) for part in self.parts(name)]
-        for at, one in enumerate(readings):
+        for at, (one, part) in enumerate(zip(readings, self.parts(name), strict=True)):
             if one.failed.any():
-                cell = self._first_cell(name, at, one.failed)
+                cell = self.first_cell(name, at, one.failed)
                 raise DataError(f"{cell}, which is not {kind}. {way_out}")
+            blank = part[one.blank].dropna().unique()
+            self.note_doubtful_blanks(name, [str(cell).strip() for cell in blank])
         return readings
 
-    def _first_cell(self, name: str, sheet: int, marked: Mask) -> str:
+    def first_cell(self, name: str, sheet: int, marked: Mask) -> str:
         """Names the first marked cell of a column in one sheet."""
         parts, row = self.parts(name), int(marked.argmax())
         place = self.where(sum(map(len, parts[:sheet])) + row)
-        return f"Column {name!r} holds {str(parts[sheet].iloc[row])!r} on {place}"
-
-    def _decimal_mark(self, name: str, at: int, column: Readings) -> str | None:
-        """From the option, the column, the saved run, the sheet or the delimiter, in that order."""
-        sheet, doubtful = self.sheets[at], column.ambiguous(".,")
-        marks: set[str] = {self.roles.decimal} if self.roles.decimal else column.possible
-        if not doubtful.any():
-            if len(marks) == 1:
-                self.conventions.setdefault(fold(name), *marks)
-            return None
-        if len(marks) > 1:
-            has_point = "." in str(self.parts(name)[at].iloc[int(doubtful.argmax())])
-            saved, shown = self._saved.get(fold(name)), self._marks_of_sheet(sheet)
-            if saved:
-                # A file that contradicts the run's mark elsewhere may be from another locale.
-                marks = {saved} & shown
-            elif has_point and sheet.delimiter == ",":
-                # In a file of commas, "1,2" may as well be a list as a number.
-                marks = {"."} & shown
-            else:
-                marks = {"."} if has_point and len(shown) > 1 and sheet.delimiter != ";" else shown
-        if len(marks) != 1:
-            raise DataError(
-                f"{self._first_cell(name, at, doubtful)}, where the mark may be decimal or "
-                "may separate thousands. Say which mark is decimal, with --decimal . or --decimal ,"
-            )
-        self.conventions.setdefault(fold(name), *marks)
-        return marks.pop()
-
-    def _marks_of_sheet(self, sheet: Sheet) -> set[str]:
-        """The decimal marks that every numeric column of a sheet allows."""
-        if sheet not in self._marks:
-            samples = (sheet.read(at).head(_EVIDENCE_ROWS) for at in range(len(sheet.header)))
-            numeric = (one for one in map(self.number_readings, samples) if not one.failed.any())
-            self._marks[sheet] = {".", ","}.intersection(*(one.possible for one in numeric))
-        return set(self._marks[sheet])
-
-    def _date_order(self, name: str, at: int, column: list[Readings]) -> str:
-        """From the option, or else the sheet, the other sheets and the saved run in turn."""
-        own = column[at]
-        given: str | None = self.roles.date_order
-        orders = own.possible & {given} if given else own.possible
-        if not orders:
-            order = given or min(ORDERS, key=lambda one: np.isnan(own.by_convention[one]).sum())
-            misfit = self._first_cell(name, at, np.isnan(own.by_convention[order]) & ~own.blank)
-            raise DataError(
-                f"{misfit}, which is no date in the order {order}. Mend the cell, or --date-order."
-            )
-        for evidence in (*(one.possible for one in column), {self._saved.get(fold(name), "")}):
-            orders = orders & evidence or orders
-        if "ymd" in orders and len(orders) > 1 and _days_read_as_years(own, orders):
-            orders.remove("ymd")
-        if own.ambiguous(orders).any():
-            flags = " or ".join(f"--date-order {order}" for order in sorted(orders))
-            cell = self._first_cell(name, at, own.ambiguous(orders))
-            raise DataError(
-                f"{cell}, where the order of day, month and year is open. Give {flags}."
-            )
-        if len(orders) == 1:
-            self.conventions.setdefault(fold(name), *orders)
-        return min(orders)
-
-
-def _days_read_as_years(dates: Readings, orders: set[str]) -> bool:
-    """31/01/24 always fits year first too, but then a few months spread over decades."""
-    if dates.blank.all():
-        return False
-    days = {order: dates.by_convention[order][~dates.blank] for order in orders}
-    # Monthly data, stamped on the first, middle or last day, looks the same and is real.
-    stamps = set(pd.to_datetime(days["ymd"], unit="D").day)
-    shortest = max(365, min(map(np.ptp, days.values())))
-    return bool(np.ptp(days["ymd"]) > 5 * shortest) and not stamps <= {1, 15, 28, 29, 30, 31}
+        return f"Column {name!r} holds {str(parts[sheet].iloc[row])[:80]!r} on {place}"

@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them, read by every convention that they may follow.
+"""Numbers, durations and dates as people write them, read by every convention that they may follow.
 
 Babel must be told the locale, which a file does not give, and refuses $5, 12% and (30).
 dateutil and pandas guess cell by cell: told that the day is first, they read 2024-01-02 as
@@ -18,9 +18,14 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 _SPACES = " \t\u00a0\u202f\u2009\u200b\ufeff"
-_ALSO_BLANK = {"none", "missing", "nil"}
 _EITHER = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 
+_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
+_AMOUNT = r"\d+(?:\.\d+)? ?(?:days?|hours?|hr|minutes?|min|seconds?|sec)"
+_DURATION = rf"-?(?:{_AMOUNT},? ?)+(?:\+?{_CLOCK})?|-?{_CLOCK}|p(?:\d+d)?t(?:[\d.]+[hms])+"
+
+LAST_SHORT_YEAR = 2068
+"""Two-digit years are first read as 1969 to this. Their column then settles the century."""
 ORDERS = ("dmy", "mdy", "ymd")
 _PERIODS = {"month": ("M", "%Y-%m"), "quarter": ("Q", "%Y-Q%q"), "year": ("Y", "%Y")}
 _EPOCH = date(1970, 1, 1)
@@ -65,7 +70,7 @@ class Readings:
 def read_numbers(cells: pd.Series, blanks: Collection[str]) -> Readings:
     """Each cell under each decimal mark, with any thousands, currency and percent signs."""
     text = cells.astype("str").fillna("").str.strip(_SPACES).str.lower()
-    blank = text.isin({*blanks, *_ALSO_BLANK}).to_numpy()
+    blank = text.isin(blanks).to_numpy()
     text = text.mask(blank)
     plain = _plain_numbers(text)
     if plain is not None:
@@ -105,6 +110,27 @@ def _with_mark(text: pd.Series, mark: str, other: str) -> Floats:
 def _cast(text: pd.Series) -> Floats:
     values: Floats = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return values
+
+
+def read_durations(cells: pd.Series, blanks: Collection[str]) -> Readings:
+    """Each cell in days, if it is written as pandas, Excel or ISO 8601 writes a duration."""
+    if cells.dtype.kind == "m":
+        durations, blank = cells, cells.isna()
+    else:
+        text = cells.astype("str").fillna("").str.strip(_SPACES).str.lower()
+        blank, text = text.isin(blanks), text.where(text.str.fullmatch(_DURATION))
+        text = text.mask(text.str.startswith("p"), text.str.upper())
+        text = text.mask(text.str.count(":") == 1, text + ":00")
+        durations = pd.to_timedelta(text, errors="coerce")
+    days = durations.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400
+    return Readings({"days": days}, blank.to_numpy())
+
+
+def has_short_year(dates: pd.Series) -> Mask:
+    """The dates without four digits in a row."""
+    text = dates.astype("str").fillna("").str.lower().str.replace(_TIME, "", regex=True)
+    short: Mask = ~text.str.contains(r"\d{4}").to_numpy(bool)
+    return short
 
 
 def read_dates(cells: pd.Series, blanks: set[str], bare_numbers: bool) -> Readings:
@@ -164,7 +190,7 @@ def _bare_number(digits: str, fraction: str = "0") -> float:
 
 def _days(year: str, month: str, day: str) -> float:
     if len(year) == 2:
-        year = f"{19 if int(year) > 68 else 20}{year}"
+        year = f"{19 if int(year) > LAST_SHORT_YEAR % 100 else 20}{year}"
     try:
         return (date(int(year), int(month), int(day)) - _EPOCH).days if len(year) == 4 else np.nan
     except (ValueError, OverflowError):

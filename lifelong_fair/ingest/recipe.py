@@ -1,36 +1,69 @@
 """How a run read its data, kept so that new raw rows are read the same way."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pandas as pd
 
 from lifelong_fair.errors import DataError, unknown
+from lifelong_fair.ingest.conventions import Conventions, Unit
 from lifelong_fair.ingest.features import Kind, read_feature
+from lifelong_fair.ingest.groups_and_tasks import CROSS
+from lifelong_fair.ingest.labels import READERS
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import as_json
+
+OWN_VALUES = {"label": "label_value", "prediction": "predicted_value"}
+"""For a column of classes, the one that holds what they stand for."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `Roles` as JSON, feature kinds, the label's values, and decimal marks and date orders."""
+    """The `Roles` as JSON, the features' kinds, what the label's 0 and 1 are, and the rest.
+
+    The rest are the `Conventions`, whose marks are `conventions` here, and any ``--encoding``.
+    Their defaults read new rows as a run did that was saved without them.
+    """
 
     roles: dict[str, Any]
     kinds: dict[str, Kind]
     label_values: list[str]
     conventions: dict[str, str]
+    last_years: dict[str, int] = field(default_factory=dict)
+    units: dict[str, Unit] = field(default_factory=dict)
+    values: dict[str, list[str]] = field(default_factory=dict)
+    encoding: str | None = None
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
-        roles = {field.name: as_json(getattr(cells.roles, field.name)) for field in fields(Roles)}
-        return cls(roles, kinds, list(label_values), cells.conventions)
+        roles = {one.name: as_json(getattr(cells.roles, one.name)) for one in fields(Roles)}
+        settled = cells.settled
+        rest = settled.marks, settled.last_years, settled.units, settled.values
+        encoding = next((sheet.encoding for sheet in cells.sheets if sheet.encoding), None)
+        return cls(roles, kinds, list(label_values), *rest, encoding)
 
     @property
     def target(self) -> Target:
         target: Target = self.roles.get("target", "binary")
         return target
+
+    def for_new_rows(
+        self, features: Mapping[str, list[str]], groups: Sequence[str], tasks: Sequence[str]
+    ) -> Conventions:
+        """The arguments are the categories that the run keeps elsewhere."""
+        values = {self.roles["label"]: self.label_values, **features}
+        if self.roles["task"]:
+            values[self.roles["task"]] = list(tasks)
+        sensitive = self.roles["sensitive"]
+        crossed = [group.split(CROSS, len(sensitive) - 1) for group in groups]
+        for name, own in zip(sensitive, zip(*crossed, strict=True), strict=True):
+            values[name] = list(dict.fromkeys(own))
+        by_key = {fold(name): known for name, known in values.items()} | self.values
+        return Conventions(self.conventions, self.last_years, self.units, by_key)
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""
@@ -43,3 +76,13 @@ class Recipe:
             cells.require_everywhere(name, "The model needs it.")
         columns = {name: read_feature(cells, name, kind) for name, kind in self.kinds.items()}
         return pd.DataFrame(columns, copy=False)
+
+    def with_own_values(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Beside each column of classes, since a written 1 may stand for the file's 2."""
+        reader = READERS[self.target]
+        written = {
+            own: reader.as_written(predictions[name], self.label_values)
+            for name, own in OWN_VALUES.items()
+            if name in predictions
+        }
+        return predictions.assign(**{name: v for name, v in written.items() if v is not None})

@@ -11,7 +11,23 @@ from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import options_of
 
 Names = str | tuple[str, ...]
-_LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing")
+Value = str | bool | int | float
+LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing", "not_missing")
+LATER_ROLES = {"split_by": None, "not_missing": ()}
+"""The options that the first release lacked, at the values that it had in effect."""
+
+
+def _not_a_column(value: Any) -> Any:
+    """A Series would be taken for a list of names. Names do not repeat, and its values do."""
+    if len(getattr(value, "shape", ())) == 1 and len(set(value)) < len(value):
+        raise ValueError(
+            "give a column's name, and not its values. Add them to the data first, as with "
+            "data.assign(name=values)"
+        )
+    return value
+
+
+_NAMED = BeforeValidator(_not_a_column)
 
 
 def _parse_cuts(value: Any) -> Any:
@@ -36,7 +52,8 @@ class Roles:
     target
         binary: the label has two values. numeric: it is a number to regress on.
     positive
-        The label's value that counts as 1. Not needed for 0/1, yes/no or true/false.
+        The label's value or values that count as 1; all others count as 0. Not needed for 0/1,
+        yes/no or true/false.
     sensitive
         The column of groups. Several are crossed.
     cut
@@ -48,7 +65,8 @@ class Roles:
     first_task
         The labelled task to start from. The default is the one with most labels.
     task_order
-        Tasks that arrive first, in this order. The rest follow by name.
+        Tasks that arrive first, in this order. The rest follow by name, or as an ordered
+        categorical column has them.
     min_task_rows
         Leave out tasks with fewer rows.
     id
@@ -65,33 +83,45 @@ class Roles:
         The decimal mark, where a value such as 1,234 leaves it open.
     date_order
         dmy, mdy or ymd, where a date such as 01/02/2024 leaves it open.
+    split_by
+        A column of people. All rows of one go to training, to validation or to test.
+    not_missing
+        Values that look blank and are not, such as NA or None.
     """
 
-    label: str = ""
+    label: Annotated[str, _NAMED] = ""
     target: Target = "binary"
-    positive: str | bool | int | float | None = None
-    sensitive: Names = ()
+    positive: Value | tuple[Value, ...] | None = None
+    sensitive: Annotated[Names, _NAMED] = ()
     cut: Annotated[Mapping[str, tuple[float, ...]], BeforeValidator(_parse_cuts)] = field(
         default_factory=dict
     )
-    task: str | None = None
+    task: Annotated[str | None, _NAMED] = None
     period: Literal["month", "quarter", "year"] | None = None
     first_task: str | None = None
     task_order: Names = ()
     min_task_rows: PositiveInt = 1
-    id: str | None = None
+    id: Annotated[str | None, _NAMED] = None
     drop: Names = ()
     categorical: Names = ()
     numeric: Names = ()
     missing: Names = ()
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    split_by: Annotated[str | None, _NAMED] = None
+    not_missing: Names = ()
 
     def __post_init__(self) -> None:
-        for name in _LISTS:
+        options = options_of(Roles)
+        for name in ("label", "sensitive", "task", "id", "split_by"):
+            if hasattr(value := getattr(self, name), "shape"):
+                setattr(self, name, options[name].parse(value, f"--{name}"))
+        if isinstance(self.positive, list | tuple) and len(self.positive) == 1:
+            (self.positive,) = self.positive
+        for name in LISTS:
             value = getattr(self, name)
             setattr(self, name, (value,) if isinstance(value, str) else tuple(value))
-        self.cut = options_of(Roles)["cut"].parse(self.cut, "--cut")
+        self.cut = options["cut"].parse(self.cut, "--cut")
         for name in ("label", "sensitive"):
             if not getattr(self, name):
                 raise ConfigError(f"--{name} is required: it names the {name} column.")
@@ -100,4 +130,11 @@ class Roles:
 
     @property
     def named_columns(self) -> list[str]:
-        return [name for name in (self.label, *self.sensitive, self.task, self.id) if name]
+        names = (self.label, *self.sensitive, self.task, self.id, self.split_by)
+        return [name for name in names if name]
+
+    @property
+    def positives(self) -> tuple[Value, ...]:
+        if isinstance(self.positive, list | tuple):
+            return tuple(self.positive)
+        return () if self.positive is None else (self.positive,)

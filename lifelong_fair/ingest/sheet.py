@@ -2,16 +2,16 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lifelong_fair.errors import DataError
-
+Record = tuple[int, list[str]]
+"""A row of a file: its line number and its cells."""
+_END_OF_FILE = "\x1a"
 _INVISIBLE = re.compile("[\x00\u200b\u200e\u200f\u2060\ufeff]")
 
 
@@ -25,6 +25,10 @@ def fold(text: object) -> str:
     plain = unicodedata.normalize("NFKC", tidy(text)).casefold().replace("\u2019", "'")
     # A full stop after a word is punctuation, as in Adult's ">50K."
     return plain[:-1] if re.search(r"\w\.$", plain) else plain
+
+
+def has_content(cell: str) -> bool:
+    return bool(cell.strip()) and cell != _END_OF_FILE
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,10 @@ class Sheet:
         Each row's line in the file, for messages.
     task_name : str
         The task that its name stands for; empty for a lone DataFrame, which has no name.
+    keys : sequence of str
+        The columns that come from the names of its folders, such as ``site=north``.
+    encoding : str, optional
+        The text encoding that the user named, if it was read in that.
     """
 
     name: str
@@ -53,12 +61,8 @@ class Sheet:
     delimiter: str = ""
     task_name: str = ""
     notices: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        repeated = Counter(fold(name) for name in self.header if name)
-        for name, count in repeated.items():
-            if count > 1:
-                raise DataError(f"{self.name} has {count} columns called {name!r}. Rename one.")
+    keys: Sequence[str] = ()
+    encoding: str | None = None
 
     def where(self, position: int) -> str:
         if self.lines is None:
@@ -66,7 +70,13 @@ class Sheet:
         return f"line {self.lines[position]} of {self.name}"
 
     @classmethod
-    def of_frame(cls, frame: pd.DataFrame, name: str, rows: pd.Index | None = None) -> "Sheet":
+    def of_frame(
+        cls, frame: pd.DataFrame, name: str, wanted: Collection[str], rows: pd.Index | None = None
+    ) -> "Sheet":
+        """A level of the index is a column too, if it alone has one of the `wanted` names."""
         positions = np.arange(len(frame)) if rows is None else rows.to_numpy(np.int64)
+        lacking = set(map(fold, wanted)) - set(map(fold, frame.columns))
+        if levels := [level for level in frame.index.names if level and fold(level) in lacking]:
+            frame = frame.reset_index(levels)
         header = [tidy(column) for column in frame.columns]
         return cls(name, header, lambda at: frame.iloc[:, at].reset_index(drop=True), positions)

@@ -1,6 +1,7 @@
 """Builds a `TaskTable` from cells and their roles."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,25 +11,35 @@ from numpy.typing import NDArray
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.audit import audit
-from lifelong_fair.ingest.categories import natural_key, spelling
+from lifelong_fair.ingest.categories import natural_key
 from lifelong_fair.ingest.features import infer_features
-from lifelong_fair.ingest.groups_and_tasks import FEWER_TASKS, read_group, read_task
+from lifelong_fair.ingest.groups_and_tasks import (
+    FEWER_TASKS,
+    Sensitive,
+    crossed,
+    read_sensitive,
+    read_task,
+)
+from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
 from lifelong_fair.ingest.labels import READERS, read_label
 from lifelong_fair.ingest.raw_cells import Cells
-from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.ingest.recipe import OWN_VALUES, Recipe
 from lifelong_fair.ingest.roles import Roles
-from lifelong_fair.ingest.sheet import Sheet, fold
+from lifelong_fair.ingest.sheet import Sheet
+from lifelong_fair.ingest.spellings import matches, spelling
 from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.ingest.user_files import Data, open_sheets
+from lifelong_fair.ingest.user_files import Data, Opening, open_sheets
 from lifelong_fair.options import instantiate
 
-OUTPUT_COLUMNS = ("source", "row", "task", "group", "label", "score", "prediction")
+OUTPUT_COLUMNS = ("source", "row", "task", "group", "score", *OWN_VALUES, *OWN_VALUES.values())
 
 
-def tabulate(data: Data, **roles: Any) -> TaskTable:
-    """Divide a DataFrame or files into tasks. `roles` are the options of `TableBenchmark`."""
+def tabulate(
+    data: Data, *, sheet: str | None = None, encoding: str | None = None, **roles: Any
+) -> TaskTable:
+    """Divide a DataFrame or files into tasks. The keywords are the options of `OwnData`."""
     parsed = instantiate(Roles, roles)
-    with open_sheets(data, parsed.named_columns) as sheets:
+    with open_sheets(data, Opening(parsed.named_columns, sheet, encoding)) as sheets:
         return build_table(sheets, parsed)
 
 
@@ -37,9 +48,9 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         raise ConfigError(
             "--task is required: name the column of tasks, or give a folder with one file per task."
         )
-    cells = Cells(sheets, roles, saved={})
+    cells = Cells(sheets, roles)
     reserved = _reserved_columns(cells)
-    group, task = keep_assigned_rows(cells, read_task(cells))
+    sensitive, group, task = keep_assigned_rows(cells, read_task(cells))
     if len(group.categories) < 2:
         raise DataError(
             f"The sensitive column {listed(map(repr, roles.sensitive))} has one group only "
@@ -47,12 +58,14 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         )
     values = READERS[roles.target].values(cells, cells.find(roles.label, "label"))
     label = read_label(cells, values)
-    task = task.reorder_categories(_arrival_order(cells, task, label))
+    task = task.reorder_categories(_arrival_order(cells, task, label), ordered=False)
     _require_varied_label(cells, task, label, values)
     # By name, so that the order of a file's columns cannot change a result.
     names = sorted(set(cells.columns) - reserved, key=natural_key)
     features, kinds = infer_features(cells, names)
-    return TaskTable(
+    in_use = {*kinds, *sensitive, *(cells.find(name) for name in (roles.label, roles.task) if name)}
+    note_repeated_people(cells, [name for name in cells.columns if name not in in_use])
+    table = TaskTable(
         features,
         label,
         group,
@@ -61,33 +74,42 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         Recipe.of(cells, kinds, values),
         # Months that have not happened yet cannot be looked at.
         lookahead=1 if time_ordered or roles.period else None,
-        notices=(*cells.notices, *audit(features, label, group, task, roles.target)),
+        people=read_people(cells, task),
     )
+    return replace(table, notices=(*cells.notices, *audit(table, sensitive)))
 
 
 def _reserved_columns(cells: Cells) -> set[str]:
     """The columns that are not features, each checked to exist and to have one role."""
     roles = cells.roles
     named = [("label", roles.label), *(("sensitive", name) for name in roles.sensitive)]
-    named += [(role, name) for role, name in (("task", roles.task), ("id", roles.id)) if name]
+    optional = ("task", roles.task), ("id", roles.id), ("split-by", roles.split_by)
     taken: dict[str, str] = {}
-    for role, name in named:
+    for role, name in (*named, *((role, name) for role, name in optional if name)):
         column = cells.find(name, role)
-        if column in taken:
+        if column in taken and taken[column] != "id":
             raise ConfigError(f"Column {column!r} is given as both --{taken[column]} and --{role}.")
         taken[column] = role
-    return {*taken, *(cells.find(name, "--drop") for name in roles.drop)}
+    # Without --task, the folders' keys are the task.
+    keys = [key for sheet in cells.sheets for key in sheet.keys if roles.task is None]
+    return {*taken, *(cells.find(name, "--drop") for name in (*roles.drop, *keys))}
 
 
-def keep_assigned_rows(cells: Cells, task: pd.Categorical) -> tuple[pd.Categorical, pd.Categorical]:
-    """Leave out, with a notice, rows with no group or task and tasks under the size asked for."""
-    roles, group = cells.roles, read_group(cells)
+def keep_assigned_rows(
+    cells: Cells, task: pd.Categorical
+) -> tuple[Sensitive, pd.Categorical, pd.Categorical]:
+    """Leave out, with a notice, rows with no group or task and tasks under the size asked for.
+
+    Gives the sensitive columns, the group and the task of the rows that are left.
+    """
+    roles, sensitive = cells.roles, read_sensitive(cells)
+    group = crossed(sensitive)
     for column, names in ((task, [roles.task]), (group, roles.sensitive)):
         blank, shown = column.isna(), " or ".join(map(repr, names))
         if blank.all():
             raise DataError(f"Column {shown} is blank in every row.")
         if blank.any():
-            cells.notices.append(
+            cells.note(
                 f"Left out {blank.sum():,} row(s) where {shown} is blank, "
                 f"the first on {cells.where(int(blank.argmax()))}."
             )
@@ -97,7 +119,7 @@ def keep_assigned_rows(cells: Cells, task: pd.Categorical) -> tuple[pd.Categoric
     if len(small) == len(sizes):
         raise DataError(f"No task has {roles.min_task_rows:,} or more rows. Lower --min-task-rows.")
     if len(small):
-        cells.notices.append(
+        cells.note(
             f"Left out tasks with under {roles.min_task_rows:,} usable row(s): "
             f"{listed((f'{name} ({sizes[name]})' for name in small), 8)}."
         )
@@ -105,22 +127,24 @@ def keep_assigned_rows(cells: Cells, task: pd.Categorical) -> tuple[pd.Categoric
     limits.require_at_most(len(sizes) - len(small), limits.TASKS, what, FEWER_TASKS)
     kept = assigned & ~task.isin(small)
     cells.keep(kept)
-    return group[kept].remove_unused_categories(), task[kept].remove_unused_categories()
+    group, task = (column[kept].remove_unused_categories() for column in (group, task))
+    return {name: column[kept] for name, column in sensitive.items()}, group, task
 
 
 def _arrival_order(cells: Cells, task: pd.Categorical, label: NDArray[np.float32]) -> list[str]:
-    roles, by_key = cells.roles, {fold(name): name for name in task.categories}
-    leading = []
-    for name in (*([] if roles.first_task is None else [roles.first_task]), *roles.task_order):
-        if fold(spelling(name)) not in by_key:
+    roles, leading = cells.roles, []
+    given = (*([] if roles.first_task is None else [roles.first_task]), *roles.task_order)
+    found = matches(list(task.categories), [spelling(name) for name in given])
+    for name, match in zip(given, found, strict=True):
+        if match is None:
             raise DataError(unknown("task", name, task.categories))
-        leading.append(by_key[fold(spelling(name))])
+        leading.append(match)
     if not leading:
         leading = [task[~np.isnan(label)].value_counts().idxmax()]
-        if roles.period and leading[0] != task.categories[0]:
-            cells.notices.append(
+        if (roles.period or task.ordered) and leading[0] != task.categories[0]:
+            cells.note(
                 f"Starting from {leading[0]}, which has most labels, though "
-                f"{task.categories[0]} is earlier. For strict time order, use --first-task."
+                f"{task.categories[0]} is earlier. For strict order, use --first-task."
             )
     return list(dict.fromkeys([*leading, *task.categories]))
 

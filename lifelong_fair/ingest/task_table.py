@@ -33,6 +33,8 @@ class TaskTable:
         The benchmark's own limit on re-ordering, such as 1 for tasks in time order.
     notices : tuple of str
         What the user should know about how the data was read.
+    people : uint64 array or None
+        With ``split_by``, a number that is the same for all rows of one person.
     """
 
     features: pd.DataFrame
@@ -43,6 +45,7 @@ class TaskTable:
     recipe: Recipe
     lookahead: int | None = None
     notices: tuple[str, ...] = ()
+    people: NDArray[np.uint64] | None = None
 
     def __len__(self) -> int:
         return len(self.label)
@@ -78,4 +81,6 @@ class TaskTable:
         add("label", self.label)
         add("group", self.group)
         add("task", self.task)
+        if self.people is not None:
+            digest.update(self.people.astype("<u8").data)
         return digest.hexdigest()

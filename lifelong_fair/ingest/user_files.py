@@ -1,13 +1,10 @@
 """Opens what ``--data`` names: a file, a folder, a glob or a DataFrame."""
 
-import glob
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import accumulate
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 import numpy as np
@@ -16,134 +13,162 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lifelong_fair import limits
-from lifelong_fair.errors import DataError, first_line, listed
+from lifelong_fair.errors import DataError, first_line
 from lifelong_fair.ingest import decoding
+from lifelong_fair.ingest.arff import arff_records, is_arff
+from lifelong_fair.ingest.file_finding import Found, find_files
+from lifelong_fair.ingest.frames import as_frame
+from lifelong_fair.ingest.scratch import scratch_folder
 from lifelong_fair.ingest.sheet import Sheet, fold, tidy
-from lifelong_fair.ingest.table_finding import sheet_of_records, split_records, workbook_records
+from lifelong_fair.ingest.table_finding import sheet_of_records
+from lifelong_fair.ingest.text_records import long_cells, split_records
+from lifelong_fair.ingest.text_size import LineCount
+from lifelong_fair.ingest.workbooks import workbook_records
 
 Data: TypeAlias = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
-TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods"}
-COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+_WORKBOOKS = (decoding.ZIP, decoding.OLD_EXCEL)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How to open files.
+
+    Attributes
+    ----------
+    wanted
+        Names of columns, which help to find the header.
+    sheet, encoding
+        As the user gave them.
+    usual_encoding
+        For text that is not Unicode: the one that a saved run was given.
+    """
+
+    wanted: Collection[str]
+    sheet: str | None = None
+    encoding: str | None = None
+    usual_encoding: str | None = None
 
 
 @contextmanager
-def open_sheets(
-    data: Data, wanted: Collection[str], sheet: str | None = None
-) -> Iterator[list[Sheet]]:
-    """The sheets of `data`, readable until the block ends. `wanted` names help find the header."""
-    with TemporaryDirectory(prefix="lifelong_fair-") as scratch:
-        sheets: list[Sheet] = []
-        for one in _each_sheet(data, wanted, sheet, Path(scratch)):
+def open_sheets(data: Data, opening: Opening) -> Iterator[list[Sheet]]:
+    """The sheets of `data`, readable until the block ends."""
+    with scratch_folder() as scratch:
+        sheets, count = [], LineCount()
+        if isinstance(data, str | os.PathLike):
+            opened = _files(os.fspath(data), opening, scratch)
+        else:
+            opened = _frames(data, opening)
+        for one in opened:
             if not len(one.rows):
                 raise DataError(f"{one.name} is empty: it has a header but no rows.")
             sheets.append(one)
-            total = sum(len(opened.rows) for opened in sheets)
-            limits.require_at_most(total, limits.ROWS, "Rows", "Use a sample.")
+            count.add(len(one.rows), one.name)
         if not sheets:
             raise DataError("The data is empty: it holds no table.")
         yield sheets
 
 
-def _each_sheet(
-    data: Data, wanted: Collection[str], sheet: str | None, scratch: Path
-) -> Iterator[Sheet]:
-    if isinstance(data, pd.DataFrame):
-        yield Sheet.of_frame(data, "the DataFrame")
-    elif isinstance(data, Mapping):
-        for name, frame in data.items():
-            if not isinstance(frame, pd.DataFrame):
-                raise DataError(f"The task {name!r} is not a DataFrame. For files, give a folder.")
-            yield replace(Sheet.of_frame(frame, str(name)), task_name=tidy(name))
-    else:
-        paths, skipped = _find_files(str(data))
-        root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-        names = [path.absolute().relative_to(root) for path in paths]
-        for number, task in enumerate(_task_names(names)):
-            path, name = paths[number], names[number].as_posix()
-            opened = _read_file(path, name, wanted, sheet, scratch / str(number))
-            if skipped and number == 0:
-                opened.notices.append(f"Not read, as they are not tables: {listed(skipped, 5)}.")
-            yield replace(opened, task_name=task)
+def _unused(opening: Opening, signatures: set[bytes]) -> Iterator[str]:
+    if opening.sheet and not signatures & set(_WORKBOOKS):
+        yield "--sheet had no effect, since the data is no workbook."
+    if opening.encoding and not signatures - {*_WORKBOOKS, decoding.PARQUET}:
+        yield "--encoding had no effect, since the data is no text file."
 
 
-def _find_files(pattern: str) -> tuple[list[Path], list[str]]:
-    """The files to read, and the names of a folder's other entries."""
-    path = Path(pattern).expanduser()
-    if path.is_file():
-        return [path], []
-    found = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    # Hidden files, and the lock files that Excel leaves beside an open workbook.
-    entries = sorted(entry for entry in found if not entry.name.startswith((".", "~$")))
-    files = [entry for entry in entries if entry.is_file()]
-    tables = [file for file in files if _suffix(file) in TABLE_SUFFIXES or file.suffix == ".zip"]
-    tables = tables or [file for file in files if not path.is_dir() or _suffix(file) == ".txt"]
-    if not tables:
-        problem = "holds no CSV, TSV, Parquet or xlsx file" if path.is_dir() else "matches no file"
-        raise DataError(f"{pattern} {problem}.")
-    return tables, [entry.name for entry in entries if entry not in tables]
+def _frames(data: object, opening: Opening) -> Iterator[Sheet]:
+    notices = list(_unused(opening, set()))
+    if not isinstance(data, Mapping):
+        sheet = Sheet.of_frame(as_frame(data, "The data"), "the DataFrame", opening.wanted)
+        yield replace(sheet, notices=notices)
+        return
+    for name, table in data.items():
+        frame = as_frame(table, f"A dict holds a DataFrame for each task, and {name!r}")
+        sheet = Sheet.of_frame(frame, str(name), opening.wanted)
+        yield replace(sheet, task_name=tidy(name), notices=notices)
 
 
-def _without(suffixes: Collection[str], path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in suffixes else path
+def _files(pattern: str, opening: Opening, scratch: Path) -> Iterator[Sheet]:
+    files, notices = find_files(pattern, opening.wanted)
+    # All are measured before any is parsed, which for too many rows would take minutes.
+    count, plain = LineCount(), []
+    for number, file in enumerate(files):
+        with _reading(file.name):
+            plain.append(decoding.measured(file.path, file.name, scratch / str(number), count))
+            if decoding.signature(plain[-1]) == decoding.PARQUET:
+                count.add(pq.read_metadata(plain[-1]).num_rows, file.name)
+    notices += _unused(opening, set(map(decoding.signature, plain)))
+    for number, (file, path) in enumerate(zip(files, plain, strict=True)):
+        with _reading(file.name):
+            sheet = _read_file(path, file.name, opening, scratch / f"{number}.spool")
+        yield _with_names(replace(sheet, notices=[*notices, *sheet.notices]), file)
 
 
-def _suffix(path: Path) -> str:
-    return _without(COMPRESSED_SUFFIXES, path).suffix.lower()
-
-
-def _task_names(files: list[Path]) -> list[str]:
-    """Each file's name without its endings; with its folder too if that alone tells them apart."""
-    stems = [_without({*TABLE_SUFFIXES, ".txt"}, _without(COMPRESSED_SUFFIXES, f)) for f in files]
-    distinct = len({fold(stem.name) for stem in stems}) == len(stems)
-    return [tidy(stem.name if distinct else stem.as_posix()) for stem in stems]
-
-
-def _read_file(
-    path: Path, name: str, wanted: Collection[str], sheet: str | None, scratch: Path
-) -> Sheet:
-    spool = scratch.with_suffix(".spool")
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        path = decoding.decompressed(path, name, scratch)
-        if decoding.signature(path) == decoding.PARQUET:
-            return _parquet_sheet(path, name)
-        if decoding.signature(path) in (decoding.ZIP, decoding.OLD_EXCEL):
-            records = workbook_records(path, name, wanted, sheet)
-            # Numbers in a workbook arrive with a decimal point, as in a comma-separated file.
-            return sheet_of_records(records, name, wanted, spool, delimiter=",")
-        return _text_sheet(path, name, wanted, spool)
-    except UnicodeError as error:
-        raise DataError(f"{name} {decoding.UNKNOWN_ENCODING}") from error
+        yield
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"{name} cannot be read: {first_line(error)}.") from error
 
 
-def _text_sheet(path: Path, name: str, wanted: Collection[str], spool: Path) -> Sheet:
-    with path.open("rb") as raw:
-        # Counted first, since parsing so many rows takes minutes.
-        lines = accumulate(block.count(b"\n") for block in decoding.blocks(raw, 2**22))
-        if any(count - 1 > limits.ROWS for count in lines):
-            raise DataError(f"{name} has over {limits.ROWS:,} rows, the limit. Use a sample.")
-        raw.seek(0)
-        encoding = decoding.text_encoding(raw)
-    if not encoding:
-        raise DataError(f"{name} is not a table in CSV, TSV, Parquet or xlsx format.")
-    with path.open(encoding=encoding) as file:
-        delimiter, records = split_records(file, name, wanted)
-        return sheet_of_records(records, name, wanted, spool, delimiter)
+def _with_names(sheet: Sheet, file: Found) -> Sheet:
+    """With the task and the columns that the file's name and folders stand for."""
+    added = [key for key in file.keys if fold(key) not in map(fold, sheet.header)]
+
+    def read(at: int) -> pd.Series:
+        if at < len(sheet.header):
+            return sheet.read(at)
+        return pd.Series(file.keys[added[at - len(sheet.header)]], index=range(len(sheet.rows)))
+
+    header = [*sheet.header, *added]
+    return replace(sheet, header=header, read=read, task_name=file.task, keys=list(file.keys))
+
+
+def _read_file(path: Path, name: str, opening: Opening, spool: Path) -> Sheet:
+    if decoding.signature(path) == decoding.PARQUET:
+        return _parquet_sheet(path, name)
+    if decoding.signature(path) in _WORKBOOKS:
+        records = workbook_records(path, name, opening.wanted, opening.sheet)
+        # Numbers in a workbook arrive with a decimal point, as in a comma-separated file.
+        return sheet_of_records(records, name, opening.wanted, spool, delimiter=",")
+    encoding, notices = decoding.encoding_of(path, name, opening.encoding, opening.usual_encoding)
+    try:
+        sheet = _text_sheet(path, encoding, name, opening.wanted, spool)
+    except UnicodeError as error:
+        raise DataError(
+            f"{name} is not all in {encoding}. Name its encoding with --encoding, such as cp1250 "
+            "or gbk, or save it as UTF-8."
+        ) from error
+    return replace(sheet, encoding=opening.encoding, notices=[*notices, *sheet.notices])
+
+
+def _text_sheet(
+    path: Path, encoding: str, name: str, wanted: Collection[str], spool: Path
+) -> Sheet:
+    with path.open(encoding=encoding) as file, long_cells():
+        if not is_arff(file):
+            delimiter, records = split_records(file, name, wanted)
+            return sheet_of_records(records, name, wanted, spool, delimiter)
+        records, nominal = arff_records(file, name)
+        sheet = sheet_of_records(records, name, wanted, spool, ",")
+
+    def read(at: int) -> pd.Series:
+        return sheet.read(at).astype("category" if sheet.header[at] in nominal else "str")
+
+    return replace(sheet, read=read)
 
 
 def _parquet_sheet(path: Path, name: str) -> Sheet:
     with pq.ParquetFile(path) as file:
         columns = [c for c in file.schema_arrow.names if not c.startswith("__index_level_")]
         n_rows = file.metadata.num_rows
-    limits.require_at_most(n_rows, limits.ROWS, f"Rows in {name}", "Use a sample.")
+    limits.require_at_most(len(columns), limits.COLUMNS, f"Columns in {name}", "Keep fewer.")
 
     def read(position: int) -> pd.Series:
-        try:
-            with pq.ParquetFile(path) as file:
-                column = file.read([columns[position]]).column(0)
-        except (OSError, pa.ArrowException) as error:
-            raise DataError(f"{name} cannot be read: {first_line(error)}.") from error
+        with _reading(name), pq.ParquetFile(path) as file:
+            # A name that comes twice gives both columns.
+            table = file.read([columns[position]])
+        column = table.column(columns[:position].count(columns[position]))
         # As floats, long identifiers would lose their last digits.
         exact = pa.types.is_integer(column.type) and column.null_count
         return column.to_pandas(types_mapper=pd.ArrowDtype if exact else None)

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, first_line
 
 YAML_FORMAT = 1
@@ -29,6 +30,40 @@ class _Loader(yaml.SafeLoader):
         ]
     }
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = self._values = 0
+        self._spans: dict[yaml.Node, tuple[int, int]] = {}
+        self._deepest = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """An alias counts for all that it stands for, or ten lines could hold a billion values."""
+        is_alias, start = self.check_event(yaml.AliasEvent), self.get_mark()
+        values, deepest = self._values, self._deepest
+        self._deepest = self._depth = self._depth + 1
+        self._require_room(start)
+        node = super().compose_node(parent, index)
+        if is_alias:
+            # One that is not measured yet lies inside itself.
+            size, height = self._spans.get(node, (1, limits.YAML_DEPTH))
+            self._values, self._deepest = values + size, self._depth + height
+        else:
+            self._values += 1
+            self._spans[node] = self._values - values, self._deepest - self._depth
+        self._require_room(start)
+        self._depth, self._deepest = self._depth - 1, max(deepest, self._deepest)
+        return node
+
+    def _require_room(self, place: yaml.Mark) -> None:
+        for count, limit, what in (
+            (self._deepest, limits.YAML_DEPTH, "levels of nesting"),
+            (self._values, limits.YAML_VALUES, "values, with those that its aliases repeat"),
+        ):
+            if count > limit:
+                raise ValueError(
+                    f"by line {place.line + 1} it has over {limit:,} {what}, the limit"
+                )
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -44,7 +79,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     from lifelong_fair.ingest.decoding import text_encoding  # Here, to keep --help quick.
 
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            raw = file.read(limits.YAML_BYTES + 1)
+        if len(raw) > limits.YAML_BYTES:
+            raise ValueError(f"it has over {limits.YAML_BYTES:,} bytes, the limit")
         text = raw.decode(text_encoding(BytesIO(raw)) or "utf-8")
         # Text pasted from a web page has no-break spaces, which YAML takes for letters.
         content = yaml.load(text.replace("\u00a0", " "), _Loader)

@@ -76,6 +76,10 @@ class Objective(ABC):
         """Figures by task: those of `tally`, and those that only the scores can give."""
 
     @abstractmethod
+    def weights(self, tally: np.ndarray, figure: str, /) -> np.ndarray:
+        """How many rows of each task measure a figure. Its mean is weighted by them."""
+
+    @abstractmethod
     def summarise(self, tally: np.ndarray, /) -> dict[str, float]:
         """Every figure that follows from it, over all tasks."""
 

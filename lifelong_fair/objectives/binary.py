@@ -50,6 +50,9 @@ class Binary(Objective):
         by_counts = figures.scores_per_task(counts, self.budget, self.criterion)
         return by_counts | {"auc": auc.compute().numpy().reshape(-1)}
 
+    def weights(self, counts: Counts, figure: str) -> Counts:
+        return figures.weights_of(counts, figure)
+
     def summarise(self, counts: Counts) -> dict[str, float]:
         return figures.summarise(counts, self.budget, self.criterion)
 

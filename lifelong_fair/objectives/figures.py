@@ -10,7 +10,15 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifelong_fair.objectives.criteria import NO_LABEL, ODDS, PARITY, Criterion
+from lifelong_fair.objectives.criteria import (
+    CRITERIA,
+    NEGATIVE,
+    NO_LABEL,
+    ODDS,
+    PARITY,
+    POSITIVE,
+    Criterion,
+)
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -30,6 +38,19 @@ def share(part: Counts | Floats, whole: Counts | Floats) -> Floats:
 def task_rows(counts: Counts) -> Counts:
     rows: Counts = counts.sum(axis=(-3, -2, -1))
     return rows
+
+
+def rows_with(counts: Counts, labels: Sequence[int] = (NEGATIVE, POSITIVE)) -> Counts:
+    """How many rows of each task have one of these true labels."""
+    return task_rows(counts.take(labels, axis=-2))
+
+
+def weights_of(counts: Counts, figure: str) -> Counts:
+    """How many rows of each task measure a figure, or one that is derived from it."""
+    for criterion in CRITERIA.values():
+        if figure.endswith(criterion.gap):
+            return rows_with(counts, [label for labels in criterion.among for label in labels])
+    return rows_with(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
 
 
 def group_rows(counts: Counts) -> Counts:
@@ -213,8 +234,8 @@ def fair_accuracy(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -
 
 def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> dict[str, Floats]:
     """Every figure that follows from counts, over all tasks. Parity's are always among them."""
-    by_task, rows, together = per_task(counts, criterion), task_rows(counts), counts.sum(axis=-4)
-    figures = {name: means_over_tasks(values, rows) for name, values in by_task.items()}
+    by_task, together = per_task(counts, criterion), counts.sum(axis=-4)
+    figures = {name: means_over_tasks(v, weights_of(counts, name)) for name, v in by_task.items()}
     for one in dict.fromkeys((PARITY, criterion)):
         figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
         figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)

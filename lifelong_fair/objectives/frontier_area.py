@@ -31,7 +31,7 @@ class Measurements:
         """`counts` are by seed, and then by setting."""
         runs = np.array(counts)
         accuracy = figures.means_over_tasks(
-            figures.balanced_accuracies(runs), figures.task_rows(runs)
+            figures.balanced_accuracies(runs), figures.rows_with(runs)
         )
         return cls(accuracy, PairGaps.from_counts(runs, criterion))
 

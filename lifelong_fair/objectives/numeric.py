@@ -46,6 +46,13 @@ def group_rows(sums: Floats) -> Counts:
     return sums[..., Sum.ROWS].round().astype(np.int64)
 
 
+def weights_of(sums: Floats, figure: str) -> Counts:
+    """How many rows of each task measure a figure, or one that is derived from it."""
+    counted = Sum.LABELLED_ROWS if figure.endswith(("mae", "rmse")) else Sum.ROWS
+    rows: Counts = sums[..., counted].round().astype(np.int64).sum(axis=1)
+    return rows
+
+
 def group_means(sums: Floats) -> Floats:
     """The mean prediction, per task and group."""
     return share(sums[..., Sum.PREDICTIONS], sums[..., Sum.ROWS])
@@ -93,8 +100,8 @@ def corrected_gap(squared: Floats) -> float:
 
 def summarise(sums: Floats) -> dict[str, float]:
     """Every figure that follows from sums, over all tasks."""
-    by_task, weights = per_task(sums), group_rows(sums).sum(axis=1)
-    return {name: mean_over_tasks(values, weights) for name, values in by_task.items()} | {
+    by_task = per_task(sums)
+    return {name: mean_over_tasks(v, weights_of(sums, name)) for name, v in by_task.items()} | {
         "mean_gap_corrected": corrected_gap(squared_gaps(sums)),
         "mean_gap_worst_task": float(np.fmax.reduce(by_task["mean_gap"])),
         "mean_gap_pooled": float(per_task(sums.sum(axis=0, keepdims=True))["mean_gap"][0]),
@@ -108,6 +115,7 @@ class Numeric(Objective):
     columns = {name: name for name in ("mae", "rmse", "mean_gap", "ks_gap", "output_gap")}
     headlines = "mae", "mean_gap_corrected", "mean_gap_worst_task"
 
+    weights = staticmethod(weights_of)
     summarise = staticmethod(summarise)
     squared_gaps = staticmethod(squared_gaps)
 

@@ -11,12 +11,14 @@ from typing import Any
 import torch
 
 from lifelong_fair.contract.packing import pack, unpack
-from lifelong_fair.errors import RecordError, StrategyError
+from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.store.result import GROUPS_FILE, PREDICTIONS_FILE, RESULT_FILE
+from lifelong_fair.store.step_journal import StepJournal, journal_of, read_steps
 from lifelong_fair.store.upgrades import upgraded
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 CHECKPOINT_FILE = "checkpoint.pt"
 _DAMAGED = OSError, EOFError, KeyError, RuntimeError, TypeError, ValueError
 
@@ -35,7 +37,12 @@ class Checkpoint:
         """Task numbers, as learned."""
         return [self.header["tasks"].index(name) for step in self.steps for name in step["tasks"]]
 
-    def save(self, path: Path) -> None:
+    @property
+    def is_finished(self) -> bool:
+        return sum(len(step["tasks"]) for step in self.steps) >= len(self.header["tasks"])
+
+    def save(self, path: Path, journal: StepJournal) -> None:
+        """A run gives the same `journal` each time. Its last checkpoint stands alone."""
         try:
             notes = pack(self.ordering_notes)
         except TypeError as error:
@@ -43,10 +50,13 @@ class Checkpoint:
                 f"lookahead.notes holds a {error}, which cannot be checkpointed. "
                 "Keep tensors and JSON values there."
             ) from None
-        run = {part: getattr(self, part) for part in ("header", "steps", "recipe", "encoding")}
+        journal.take(self.steps)
+        is_apart = journal.is_long and not self.is_finished
+        run = {part: getattr(self, part) for part in ("header", "recipe", "encoding")}
         content = {
             "format_version": CHECKPOINT_FORMAT,
             "run": json.dumps(run, separators=(",", ":")),
+            "steps": journal.write(path) if is_apart else journal.as_array(),
             "strategy_state": self.strategy_state,
             "ordering_notes": notes,
         }
@@ -55,6 +65,8 @@ class Checkpoint:
         torch.save(content, buffer)
         with atomic_write(path) as file:
             file.write(buffer.getbuffer())
+        if not is_apart:
+            journal_of(path).unlink(missing_ok=True)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -67,6 +79,8 @@ class Checkpoint:
             content = torch.load(path, map_location="cpu", weights_only=True)
             check_format(content, CHECKPOINT_FORMAT, path)
             run = json.loads(content["run"])
+            if "steps" not in run:
+                run["steps"] = _stored_steps(path, content["steps"])
             return cls(
                 **run | {"header": upgraded(run["header"])},
                 strategy_state=content["strategy_state"],
@@ -75,5 +89,25 @@ class Checkpoint:
         except (*_DAMAGED, pickle.UnpicklingError, zipfile.BadZipFile) as error:
             raise RecordError(
                 f"{path} is damaged, or holds more than tensors and plain values. "
-                "Restore it, or delete it to train again from the start."
+                f"{way_to_a_model(path.parent)}"
             ) from error
+
+
+def _stored_steps(path: Path, stored: str | dict[str, int]) -> Any:
+    try:
+        return json.loads(stored) if isinstance(stored, str) else read_steps(path, **stored)
+    except (OSError, ValueError) as error:
+        raise RecordError(
+            f"{journal_of(path)}, which is part of the checkpoint, is damaged or gone. "
+            f"{way_to_a_model(path.parent)}"
+        ) from error
+
+
+def way_to_a_model(folder: Path) -> str:
+    """Advice. Any of these files, if it were left, would keep the run from training again."""
+    names = (CHECKPOINT_FILE, RESULT_FILE, PREDICTIONS_FILE, GROUPS_FILE)
+    in_the_way = listed(name for name in names if (folder / name).exists())
+    return (
+        "Restore it from a copy, or train again: repeat the run's command with another --out, "
+        f"or delete {in_the_way} from {folder} and repeat it as it was."
+    )

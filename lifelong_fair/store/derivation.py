@@ -17,6 +17,7 @@ from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.result import RESULT_FORMAT
+from lifelong_fair.store.reweighting import reweighted
 
 _LIBRARIES = (
     "torch",
@@ -36,13 +37,13 @@ _DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
 
 
 def step_figures(
-    objective: Objective, tally: np.ndarray, per_task: dict[str, Floats], rows: Counts
+    objective: Objective, tally: np.ndarray, per_task: dict[str, Floats]
 ) -> dict[str, Any]:
     """What a step's entry keeps of its test rows, over all tasks, learned or not."""
     metrics = objective.summarise(tally)
     # The figures that only scores can give are averaged.
     for name in (n for n in per_task if n not in (*metrics, objective.group_figure)):
-        metrics[name] = mean_over_tasks(per_task[name], rows)
+        metrics[name] = mean_over_tasks(per_task[name], objective.weights(tally, name))
     step = {"metrics": metrics, "squared_gaps": objective.squared_gaps(tally), "per_task": per_task}
     return dict(to_json(step))
 
@@ -61,10 +62,12 @@ def build_record(
     by_task = {name: matrix[-1] for name, matrix in matrices.items()} | transfer
     objective = objective_of(header)
     by_group = objective.by_group(tallies["test"])
-    rows = by_group["rows"]
     metrics = {
         **final["metrics"],
-        **{name: mean_over_tasks(values, rows.sum(axis=1)) for name, values in transfer.items()},
+        **{
+            n: mean_over_tasks(v, objective.weights(tallies["test"], n))
+            for n, v in transfer.items()
+        },
         **dict.fromkeys(PROBE_METRICS),
         **probes,
         objective.group_figure: _by_task_and_group(by_group[objective.group_figure], header),
@@ -77,7 +80,7 @@ def build_record(
         "metrics": metrics,
         "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
         "per_task": _by_task(by_task, header),
-        "test_rows": _by_task_and_group(rows, header),
+        "test_rows": _by_task_and_group(by_group["rows"], header),
         "train_seconds": sum(step["train_seconds"] for step in steps),
         "kept_rows": final["kept_rows"],
         "versions": {
@@ -90,7 +93,8 @@ def build_record(
         "matrices": matrices,
         "steps": [{k: v for k, v in step.items() if k not in _NOT_KEPT} for step in steps],
     }
-    return dict(to_json(record))
+    # An earlier release may have taken some of the steps.
+    return reweighted(to_json(record))
 
 
 def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:

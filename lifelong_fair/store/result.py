@@ -10,21 +10,23 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.config import Settings
-from lifelong_fair.errors import RecordError, first_line, listed
+from lifelong_fair.errors import RecordError, first_line, listed, log
 from lifelong_fair.json_values import read_stored
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
 from lifelong_fair.objectives.kinds import objective_for, objective_of
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, differences, is_edited, warn_of_edits
+from lifelong_fair.store.reweighting import CORRECTED, reweighted
 from lifelong_fair.store.upgrades import upgraded
 
 if TYPE_CHECKING:
     from lifelong_fair.contract.strategy import Strategy
 
-RESULT_FORMAT = 2
+RESULT_FORMAT = 3
+_WEIGHTED_BY_LABELS_SINCE = 3
 PROTOCOL_VERSION = 1
-"""Raise it with any change to the library that alters a run's figures."""
+"""Raise it with any change that alters a run's figures, unless reading can correct them."""
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 GROUPS_FILE = "groups.csv"
@@ -104,13 +106,22 @@ def read_record(folder: Path) -> dict[str, Any]:
     record = read_stored(path, RESULT_FORMAT)
     if lacking := [key for key in _ESSENTIAL if key not in record]:
         raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
-    return upgraded(record)
+    record = upgraded(record)
+    # One that came from an archive lacks the figures by task that correcting takes.
+    if record["format_version"] >= _WEIGHTED_BY_LABELS_SINCE or record.get("compact"):
+        return record
+    corrected = reweighted(record)
+    if corrected is record:
+        return record
+    return corrected | {"notices": [*record["notices"], CORRECTED]}
 
 
 def load_result(folder: str | Path) -> Result:
     """Read a finished run's folder."""
     folder = Path(folder)
     record = read_record(folder)
+    if CORRECTED in record.get("notices", ()):
+        log.warning(CORRECTED)
     path = folder / PREDICTIONS_FILE
     try:
         predictions = pd.read_parquet(path) if path.is_file() else None

@@ -118,8 +118,8 @@ def _from_json(given: object) -> object:
         return given
     try:
         return json.loads(given)
-    except ValueError as error:
-        raise ConfigError(f"{given} is not valid JSON: {error}.") from None
+    except (RecursionError, ValueError) as error:
+        raise ConfigError(f"{given:.200} is not valid JSON: {error}.") from None
 
 
 def _title(name: str, options: Mapping[str, Any]) -> str:

@@ -32,8 +32,9 @@ def test_a_benchmark_is_what_it_says(name):
     assert table.label.mean() == pytest.approx(mean_label, abs=0.001)
     assert not set(excluded.split()) & set(table.features)
     notices = [notice for notice in table.notices if "Left out tasks" not in notice]
-    # Some schools are small, and some have one gender.
-    assert len(notices) == (2 if name == "school" else 0)
+    # Some schools are small or have one gender, nobody in the bank's first month had been called
+    # before, and a user rates several films.
+    assert len(notices) == {"school": 2, "bank_months": 1, "movielens": 1}.get(name, 0)
     assert tuple(table.task.value_counts()) == benchmark.about.task_sizes
     shares = (table.group.value_counts() / len(table)).to_dict()
     assert shares == pytest.approx(benchmark.about.group_shares, abs=0.001)

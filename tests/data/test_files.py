@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.ingest.categories import BLANKS
+from lifelong_fair.ingest.blanks import BLANKS
 from lifelong_fair.ingest.decoding import text_encoding
 from lifelong_fair.ingest.readings import read_dates, read_numbers
 from support import ROLES, applicants
@@ -169,8 +169,8 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         (gzip.compress(TEXT.encode())[:500], "cannot be unpacked"),
         (gzip.compress(TEXT.encode())[:10] + b"damaged" * 9, "cannot be unpacked"),
         (b"PK\x03\x04 cut short", "cannot be unpacked"),
-        (TEXT.encode("cp850"), "not all in UTF-8, .* Save it as UTF-8"),
-        (TEXT.encode() * 20 + TEXT.encode("cp1252"), "not all in UTF-8"),
+        (TEXT.encode("cp850"), "not all in Windows-1252. .* --encoding"),
+        (TEXT.encode() * 20 + TEXT.encode("cp1252"), "not all in utf-8"),
         (b"PAR1 cut short", "cannot be read"),
         (TEXT + "Köln,1,2,3,B,Sc,Male,No\n", "Line 362 .* 8 cells"),
         (TEXT + 'Köln,1,2,3,"BSc,Male,No\n' + TEXT, "line 362 .* never closed"),

@@ -80,6 +80,7 @@ def test_ids_are_left_out_with_a_notice_and_one_is_carried_along(frame):
         "customerId",
         "email",
         "line",
+        "customerId",
     ]
     assert result.predictions["ref"].tolist() == [f"{n:05}" for n in result.predictions["row"]]
     assert "line" in lf.tabulate(frame, **ROLES, numeric="line").features

@@ -33,7 +33,7 @@ def predictions(result):
 
 
 def test_result_json_has_the_keys_that_outside_scripts_read(record):
-    assert record["format_version"] == 2
+    assert record["format_version"] == 3
     assert (record["benchmark"], record["strategy"], record["seed"]) == ("rows", "source_only", 3)
     assert record["order"] == ["Zürich", "Köln", "São Paulo"]
     assert record["train_seconds"] == pytest.approx(
@@ -63,7 +63,7 @@ def test_the_recorded_config_has_the_defaults_and_repeats_the_run(record, predic
 
 def test_each_prediction_leads_back_to_its_source_row(predictions):
     fixed = {"row", "task", "group", "label", "score", "prediction"}
-    assert set(predictions) == fixed | {"source", "ref"}
+    assert set(predictions) == fixed | {"source", "ref", "label_value", "predicted_value"}
     assert predictions["row"].is_unique
     assert len(predictions) == pytest.approx(0.3 * len(ROWS), abs=6)
     source = ROWS.iloc[predictions["row"]]

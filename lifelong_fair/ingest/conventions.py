@@ -1,0 +1,28 @@
+"""What reading a table settles about its columns. A saved run reads new rows by the same."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Unit = Literal["days", "yes or no"]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Each is by a column's folded name.
+
+    Attributes
+    ----------
+    marks
+        The decimal mark, or the order of day, month and year.
+    last_years
+        The latest year that two digits stand for.
+    units
+        For numbers that were durations, or that were all 0 or 1.
+    values
+        The categories of a column that is not read as a number or a date.
+    """
+
+    marks: dict[str, str] = field(default_factory=dict)
+    last_years: dict[str, int] = field(default_factory=dict)
+    units: dict[str, Unit] = field(default_factory=dict)
+    values: dict[str, list[str]] = field(default_factory=dict)

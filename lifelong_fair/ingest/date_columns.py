@@ -1,0 +1,122 @@
+"""Reads a column as dates, settling the order of their parts and the century of short years."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.errors import DataError
+from lifelong_fair.ingest.raw_cells import Cells
+from lifelong_fair.ingest.readings import (
+    LAST_SHORT_YEAR,
+    ORDERS,
+    Floats,
+    Readings,
+    has_short_year,
+    read_dates,
+)
+from lifelong_fair.ingest.sheet import fold
+
+# Not today's year, or the same file would give other numbers next year.
+_HORIZON = 2030
+_LONGEST_GAP = 5
+_BIRTH = re.compile(r"birth|born|\bd\W?o\W?b\b", re.IGNORECASE)
+
+
+def days_of(cells: Cells, name: str, way_out: str, bare_numbers: bool = False) -> Floats:
+    """A column's dates as days since 1970, NaN where blank."""
+    read = partial(read_dates, blanks=cells.blanks, bare_numbers=bare_numbers)
+    readings = cells.readings(name, read, "a date", way_out)
+    orders = [_date_order(cells, name, at, readings) for at in range(len(readings))]
+    days = np.concatenate([r.values(order) for r, order in zip(readings, orders, strict=True)])
+    return _in_their_century(cells, name, days)
+
+
+def _date_order(cells: Cells, name: str, at: int, column: list[Readings]) -> str:
+    """From the option, or else the sheet, the other sheets and the saved run in turn."""
+    own = column[at]
+    given: str | None = cells.roles.date_order
+    orders = own.possible & {given} if given else own.possible
+    if not orders:
+        order = given or min(ORDERS, key=lambda one: np.isnan(own.by_convention[one]).sum())
+        misfit = cells.first_cell(name, at, np.isnan(own.by_convention[order]) & ~own.blank)
+        raise DataError(
+            f"{misfit}, which is no date in the order {order}. Mend the cell, or --date-order."
+        )
+    saved = cells.saved.marks.get(fold(name), "") if cells.saved else ""
+    for evidence in (*(one.possible for one in column), {saved}):
+        orders = orders & evidence or orders
+    if "ymd" in orders and len(orders) > 1 and _days_read_as_years(own, orders):
+        orders.remove("ymd")
+    if own.ambiguous(orders).any():
+        flags = " or ".join(f"--date-order {order}" for order in sorted(orders))
+        cell = cells.first_cell(name, at, own.ambiguous(orders))
+        raise DataError(f"{cell}, where the order of day, month and year is open. Give {flags}.")
+    if len(orders) == 1:
+        cells.settled.marks.setdefault(fold(name), *orders)
+    return min(orders)
+
+
+def _days_read_as_years(dates: Readings, orders: set[str]) -> bool:
+    """31/01/24 always fits year first too, but then a few months spread over decades."""
+    if dates.blank.all():
+        return False
+    days = {order: dates.by_convention[order][~dates.blank] for order in orders}
+    # Monthly data, stamped on the first, middle or last day, looks the same and is real.
+    stamps = set(pd.to_datetime(days["ymd"], unit="D").day)
+    shortest = max(365, min(map(np.ptp, days.values())))
+    return bool(np.ptp(days["ymd"]) > 5 * shortest) and not stamps <= {1, 15, 28, 29, 30, 31}
+
+
+def _in_their_century(cells: Cells, name: str, days: Floats) -> Floats:
+    filled = ~np.isnan(days)
+    if not filled.any():
+        return days
+    short = np.concatenate([has_short_year(part) for part in cells.parts(name)])[filled]
+    dates = days[filled].astype("datetime64[D]")
+    years = dates.astype("datetime64[Y]").astype(int) + 1970
+    if cells.saved:
+        last = cells.saved.last_years.get(fold(name), LAST_SHORT_YEAR)
+    else:
+        is_birth = bool(_BIRTH.search(name.replace("_", " ")))
+        last = last_year(set(years[short].tolist()), set(years[~short].tolist()), is_birth)
+        cells.settled.last_years[fold(name)] = last
+    if not short.any():
+        return days
+    shift = np.where(short, _up_to(last, years) - years, 0)
+    months, moved = dates.astype("datetime64[M]"), (years + shift)[short]
+    days[filled] = (months + 12 * shift + (dates - months)).astype(float)
+    cells.note(
+        f"Read the two-digit years in {name!r} as {moved.min()} to {moved.max()}. If that is the "
+        "wrong century, write them in full."
+    )
+    return days
+
+
+def _up_to(last: int, years: np.ndarray) -> np.ndarray:
+    """The years with the same last two digits in the hundred that end with `last`."""
+    return np.asarray(last - (last - years) % 100)
+
+
+def last_year(short: set[int], full: set[int], is_birth: bool) -> int:
+    """The latest year that two digits stand for, in a column with these years.
+
+    Years that run on from the present without a long gap are in the future, unless they are
+    births or run on for decades. Years written in full keep their century.
+    """
+    used = {2000 + year % 100 for year in short | full}
+    end = _HORIZON
+    while near := used & set(range(end + 1, end + _LONGEST_GAP + 1)):
+        end = max(near)
+    if end > LAST_SHORT_YEAR or (is_birth and end > _HORIZON):
+        last = max(set(range(2000, _HORIZON + 1)) - used, default=_HORIZON - _LONGEST_GAP)
+    elif is_birth:
+        last = _HORIZON
+    else:
+        # Halfway across the gap, which leaves room on both sides for new rows.
+        following = min((year for year in used if year > end), default=2200)
+        last = min(LAST_SHORT_YEAR, (end + following) // 2)
+    if full and max(full) - min(full) < 100:
+        return min(max(last, *full), min(full) + 99)
+    return last

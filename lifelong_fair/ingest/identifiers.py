@@ -1,0 +1,131 @@
+"""Columns that say who a row is about: told from features, and used to keep a person whole."""
+
+import hashlib
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from lifelong_fair.ingest.categories import Spelt
+from lifelong_fair.ingest.raw_cells import Cells
+from lifelong_fair.ingest.readings import Floats
+from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.ingest.spellings import unpadded
+
+MAX_CATEGORIES = 1000
+_FEW_IDS = 50
+_LONG_NUMBER = 1e7
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
+_WHO = (
+    "account|acct|applicant|application|borrower|candidate|case|claim|client|cust|customer|emp|"
+    "employee|encounter|household|hh|individual|invoice|loan|member|order|participant|passenger|"
+    "patient|person|policy|pupil|record|ref|reference|respondent|row|serial|student|subject|"
+    "ticket|transaction|user"
+)
+_NUMBERED = "no|nr|num|number|code|key|ref|#"
+_ID_NAME = re.compile(
+    r"(.* )?(id|uuid|guid|uid|nbr|identifier|ssn|mrn)|id (?!(is|has)\b).*"
+    r"|index|idx|key|pk|pid|seqn|unnamed|rownames?|(.* )?e ?mail( address)?"
+    rf"|(.* )?({_WHO}) ?(id|{_NUMBERED})"
+    r"|applicant|client|customer|employee|participant|patient|person|ref|reference|respondent"
+    r"|serial|student|subject|user|user ?name"
+)
+_NUMBERED_NAME = re.compile(rf"(.* )?({_NUMBERED})")
+
+
+def _is_named(pattern: re.Pattern[str], name: str) -> bool:
+    """PatientNo, patient_no and PATIENT NO. are the same two words."""
+    return bool(pattern.fullmatch(" ".join(_WORD.findall(name)).lower()))
+
+
+def _is_named_id(name: str, distinct: int, filled: int) -> bool:
+    """A name such as file_no counts only if most values differ."""
+    if _is_named(_ID_NAME, name):
+        return distinct > min(_FEW_IDS, filled / 2) and distinct > 2
+    return _is_named(_NUMBERED_NAME, name) and distinct > max(_FEW_IDS, filled / 2)
+
+
+def is_text_id(cells: Cells, name: str) -> bool:
+    """If it is, there is a notice."""
+    column = cells.raw(name)
+    distinct, filled = column.nunique(), len(column)
+    if distinct <= 20 * MAX_CATEGORIES:
+        spelt = Spelt.of(column)
+        values = spelt.named(spelt.values(cells.blanks))
+        distinct, filled = len(values.categories), int(values.notna().sum())
+    most = min(MAX_CATEGORIES, max(_FEW_IDS, filled / 2))
+    if distinct > most or distinct == len(cells) > 10 or _is_named_id(name, distinct, filled):
+        cells.note(
+            f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
+            "text; --categorical keeps it."
+        )
+        return True
+    return False
+
+
+def is_numeric_id(cells: Cells, name: str, column: Floats) -> bool:
+    """Whole numbers that are named as an ID, or that never repeat and count rows or are long."""
+    values = column[~np.isnan(column)]
+    if (values != values.round()).any():
+        return False
+    distinct = len(pd.unique(values))
+    serial = np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER
+    if _is_named_id(name, distinct, len(values)) or (distinct == len(values) > _FEW_IDS and serial):
+        cells.note(f"Left out {name!r}, which looks like an ID; --numeric keeps it.")
+        return True
+    return False
+
+
+def _people(cells: Cells, name: str) -> tuple[pd.Index, np.ndarray]:
+    """The distinct values, however they are spelt, and each row's among them; -1 if blank."""
+    spelt = Spelt.of(cells.raw(name))
+    keys = [None if key in cells.blanks else unpadded(key) for key in map(fold, spelt.texts)]
+    codes, distinct = pd.factorize(pd.Series(keys, dtype=object))
+    return distinct, np.append(codes, -1)[spelt.codes]
+
+
+def read_people(cells: Cells, task: pd.Categorical) -> NDArray[np.uint64] | None:
+    """With --split-by, a number for each row that depends on that column's value alone."""
+    if cells.roles.split_by is None:
+        return None
+    name = cells.find(cells.roles.split_by, "--split-by")
+    cells.require_everywhere(name, "--split-by needs it in every file.")
+    distinct, codes = _people(cells, name)
+    keys, blank = list(distinct), np.flatnonzero(codes < 0)
+    if len(blank):
+        cells.note(
+            f"{name!r} is blank in {len(blank):,} row(s), and each is split as a person of its "
+            f"own. The first is on {cells.where(blank[0])}."
+        )
+        place = pd.Series(blank).groupby(task.codes[blank]).cumcount()
+        codes[blank] = len(keys) + np.arange(len(blank))
+        keys += [f"\0{fold(its)}\0{at}" for its, at in zip(task[blank], place, strict=True)]
+    if len(keys) < _FEW_IDS:
+        cells.note(
+            f"Warning: {name!r} has only {len(keys)} value(s), so the shares of training and test "
+            "rows may be far from the usual ones."
+        )
+    digests = b"".join(hashlib.blake2b(key.encode(), digest_size=8).digest() for key in keys)
+    people: NDArray[np.uint64] = np.frombuffer(digests, "<u8")[codes]
+    return people
+
+
+def note_repeated_people(cells: Cells, unused: list[str]) -> None:
+    """`unused` are the columns that are neither features nor the label, a group or the task."""
+    roles = cells.roles
+    for name in unused if roles.split_by is None else ():
+        is_given = fold(name) == fold(roles.id or "")
+        if not (is_given or _is_named(_ID_NAME, name)):
+            continue
+        column = cells.raw(name)
+        if column.is_unique or (not is_given and column.nunique() <= _FEW_IDS):
+            continue
+        codes = _people(cells, name)[1]
+        rows = np.bincount(codes[codes >= 0])
+        if shared := int(rows[rows > 1].sum()):
+            cells.note(
+                f"Warning: {shared:,} rows share their {name!r} with another row. One person may "
+                "then be in both the training and the test rows, which flatters a model. To keep "
+                f"each on one side, add --split-by {name!r}."
+            )

@@ -1,0 +1,50 @@
+"""Holds a text file to the limits from its bytes, since parsing one that is past them is slow."""
+
+from collections.abc import Iterable, Iterator
+
+from lifelong_fair import limits
+from lifelong_fair.errors import DataError
+
+# Under the limit on a line, so that only a line which spans blocks can be too long.
+BLOCK_BYTES = 2**19
+
+
+class LineCount:
+    """The rows of a data set so far, over all its files."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+
+    def add(self, rows: int, name: str) -> None:
+        self.rows += rows
+        if self.rows > limits.ROWS:
+            raise DataError(
+                f"With {name}, the data has over {limits.ROWS:,} rows, the limit. Use a sample."
+            )
+
+    def checked(self, blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
+        """The blocks of one text file, until it is past a limit."""
+        self.rows -= 1  # The header.
+        length, before = 0, b""
+        for block in blocks:
+            ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
+            length += min(ends, default=len(block))
+            if length > limits.LINE_BYTES:
+                raise DataError(
+                    f"{name} has a line of over {limits.LINE_BYTES:,} bytes, the limit. "
+                    "Check that it is a table, with a row on each line."
+                )
+            if ends:
+                length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
+            self.add(_line_ends(before + block) - _line_ends(before), name)
+            before = block[-6:]
+            yield block
+
+
+def _line_ends(text: bytes) -> int:
+    """Of Unix, Windows or an old Mac, in UTF-8 or UTF-16."""
+    if b"\r" not in text:
+        return text.count(b"\n")
+    text = text.replace(b"\0", b"")
+    # Python's csv module writes \r\r\n on Windows.
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n") - text.count(b"\r\r\n")

@@ -1,0 +1,96 @@
+"""Chooses the sheet of a workbook, and gives its rows as text."""
+
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from lifelong_fair import limits
+from lifelong_fair.errors import DataError, first_line, listed, unknown
+from lifelong_fair.ingest.extents import Merged, ods_extents, xlsx_extent
+from lifelong_fair.ingest.sheet import Record, fold
+from lifelong_fair.ingest.table_finding import HEADER_SEARCH, header_position
+
+_BROKEN = (CalamineError, KeyError, ParseError, StopIteration, ValueError, zipfile.BadZipFile)
+
+
+def workbook_records(
+    path: Path, name: str, wanted: Collection[str], sheet: str | None
+) -> Iterator[Record]:
+    """The sheet called `sheet`, or else the one whose header has most of the `wanted` columns."""
+    # The best so far alone is kept, since each may be as large as the limit allows.
+    best: tuple[tuple[int, int], Iterator[Record]] = (-1, 0), iter(())
+    hits = {}
+    try:
+        for one, merged in _sheets(path, name, sheet):
+            top = list(islice(_rows(one, merged), HEADER_SEARCH))
+            hits[one.name] = header_position(top, wanted)[1]
+            if (rank := (hits[one.name], one.height)) > best[0]:
+                best = rank, _rows(one, merged)
+    except (*_BROKEN, zlib.error) as error:
+        raise DataError(f"{name} cannot be read as a workbook: {first_line(error)}.") from error
+    if len(tied := [title for title, count in hits.items() if count == best[0][0] > 0]) > 1:
+        raise DataError(
+            f"{name} has several sheets with these columns ({listed(tied)}). "
+            "Choose one with --sheet, or save each as a file of its own."
+        )
+    return best[1]
+
+
+def _sheets(
+    path: Path, name: str, chosen: str | None
+) -> Iterator[tuple[CalamineSheet, Sequence[Merged]]]:
+    """Those that hold something. A sheet of the old Excel format cannot be past the limit."""
+    merged: dict[str, list[Merged]] = {}
+    is_xlsx = False
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            what = f"Bytes in {name}, unpacked"
+            is_xlsx = "content.xml" not in archive.namelist()
+            most = limits.XLSX_BYTES if is_xlsx else limits.ODS_BYTES
+            limits.require_at_most(size, most, what, "Save its table as CSV.")
+            if not is_xlsx:
+                merged = {title: one.merged for title, one in ods_extents(archive, name).items()}
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    titles = [title for title in book.sheet_names if not chosen or fold(title) == fold(chosen)]
+    if not titles:
+        raise DataError(unknown(f"sheet of {name}", chosen, book.sheet_names))
+    if is_xlsx:
+        with zipfile.ZipFile(path) as archive:
+            for title in titles:
+                xlsx_extent(archive, title, f"Sheet {title!r} of {name}")
+    for sheet in map(book.get_sheet_by_name, titles):
+        if sheet.height:
+            yield sheet, sheet.merged_cell_ranges or merged.get(sheet.name, ())
+
+
+def _rows(sheet: CalamineSheet, merged: Sequence[Merged]) -> Iterator[Record]:
+    """A merged cell's value is in each of its cells, unless it is a title across an empty row."""
+    left = sheet.start[1] if sheet.start else 0
+    starting = defaultdict(list)
+    for (top, first), (bottom, last) in merged:
+        if 0 <= first - left < sheet.width:
+            starting[top].append((bottom, first - left, min(last - left + 1, sheet.width)))
+    spreading: list[tuple[int, int, int, str]] = []
+    for row, values in enumerate(sheet.iter_rows()):
+        spreading = [one for one in spreading if one[0] >= row]
+        # There may be a million empty rows above a stray cell.
+        if values.count("") == len(values):
+            continue
+        cells = [_text(value) for value in values]
+        spreading += [(*span, cells[span[1]]) for span in starting.get(row, ())]
+        is_title = len(cells) - cells.count("") == 1
+        for _, start, end, text in () if is_title else spreading:
+            cells[start:end] = [text] * (end - start)
+        yield row + 1, cells
+
+
+def _text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -1,0 +1,55 @@
+"""Corrects a record whose means weighted a partly labelled task by all its rows."""
+
+from typing import Any
+
+import numpy as np
+
+from lifelong_fair.json_values import to_json
+from lifelong_fair.objectives.base import Objective
+from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.figures import fair_accuracy, mean_over_tasks
+from lifelong_fair.objectives.kinds import objective_of
+
+CORRECTED = (
+    "This run was saved when a partly labelled task was weighted by all its rows. Its means are "
+    "now weighted by labelled rows, so they differ from those in its files."
+)
+
+
+def reweighted(record: dict[str, Any]) -> dict[str, Any]:
+    """`record` itself, unless a task is partly labelled. The figures by task were always right."""
+    objective = objective_of(record)
+    tallies = {part: np.array(tally) for part, tally in record[objective.tally_key].items()}
+    if not any(_is_partly_labelled(objective, tally) for tally in tallies.values()):
+        return record
+
+    def with_means(metrics: dict[str, Any], by_task: dict[str, Any]) -> dict[str, Any]:
+        means = {
+            name: mean_over_tasks(np.array(values, float), objective.weights(tallies["test"], name))
+            for name, values in by_task.items()
+            if name in metrics and name != objective.group_figure and "corrected" not in name
+        }
+        if SCORE in means:
+            gap = np.array(metrics[objective.criterion.corrected], float)
+            means[SCORE] = float(fair_accuracy(means["balanced_accuracy"], gap, objective.budget))
+        return dict(metrics | to_json(means))
+
+    steps, earlier = [], (record["continues"] or {}).get("tasks", ())
+    for at, step in enumerate(record["steps"]):
+        # The tallies do not cover the rows of a run that this one added tasks to.
+        if step["tasks"][0] not in earlier:
+            by_task = {name: matrix[at] for name, matrix in record["matrices"].items()}
+            step = step | {"metrics": with_means(step["metrics"], by_task)}
+        steps.append(step)
+    tasks = [record["per_task"][task] for task in record["tasks"]]
+    final = {name: [task[name] for task in tasks] for name in tasks[0]}
+    return record | {
+        "metrics": with_means(record["metrics"], final),
+        "validation_metrics": to_json(objective.summarise(tallies["validation"])),
+        "steps": steps,
+    }
+
+
+def _is_partly_labelled(objective: Objective, tally: np.ndarray) -> bool:
+    labelled, rows = (objective.weights(tally, figure) for figure in objective.pictured)
+    return bool(((labelled > 0) & (labelled < rows)).any())
