@@ -14,7 +14,7 @@ UNPACKED_BYTES = 25 * 2**30
 SHEET_CELLS = 20_000_000
 # Of a workbook's XML. Finding the extent of this much takes a few seconds.
 XLSX_BYTES = 750_000_000
-ODS_BYTES = 100_000_000
+ODS_BYTES = 200_000_000
 YAML_BYTES = 200_000
 YAML_DEPTH = 20
 YAML_VALUES = 50_000

@@ -57,6 +57,10 @@ def applicants(rows=360, seed=0):
     )
 
 
+def notices(table):
+    return "\n".join(table.notices)
+
+
 def require_data(benchmark):
     if benchmark == "movielens" and unpacked_folder():
         return

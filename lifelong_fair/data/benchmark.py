@@ -81,10 +81,11 @@ class TableBenchmark(Roles, Benchmark):
             dataclass(kw_only=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
-        # The default order names values of the default task column.
-        if self.task != type(self).task and self.task_order is type(self).task_order:
-            self.task_order = ()
+        has_default_order = self.task_order is type(self).task_order
         super().__post_init__()
+        # The default order names values of the default task column.
+        if self.task != type(self).task and has_default_order:
+            self.task_order = ()
 
     def read(self, *contents: bytes) -> pd.DataFrame:
         """Parse the bytes of `files`. An integer index is taken for each row's source position."""

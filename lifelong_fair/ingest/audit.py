@@ -102,7 +102,8 @@ def _tells_a_group(counts: np.ndarray) -> bool:
     """Whether the bins that a group leads hold nearly all its rows, and nearly no others."""
     sizes, in_bin = counts.sum(axis=0), counts.sum(axis=1, keepdims=True)
     others = sizes.sum() - sizes
-    leads = (2 * counts > in_bin) & (in_bin >= _BIN_ROWS - 1)
+    # With about a row in each, any bins would do.
+    leads = (2 * counts > in_bin) & (sizes.sum() >= 3 * np.count_nonzero(in_bin))
     is_caught = (leads * counts).sum(axis=0) >= COPY_STRENGTH * sizes
     is_alone = (leads * (in_bin - counts)).sum(axis=0) <= (1 - COPY_STRENGTH) * others
     return bool((is_caught & is_alone & (np.minimum(sizes, others) >= 2 * _MIN_ROWS)).any())

@@ -106,4 +106,4 @@ def ods_extents(book: zipfile.ZipFile, name: str) -> dict[str, Extent]:
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
-    return int(element.get(f"{_TABLE}number-{what}", 1))
+    return max(1, int(element.get(f"{_TABLE}number-{what}", 1)))

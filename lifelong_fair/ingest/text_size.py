@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError
 
@@ -25,7 +27,7 @@ class LineCount:
     def checked(self, blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
         """The blocks of one text file, until it is past a limit."""
         self.rows -= 1  # The header.
-        length, before = 0, b""
+        length = 0
         for block in blocks:
             ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
             length += min(ends, default=len(block))
@@ -36,15 +38,13 @@ class LineCount:
                 )
             if ends:
                 length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
-            self.add(_line_ends(before + block) - _line_ends(before), name)
-            before = block[-6:]
+            self.add(_line_ends(block), name)
             yield block
 
 
 def _line_ends(text: bytes) -> int:
     """Of Unix, Windows or an old Mac, in UTF-8 or UTF-16."""
-    if b"\r" not in text:
-        return text.count(b"\n")
-    text = text.replace(b"\0", b"")
-    # Python's csv module writes \r\r\n on Windows.
-    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n") - text.count(b"\r\r\n")
+    codes = np.frombuffer(text, np.uint8)
+    feeds, returns = (int(np.count_nonzero(codes == code)) for code in b"\n\r")
+    # Windows writes a return before each feed, and Python's csv module there writes two.
+    return returns if returns > 3 * feeds else feeds

@@ -87,8 +87,9 @@ def _rows(sheet: CalamineSheet, merged: Sequence[Merged]) -> Iterator[Record]:
         cells = [_text(value) for value in values]
         spreading += [(*span, cells[span[1]]) for span in starting.get(row, ())]
         is_title = len(cells) - cells.count("") == 1
-        for _, start, end, text in () if is_title else spreading:
-            cells[start:end] = [text] * (end - start)
+        for _, start, end, text in () if is_title else reversed(spreading):
+            # pandas writes spans that overlap into ods files. The one that starts last is meant.
+            cells[start:end] = [cell or text for cell in cells[start:end]]
         yield row + 1, cells
 
 

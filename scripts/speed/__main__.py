@@ -7,7 +7,7 @@ import sys
 import lifelong_fair as lf
 from lifelong_fair.engine.devices import run_environment
 
-from . import debiasing, loops, ranking, small, streams
+from . import debiasing, loops, oversized, ranking, small, streams
 
 PARTS = {
     "commands": small.commands,
@@ -16,6 +16,8 @@ PARTS = {
     "debiasing": debiasing.measure,
     "faruli": streams.faruli,
     "growth": streams.growth,
+    "saving": streams.saving,
+    "limits": oversized.measure,
     "ranking": ranking.measure,
 }
 

@@ -2,6 +2,9 @@
 
 import statistics
 from collections.abc import Iterator
+from functools import partial
+from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import lifelong_fair as lf
 from lifelong_fair.errors import Failure
@@ -37,3 +40,16 @@ def _cost(options: dict[str, int]) -> dict[str, float]:
     if isinstance(outcome, Failure):
         raise RuntimeError(outcome.details or outcome.message)
     return outcome
+
+
+def saving() -> Iterator[Figure]:
+    """The less a strategy trains, the more of its time saving takes."""
+    benchmark = {"name": "synthetic", "tasks": 500, "rows": 100}
+    for strategy in ("constant", "fair_projection"):
+        with TemporaryDirectory() as folder:
+            runs = (
+                partial(lf.run, benchmark, strategy, probes=False, out=o) for o in (None, folder)
+            )
+            plain, saved = (timeit(run, number=1) for run in runs)
+        yield Figure(f"500 tasks, `{strategy}`: seconds without `--out`", plain)
+        yield Figure("with it: times as long", saved / plain, at_most=1.5)

@@ -68,6 +68,16 @@ SAVED = {
     "group case": csv(some("sex", str.upper)),
     "header case": csv(CLEAN.rename(columns=str.upper)),
     "NA for blank": csv(na_rep="NA"),
+    "R's row names": CLEAN.to_csv(sep="\t", index_label=False),
+    "R's spaces": CLEAN.to_csv(sep=" ", index_label=False, na_rep="NA", quoting=2),
+    "a column twice": csv(CLEAN[[*CLEAN, "skill", "sex"]]),
+    "units": TEXT.replace("\n", "\n,z-score,cm,EUR,,F/M,\n", 1),
+    "dashes for units": TEXT.replace("\n", "\n,-,-,-,,,\n", 1),
+    "a survey's two rows of descriptions": TEXT.replace(
+        "\n", "\nWhere?,Skill?,Tall?,Pay?,Degree?,Sex?,Hired?\nQa,Qb,Qc,Qd,Qe,Qf,Qg\n", 1
+    ),
+    "subtotals": csv(CLEAN[:99]) + "Köln Total,1,2,3,,,\n" + csv(CLEAN[99:], header=False),
+    "a total and a mean": TEXT + ",Total,2,3,,,\nAverage,1,2,3,,,\n",
     "index column": CLEAN.to_csv(),
     "column order": csv(CLEAN.iloc[:, ::-1]),
     "gzip": gzip.compress(TEXT.encode()),
@@ -174,11 +184,14 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         (b"PAR1 cut short", "cannot be read"),
         (TEXT + "Köln,1,2,3,B,Sc,Male,No\n", "Line 362 .* 8 cells"),
         (TEXT + 'Köln,1,2,3,"BSc,Male,No\n' + TEXT, "line 362 .* never closed"),
-        (TEXT.replace("height", "Skill"), "2 columns called 'skill'"),
+        (TEXT.replace("height", "Skill"), "2 columns called 'skill', which differ on line 2"),
         (TEXT + "Köln,1,tall,3,BSc,Male,No\n", "'height' holds 'tall' on line 362"),
         (TEXT + "Köln,1,-inf,3,BSc,Male,No\n", "'height' holds an infinite value on line 362"),
+        ('{"city": ["Köln"]}', "JSON, XML or HTML, a format"),
+        (TEXT.partition("\n")[2], "add a first line of column names"),
+        ("@relation a\n@attribute b real\n@data\n{0 1}\n", "ARFF's sparse format"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_broken_file_gets_its_cause(tmp_path, content, message):
     with pytest.raises(lf.DataError, match=message):

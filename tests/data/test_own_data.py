@@ -4,11 +4,7 @@ import pytest
 
 import lifelong_fair as lf
 from lifelong_fair import limits
-from support import QUICK_FARULI, ROLE_FLAGS, ROLES, Linear, applicants
-
-
-def notices(table):
-    return "\n".join(table.notices)
+from support import QUICK_FARULI, ROLE_FLAGS, ROLES, Linear, applicants, notices
 
 
 @pytest.fixture

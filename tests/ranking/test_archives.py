@@ -148,4 +148,8 @@ def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
     expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
     assert list(board.table)[: expected.shape[1]] == list(expected)
     columns = expected.columns.drop("train_seconds")
+    # Its tasks were weighted by all their rows then, and now by the positive ones that measure it.
+    columns = [
+        c for c in columns if c not in ("tpr_gap", "tpr_gap_se", "tpr_gap_low", "tpr_gap_high")
+    ]
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)

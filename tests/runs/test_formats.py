@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -11,7 +12,7 @@ from lifelong_fair.contract.state import capture_state
 from lifelong_fair.engine.preparation import prepare
 from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT
 from lifelong_fair.store.result import RESULT_FORMAT
-from support import TESTS, applicants
+from support import ROLES, TESTS, applicants
 
 FIXTURES = TESTS / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/checkpoint.pt"))
@@ -103,3 +104,44 @@ def test_a_result_opens_without_the_other_files(copy):
     result = lf.load_result(copy)
     assert result.predictions is None
     assert len(result.groups) == 6
+
+
+QUIRKS = FIXTURES / "v1/quirks"
+
+
+def test_a_stored_model_reads_new_rows_as_it_learned_them_and_not_as_a_new_one_would():
+    stored = pd.read_parquet(QUIRKS / "run/predictions.parquet")
+    predicted = lf.load(QUIRKS / "run").predict(QUIRKS / "rows.csv").iloc[stored["row"]]
+    assert predicted["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
+    today = lf.tabulate(QUIRKS / "rows.csv", **ROLES).features
+    assert (today["owner"].nunique(), today["region"].nunique()) == (2, 3)
+    assert (today["tenure"].dtype, today["born"].max() < 365 * 30) == (float, True)
+
+
+def test_a_stored_result_with_partly_labelled_tasks_is_corrected_as_it_is_read(caplog):
+    folder = QUIRKS / "run"
+    result, stored = lf.load_result(folder), json.loads((folder / "result.json").read_bytes())
+    assert "now weighted by labelled rows" in caplog.text
+    labels = result.predictions.groupby("task")["label"].count()[result.order]
+    for name in ("accuracy", "balanced_accuracy", "auc"):
+        by_step = [np.average(row, weights=labels) for row in result.matrix(name).to_numpy()]
+        assert [step["metrics"][name] for step in result.record["steps"]] == pytest.approx(by_step)
+        assert result.metrics[name] == pytest.approx(by_step[-1])
+        assert result.metrics[name] != pytest.approx(stored["metrics"][name])
+    for metrics, part in ((result.metrics, "test"), (result.validation_metrics, "validation")):
+        pooled = lf.pool([result], part=part)
+        assert metrics["fair_accuracy"] == pytest.approx(pooled["fair_accuracy"].value)
+    for name in ("dp_gap", "dp_gap_corrected", "forgetting_dp_gap"):
+        assert result.metrics[name] == pytest.approx(stored["metrics"][name])
+
+
+def test_a_stored_run_with_a_journal_resumes_to_the_same_end(tmp_path):
+    config = FIXTURES / "v3/unfinished/run.yaml"
+    folder = shutil.copytree(config.with_suffix(""), tmp_path / "run")
+    steps = [json.loads(line) for line in (folder / "checkpoint.steps").read_text().splitlines()]
+    resumed = lf.run(config=config, out=folder)
+    assert resumed.record["steps"][1]["train_seconds"] == steps[1]["train_seconds"]
+    expected = lf.run(config=config).predictions
+    pd.testing.assert_frame_equal(resumed.predictions, expected, atol=1e-4)
+    predicted = lf.load(folder).predict(QUIRKS / "rows.csv").iloc[expected["row"]]
+    assert predicted["score"].tolist() == pytest.approx(expected["score"].tolist(), abs=1e-4)

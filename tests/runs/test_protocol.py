@@ -186,7 +186,8 @@ def test_flipping_every_hidden_label_changes_no_prediction(frame):
         return [lf.run(data=rows, **settings) for rows in (frame, flipped)]
 
     one, other = both(QUICK_FARULI)
-    assert one.predictions.drop(columns="label").equals(other.predictions.drop(columns="label"))
+    truth = ["label", "label_value"]
+    assert one.predictions.drop(columns=truth).equals(other.predictions.drop(columns=truth))
     assert one.order == other.order
     assert one.record["validation_metrics"] == other.record["validation_metrics"]
     assert one.metrics["accuracy"] != other.metrics["accuracy"]

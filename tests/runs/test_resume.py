@@ -1,4 +1,6 @@
+import re
 import shutil
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -6,7 +8,9 @@ from filelock import FileLock
 from torch import nn
 
 import lifelong_fair as lf
+from lifelong_fair import safe_writes
 from lifelong_fair.store import run_folder as folder_module
+from lifelong_fair.store import step_journal
 from lifelong_fair.strategies.faruli import FaRULi
 from support import QUICK_FARULI, ROLES, SMALL, Crash, Linear, crash_at_step
 
@@ -182,3 +186,75 @@ def test_a_damaged_checkpoint_is_reported_and_kept(finished, damage):
     with pytest.raises(lf.RecordError, match=r"checkpoint\.pt is damaged"):
         run(out=finished)
     assert contents(finished) == before
+
+
+def follow_the_advice(error, folder):
+    for name in re.search(r"delete (.*) from", str(error))[1].split(", "):
+        (folder / name).unlink()
+
+
+@pytest.mark.parametrize("gone", ["", "result.json", "result.json predictions.parquet groups.csv"])
+def test_the_advice_for_a_damaged_checkpoint_gives_a_model_again(whole, finished, gone):
+    for name in gone.split():
+        (finished / name).unlink()
+    (finished / "checkpoint.pt").write_bytes(b"damaged")
+    with pytest.raises(lf.RecordError) as refused:
+        lf.load(finished)
+    follow_the_advice(refused.value, finished)
+    assert run(out=finished).predictions.equals(whole.predictions)
+    assert lf.load(finished, strategy=Growing).tasks == whole.record["tasks"]
+
+
+def test_so_does_that_for_one_that_is_gone(finished):
+    (finished / "checkpoint.pt").unlink()
+    with pytest.raises(lf.RecordError, match="no saved model") as refused:
+        lf.load(finished)
+    follow_the_advice(refused.value, finished)
+    assert lf.load(run(out=finished).folder, strategy=Growing).tasks
+
+
+@pytest.fixture
+def journal(tmp_path, monkeypatch):
+    """Of a run that is long from its second step on, and was stopped in its third."""
+    monkeypatch.setattr(step_journal, "INLINE_BYTES", 2000)
+    interrupt(monkeypatch, Growing, 2, lambda: run(out=tmp_path))
+    return tmp_path / "checkpoint.steps"
+
+
+@pytest.mark.parametrize("torn", [b"", b'{"tasks":["t3"],"train_sec'])
+def test_a_long_run_resumes_from_its_journal_and_ends_without_one(
+    whole, journal, monkeypatch, torn
+):
+    two_steps = journal.read_bytes()
+    journal.write_bytes(two_steps + torn)
+    interrupt(monkeypatch, Growing, 3, lambda: run(out=journal.parent))
+    assert journal.read_bytes().startswith(two_steps)
+    taken = watch_steps(monkeypatch, Growing)
+    assert untimed(run(out=journal.parent)) == untimed(whole)
+    assert (taken, contents(journal.parent).keys()) == ([3], contents(whole.folder).keys())
+
+
+@pytest.mark.parametrize("damage", [lambda raw: raw[:-9], lambda raw: raw.replace(b"0.", b"1.", 1)])
+def test_a_damaged_journal_is_named_and_its_advice_works(whole, journal, damage):
+    journal.write_bytes(damage(journal.read_bytes()))
+    with pytest.raises(lf.RecordError, match=r"checkpoint\.steps, which is part") as refused:
+        run(out=journal.parent)
+    follow_the_advice(refused.value, journal.parent)
+    assert untimed(run(out=journal.parent)) == untimed(whole)
+
+
+def test_a_long_run_writes_each_step_a_few_times_and_not_after_every_other(tmp_path, monkeypatch):
+    written, synced = [], safe_writes._synced
+
+    @contextmanager
+    def counted(path, mode):
+        with synced(path, mode) as file:
+            start = file.tell()
+            yield file
+            written.append(file.tell() - start)
+
+    monkeypatch.setattr(safe_writes, "_synced", counted)
+    monkeypatch.setattr(step_journal, "INLINE_BYTES", 0)
+    lf.run(SMALL | {"tasks": 60, "rows": 40}, "constant", probes=False, out=tmp_path)
+    # Writing every step again after each would take 30 times the last checkpoint.
+    assert sum(written) < 6 * (tmp_path / "checkpoint.pt").stat().st_size

@@ -1,0 +1,198 @@
+"""Dates, durations, orders, partitions and merged cells keep their meaning."""
+
+from itertools import groupby
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lifelong_fair as lf
+from support import ROLES, Linear, applicants, notices
+
+CLEAN = applicants()
+FINGERPRINT = lf.tabulate(CLEAN, **ROLES).fingerprint()
+TENURE = pd.to_timedelta(np.arange(360) * 7919 % 5000 * 900, unit="s")
+
+
+def trained(data, folder):
+    lf.run(data=data, **ROLES, strategy=Linear, probes=False, out=folder)
+    return lf.load(folder)
+
+
+def dates(years, short=True):
+    return [f"3/14/{year % 100:02}" if short else f"3/14/{year}" for year in np.resize(years, 360)]
+
+
+def years_read(name, cells):
+    days = lf.tabulate(CLEAN.assign(**{name: cells}), **ROLES).features[name]
+    return pd.to_datetime(days, unit="D").dt.year.tolist()
+
+
+@given(st.integers(1926, 2010), st.integers(1, 90), st.sampled_from(["born", "DOB", "birth_date"]))
+def test_nobody_is_born_in_the_future(first, span, name):
+    years = np.arange(first, min(first + span, 2025))
+    if years[-1] > 1930:
+        assert years_read(name, dates(years)) == np.resize(years, 360).tolist()
+
+
+@pytest.mark.parametrize(
+    "years",
+    [range(1950, 1995), range(1925, 2006), range(2024, 2055), range(1990, 2025), (1970, 2024)],
+)
+def test_a_column_settles_its_own_century(years):
+    assert years_read("when", dates(years)) == np.resize(years, 360).tolist()
+
+
+def test_years_in_full_settle_the_others_and_a_notice_says_how():
+    years = np.resize(range(1905, 1926), 360)
+    cells = np.where(np.arange(360) % 2, dates(years), dates(years, short=False))
+    assert years_read("when", cells) == years.tolist()
+    table = lf.tabulate(CLEAN.assign(when=cells), **ROLES)
+    assert "two-digit years in 'when' as 1905 to 1925" in notices(table)
+
+
+@pytest.mark.parametrize("short", [True, False])
+def test_new_rows_get_the_runs_century(tmp_path, short):
+    model = trained(CLEAN.assign(when=dates(range(1925, 2006), short)), tmp_path)
+    one, other = (model.predict(CLEAN.assign(when=dates([1928], s))) for s in (True, False))
+    assert one.equals(other)
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "xlsx", "iso", "polars"])
+def test_a_duration_is_a_number_of_days(tmp_path, form):
+    data = rows = CLEAN.assign(tenure=TENURE.where(CLEAN.index % 9 > 0))
+    if form == "iso":
+        data = rows.assign(tenure=rows["tenure"].map(pd.Timedelta.isoformat, na_action="ignore"))
+    elif form == "polars":
+        data = pl.from_pandas(rows)
+    elif form == "xlsx":
+        book = openpyxl.Workbook()
+        for row in [list(rows), *rows.astype(object).where(rows.notna(), None).to_numpy().tolist()]:
+            book.active.append(row)
+        book.save(data := tmp_path / "a.xlsx")
+    elif form != "frame":
+        getattr(rows, f"to_{form}")(data := tmp_path / f"a.{form}", index=False)
+    table = lf.tabulate(data, **ROLES)
+    expected = (rows["tenure"] / pd.Timedelta(days=1)).tolist()
+    assert table.features["tenure"].tolist() == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_bare_number_is_no_duration_and_a_duration_no_bare_number(tmp_path):
+    model = trained(CLEAN.assign(tenure=TENURE), tmp_path)
+    as_text = model.predict(CLEAN.assign(tenure=TENURE.astype(str)))
+    assert as_text.equals(model.predict(CLEAN.assign(tenure=TENURE)))
+    with pytest.raises(lf.DataError, match=r"'tenure' .* not a duration"):
+        model.predict(CLEAN.assign(tenure=TENURE.total_seconds()))
+    with pytest.raises(lf.DataError, match=r"'skill' .* not a number"):
+        model.predict(CLEAN.assign(tenure=TENURE, skill=TENURE))
+
+
+def test_ordered_tasks_arrive_in_their_order(tmp_path):
+    names = CLEAN["city"].map({"Zürich": "Jan", "Köln": "Feb", "São Paulo": "Apr"})
+    rows = CLEAN.assign(city=pd.Categorical(names, ["Jan", "Feb", "Mar", "Apr"], ordered=True))
+    rows.to_parquet(tmp_path / "a.parquet")
+    for data in (rows, tmp_path / "a.parquet"):
+        assert lf.tabulate(data, **ROLES).tasks == ("Jan", "Feb", "Apr")
+    assert lf.tabulate(rows, **ROLES, task_order=["Jan", "Apr"]).tasks == ("Jan", "Apr", "Feb")
+    assert "not in time order" in notices(lf.tabulate(CLEAN.assign(city=names), **ROLES))
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "*/*.parquet", "**/*.parquet"])
+@pytest.mark.parametrize("task", ["city", None])
+def test_partitions_keep_their_key(tmp_path, pattern, task):
+    folder = tmp_path / "rate=0.1"
+    for half in (CLEAN[:150], CLEAN[150:]):
+        half.assign(ref=half.index).to_parquet(folder, partition_cols=["city"], index=False)
+    (folder / "_SUCCESS").touch()
+    table = lf.tabulate(folder / pattern, **ROLES | {"task": task}, id="ref")
+    assert list(table.task) == CLEAN["city"][table.origin["ref"]].tolist()
+    assert (len(table), table.notices) == (360, ())
+    assert list(table.features) == ["degree", "height", "salary", "skill"]
+
+
+def test_any_column_may_be_a_key_and_one_partition_can_be_predicted(tmp_path):
+    rows = CLEAN.assign(degree=CLEAN["degree"].mask(CLEAN.index % 5 == 0), ref=CLEAN.index)
+    rows.to_parquet(tmp_path / "rows", partition_cols=["degree", "sex"], index=False)
+    model = trained(tmp_path / "rows", tmp_path / "run")
+    part = model.predict(tmp_path / "rows/degree=BSc", id="ref")
+    assert part["score"].tolist() == model.predict(rows.loc[part["ref"]])["score"].tolist()
+    assert lf.tabulate(tmp_path / "rows", **ROLES).features["degree"].isna().sum() == 72
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "ods"])
+def test_merged_cells_hold_their_value(tmp_path, suffix):
+    rows = CLEAN.sort_values(["city", "degree"])
+    rows.set_index(["city", "degree", "skill"]).to_excel(str(tmp_path / f"a.{suffix}"))
+    table = lf.tabulate(tmp_path / f"a.{suffix}", **ROLES)
+    assert table.fingerprint() == lf.tabulate(rows, **ROLES).fingerprint()
+
+
+def test_merged_titles_headings_and_notes_are_no_rows(tmp_path):
+    rows, book = CLEAN.sort_values("city"), openpyxl.Workbook()
+    sheet, upper = book.active, ["city", "Measures", None, None, "degree", "sex", "hired"]
+    for row in (["Hiring"], upper, list(rows), *rows.to_numpy().tolist(), ["Source: HR"]):
+        sheet.append([None, *row])
+    spans, line = ["B1:H1", "C2:E2", "B364:H364", *(f"{c}2:{c}3" for c in "BFGH")], 4
+    for _, same in groupby(rows["city"]):
+        spans.append(f"B{line}:B{(line := line + len(list(same))) - 1}")
+    for span in spans:
+        sheet.merge_cells(span)
+    book.save(tmp_path / "a.xlsx")
+    table = lf.tabulate(tmp_path / "a.xlsx", **ROLES)
+    assert table.fingerprint() == lf.tabulate(rows, **ROLES).fingerprint()
+
+
+def test_arff_gives_its_names_and_its_declared_categories(tmp_path):
+    rows = CLEAN.assign(grade=np.arange(360) % 3)
+    kinds = {"skill": "REAL", "height": "numeric", "salary": "integer", "degree": "string"}
+    head = "".join(f"@ATTRIBUTE '{name}'\t{kinds.get(name, '{0, 1}')}\n" for name in rows)
+    body = rows.to_csv(index=False, header=False, quotechar="'", quoting=2)
+    (tmp_path / "a.arff").write_text(f"% It's made up\n\n@relation a\n{head}@data\n% Rows\n{body}")
+    expected = lf.tabulate(rows, **ROLES, categorical="grade")
+    assert lf.tabulate(tmp_path, **ROLES).fingerprint() == expected.fingerprint()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pl.from_pandas,
+        pa.table,
+        lambda rows: rows.to_records(index=False),
+        lambda rows: rows.set_index(["sex", "city"]),
+    ],
+)
+def test_other_tables_are_dataframes(tmp_path, form):
+    assert lf.tabulate(form(CLEAN), **ROLES).fingerprint() == FINGERPRINT
+    model = trained(form(CLEAN), tmp_path)
+    assert model.predict(form(CLEAN))["score"].tolist() == model.predict(CLEAN)["score"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"data": CLEAN.to_numpy()}, "ndarray, and not a table. It has no column names"),
+        ({"data": CLEAN["skill"]}, "Series, and not a table"),
+        ({"data": pl.from_pandas(CLEAN).lazy()}, "LazyFrame, and not a table"),
+        ({"data": CLEAN.to_dict("list")}, "a DataFrame for each task"),
+        ({"data": CLEAN.to_csv()}, "matches no file"),
+        ({"sensitive": CLEAN["sex"]}, "--sensitive: give a column's name"),
+        ({"sensitive": pl.Series(CLEAN["sex"].tolist())}, "--sensitive: give a column's name"),
+        ({"label": CLEAN["hired"].to_numpy()}, "--label: give a column's name"),
+        ({"task": CLEAN["city"]}, "--task: give a column's name"),
+    ],
+)
+def test_what_is_no_table_or_no_name_gets_its_cause(given, message):
+    for call in (lf.tabulate, lambda **options: lf.OwnData(**options).load()):
+        with pytest.raises(lf.LifelongFairError, match=message) as refused:
+            call(**{"data": CLEAN, **ROLES} | given)
+        assert len(str(refused.value)) < 400
+
+
+def test_a_table_is_not_a_benchmark():
+    with pytest.raises(lf.ConfigError, match="Give it as data="):
+        lf.run(CLEAN, "constant", **ROLES)
