@@ -167,7 +167,7 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
-    _add_options(parser, Roles, ("id", "missing", "decimal", "date_order"))
+    _add_options(parser, Roles, ("id", "missing", "decimal", "date_order", "last_year"))
     text = "Where its class is now, as file.py:Class."
     parser.add_argument("--strategy", metavar="CLASS", help=text)
     text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."

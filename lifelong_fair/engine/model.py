@@ -35,7 +35,16 @@ from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint, way_to_a
 from lifelong_fair.store.identity import differences, is_edited
 from lifelong_fair.store.result import RESULT_FILE, Result
 
-READING_OPTIONS = ("task_name", "id", "sheet", "encoding", "missing", "decimal", "date_order")
+READING_OPTIONS = (
+    "task_name",
+    "id",
+    "sheet",
+    "encoding",
+    "missing",
+    "decimal",
+    "date_order",
+    "last_year",
+)
 LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
 
 
@@ -64,8 +73,8 @@ class Model:
     """The final model of a run, with its encoding. Get one from `load`.
 
     Its methods take a DataFrame, a file, a folder or a glob, and these keywords: ``task_name``
-    (the task of every row), ``id``, ``sheet``, ``encoding``, ``missing``, ``decimal`` and
-    ``date_order``.
+    (the task of every row), ``id``, ``sheet``, ``encoding``, ``missing``, ``decimal``,
+    ``date_order`` and ``last_year``.
 
     Attributes
     ----------

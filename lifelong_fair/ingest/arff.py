@@ -14,6 +14,7 @@ from lifelong_fair.ingest.sheet import Record, tidy
 from lifelong_fair.ingest.text_records import records_of
 
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\{?)""", re.IGNORECASE)
+_TRAILING_REMARK = re.compile(r"""\s%[^'"\n]*$""")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 100_000
 
 
@@ -37,7 +38,7 @@ def arff_records(file: TextIO, name: str) -> tuple[Iterator[Record], set[str]]:
         if attribute := _ATTRIBUTE.match(line):
             header.append(tidy(attribute[1].strip("'\"")))
             nominal |= {header[-1]} if attribute[2] else set()
-    lines = ("" if _is_remark(line) else line for line in file)
+    lines = ("" if _is_remark(line) else _TRAILING_REMARK.sub("", line) for line in file)
     sample = list(islice(lines, _SAMPLE_LINES))
     text = "".join(sample)
     if text.lstrip().startswith("{"):

@@ -11,8 +11,11 @@ BLANKS = frozenset(
 )
 BLANK_NUMBERS = frozenset({"none", "missing", "nil"})
 """Blank among numbers and durations. Among categories they are values."""
+DASHES = frozenset({"-", "--", "\u2013", "\u2014"})
+REGION = "NA"
+"""R's blank, and also North America and Namibia."""
 DOUBTFUL = frozenset(
-    {"-", "--", "\u2013", "\u2014", "Na", "Nan", "NAN", "Nat", "NAT", "nat", "Null"}
+    {*DASHES, "Na", "Nan", "NAN", "Nat", "NAT", "nat", "Null"}
     | {"None", "none", "NONE", "Nil", "nil", "NIL"}
 )
 """As they are written, blanks that may as well be a name, a sign or a zero."""
@@ -28,4 +31,4 @@ def values_by_company(spelt: Collection[str], among_codes: bool) -> set[str]:
     filled = {text for text in spelt if fold(text) not in BLANKS}
     found = _SIGNS & set(spelt) if filled & {"+", "++"} else set()
     is_coded = all(map(_CODE.fullmatch, filled)) and not filled & {"TRUE", "FALSE", "YES"}
-    return found | ({"NA", "NAT"} & set(spelt) if among_codes and is_coded else set())
+    return found | ({REGION, "NAT"} & set(spelt) if among_codes and is_coded else set())

@@ -1,6 +1,7 @@
 """Reads a column as dates, settling the order of their parts and the century of short years."""
 
 import re
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -18,10 +19,9 @@ from lifelong_fair.ingest.readings import (
 )
 from lifelong_fair.ingest.sheet import fold
 
-# Not today's year, or the same file would give other numbers next year.
-_HORIZON = 2030
-_LONGEST_GAP = 5
-_BIRTH = re.compile(r"birth|born|\bd\W?o\W?b\b", re.IGNORECASE)
+_LONGEST_GAP, _SHORTEST_CUT = 5, 3
+_BIRTH = re.compile(r"birth|born|\bd ?o ?b\b")
+_FUTURE = re.compile(r"\bdue|matur|expir|renew")
 
 
 def days_of(cells: Cells, name: str, way_out: str, bare_numbers: bool = False) -> Floats:
@@ -76,12 +76,13 @@ def _in_their_century(cells: Cells, name: str, days: Floats) -> Floats:
     short = np.concatenate([has_short_year(part) for part in cells.parts(name)])[filled]
     dates = days[filled].astype("datetime64[D]")
     years = dates.astype("datetime64[Y]").astype(int) + 1970
-    if cells.saved:
+    if cells.roles.last_year:
+        last = cells.roles.last_year
+    elif cells.saved:
         last = cells.saved.last_years.get(fold(name), LAST_SHORT_YEAR)
     else:
-        is_birth = bool(_BIRTH.search(name.replace("_", " ")))
-        last = last_year(set(years[short].tolist()), set(years[~short].tolist()), is_birth)
-        cells.settled.last_years[fold(name)] = last
+        last = _last_year(name, set(years[short].tolist()), set(years[~short].tolist()))
+    cells.settled.last_years[fold(name)] = last
     if not short.any():
         return days
     shift = np.where(short, _up_to(last, years) - years, 0)
@@ -89,7 +90,7 @@ def _in_their_century(cells: Cells, name: str, days: Floats) -> Floats:
     days[filled] = (months + 12 * shift + (dates - months)).astype(float)
     cells.note(
         f"Read the two-digit years in {name!r} as {moved.min()} to {moved.max()}. If that is the "
-        "wrong century, write them in full."
+        "wrong century, give the latest that they can be with --last-year."
     )
     return days
 
@@ -99,24 +100,31 @@ def _up_to(last: int, years: np.ndarray) -> np.ndarray:
     return np.asarray(last - (last - years) % 100)
 
 
-def last_year(short: set[int], full: set[int], is_birth: bool) -> int:
-    """The latest year that two digits stand for, in a column with these years.
-
-    Years that run on from the present without a long gap are in the future, unless they are
-    births or run on for decades. Years written in full keep their century.
-    """
-    used = {2000 + year % 100 for year in short | full}
-    end = _HORIZON
-    while near := used & set(range(end + 1, end + _LONGEST_GAP + 1)):
-        end = max(near)
-    if end > LAST_SHORT_YEAR or (is_birth and end > _HORIZON):
-        last = max(set(range(2000, _HORIZON + 1)) - used, default=_HORIZON - _LONGEST_GAP)
-    elif is_birth:
-        last = _HORIZON
+def _last_year(name: str, short: set[int], full: set[int]) -> int:
+    """The latest year that two digits stand for, in a column with these years."""
+    used, words = {2000 + year % 100 for year in short | full}, re.sub(r"[\W_]", " ", name.lower())
+    if _FUTURE.search(words):
+        last = LAST_SHORT_YEAR
     else:
-        # Halfway across the gap, which leaves room on both sides for new rows.
-        following = min((year for year in used if year > end), default=2200)
-        last = min(LAST_SHORT_YEAR, (end + following) // 2)
+        last = _cut(used, date.today().year, is_birth=bool(_BIRTH.search(words)))
     if full and max(full) - min(full) < 100:
+        # Years written in full keep their century.
         return min(max(last, *full), min(full) + 99)
     return last
+
+
+def _cut(used: set[int], today: int, is_birth: bool) -> int:
+    """A year in the gap between a column's latest dates and its earliest, a century on."""
+    end = today
+    while near := used & set(range(end + 1, end + _LONGEST_GAP + 1)):
+        end = max(near)
+    has_recent = bool(used & set(range(today - _LONGEST_GAP, today + 1)))
+    reach = LAST_SHORT_YEAR if has_recent else today + 2 * _LONGEST_GAP
+    if end > (today if is_birth else reach):
+        taken = {(year + ahead) % 100 for year in used for ahead in range(_SHORTEST_CUT)}
+        return next(
+            (year for year in range(today, today - 100, -1) if year % 100 not in taken), today
+        )
+    # Halfway across the gap leaves room on both sides for new rows.
+    following = min((year for year in used if year > end), default=2200)
+    return today if is_birth else min(LAST_SHORT_YEAR, (end + following) // 2)

@@ -8,10 +8,11 @@ left out, and so it cannot be used.
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import IO
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError
@@ -22,37 +23,42 @@ Cell = tuple[int, int]
 Merged = tuple[Cell, Cell]
 _CELL_WITH_VALUE = re.compile(rb' r="([A-Z]+)\d+"[^>]*+(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]+(\d+)"')
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_SPANNED = _ROWS_SPANNED, _COLUMNS_SPANNED = (
+    "table:number-rows-spanned",
+    "table:number-columns-spanned",
+)
 
 
 @dataclass
 class Extent:
+    """`sheet` is what a message calls it."""
+
+    sheet: str
     rows: int = 0
     columns: int = 0
-    merged: list[Merged] = field(default_factory=list)
 
-    def reach(self, rows: int, columns: int, sheet: str) -> None:
+    def reach(self, rows: int, columns: int) -> None:
+        if rows <= self.rows and columns <= self.columns:
+            return
         self.rows, self.columns = max(self.rows, rows), max(self.columns, columns)
         if self.rows * self.columns > limits.SHEET_CELLS:
             raise DataError(
-                f"{sheet} reaches to row {self.rows:,} and column {self.columns:,} or further, and "
-                f"the limit is {limits.SHEET_CELLS:,} cells. If the table is smaller, delete the "
-                "stray cells beyond it. Otherwise save it as CSV."
+                f"{self.sheet} reaches to row {self.rows:,} and column {self.columns:,} or "
+                f"further, and the limit is {limits.SHEET_CELLS:,} cells. If the table is "
+                "smaller, delete the stray cells beyond it. Otherwise save it as CSV."
             )
 
 
-def xlsx_extent(book: zipfile.ZipFile, title: str, sheet: str) -> Extent:
-    """`sheet` is what a message calls it."""
-    extent, member = Extent(), _member_of(book, title)
+def check_xlsx_sheet(book: zipfile.ZipFile, title: str, name: str) -> None:
+    extent, member = Extent(f"Sheet {title!r} of {name}"), _member_of(book, title)
     if not member.endswith(".xml"):
-        return extent
+        return
     with book.open(member) as file:
         for text in _whole_tags(file):
             if letters := set(_CELL_WITH_VALUE.findall(text)):
                 widest = max(letters, key=lambda one: (len(one), one))
                 columns = sum((code - 64) * 26**at for at, code in enumerate(reversed(widest)))
-                extent.reach(_last_row(text), columns, sheet)
-    return extent
+                extent.reach(_last_row(text), columns)
 
 
 def _last_row(text: bytes) -> int:
@@ -75,35 +81,48 @@ def _member_of(book: zipfile.ZipFile, title: str) -> str:
     if "xl/workbook.xml" not in book.namelist():
         return ""
     sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    sheet = next(one.attrib for one in sheets if one.get("name") == title)
-    key = next(value for name, value in sheet.items() if name.endswith("}id"))
+    sheet = {one.get("name"): one.attrib for one in sheets}[title]
+    (key,) = (value for name, value in sheet.items() if name.endswith("}id"))
     links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    target = {link.get("Id"): link.attrib["Target"] for link in links}[key]
     wanted = str(PurePosixPath("/xl", target.removeprefix("xl/"))).lower()
     return next((name for name in book.namelist() if f"/{name.lower()}" == wanted), "")
 
 
-def ods_extents(book: zipfile.ZipFile, name: str) -> dict[str, Extent]:
-    """By title. They hold the merged cells too, which the workbook reader gives only for Excel."""
-    extents, extent, title, row = {}, Extent(), "", 0
+def ods_merged_cells(book: zipfile.ZipFile, name: str) -> dict[str, list[Merged]]:
+    """By sheet, since the workbook reader gives them only for Excel. Each extent is checked too."""
+    walk, parser = _OdsWalk(name), expat.ParserCreate()
+    parser.StartElementHandler = walk.enter
     with book.open("content.xml") as file:
-        for event, element in ElementTree.iterparse(file, ("start", "end")):
-            if (event, element.tag) == ("start", f"{_TABLE}table"):
-                title, row = element.get(f"{_TABLE}name", ""), 0
-                extent = extents[title] = Extent()
-            elif (event, element.tag) == ("end", f"{_TABLE}table-row"):
-                rows, column = _count(element, "rows-repeated"), 0
-                for cell in element:
-                    last = row + _count(cell, "rows-spanned") - 1
-                    end = last, column + _count(cell, "columns-spanned") - 1
-                    extent.merged += [((row, column), end)] * (end != (row, column))
-                    column += _count(cell, "columns-repeated")
-                    if len(cell):
-                        extent.reach(row + rows, column, f"Sheet {title!r} of {name}")
-                row += rows
-                element.clear()
-    return extents
+        parser.ParseFile(file)
+    return walk.merged
 
 
-def _count(element: ElementTree.Element, what: str) -> int:
-    return max(1, int(element.get(f"{_TABLE}number-{what}", 1)))
+class _OdsWalk:
+    """Follows the place in a sheet, where one element may stand for many rows or columns."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.merged = name, dict[str, list[Merged]]()
+        self.title, self.extent = "", Extent("")
+        self.rows = self.columns = 0
+
+    def enter(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("table:table-cell", "table:covered-table-cell"):
+            if _ROWS_SPANNED in attributes or _COLUMNS_SPANNED in attributes:
+                down, across = (max(1, int(attributes.get(key, 1))) for key in _SPANNED)
+                start = self.rows - 1, self.columns
+                self.merged[self.title].append(
+                    (start, (start[0] + down - 1, start[1] + across - 1))
+                )
+            self.columns += int(attributes.get("table:number-columns-repeated", 1))
+            if "office:value-type" in attributes:
+                self.extent.reach(self.rows, self.columns)
+        elif tag == "table:table-row":
+            self.rows += int(attributes.get("table:number-rows-repeated", 1))
+            self.columns = 0
+        elif tag == "table:table":
+            self.title, self.rows = attributes.get("table:name", ""), 0
+            self.extent, self.merged[self.title] = (
+                Extent(f"Sheet {self.title!r} of {self.name}"),
+                [],
+            )

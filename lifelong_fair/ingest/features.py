@@ -12,6 +12,7 @@ from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.date_columns import days_of
 from lifelong_fair.ingest.identifiers import is_numeric_id, is_text_id
 from lifelong_fair.ingest.number_columns import (
+    FEW_NUMBERS,
     are_durations,
     number_readings,
     numbers_of,
@@ -24,8 +25,6 @@ from lifelong_fair.ingest.spellings import TRUTHS, spelling
 
 Kind = Literal["number", "category", "date"]
 Column: TypeAlias = Floats | pd.Categorical
-# A column with this few distinct numbers beside its text, such as 0, 1, 2 and 3+, is categorical.
-FEW_NUMBERS = 20
 
 
 def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the cell.") -> Column:

@@ -13,8 +13,7 @@ from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.categories import Spelt, positions_in
 from lifelong_fair.ingest.date_columns import days_of
-from lifelong_fair.ingest.features import FEW_NUMBERS
-from lifelong_fair.ingest.number_columns import number_readings, numbers_of
+from lifelong_fair.ingest.number_columns import FEW_NUMBERS, number_readings, numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.readings import period_names
 from lifelong_fair.ingest.sheet import fold

@@ -23,15 +23,18 @@ _WHO = (
     "patient|person|policy|pupil|record|ref|reference|respondent|row|serial|student|subject|"
     "ticket|transaction|user"
 )
-_NUMBERED = "no|nr|num|number|code|key|ref|#"
+_NUMBERED = "no|nr|number|code|key|ref|#"
 _ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|uid|nbr|identifier|ssn|mrn)|id (?!(is|has)\b).*"
+    rf"(.* )?(id|uuid|guid|uid|nbr|identifier|ssn|mrn)|id ({_WHO})|.+ id .+"
     r"|index|idx|key|pk|pid|seqn|unnamed|rownames?|(.* )?e ?mail( address)?"
     rf"|(.* )?({_WHO}) ?(id|{_NUMBERED})"
-    r"|applicant|client|customer|employee|participant|patient|person|ref|reference|respondent"
+    r"|applicant|client|customer|participant|patient|person|ref|reference|respondent"
     r"|serial|student|subject|user|user ?name"
 )
-_NUMBERED_NAME = re.compile(rf"(.* )?({_NUMBERED})")
+_NUMBERED_NAME = re.compile(rf"(.* )?({_NUMBERED}|num)|id .*")
+# claim_num is a count of claims as often as a claim's number.
+_COUNT_OR_ID_NAME = re.compile(rf"(.* )?({_WHO}) ?num|employee")
+_LARGE_COUNT = 1000
 
 
 def _is_named(pattern: re.Pattern[str], name: str) -> bool:
@@ -39,9 +42,9 @@ def _is_named(pattern: re.Pattern[str], name: str) -> bool:
     return bool(pattern.fullmatch(" ".join(_WORD.findall(name)).lower()))
 
 
-def _is_named_id(name: str, distinct: int, filled: int) -> bool:
+def _is_named_id(name: str, distinct: int, filled: int, may_count: bool = False) -> bool:
     """A name such as file_no counts only if most values differ."""
-    if _is_named(_ID_NAME, name):
+    if _is_named(_ID_NAME, name) or (_is_named(_COUNT_OR_ID_NAME, name) and not may_count):
         return distinct > min(_FEW_IDS, filled / 2) and distinct > 2
     return _is_named(_NUMBERED_NAME, name) and distinct > max(_FEW_IDS, filled / 2)
 
@@ -71,7 +74,8 @@ def is_numeric_id(cells: Cells, name: str, column: Floats) -> bool:
         return False
     distinct = len(pd.unique(values))
     serial = np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER
-    if _is_named_id(name, distinct, len(values)) or (distinct == len(values) > _FEW_IDS and serial):
+    is_named = _is_named_id(name, distinct, len(values), float(np.median(values)) < _LARGE_COUNT)
+    if is_named or (distinct == len(values) > _FEW_IDS and serial):
         cells.note(f"Left out {name!r}, which looks like an ID; --numeric keeps it.")
         return True
     return False
@@ -116,7 +120,7 @@ def note_repeated_people(cells: Cells, unused: list[str]) -> None:
     roles = cells.roles
     for name in unused if roles.split_by is None else ():
         is_given = fold(name) == fold(roles.id or "")
-        if not (is_given or _is_named(_ID_NAME, name)):
+        if not (is_given or _is_named(_ID_NAME, name) or _is_named(_COUNT_OR_ID_NAME, name)):
             continue
         column = cells.raw(name)
         if column.is_unique or (not is_given and column.nunique() <= _FEW_IDS):

@@ -35,7 +35,7 @@ class Classes:
                 f"The label column {name!r} has {distinct:,} values, and the most is "
                 f"{_MANY_LABELS}. Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
             )
-        column = cells.categories(name, among_codes=False)
+        column = cells.categories(name, is_label=True)
         counts = column.value_counts().sort_values(ascending=False)
         if len(counts) < 2:
             found = f"only the value {counts.index[0]!r}" if len(counts) else "no value"
@@ -82,7 +82,7 @@ class Classes:
         return [value for value in values if _SIDES[fold(value)]]
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
-        column = cells.categories(name, among_codes=False)
+        column = cells.categories(name, is_label=True)
         known = (cells.saved or cells.settled).values[fold(name)]
         wanted = [spelling(value) for value in cells.roles.positives]
         positives = matches(known, wanted) if len(known) > 2 else values[1:]

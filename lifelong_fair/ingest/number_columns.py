@@ -9,7 +9,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.blanks import BLANK_NUMBERS
 from lifelong_fair.ingest.raw_cells import Cells
-from lifelong_fair.ingest.readings import Floats, Readings, read_durations, read_numbers
+from lifelong_fair.ingest.readings import DURATION, Floats, Readings, read_durations, read_numbers
 from lifelong_fair.ingest.sheet import Sheet, fold
 from lifelong_fair.ingest.spellings import matches, spelling
 
@@ -17,6 +17,9 @@ from lifelong_fair.ingest.spellings import matches, spelling
 _AS_GOOD_AS_INFINITE = 1e150
 _EVIDENCE_ROWS = 2000
 _MOST_TRUTHS = 100
+_GLANCE = 100
+# A column with this few distinct numbers beside its text, such as 0, 1, 2 and 3+, is categorical.
+FEW_NUMBERS = 20
 
 
 def sample_of(column: pd.Series) -> pd.Series:
@@ -45,11 +48,27 @@ def _blanks(cells: Cells) -> set[str]:
 
 
 def are_durations(cells: Cells, column: pd.Series) -> bool:
-    """Whether nearly all of its cells are."""
-    if is_numeric_dtype(column):
+    """Whether all its cells are or, if they are too varied for categories, nearly all."""
+    if column.dtype.kind == "m":
+        return True
+    # Asked of every column, so most must be turned away cheaply.
+    some = column.iloc[:: max(1, len(column) // _GLANCE)].tolist()
+    if not any(DURATION.fullmatch(str(cell).strip().lower()) for cell in some):
         return False
     durations = read_durations(column, _blanks(cells))
-    return bool(durations.failed.sum() < (~durations.blank).sum() / 10)
+    allowed = (~durations.blank).sum() / 10 if column.nunique() > FEW_NUMBERS else 0
+    return bool(durations.failed.sum() <= allowed)
+
+
+def _require_one_clock(cells: Cells, name: str) -> None:
+    """Alone, 48:31 is taken for hours and minutes. Beside 1:02:10 it may be minutes and seconds."""
+    for at, part in enumerate(cells.parts(name)):
+        colons = part.astype("str").str.count(":")
+        if (colons == 1).any() and (colons == 2).any():
+            raise DataError(
+                f"{cells.first_cell(name, at, (colons == 1).to_numpy())}, which may be in hours or "
+                f"in minutes. Write every cell as H:MM:SS, or use --drop {name!r}."
+            )
 
 
 def numbers_of(cells: Cells, name: str, way_out: str) -> Floats:
@@ -59,6 +78,7 @@ def numbers_of(cells: Cells, name: str, way_out: str) -> Floats:
     if unit == "days" or (not cells.saved and are_durations(cells, sample_of(cells.raw(name)))):
         read = partial(read_durations, blanks=_blanks(cells))
         durations = cells.readings(name, read, "a duration such as '2 days' or '1:30:00'", way_out)
+        _require_one_clock(cells, name)
         cells.settled.units[key] = "days"
         if not cells.saved:
             cells.note(f"Read the durations in {name!r} as a number of days.")

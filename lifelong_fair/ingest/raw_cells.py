@@ -1,18 +1,19 @@
 """Several sheets as one table, whose columns can be read as they are stored or as categories."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import DataError, listed, unknown
-from lifelong_fair.ingest.blanks import BLANKS, DOUBTFUL, values_by_company
-from lifelong_fair.ingest.categories import Spelt
+from lifelong_fair.ingest.blanks import BLANKS, DOUBTFUL, REGION, values_by_company
+from lifelong_fair.ingest.categories import Spelt, natural_key
 from lifelong_fair.ingest.conventions import Conventions
 from lifelong_fair.ingest.readings import Mask, Readings
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
-from lifelong_fair.ingest.spellings import matches, preferred, spelling
+from lifelong_fair.ingest.spellings import matches, padded_apart, preferred, spelling
+from lifelong_fair.ingest.summary_rows import Summaries
 
 
 class Cells:
@@ -41,6 +42,16 @@ class Cells:
         self._starts = np.cumsum([0, *(len(sheet.rows) for sheet in sheets)])
         self.kept = np.arange(self._starts[-1])
         self._last: tuple[str, list[pd.Series]] = ("", [])
+        self._with_role = {fold(name) for name in roles.named_columns}
+        self._leave_out_summaries()
+
+    def _leave_out_summaries(self) -> None:
+        is_person, learned = np.ones(len(self), dtype=bool), self.saved.values if self.saved else {}
+        for start, sheet in zip(self._starts, self.sheets, strict=False):
+            for rows, notice in Summaries(sheet, self.blanks, learned, self._with_role).found():
+                is_person[start + np.array(rows)] = False
+                self.note(notice)
+        self.keep(is_person)
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -68,7 +79,7 @@ class Cells:
     def find(self, name: str, role: str = "") -> str:
         """A column's name as the data spells it."""
         if name not in self:
-            is_headless = not any(wanted in self for wanted in self.roles.named_columns)
+            is_headless = not self._with_role & self._names.keys()
             hint = " If those are values, add a first line of column names." * is_headless
             raise DataError(unknown(f"{role} column".strip(), name, self.columns) + hint)
         return self._names[fold(name)]
@@ -119,43 +130,56 @@ class Cells:
             parts = [part.astype("str") for part in parts]
         return pd.concat(parts, ignore_index=True)
 
-    def categories(self, name: str, among_codes: bool = True) -> pd.Categorical:
-        """For `among_codes`, see `values_by_company`."""
+    def categories(self, name: str, is_label: bool = False) -> pd.Categorical:
         spelt = Spelt.of(self.raw(name))
         known = self.saved.values.get(fold(name)) if self.saved else None
-        blanks = self.blanks - self._values_that_look_blank(name, spelt, known, among_codes)
-        self.note_doubtful_blanks(name, [text for text in spelt.texts if fold(text) in blanks])
-        shown = spelt.values(blanks)
-        found = matches(known or (), list(shown.values())) if known else [None] * len(shown)
+        shown = spelt.values(self._blanks_among(name, spelt, known, is_label))
+        found = matches(known, list(shown.values())) if known else [None] * len(shown)
         names = {key: match for key, match in zip(shown, found, strict=True) if match}
-        new = preferred([key for key in shown if key not in names])
-        names |= {key: shown[usual] for key, usual in new.items()}
+        new = [key for key in shown if key not in names]
+        # Asked of each file only if the column as a whole has two that differ in padding.
+        apart = padded_apart(new) and {
+            key
+            for part in self.parts(name)
+            for key in padded_apart(set(map(fold, Spelt.of(part).texts)) & set(new))
+        }
+        if apart:
+            both = listed((repr(shown[key]) for key in sorted(apart, key=natural_key)), 4)
+            self.note(f"In {name!r}, {both} are kept apart, since one file holds them so.")
+        names |= {key: shown[usual] for key, usual in preferred(new, apart).items()}
         if others := [f"{shown[k]!r} as {names[k]!r}" for k in shown if fold(names[k]) != k]:
             self.note(f"In {name!r}, read {listed(others, 4)}.")
         return spelt.named(names)
 
-    def _values_that_look_blank(
-        self, name: str, spelt: Spelt, known: list[str] | None, among_codes: bool
+    def _blanks_among(
+        self, name: str, spelt: Spelt, known: list[str] | None, is_label: bool
     ) -> set[str]:
-        """A model's feature keeps its blanks. A new task or group may be one of these values."""
-        learned = set(map(fold, known or ()))
-        if known is not None and fold(name) not in map(fold, self.roles.named_columns):
-            return learned - self._missing
-        found = values_by_company([*spelt.texts, *(known or ())], among_codes)
-        for text in sorted(found):
-            if fold(text) in self.blanks - self._missing - learned:
+        """A saved run keeps its blanks, but a new task may be named like one."""
+        kept = set(map(fold, known or ())) - self._missing
+        if known is not None and fold(name) != fold(self.roles.task or ""):
+            return self.blanks - kept
+        blanks = {text for text in spelt.texts if fold(text) in self.blanks - kept}
+        has_others = bool(blanks - {REGION}) or (spelt.codes < 0).any()
+        found = values_by_company([*spelt.texts, *(known or ())], among_codes=not is_label)
+        is_doubtful = REGION in found or (has_others and not is_label)
+        if fold(name) not in self._with_role and not has_others:
+            # As a feature's only blank it gets an input of its own, as a category would.
+            found -= {REGION}
+        for text in sorted(found & blanks):
+            if fold(text) not in self._missing:
+                kept.add(fold(text))
                 self.note(
                     f"Took {text} in {name!r} for a name. If it marks a blank, add "
                     f"--missing{'=' if text.startswith('-') else ' '}{text}."
                 )
-        return {*map(fold, found), *learned} - self._missing
+        doubtful = DOUBTFUL | {REGION} if is_doubtful else DOUBTFUL
+        self._note_blanks(name, {text for text in blanks & doubtful if fold(text) not in kept})
+        return self.blanks - kept
 
-    def note_doubtful_blanks(self, name: str, taken: Sequence[str]) -> None:
-        """`taken` are the spellings that were read as blank."""
-        doubtful = sorted(text for text in DOUBTFUL & {*taken} if fold(text) not in self._missing)
-        if doubtful:
-            way_out = "" if self.saved else f" If it is a value, add --not-missing={doubtful[0]}."
-            self.note(f"Took {listed(map(repr, doubtful))} in {name!r} for a blank.{way_out}")
+    def _note_blanks(self, name: str, spellings: Collection[str]) -> None:
+        if taken := sorted(text for text in spellings if fold(text) not in self._missing):
+            way_out = "" if self.saved else f" If it is a value, add --not-missing={taken[0]}."
+            self.note(f"Took {listed(map(repr, taken))} in {name!r} for a blank.{way_out}")
 
     def readings(
         self, name: str, read: Callable[[pd.Series], Readings], kind: str, way_out: str
@@ -166,8 +190,9 @@ class Cells:
             if one.failed.any():
                 cell = self.first_cell(name, at, one.failed)
                 raise DataError(f"{cell}, which is not {kind}. {way_out}")
-            blank = part[one.blank].dropna().unique()
-            self.note_doubtful_blanks(name, [str(cell).strip() for cell in blank])
+            if one.blank.any():
+                blanks = {str(cell).strip() for cell in part[one.blank].dropna().unique()}
+                self._note_blanks(name, blanks & DOUBTFUL)
         return readings
 
     def first_cell(self, name: str, sheet: int, marked: Mask) -> str:

@@ -20,9 +20,10 @@ Mask = NDArray[np.bool_]
 _SPACES = " \t\u00a0\u202f\u2009\u200b\ufeff"
 _EITHER = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 
-_CLOCK = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
-_AMOUNT = r"\d+(?:\.\d+)? ?(?:days?|hours?|hr|minutes?|min|seconds?|sec)"
-_DURATION = rf"-?(?:{_AMOUNT},? ?)+(?:\+?{_CLOCK})?|-?{_CLOCK}|p(?:\d+d)?t(?:[\d.]+[hms])+"
+_CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
+_AMOUNT = r"\d+(?:\.\d+)? ?(?:day|hour|hr|minute|min|second|sec)s?"
+_ISO_DURATION = r"p(?:\d+d|(?:\d+d)?t(?:[\d.]+[hms])+)"
+DURATION = re.compile(rf"-?(?:{_AMOUNT},? ?)+(?:\+?{_CLOCK})?|-?{_CLOCK}|{_ISO_DURATION}")
 
 LAST_SHORT_YEAR = 2068
 """Two-digit years are first read as 1969 to this. Their column then settles the century."""
@@ -118,7 +119,8 @@ def read_durations(cells: pd.Series, blanks: Collection[str]) -> Readings:
         durations, blank = cells, cells.isna()
     else:
         text = cells.astype("str").fillna("").str.strip(_SPACES).str.lower()
-        blank, text = text.isin(blanks), text.where(text.str.fullmatch(_DURATION))
+        blank, text = text.isin(blanks), text.where(text.str.fullmatch(DURATION.pattern))
+        text = text.str.replace(r"(hr|min|sec)s", r"\1", regex=True)
         text = text.mask(text.str.startswith("p"), text.str.upper())
         text = text.mask(text.str.count(":") == 1, text + ":00")
         durations = pd.to_timedelta(text, errors="coerce")

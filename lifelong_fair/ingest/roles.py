@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.objectives.criteria import Target
@@ -13,7 +13,7 @@ from lifelong_fair.options import options_of
 Names = str | tuple[str, ...]
 Value = str | bool | int | float
 LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing", "not_missing")
-LATER_ROLES = {"split_by": None, "not_missing": ()}
+LATER_ROLES = {"split_by": None, "not_missing": (), "last_year": None}
 """The options that the first release lacked, at the values that it had in effect."""
 
 
@@ -87,6 +87,8 @@ class Roles:
         A column of people. All rows of one go to training, to validation or to test.
     not_missing
         Values that look blank and are not, such as NA or None.
+    last_year
+        The latest year that two digits stand for: with 2010, 09 is 2009 and 11 is 1911.
     """
 
     label: Annotated[str, _NAMED] = ""
@@ -110,6 +112,7 @@ class Roles:
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     split_by: Annotated[str | None, _NAMED] = None
     not_missing: Names = ()
+    last_year: Annotated[int, Field(ge=1000, le=9999)] | None = None
 
     def __post_init__(self) -> None:
         options = options_of(Roles)
@@ -125,6 +128,8 @@ class Roles:
         for name in ("label", "sensitive"):
             if not getattr(self, name):
                 raise ConfigError(f"--{name} is required: it names the {name} column.")
+        if self.positive is not None and not self.positives:
+            raise ConfigError("--positive needs a value: the one that counts as 1.")
         if self.period and not self.task:
             raise ConfigError("--period needs --task, the column that holds the dates.")
 

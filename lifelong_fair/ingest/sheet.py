@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,6 +51,8 @@ class Sheet:
         The columns that come from the names of its folders, such as ``site=north``.
     encoding : str, optional
         The text encoding that the user named, if it was read in that.
+    excerpt : mapping
+        By position, the first and last rows of a text file or workbook, and any that say "total".
     """
 
     name: str
@@ -63,6 +65,7 @@ class Sheet:
     notices: list[str] = field(default_factory=list)
     keys: Sequence[str] = ()
     encoding: str | None = None
+    excerpt: Mapping[int, list[str]] = field(default_factory=dict)
 
     def where(self, position: int) -> str:
         if self.lines is None:

@@ -1,6 +1,7 @@
 """When two spellings are one value. Features, labels, groups and tasks all go by this."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import pandas as pd
@@ -12,7 +13,11 @@ TRUTHS = {word: bool(truth) for pair in _PAIRS for truth, word in enumerate(pair
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _DECIMAL = re.compile(r"(-?\d+)[.,](\d{1,2}|\d{4,})")
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+\+?")
-_PADDING = re.compile(r"^0+(?=\d+$)|(?<=^\d{4}-\d\d-\d\d)[ t]00:00(:00(\.0+)?)?$")
+_PADDING = re.compile(
+    r"^0+(?=\d+$)|(?<=^\d{4}-\d\d-\d\d)[ t]00:00(?::00(?:\.0+)?)?$"
+    # Not after a year, where 2024.10 is not 2024.1.
+    r"|^(-?\d{1,3}\.\d*[1-9])0+$"
+)
 
 
 def spelling(value: object) -> str:
@@ -28,31 +33,40 @@ def spelling(value: object) -> str:
 
 
 def unpadded(key: str) -> str:
-    """Without what one program writes and another does not: 007 is 7, and midnight is its day."""
-    return _PADDING.sub("", key)
+    """Without what one program writes and another does not: 007 is 7, and 2.50 is 2.5."""
+    return _PADDING.sub(r"\1", key) if "0" in key else key
 
 
-def meanings(keys: Collection[str]) -> dict[str, str | bool]:
-    """For each folded value of one column, what it stands for.
+def padded_apart(keys: Collection[str]) -> set[str]:
+    """Those that differ from another in their padding alone."""
+    uses = Counter(map(unpadded, keys))
+    return {key for key in keys if uses[unpadded(key)] > 1}
 
-    A digit or a letter is a yes or no only in the right company: beside 2, 1 is a count, and
-    beside M, F is not false.
-    """
-    plain = {key: unpadded(key) for key in keys}
-    values = set(plain.values())
-    words = {"no", "yes", "false", "true"}
-    if not any(_NUMBER.fullmatch(value) for value in values - {"0", "1"}):
-        words |= {"0", "1"}
-    letters = {value for value in values if len(value) == 1 and value.isalpha()}
-    is_lone_f = letters == {"f"} and "false" not in values
-    if (letters <= set("ny") or letters <= set("ft") or letters == set("nyft")) and not is_lone_f:
-        words |= letters
+
+def meanings(keys: Collection[str], apart: Collection[str] = ()) -> dict[str, str | bool]:
+    """For each folded value of one column, what it stands for. `apart` keep their padding."""
+    plain = {key: key if key in apart else unpadded(key) for key in keys}
+    words = _truths_among(set(plain.values()))
     return {key: TRUTHS[value] if value in words else value for key, value in plain.items()}
 
 
-def preferred(keys: Sequence[str]) -> dict[str, str]:
+def _truths_among(values: set[str]) -> set[str]:
+    """Beside 2, 1 is a count; beside M, F is not false; beside SE, NO is Norway."""
+    words, is_pure = {"false", "true"}, values <= TRUTHS.keys()
+    if not any(_NUMBER.fullmatch(value) for value in values - {"0", "1"}):
+        words |= {"0", "1"}
+    if is_pure or {"no", "yes"} <= values:
+        words |= {"no", "yes"}
+    letters = {value for value in values if len(value) == 1 and value.isalpha()}
+    for pair, in_full in (({"n", "y"}, {"no", "yes"}), ({"f", "t"}, {"false", "true"})):
+        is_alone = letters in (pair, set("nyft")) or (is_pure and letters in ({"n"}, {"y"}, {"t"}))
+        words |= pair if is_alone or in_full <= values else set()
+    return words
+
+
+def preferred(keys: Sequence[str], apart: Collection[str] = ()) -> dict[str, str]:
     """For each folded value, the one that it is shown as. `keys` has the commonest first."""
-    meaning = meanings(keys)
+    meaning = meanings(keys, apart)
     truths = [key for key in keys if isinstance(meaning[key], bool)]
     # False beside True, even where 0 is commoner than False.
     partners = [key for pair in _PAIRS if set(pair) & set(truths[:1]) for key in pair]

@@ -1,79 +1,114 @@
-"""Rows of a file that are no person: units below the header, and totals and notes further down."""
+"""Rows of a file that are no person: units below the header, and totals and notes further down.
+
+A word such as Total may as well be a category, so each is judged by the rest of its column.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from itertools import takewhile
+
+import pandas as pd
 
 from lifelong_fair.errors import listed
-from lifelong_fair.ingest.blanks import BLANK_NUMBERS, BLANKS
-from lifelong_fair.ingest.sheet import Record, has_content
+from lifelong_fair.ingest.blanks import BLANK_NUMBERS, DASHES
+from lifelong_fair.ingest.sheet import Sheet, fold
 
-_FOOTER_SEARCH = 10
 _MOST_UNITS_ROWS = 2
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
-_SUBTOTAL = re.compile(r"(.* )?(sub-?)?totals?:?|(sub-?)?totals? (for|of) .*")
-_AVERAGE = re.compile(r"(sum|mean|average|median):?")
+_FOOTER_SEARCH = 10
+_NEVER_A_CATEGORY = re.compile(r"(.* )?(sub-? ?totals?|grand totals?)( .*)?:?")
+_TOTAL = re.compile(r"(.* )?totals?:?|totals? (for|of) .*")
+_TITLE = re.compile(
+    rf"{_NEVER_A_CATEGORY.pattern}|{_TOTAL.pattern}|(sum|mean|average|median):?", re.IGNORECASE
+)
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?")
 
 
-def _plain(cells: Sequence[str]) -> list[str]:
-    """In lower case, and empty if blank."""
-    return ["" if (text := cell.strip().lower()) in BLANKS else text for cell in cells]
+def is_title(text: str) -> bool:
+    """Whether it could head a row of totals."""
+    return bool(_TITLE.fullmatch(text))
 
 
-def without_units(body: list[Record], name: str, notices: list[str]) -> list[Record]:
-    """`body` holds the first rows below the header."""
-    for _ in range(_MOST_UNITS_ROWS):
-        if len(body) < 2 or not _is_units(body[0][1], [_plain(cells) for _, cells in body[1:]]):
-            break
-        notices.append(f"{name}: left out line {body[0][0]}, which holds units or descriptions.")
-        body = body[1:]
-    return body
+class Summaries:
+    """Judges the rows in a sheet's excerpt.
 
+    `learned` are a saved run's categories, and `needed` the columns with a role; all are folded.
+    """
 
-def _is_units(cells: list[str], later: list[list[str]]) -> bool:
-    """It has words above numbers, or only dashes, and nothing that a person's row has."""
-    row, is_above_numbers = _plain(cells), False
-    if not any(row):
-        return any(cell.strip() in ("-", "--", "\u2013", "\u2014") for cell in cells)
-    for at, cell in enumerate(row):
-        below = [other[at] for other in later if at < len(other) and other[at]]
-        if _NUMBER.fullmatch(cell) or cell in below:
+    def __init__(
+        self,
+        sheet: Sheet,
+        blanks: Collection[str],
+        learned: Mapping[str, Collection[str]],
+        needed: Collection[str],
+    ) -> None:
+        self._sheet, names = sheet, [fold(name) for name in sheet.header]
+        self._learned = [set(map(fold, learned.get(name, ()))) for name in names]
+        self._is_needed = [name in needed for name in names]
+        self._rows = {
+            at: ["" if (text := cell.strip().lower()) in blanks else text for cell in cells]
+            for at, cells in sorted(sheet.excerpt.items())
+        }
+
+    def found(self) -> Iterator[tuple[list[int], str]]:
+        """Their positions and a notice, for each kind that there is."""
+        units = list(takewhile(self._is_units, range(_MOST_UNITS_ROWS)))
+        for at in units:
+            del self._rows[at]
+        totals = self._totals()
+        for rows, what in ((units, "units or descriptions"), (totals, "a total or a note")):
+            if rows and self._sheet.lines is not None and len(totals) < len(self._rows):
+                lines = listed(self._sheet.lines[rows], 10)
+                yield rows, f"{self._sheet.name}: left out {what}, on line {lines}."
+
+    def _is_units(self, position: int) -> bool:
+        """It has words above numbers, or only dashes, and nothing that a person's row has."""
+        later = [row for at, row in self._rows.items() if at > position]
+        if not later:
             return False
-        # A second row of descriptions may come first.
-        numbers = below[1:] or below
-        if cell and cell not in BLANK_NUMBERS and below and all(map(_NUMBER.fullmatch, numbers)):
-            is_above_numbers = True
-    return is_above_numbers
+        row, is_above_numbers = self._rows[position], False
+        if not any(row):
+            return any(cell.strip() in DASHES for cell in self._sheet.excerpt[position])
+        for at, cell in enumerate(row):
+            below = [other[at] for other in later if other[at]]
+            if _NUMBER.fullmatch(cell) or cell in below or fold(cell) in self._learned[at]:
+                return False
+            # A second row of descriptions may come first, and a note last.
+            numbers = sum(bool(_NUMBER.fullmatch(text)) for text in below)
+            is_above_numbers |= cell not in ("", *BLANK_NUMBERS) and numbers > len(below) / 2
+        return is_above_numbers
 
+    def _totals(self) -> list[int]:
+        titled = defaultdict(list)
+        for position, row in self._rows.items():
+            for at, cell in enumerate(row):
+                if is_title(cell) and fold(cell) not in self._learned[at]:
+                    titled[at, cell].append(position)
+        suspects = {position for positions in titled.values() for position in positions}
+        notes = {p for p, row in self._rows.items() if len(row) > 2 and not any(row[1:]) and row[0]}
+        last = range(len(self._sheet.rows))[: -_FOOTER_SEARCH - 1 : -1]
+        footer = list(takewhile((suspects | notes).__contains__, last))
+        people = [self._rows[at] for at in self._rows.keys() - suspects - set(footer)]
+        names = self._columns_of_names(people) if titled else []
+        totals, occurrences = set(), cache(self._occurrences)
+        for (at, title), positions in titled.items():
+            lack_names = all(any(not self._rows[p][name] for name in names) for p in positions)
+            ends_the_table = set(positions) <= set(footer) and (lack_names or len(positions) == 1)
+            if _NEVER_A_CATEGORY.fullmatch(title) or (
+                (ends_the_table or (lack_names and _TOTAL.fullmatch(title)))
+                and occurrences(at)[title] == len(positions)
+            ):
+                totals.update(positions)
+        return sorted({*totals, *takewhile((totals | notes).__contains__, footer)})
 
-def _is_titled(title: re.Pattern[str], cells: list[str]) -> bool:
-    """Whether that title is the row's only word, beside numbers and blanks."""
-    words = [cell for cell in _plain(cells) if cell and not _NUMBER.fullmatch(cell)]
-    return len(words) == 1 and bool(title.fullmatch(words[0]))
+    def _columns_of_names(self, people: list[list[str]]) -> list[int]:
+        """Those that every person fills, with text or with a role. A total has none to give."""
+        return [
+            at
+            for at, cells in enumerate(zip(*people, strict=True))
+            if all(cells) and (self._is_needed[at] or not all(map(_NUMBER.fullmatch, cells)))
+        ]
 
-
-def without_totals(
-    records: Iterator[Record], width: int, name: str, notices: list[str]
-) -> Iterator[Record]:
-    """A row that could be a person's is held back, and left out only if no person follows."""
-    held: list[Record] = []
-    left_out: list[int] = []
-    for record in records:
-        line, cells = record
-        # A total has blanks where a person has names. Most rows are spared the slower tests.
-        text = "".join(cells).lower() if "" in cells or len(cells) < width else ""
-        if "total" in text and _is_titled(_SUBTOTAL, cells):
-            left_out.append(line)
-        elif len(held) < _FOOTER_SEARCH and (
-            (width > 2 and not any(map(has_content, islice(cells, 1, None))))
-            or _TOTAL.fullmatch(cells[0].strip().lower())
-            or (_AVERAGE.search(text) and _is_titled(_AVERAGE, cells))
-        ):
-            held.append(record)
-        else:
-            yield from held
-            held.clear()
-            yield record
-    if left_out := sorted([*left_out, *(line for line, _ in held)]):
-        notices.append(f"{name}: left out a total or a note, on line {listed(left_out, 10)}.")
+    def _occurrences(self, at: int) -> pd.Series:
+        return self._sheet.read(at).astype("str").str.strip().str.lower().value_counts()

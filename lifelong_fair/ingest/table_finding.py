@@ -1,6 +1,7 @@
 """Finds the table among the records of a text file or a sheet: its header, its rows and its end."""
 
 from array import array
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -13,10 +14,10 @@ import pyarrow.parquet as pq
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.sheet import Record, Sheet, fold, has_content, tidy
-from lifelong_fair.ingest.summary_rows import without_totals, without_units
 
 HEADER_SEARCH = 50
 _BLOCK_CELLS = 1_000_000
+_LAST_ROWS = 20
 
 
 def hits_in(rows: Iterable[list[str]], wanted: Collection[str]) -> list[int]:
@@ -59,11 +60,11 @@ def sheet_of_records(
     at, _ = header_position(top, wanted)
     header, first = top[at][1], top[at + 1 :]
     notices: list[str] = []
-    if _has_row_names(header, first):
+    if _has_row_names(header, first, delimiter):
         header = ["", *header]
         notices.append(f"{name}: took the first cell of each row for its name, as R writes it.")
-    body = chain(without_units(first, name, notices), records)
-    rows = _squared(without_totals(body, len(header), name, notices), header, name, notices)
+    excerpt: dict[int, list[str]] = {}
+    rows = _excerpted(_squared(chain(first, records), header, delimiter, name, notices), excerpt)
 
     lines = array("q")
     schema = pa.schema([(str(position), pa.string()) for position in range(len(header))])
@@ -73,25 +74,46 @@ def sheet_of_records(
             columns = zip(*(cells for _, cells in block), strict=True)
             writer.write_table(pa.table([pa.array(c, pa.string()) for c in columns], schema=schema))
 
+    # Read once, since it grows with the columns.
+    metadata = pq.read_metadata(spool)
+
     def read(position: int) -> pd.Series:
-        with pq.ParquetFile(spool) as file:
+        with pq.ParquetFile(spool, metadata=metadata) as file:
             return file.read([str(position)]).column(0).to_pandas()
 
-    names = [tidy(cell) for cell in header]
-    return Sheet(name, names, read, np.arange(len(lines)), np.array(lines), delimiter, "", notices)
+    names, places = [tidy(cell) for cell in header], (np.arange(len(lines)), np.array(lines))
+    return Sheet(name, names, read, *places, delimiter, notices=notices, excerpt=excerpt)
 
 
-def _has_row_names(header: list[str], rows: list[Record]) -> bool:
+def _excerpted(records: Iterator[Record], excerpt: dict[int, list[str]]) -> Iterator[Record]:
+    """Fills `excerpt` with the rows that may be no person's, and some to compare them with."""
+    last: deque[tuple[int, list[str]]] = deque(maxlen=_LAST_ROWS)
+    for position, record in enumerate(records):
+        cells = record[1]
+        has_room = len(excerpt) * len(cells) < _BLOCK_CELLS
+        if position < HEADER_SEARCH or (has_room and "total" in "".join(cells).lower()):
+            excerpt[position] = cells
+        last.append((position, cells))
+        yield record
+    excerpt.update(last)
+
+
+def _has_row_names(header: list[str], rows: list[Record], delimiter: str) -> bool:
     """Every row has one cell more than the header, and starts with a name of its own."""
+    names = [cells[0] for _, cells in rows]
+    numbers = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    # Among commas, the cell too many may be half of a number such as 1,500.
+    is_plausible = delimiter != "," or (len(rows) > 2 and numbers == sorted(numbers))
     return (
         all(len(cells) == len(header) + 1 for _, cells in rows)
         and any(has_content(cells[-1]) for _, cells in rows)
-        and len({cells[0] for _, cells in rows}) == len(rows)
+        and len(set(names)) == len(rows)
+        and is_plausible
     )
 
 
 def _squared(
-    records: Iterator[Record], header: list[str], name: str, notices: list[str]
+    records: Iterator[Record], header: list[str], delimiter: str, name: str, notices: list[str]
 ) -> Iterator[Record]:
     """Records of the header's width, without any repeat of the header."""
     width, short = len(header), []
@@ -103,7 +125,13 @@ def _squared(
                     f"Line {line} of {name} has {len(cells)} cells and the header has {width}. "
                     "Put quotation marks around a value that holds the delimiter."
                 )
-            if len(cells) < named_width:
+            if delimiter == " " and len(cells) < width:
+                raise DataError(
+                    f"Line {line} of {name} has {len(cells)} cells and the header has {width}. "
+                    "Between spaces, a blank must be written, such as NA."
+                )
+            # A line of one cell is a note.
+            if 1 < len(cells) < named_width:
                 short.append(line)
             cells = (cells + [""] * width)[:width]
         if cells != header:

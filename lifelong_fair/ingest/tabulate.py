@@ -104,7 +104,7 @@ def keep_assigned_rows(
     """
     roles, sensitive = cells.roles, read_sensitive(cells)
     group = crossed(sensitive)
-    for column, names in ((task, [roles.task]), (group, roles.sensitive)):
+    for column, names in ((task, [roles.task or "the folder's key"]), (group, roles.sensitive)):
         blank, shown = column.isna(), " or ".join(map(repr, names))
         if blank.all():
             raise DataError(f"Column {shown} is blank in every row.")

@@ -9,6 +9,7 @@ from lifelong_fair.errors import DataError
 
 # Under the limit on a line, so that only a line which spans blocks can be too long.
 BLOCK_BYTES = 2**19
+_FEED, _RETURN = b"\n\r"
 
 
 class LineCount:
@@ -27,7 +28,7 @@ class LineCount:
     def checked(self, blocks: Iterable[bytes], name: str) -> Iterator[bytes]:
         """The blocks of one text file, until it is past a limit."""
         self.rows -= 1  # The header.
-        length = 0
+        length, held = 0, b""
         for block in blocks:
             ends = [at for at in (block.find(b"\n"), block.find(b"\r")) if at >= 0]
             length += min(ends, default=len(block))
@@ -38,13 +39,18 @@ class LineCount:
                 )
             if ends:
                 length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
-            self.add(_line_ends(block), name)
+            # A return at the very end may have its feed in the next block.
+            text = (whole := held + block).rstrip(b"\r\0")
+            held = whole[len(text) :][:4]
+            self.add(_line_ends(text), name)
             yield block
+        self.add(b"\r" in held, name)
 
 
 def _line_ends(text: bytes) -> int:
     """Of Unix, Windows or an old Mac, in UTF-8 or UTF-16."""
-    codes = np.frombuffer(text, np.uint8)
-    feeds, returns = (int(np.count_nonzero(codes == code)) for code in b"\n\r")
+    codes = np.frombuffer(text + b"\0", np.uint8)
+    returns = np.flatnonzero(codes == _RETURN)
+    after = np.where(codes[returns + 1], codes[returns + 1], codes[returns + 2])
     # Windows writes a return before each feed, and Python's csv module there writes two.
-    return returns if returns > 3 * feeds else feeds
+    return int(np.count_nonzero(codes == _FEED) + ((after != _FEED) & (after != _RETURN)).sum())

@@ -17,7 +17,7 @@ from lifelong_fair.errors import DataError, first_line
 from lifelong_fair.ingest import decoding
 from lifelong_fair.ingest.arff import arff_records, is_arff
 from lifelong_fair.ingest.file_finding import Found, find_files
-from lifelong_fair.ingest.frames import as_frame
+from lifelong_fair.ingest.frames import as_frame, as_series
 from lifelong_fair.ingest.scratch import scratch_folder
 from lifelong_fair.ingest.sheet import Sheet, fold, tidy
 from lifelong_fair.ingest.table_finding import sheet_of_records
@@ -161,16 +161,14 @@ def _text_sheet(
 def _parquet_sheet(path: Path, name: str) -> Sheet:
     with pq.ParquetFile(path) as file:
         columns = [c for c in file.schema_arrow.names if not c.startswith("__index_level_")]
-        n_rows = file.metadata.num_rows
+        metadata = file.metadata
     limits.require_at_most(len(columns), limits.COLUMNS, f"Columns in {name}", "Keep fewer.")
 
     def read(position: int) -> pd.Series:
-        with _reading(name), pq.ParquetFile(path) as file:
+        with _reading(name), pq.ParquetFile(path, metadata=metadata) as file:
             # A name that comes twice gives both columns.
             table = file.read([columns[position]])
-        column = table.column(columns[:position].count(columns[position]))
-        # As floats, long identifiers would lose their last digits.
-        exact = pa.types.is_integer(column.type) and column.null_count
-        return column.to_pandas(types_mapper=pd.ArrowDtype if exact else None)
+        return as_series(table.column(columns[:position].count(columns[position])))
 
-    return Sheet(name, [tidy(column) for column in columns], read, np.arange(n_rows), delimiter=",")
+    header, rows = [tidy(column) for column in columns], np.arange(metadata.num_rows)
+    return Sheet(name, header, read, rows, delimiter=",")

@@ -7,16 +7,19 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, first_line, listed, unknown
-from lifelong_fair.ingest.extents import Merged, ods_extents, xlsx_extent
+from lifelong_fair.ingest.extents import Merged, check_xlsx_sheet, ods_merged_cells
 from lifelong_fair.ingest.sheet import Record, fold
+from lifelong_fair.ingest.summary_rows import is_title
 from lifelong_fair.ingest.table_finding import HEADER_SEARCH, header_position
 
-_BROKEN = (CalamineError, KeyError, ParseError, StopIteration, ValueError, zipfile.BadZipFile)
+_CELLS_OF_A_ROW = 3
+_BROKEN = (CalamineError, ExpatError, KeyError, ParseError, ValueError, zipfile.BadZipFile)
 
 
 def workbook_records(
@@ -56,7 +59,7 @@ def _sheets(
             most = limits.XLSX_BYTES if is_xlsx else limits.ODS_BYTES
             limits.require_at_most(size, most, what, "Save its table as CSV.")
             if not is_xlsx:
-                merged = {title: one.merged for title, one in ods_extents(archive, name).items()}
+                merged = ods_merged_cells(archive, name)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     titles = [title for title in book.sheet_names if not chosen or fold(title) == fold(chosen)]
@@ -65,14 +68,14 @@ def _sheets(
     if is_xlsx:
         with zipfile.ZipFile(path) as archive:
             for title in titles:
-                xlsx_extent(archive, title, f"Sheet {title!r} of {name}")
+                check_xlsx_sheet(archive, title, name)
     for sheet in map(book.get_sheet_by_name, titles):
         if sheet.height:
             yield sheet, sheet.merged_cell_ranges or merged.get(sheet.name, ())
 
 
 def _rows(sheet: CalamineSheet, merged: Sequence[Merged]) -> Iterator[Record]:
-    """A merged cell's value is in each of its cells, unless it is a title across an empty row."""
+    """A merged cell's value is in each of its cells, but a title or a note is not spread across."""
     left = sheet.start[1] if sheet.start else 0
     starting = defaultdict(list)
     for (top, first), (bottom, last) in merged:
@@ -86,9 +89,11 @@ def _rows(sheet: CalamineSheet, merged: Sequence[Merged]) -> Iterator[Record]:
             continue
         cells = [_text(value) for value in values]
         spreading += [(*span, cells[span[1]]) for span in starting.get(row, ())]
-        is_title = len(cells) - cells.count("") == 1
-        for _, start, end, text in () if is_title else reversed(spreading):
-            # pandas writes spans that overlap into ods files. The one that starts last is meant.
+        filled = len(cells) - cells.count("")
+        # pandas writes spans that overlap into ods files. The one that starts last is meant.
+        for _, start, end, text in reversed(spreading) if filled > 1 else ():
+            is_heading = filled < _CELLS_OF_A_ROW or is_title(text.strip())
+            end = start + 1 if is_heading else end
             cells[start:end] = [cell or text for cell in cells[start:end]]
         yield row + 1, cells
 

@@ -39,7 +39,7 @@ def _seconds_to_refuse(path: Path) -> float:
     resource.setrlimit(resource.RLIMIT_AS, (room, room))
     start = time.perf_counter()
     try:
-        run(strategy="constant", **given)  # type: ignore[arg-type]
+        run(strategy="constant", **given)
     except lf.LifelongFairError as error:
         if "limit" not in str(error):
             raise

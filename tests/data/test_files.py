@@ -77,6 +77,8 @@ SAVED = {
         "\n", "\nWhere?,Skill?,Tall?,Pay?,Degree?,Sex?,Hired?\nQa,Qb,Qc,Qd,Qe,Qf,Qg\n", 1
     ),
     "subtotals": csv(CLEAN[:99]) + "Köln Total,1,2,3,,,\n" + csv(CLEAN[99:], header=False),
+    "a total in the group's column": TEXT + "Total,1,2,3,Total,Total,Yes\n",
+    "a note above a total": TEXT + "Source: HR\nTotal,1,2\n",
     "a total and a mean": TEXT + ",Total,2,3,,,\nAverage,1,2,3,,,\n",
     "index column": CLEAN.to_csv(),
     "column order": csv(CLEAN.iloc[:, ::-1]),
@@ -94,15 +96,18 @@ def table_of(tmp_path, content, **roles):
     return lf.tabulate(path, **ROLES | roles)
 
 
-def assert_clean(table):
+def assert_clean(table, skipped=()):
     assert table.fingerprint() == lf.tabulate(CLEAN, **ROLES).fingerprint()
     assert (table.tasks, table.groups) == (("Zürich", "Köln", "São Paulo"), ("Female", "Male"))
-    assert table.origin["row"].tolist() == list(range(len(CLEAN)))
+    assert table.origin["row"].tolist() == sorted(set(range(360 + len(skipped))) - set(skipped))
 
 
 @pytest.mark.parametrize("form", SAVED)
 def test_text_files(tmp_path, form):
-    assert_clean(table_of(tmp_path, SAVED[form]))
+    # A row that is left out keeps its place in the count, as it does in pandas.
+    skipped = {"units": [0], "dashes for units": [0], "subtotals": [99]}
+    skipped["a survey's two rows of descriptions"] = [0, 1]
+    assert_clean(table_of(tmp_path, SAVED[form]), skipped.get(form, ()))
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx", "a.csv.zip", "a.parquet.gz", "a.xlsx.gz"])
@@ -190,8 +195,10 @@ def test_two_sheets_with_the_columns_need_a_choice(tmp_path):
         ('{"city": ["Köln"]}', "JSON, XML or HTML, a format"),
         (TEXT.partition("\n")[2], "add a first line of column names"),
         ("@relation a\n@attribute b real\n@data\n{0 1}\n", "ARFF's sparse format"),
+        (csv(sep=" "), "Between spaces, a blank must be written"),
+        ("skill,city,sex,hired\n9,50,a,f,1\n2,25,a,m,0\n7,75,b,m,1\n", "Line 2 .* 5 cells"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_a_broken_file_gets_its_cause(tmp_path, content, message):
     with pytest.raises(lf.DataError, match=message):

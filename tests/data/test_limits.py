@@ -62,6 +62,17 @@ def test_a_line_is_too_long_exactly_when_it_is_however_the_blocks_fall(lengths, 
     assert is_passed_on == (max(lengths) <= 20)
 
 
+@given(
+    st.lists(st.sampled_from(["\n", "\r", "\r\n"]), min_size=1),
+    st.integers(1, 9),
+    st.sampled_from(["utf-8", "utf-16"]),
+)
+def test_lines_are_counted_exactly_with_any_mix_of_ends(ends, size, encoding):
+    text, count = "".join(f"a,b{end}" for end in ends).encode(encoding), LineCount()
+    list(count.checked((text[at : at + size] for at in range(0, len(text), size)), "a"))
+    assert count.rows == len(ends) - 1
+
+
 def test_a_long_line_is_refused(tmp_path, unparsed):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(TEXT.encode() + b"1," * 500_001))
     with pytest.raises(lf.DataError, match="a line of over 1,000,000 bytes"):

@@ -14,7 +14,7 @@ CLEAN = applicants()
 REPEATING = np.arange(360) // 3 * 977
 ID_NAMES = (
     "patient_no,PatientNumber,userid,id_student,ID1,MRN,case_num,CUSTOMER-CODE,ssn,subject,"
-    "Record #,Account No.,guid,email"
+    "Record #,Account No.,guid,email,SK_ID_CURR"
 )
 OUTCOMES = np.resize(["left", "passed", "failed", "merit"], 360)
 
@@ -55,6 +55,11 @@ def test_an_id_by_any_usual_name_is_no_feature(name, form):
 )
 def test_a_measure_is_not_an_id(name):
     assert name in lf.tabulate(CLEAN.assign(**{name: REPEATING}), **ROLES).features
+
+
+@pytest.mark.parametrize("name", ["claim_num", "Employee", "id_score"])
+def test_nor_is_a_count_whose_name_could_be_either(name):
+    assert told(CLEAN.assign(**{name: CLEAN.index // 3})) == ""
 
 
 @pytest.mark.parametrize(
@@ -106,6 +111,7 @@ def test_so_is_one_that_is_blank_in_new_rows(model, caplog, tmp_path, blank, mes
         ("", ",Total,,57473.9,\n"),
         ("", "Grand total,1,2,3,\nMean,1,2,3,\n"),
         (",,-,-,-\n", ""),
+        ("", "Subtotal,1,2,3,all\nMean,1,2,3,all\n"),
         (",z,cm,EUR,\n", "Subtotal,1,2,3,\n"),
     ],
 )
@@ -122,6 +128,25 @@ def test_a_person_with_gaps_or_an_odd_name_is_scored(model, tmp_path, first):
     header, body = CLEAN.iloc[:30, :5].to_csv(index=False).split("\n", 1)
     (tmp_path / "a.csv").write_text(f"{header}\n{first}\n{body}")
     assert len(model.predict(tmp_path / "a.csv")) == 31
+
+
+@pytest.mark.parametrize("word", ["Total", "knee total", "Average"])
+@pytest.mark.parametrize("every", [2, 40])
+def test_a_category_that_is_called_total_loses_no_row(tmp_path, word, every):
+    plan = np.where(CLEAN.index % every == every - 1, word, "part")
+    rows = CLEAN.assign(city=CLEAN.index % 3, sex=(CLEAN["sex"] == "Male") * 1, degree=plan)
+    rows = rows.assign(skill=rows["skill"].mask(plan == word))
+    rows = rows.sort_values("degree", key=lambda degree: degree == word)
+    rows.to_csv(path := tmp_path / "a.csv", index=False)
+    assert len(lf.tabulate(path, **ROLES)) == 360
+    lf.run(data=path, **ROLES, strategy="constant", out=tmp_path / "run")
+    rows.iloc[[0, 1, -1]].assign(sex=[0, 1, None]).to_csv(path, index=False)
+    assert len(lf.load(tmp_path / "run").predict(path)) == 3
+
+
+def test_a_first_row_of_declared_blanks_is_no_units(model, tmp_path):
+    (tmp_path / "a.csv").write_text("skill,height,salary,degree\nunknown,,,\n1,2,3,BSc\n")
+    assert len(model.predict(tmp_path / "a.csv", missing="unknown")) == 2
 
 
 def test_an_encoding_is_named_and_a_run_remembers_the_one_it_was_given(cli, tmp_path, caplog):

@@ -86,12 +86,25 @@ def test_crossed_groups_and_tasks_go_by_the_same_rule(tmp_path):
         ("a b f n t y", 6),
         ("2024.1 2024.10", 2),
         ("yes no y n unknown", 3),
+        ("y n u yes no", 3),
+        ("no se dk 0", 4),
+        ("t 1 0 ab", 4),
+        ("1.5 1.50 15 150 x", 4),
         ("7 007 70 0 00", 3),
         ("2024-01-01 2024-01-01t00:00:00 2024-01-01t01:00:00", 2),
     ],
 )
 def test_company_decides_what_is_the_same(keys, kept):
     assert len(set(preferred(keys.split()).values())) == kept
+
+
+def test_padding_matters_only_if_one_file_tells_by_it():
+    roles, rows = {"label": "hired", "sensitive": "sex", "categorical": "code"}, CLEAN[:120]
+    files = {"a": rows.assign(code=["01", "2.50"] * 60), "b": rows.assign(code=[1, 2.5] * 60)}
+    assert lf.tabulate(files, **roles).features["code"].cat.codes.tolist() == [0, 1] * 120
+    table = lf.tabulate(files | {"c": rows.assign(code=["01", "1"] * 60)}, **roles)
+    assert table.features["code"].nunique() == 3
+    assert "'01', '1' are kept apart" in notices(table)
 
 
 def test_a_doubtful_match_is_no_match():
@@ -129,6 +142,13 @@ def test_company_shows_a_blank_to_be_a_value(tmp_path, values):
     assert blanked.isna().sum() == 180
 
 
+def test_a_group_that_a_run_took_for_a_blank_stays_one(tmp_path):
+    model = trained(CLEAN.assign(sex=["LAB", "GRN"] * 180), tmp_path / "run")
+    new = CLEAN.assign(sex=["LAB", "GRN", "NAT"] * 120)
+    later = model.learn(new, task_name="Oslo", out=tmp_path / "later")
+    assert "Left out 120 row(s) where 'sex' is blank" in "".join(later.record["notices"])
+
+
 def test_a_label_of_signs_has_two_classes_and_na_is_no_label():
     signs = CLEAN.assign(hired=np.where(FLAGS["hired"], "+", "-"))
     assert lf.tabulate(signs, **ROLES, positive="+").label.tolist() == FLAGS["hired"].tolist()
@@ -136,7 +156,9 @@ def test_a_label_of_signs_has_two_classes_and_na_is_no_label():
     assert np.isnan(lf.tabulate(coded, **ROLES, positive="PASS").label).sum() == 120
 
 
-@pytest.mark.parametrize("values", [["Nan", "Phrae", "Tak"], ["None", "1", "2"], ["-", "5", "7"]])
+@pytest.mark.parametrize(
+    "values", [["Nan", "Phrae", "Tak"], ["NA", "US", "DE"], ["None", "1", "2"], ["-", "5", "7"]]
+)
 def test_a_doubtful_blank_gets_a_notice_whose_advice_works(cli, tmp_path, values):
     CLEAN.assign(odd=values * 120).to_csv(tmp_path / "a.csv", index=False)
     table = lf.tabulate(tmp_path / "a.csv", **ROLES)

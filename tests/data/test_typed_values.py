@@ -1,5 +1,6 @@
 """Dates, durations, orders, partitions and merged cells keep their meaning."""
 
+from datetime import date
 from itertools import groupby
 
 import numpy as np
@@ -16,6 +17,7 @@ from support import ROLES, Linear, applicants, notices
 
 CLEAN = applicants()
 FINGERPRINT = lf.tabulate(CLEAN, **ROLES).fingerprint()
+NOW = date.today().year
 TENURE = pd.to_timedelta(np.arange(360) * 7919 % 5000 * 900, unit="s")
 
 
@@ -33,19 +35,34 @@ def years_read(name, cells):
     return pd.to_datetime(days, unit="D").dt.year.tolist()
 
 
-@given(st.integers(1926, 2010), st.integers(1, 90), st.sampled_from(["born", "DOB", "birth_date"]))
-def test_nobody_is_born_in_the_future(first, span, name):
-    years = np.arange(first, min(first + span, 2025))
-    if years[-1] > 1930:
-        assert years_read(name, dates(years)) == np.resize(years, 360).tolist()
+@given(st.integers(0, 95), st.integers(1, 90), st.sampled_from(["born", "DOB", "birth_date"]))
+def test_nobody_is_born_in_the_future(youngest, span, name):
+    years = NOW - np.arange(youngest, youngest + span)
+    assert years_read(name, dates(years)) == np.resize(years, 360).tolist()
 
 
 @pytest.mark.parametrize(
-    "years",
-    [range(1950, 1995), range(1925, 2006), range(2024, 2055), range(1990, 2025), (1970, 2024)],
+    ("name", "since_now"),
+    [
+        ("when", range(-76, -31)),
+        ("when", range(-101, -20)),
+        ("when", range(-96, -60)),
+        ("when", range(-2, 12)),
+        ("when", range(1, 4)),
+        ("when", (-56, -2)),
+        ("maturity", range(14, 20)),
+        ("dob", [-100, -99, -97, *range(-86, -27)]),
+        ("dob", [year for year in range(-99, -1) if year != -18]),
+    ],
 )
-def test_a_column_settles_its_own_century(years):
-    assert years_read("when", dates(years)) == np.resize(years, 360).tolist()
+def test_a_column_settles_its_own_century(name, since_now):
+    years = NOW + np.array(since_now)
+    assert years_read(name, dates(years)) == np.resize(years, 360).tolist()
+
+
+def test_the_user_may_settle_it():
+    days = lf.tabulate(CLEAN.assign(when=dates([5, 15])), **ROLES, last_year=2010).features["when"]
+    assert set(pd.to_datetime(days, unit="D").dt.year) == {2005, 1915}
 
 
 def test_years_in_full_settle_the_others_and_a_notice_says_how():
@@ -92,6 +109,22 @@ def test_a_bare_number_is_no_duration_and_a_duration_no_bare_number(tmp_path):
         model.predict(CLEAN.assign(tenure=TENURE, skill=TENURE))
 
 
+def test_text_that_only_looks_like_a_duration_is_not_read_as_one():
+    for values in (["1:10", "1:20", "1:80"], ["30 days", "60 days"] * 14 + ["1 year"] * 2):
+        table = lf.tabulate(CLEAN.assign(odd=np.resize(values, 360)), **ROLES)
+        assert table.recipe.kinds["odd"] == "category"
+    with pytest.raises(lf.DataError, match=r"'48:31' .* in hours or in minutes"):
+        lf.tabulate(CLEAN.assign(odd=["48:31", "1:02:10"] * 180), **ROLES)
+    table = lf.tabulate(CLEAN.assign(odd=["P3D", "12 hrs", "90 mins", "6:00"] * 90), **ROLES)
+    assert table.features["odd"][:4].tolist() == [3, 0.5, 0.0625, 0.25]
+
+
+def test_long_ids_keep_their_digits_beside_a_blank():
+    ids = [None, *range(2**60, 2**60 + 359)]
+    rows = pl.from_pandas(CLEAN).with_columns(who=pl.Series(ids))
+    assert lf.tabulate(rows, **ROLES, id="who").origin["who"][1:].tolist() == ids[1:]
+
+
 def test_ordered_tasks_arrive_in_their_order(tmp_path):
     names = CLEAN["city"].map({"Zürich": "Jan", "Köln": "Feb", "São Paulo": "Apr"})
     rows = CLEAN.assign(city=pd.Categorical(names, ["Jan", "Feb", "Mar", "Apr"], ordered=True))
@@ -135,9 +168,10 @@ def test_merged_cells_hold_their_value(tmp_path, suffix):
 def test_merged_titles_headings_and_notes_are_no_rows(tmp_path):
     rows, book = CLEAN.sort_values("city"), openpyxl.Workbook()
     sheet, upper = book.active, ["city", "Measures", None, None, "degree", "sex", "hired"]
-    for row in (["Hiring"], upper, list(rows), *rows.to_numpy().tolist(), ["Source: HR"]):
+    footer = ["Total", None, None, 5, None, 7, 3], ["Source: HR", None, None, None, "p. 1"]
+    for row in (["Hiring"], upper, list(rows), *rows.to_numpy().tolist(), *footer):
         sheet.append([None, *row])
-    spans, line = ["B1:H1", "C2:E2", "B364:H364", *(f"{c}2:{c}3" for c in "BFGH")], 4
+    spans, line = ["B1:H1", "C2:E2", "B364:D364", "B365:E365", *(f"{c}2:{c}3" for c in "BFGH")], 4
     for _, same in groupby(rows["city"]):
         spans.append(f"B{line}:B{(line := line + len(list(same))) - 1}")
     for span in spans:
@@ -151,7 +185,9 @@ def test_arff_gives_its_names_and_its_declared_categories(tmp_path):
     rows = CLEAN.assign(grade=np.arange(360) % 3)
     kinds = {"skill": "REAL", "height": "numeric", "salary": "integer", "degree": "string"}
     head = "".join(f"@ATTRIBUTE '{name}'\t{kinds.get(name, '{0, 1}')}\n" for name in rows)
-    body = rows.to_csv(index=False, header=False, quotechar="'", quoting=2)
+    body = rows.to_csv(index=False, header=False, quotechar="'", quoting=2).replace(
+        "\n", " % a\n", 1
+    )
     (tmp_path / "a.arff").write_text(f"% It's made up\n\n@relation a\n{head}@data\n% Rows\n{body}")
     expected = lf.tabulate(rows, **ROLES, categorical="grade")
     assert lf.tabulate(tmp_path, **ROLES).fingerprint() == expected.fingerprint()

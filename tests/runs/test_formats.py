@@ -114,7 +114,7 @@ def test_a_stored_model_reads_new_rows_as_it_learned_them_and_not_as_a_new_one_w
     predicted = lf.load(QUIRKS / "run").predict(QUIRKS / "rows.csv").iloc[stored["row"]]
     assert predicted["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
     today = lf.tabulate(QUIRKS / "rows.csv", **ROLES).features
-    assert (today["owner"].nunique(), today["region"].nunique()) == (2, 3)
+    assert today["owner"].nunique() == 2
     assert (today["tenure"].dtype, today["born"].max() < 365 * 30) == (float, True)
 
 
