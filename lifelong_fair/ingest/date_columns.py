@@ -121,10 +121,14 @@ def _cut(used: set[int], today: int, is_birth: bool) -> int:
     has_recent = bool(used & set(range(today - _LONGEST_GAP, today + 1)))
     reach = LAST_SHORT_YEAR if has_recent else today + 2 * _LONGEST_GAP
     if end > (today if is_birth else reach):
-        taken = {(year + ahead) % 100 for year in used for ahead in range(_SHORTEST_CUT)}
-        return next(
-            (year for year in range(today, today - 100, -1) if year % 100 not in taken), today
-        )
+        # One missing year is a gap only among the newborn, and may be chance further back.
+        for width, years in ((_SHORTEST_CUT, 100), (1, _LONGEST_GAP)):
+            taken = {(year + ahead) % 100 for year in used for ahead in range(width)}
+            if free := [
+                year for year in range(today, today - years, -1) if year % 100 not in taken
+            ]:
+                return free[0]
+        return today
     # Halfway across the gap leaves room on both sides for new rows.
     following = min((year for year in used if year > end), default=2200)
     return today if is_birth else min(LAST_SHORT_YEAR, (end + following) // 2)

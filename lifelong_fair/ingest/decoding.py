@@ -16,6 +16,7 @@ from lifelong_fair.errors import ConfigError, DataError, first_line, listed
 from lifelong_fair.ingest.text_size import BLOCK_BYTES, LineCount
 
 ZIP, OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
@@ -76,35 +77,38 @@ def text_encoding(file: IO[bytes]) -> str | None:
     """None if it is not text. Not by charset_normalizer, which reads UTF-8's €5 as Windows-1252."""
     # The first accent may be on the last line, of a file too large to hold.
     sample = b"".join([file.read(4096), *islice(filterfalse(bytes.isascii, blocks(file)), 32)])
-    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    return "utf-8" if found == "ascii" else found
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
 
 
 def encoding_of(
     path: Path, name: str, given: str | None, usual: str | None
 ) -> tuple[str, list[str]]:
     """The encoding to read a file in, and any notice. `usual` is for text that is not Unicode."""
-    if given:
-        try:
-            b"x".decode(given, "ignore")
-        except LookupError:
-            raise ConfigError(
-                f"Unknown --encoding {given!r}. Give one that Python knows, such as cp1250 or gbk."
-            ) from None
-        # A file that starts with the mark of UTF-8 says itself what it is.
-        return "utf-8-sig" if signature(path).startswith(codecs.BOM_UTF8) else given, []
     with path.open("rb") as file:
         found = text_encoding(file)
+    is_utf8 = bool(found and found.lower().startswith("utf-8"))
+    # A file that starts with a mark of Unicode says itself what it is.
+    if given and _codec(given) and not signature(path).startswith(_MARKS):
+        doubt = f"{name} was read as {given}, as --encoding says, though it looks like UTF-8."
+        return given, [doubt] * (is_utf8 and not _codec(given).startswith("utf-8"))
     if not found:
         raise DataError(f"{name} is not a table in CSV, TSV, ARFF, Parquet or xlsx format.")
-    if found.lower().startswith("utf-8"):
+    if is_utf8 or found == "ascii":
         return found, []
-    if usual and not (
-        found.lower().startswith("utf") or codecs.lookup(usual).name.startswith("utf")
-    ):
+    if usual and not (found.lower().startswith("utf") or _codec(usual).startswith("utf")):
         found = usual
     notice = (
         f"{name} is not in UTF-8, and was read as {found}. If its letters come out wrong, name "
         "its encoding with --encoding."
     )
     return found, [notice]
+
+
+def _codec(name: str) -> str:
+    try:
+        b"x".decode(name, "ignore")  # Refuses a codec that is not for text, such as hex.
+    except LookupError:
+        raise ConfigError(
+            f"Unknown --encoding {name!r}. Give one that Python knows, such as cp1250 or gbk."
+        ) from None
+    return codecs.lookup(name).name

@@ -13,13 +13,14 @@ from lifelong_fair.options import options_of
 Names = str | tuple[str, ...]
 Value = str | bool | int | float
 LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing", "not_missing")
+_FEW_NAMES = 10
 LATER_ROLES = {"split_by": None, "not_missing": (), "last_year": None}
 """The options that the first release lacked, at the values that it had in effect."""
 
 
 def _not_a_column(value: Any) -> Any:
-    """A Series would be taken for a list of names. Names do not repeat, and its values do."""
-    if len(getattr(value, "shape", ())) == 1 and len(set(value)) < len(value):
+    """A Series would be taken for a list of names. Names are few, and do not repeat."""
+    if len(getattr(value, "shape", ())) == 1 and len(value) > min(len(set(value)), _FEW_NAMES):
         raise ValueError(
             "give a column's name, and not its values. Add them to the data first, as with "
             "data.assign(name=values)"

@@ -51,6 +51,7 @@ def test_nobody_is_born_in_the_future(youngest, span, name):
         ("when", range(1, 4)),
         ("when", (-56, -2)),
         ("maturity", range(14, 20)),
+        ("dob", range(-100, -2)),
         ("dob", [-100, -99, -97, *range(-86, -27)]),
         ("dob", [year for year in range(-99, -1) if year != -18]),
     ],
@@ -219,6 +220,7 @@ def test_other_tables_are_dataframes(tmp_path, form):
         ({"sensitive": CLEAN["sex"]}, "--sensitive: give a column's name"),
         ({"sensitive": pl.Series(CLEAN["sex"].tolist())}, "--sensitive: give a column's name"),
         ({"label": CLEAN["hired"].to_numpy()}, "--label: give a column's name"),
+        ({"sensitive": pd.Series(range(360))}, "--sensitive: give a column's name"),
         ({"task": CLEAN["city"]}, "--task: give a column's name"),
     ],
 )
