@@ -23,10 +23,7 @@ Cell = tuple[int, int]
 Merged = tuple[Cell, Cell]
 _CELL_WITH_VALUE = re.compile(rb' r="([A-Z]+)\d+"[^>]*+(?<!/)>')
 _ROW = re.compile(rb' r="[A-Z]+(\d+)"')
-_SPANNED = _ROWS_SPANNED, _COLUMNS_SPANNED = (
-    "table:number-rows-spanned",
-    "table:number-columns-spanned",
-)
+_SPANS = "table:number-rows-spanned", "table:number-columns-spanned"
 
 
 @dataclass
@@ -108,12 +105,10 @@ class _OdsWalk:
 
     def enter(self, tag: str, attributes: dict[str, str]) -> None:
         if tag in ("table:table-cell", "table:covered-table-cell"):
-            if _ROWS_SPANNED in attributes or _COLUMNS_SPANNED in attributes:
-                down, across = (max(1, int(attributes.get(key, 1))) for key in _SPANNED)
-                start = self.rows - 1, self.columns
-                self.merged[self.title].append(
-                    (start, (start[0] + down - 1, start[1] + across - 1))
-                )
+            if _SPANS[0] in attributes or _SPANS[1] in attributes:
+                down, across = (max(1, int(attributes.get(key, 1))) - 1 for key in _SPANS)
+                row, column = self.rows - 1, self.columns
+                self.merged[self.title].append(((row, column), (row + down, column + across)))
             self.columns += int(attributes.get("table:number-columns-repeated", 1))
             if "office:value-type" in attributes:
                 self.extent.reach(self.rows, self.columns)
@@ -122,7 +117,5 @@ class _OdsWalk:
             self.columns = 0
         elif tag == "table:table":
             self.title, self.rows = attributes.get("table:name", ""), 0
-            self.extent, self.merged[self.title] = (
-                Extent(f"Sheet {self.title!r} of {self.name}"),
-                [],
-            )
+            self.extent = Extent(f"Sheet {self.title!r} of {self.name}")
+            self.merged[self.title] = []

@@ -9,6 +9,7 @@ from pandas.api.types import is_bool_dtype
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
+from lifelong_fair.ingest.category_columns import categories_of
 from lifelong_fair.ingest.date_columns import days_of
 from lifelong_fair.ingest.identifiers import is_numeric_id, is_text_id
 from lifelong_fair.ingest.number_columns import (
@@ -29,7 +30,7 @@ Column: TypeAlias = Floats | pd.Categorical
 
 def read_feature(cells: Cells, name: str, kind: Kind, way_out: str = "Mend the cell.") -> Column:
     if kind == "category":
-        return cells.categories(name)
+        return categories_of(cells, name)
     return (numbers_of if kind == "number" else days_of)(cells, name, way_out)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.categories import Spelt, positions_in
+from lifelong_fair.ingest.category_columns import categories_of
 from lifelong_fair.ingest.date_columns import days_of
 from lifelong_fair.ingest.number_columns import FEW_NUMBERS, number_readings, numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
@@ -69,7 +70,7 @@ def _sensitive_column(cells: Cells, name: str, points: Sequence[float] | None) -
         return pd.Categorical.from_codes(codes, groups)
     way_out = f"If they are numbers, cut them, such as with --cut '{name}=25,60'."
     _refuse_early(cells, name, limits.GROUPS, f"Groups in {name!r}", way_out)
-    column = cells.categories(name)
+    column = categories_of(cells, name)
     cells.settled.values[fold(name)] = list(column.categories)
     distinct = pd.Series(column.categories)
     too_many = len(distinct) > FEW_NUMBERS and fold(name) not in map(fold, cells.roles.categorical)
@@ -103,7 +104,7 @@ def read_task(cells: Cells) -> pd.Categorical:
         return period_names(days_of(cells, name, way_out, bare_numbers=True), roles.period)
     if roles.min_task_rows == 1:
         _refuse_early(cells, name, limits.TASKS, f"Tasks in column {name!r}", FEWER_TASKS)
-    return _in_their_own_order(cells, name, cells.categories(name))
+    return _in_their_own_order(cells, name, categories_of(cells, name))
 
 
 def _in_their_own_order(cells: Cells, name: str, task: pd.Categorical) -> pd.Categorical:

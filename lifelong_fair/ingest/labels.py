@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import natural_key
+from lifelong_fair.ingest.category_columns import categories_of
 from lifelong_fair.ingest.number_columns import numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
@@ -35,7 +36,7 @@ class Classes:
                 f"The label column {name!r} has {distinct:,} values, and the most is "
                 f"{_MANY_LABELS}. Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
             )
-        column = cells.categories(name, is_label=True)
+        column = categories_of(cells, name, is_label=True)
         counts = column.value_counts().sort_values(ascending=False)
         if len(counts) < 2:
             found = f"only the value {counts.index[0]!r}" if len(counts) else "no value"
@@ -82,7 +83,7 @@ class Classes:
         return [value for value in values if _SIDES[fold(value)]]
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
-        column = cells.categories(name, is_label=True)
+        column = categories_of(cells, name, is_label=True)
         known = (cells.saved or cells.settled).values[fold(name)]
         wanted = [spelling(value) for value in cells.roles.positives]
         positives = matches(known, wanted) if len(known) > 2 else values[1:]

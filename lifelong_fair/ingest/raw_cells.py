@@ -1,4 +1,4 @@
-"""Several sheets as one table, whose columns can be read as they are stored or as categories."""
+"""Several sheets as one table, read a column at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import DataError, listed, unknown
-from lifelong_fair.ingest.blanks import BLANKS, DOUBTFUL, REGION, values_by_company
-from lifelong_fair.ingest.categories import Spelt, natural_key
+from lifelong_fair.ingest.blanks import BLANKS, DOUBTFUL
 from lifelong_fair.ingest.conventions import Conventions
 from lifelong_fair.ingest.readings import Mask, Readings
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
-from lifelong_fair.ingest.spellings import matches, padded_apart, preferred, spelling
+from lifelong_fair.ingest.spellings import spelling
 from lifelong_fair.ingest.summary_rows import Summaries
 
 
@@ -27,9 +26,9 @@ class Cells:
     ) -> None:
         self.sheets, self.roles, self.saved, self.settled = sheets, roles, saved, Conventions()
         self.marks_of_sheets: dict[Sheet, set[str]] = {}
-        self._missing = {fold(spelling(value)) for value in roles.missing}
+        self.missing = {fold(spelling(value)) for value in roles.missing}
         self.not_missing = {fold(spelling(value)) for value in roles.not_missing}
-        self.blanks = (set(BLANKS) - self.not_missing) | self._missing
+        self.blanks = (set(BLANKS) - self.not_missing) | self.missing
         self.notices = list(dict.fromkeys(notice for one in sheets for notice in one.notices))
         self._positions: list[dict[str, list[int]]] = [{} for _ in sheets]
         self._names: dict[str, str] = {}
@@ -42,13 +41,13 @@ class Cells:
         self._starts = np.cumsum([0, *(len(sheet.rows) for sheet in sheets)])
         self.kept = np.arange(self._starts[-1])
         self._last: tuple[str, list[pd.Series]] = ("", [])
-        self._with_role = {fold(name) for name in roles.named_columns}
+        self.with_role = {fold(name) for name in roles.named_columns}
         self._leave_out_summaries()
 
     def _leave_out_summaries(self) -> None:
         is_person, learned = np.ones(len(self), dtype=bool), self.saved.values if self.saved else {}
         for start, sheet in zip(self._starts, self.sheets, strict=False):
-            for rows, notice in Summaries(sheet, self.blanks, learned, self._with_role).found():
+            for rows, notice in Summaries(sheet, self.blanks, learned, self.with_role).found():
                 is_person[start + np.array(rows)] = False
                 self.note(notice)
         self.keep(is_person)
@@ -79,7 +78,7 @@ class Cells:
     def find(self, name: str, role: str = "") -> str:
         """A column's name as the data spells it."""
         if name not in self:
-            is_headless = not self._with_role & self._names.keys()
+            is_headless = not self.with_role & self._names.keys()
             hint = " If those are values, add a first line of column names." * is_headless
             raise DataError(unknown(f"{role} column".strip(), name, self.columns) + hint)
         return self._names[fold(name)]
@@ -130,54 +129,9 @@ class Cells:
             parts = [part.astype("str") for part in parts]
         return pd.concat(parts, ignore_index=True)
 
-    def categories(self, name: str, is_label: bool = False) -> pd.Categorical:
-        spelt = Spelt.of(self.raw(name))
-        known = self.saved.values.get(fold(name)) if self.saved else None
-        shown = spelt.values(self._blanks_among(name, spelt, known, is_label))
-        found = matches(known, list(shown.values())) if known else [None] * len(shown)
-        names = {key: match for key, match in zip(shown, found, strict=True) if match}
-        new = [key for key in shown if key not in names]
-        # Asked of each file only if the column as a whole has two that differ in padding.
-        apart = padded_apart(new) and {
-            key
-            for part in self.parts(name)
-            for key in padded_apart(set(map(fold, Spelt.of(part).texts)) & set(new))
-        }
-        if apart:
-            both = listed((repr(shown[key]) for key in sorted(apart, key=natural_key)), 4)
-            self.note(f"In {name!r}, {both} are kept apart, since one file holds them so.")
-        names |= {key: shown[usual] for key, usual in preferred(new, apart).items()}
-        if others := [f"{shown[k]!r} as {names[k]!r}" for k in shown if fold(names[k]) != k]:
-            self.note(f"In {name!r}, read {listed(others, 4)}.")
-        return spelt.named(names)
-
-    def _blanks_among(
-        self, name: str, spelt: Spelt, known: list[str] | None, is_label: bool
-    ) -> set[str]:
-        """A saved run keeps its blanks, but a new task may be named like one."""
-        kept = set(map(fold, known or ())) - self._missing
-        if known is not None and fold(name) != fold(self.roles.task or ""):
-            return self.blanks - kept
-        blanks = {text for text in spelt.texts if fold(text) in self.blanks - kept}
-        has_others = bool(blanks - {REGION}) or (spelt.codes < 0).any()
-        found = values_by_company([*spelt.texts, *(known or ())], among_codes=not is_label)
-        is_doubtful = REGION in found or (has_others and not is_label)
-        if fold(name) not in self._with_role and not has_others:
-            # As a feature's only blank it gets an input of its own, as a category would.
-            found -= {REGION}
-        for text in sorted(found & blanks):
-            if fold(text) not in self._missing:
-                kept.add(fold(text))
-                self.note(
-                    f"Took {text} in {name!r} for a name. If it marks a blank, add "
-                    f"--missing{'=' if text.startswith('-') else ' '}{text}."
-                )
-        doubtful = DOUBTFUL | {REGION} if is_doubtful else DOUBTFUL
-        self._note_blanks(name, {text for text in blanks & doubtful if fold(text) not in kept})
-        return self.blanks - kept
-
-    def _note_blanks(self, name: str, spellings: Collection[str]) -> None:
-        if taken := sorted(text for text in spellings if fold(text) not in self._missing):
+    def note_blanks(self, name: str, spellings: Collection[str]) -> None:
+        """Those that were taken for blanks, and may be values."""
+        if taken := sorted(text for text in spellings if fold(text) not in self.missing):
             way_out = "" if self.saved else f" If it is a value, add --not-missing={taken[0]}."
             self.note(f"Took {listed(map(repr, taken))} in {name!r} for a blank.{way_out}")
 
@@ -192,7 +146,7 @@ class Cells:
                 raise DataError(f"{cell}, which is not {kind}. {way_out}")
             if one.blank.any():
                 blanks = {str(cell).strip() for cell in part[one.blank].dropna().unique()}
-                self._note_blanks(name, blanks & DOUBTFUL)
+                self.note_blanks(name, blanks & DOUBTFUL)
         return readings
 
     def first_cell(self, name: str, sheet: int, marked: Mask) -> str:

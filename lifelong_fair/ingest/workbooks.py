@@ -13,13 +13,22 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, first_line, listed, unknown
+from lifelong_fair.ingest.decoding import ZIP, signature
 from lifelong_fair.ingest.extents import Merged, check_xlsx_sheet, ods_merged_cells
 from lifelong_fair.ingest.sheet import Record, fold
 from lifelong_fair.ingest.summary_rows import is_title
 from lifelong_fair.ingest.table_finding import HEADER_SEARCH, header_position
 
 _CELLS_OF_A_ROW = 3
-_BROKEN = (CalamineError, ExpatError, KeyError, ParseError, ValueError, zipfile.BadZipFile)
+_BROKEN = (
+    CalamineError,
+    ExpatError,
+    KeyError,
+    ParseError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def workbook_records(
@@ -35,7 +44,7 @@ def workbook_records(
             hits[one.name] = header_position(top, wanted)[1]
             if (rank := (hits[one.name], one.height)) > best[0]:
                 best = rank, _rows(one, merged)
-    except (*_BROKEN, zlib.error) as error:
+    except _BROKEN as error:
         raise DataError(f"{name} cannot be read as a workbook: {first_line(error)}.") from error
     if len(tied := [title for title, count in hits.items() if count == best[0][0] > 0]) > 1:
         raise DataError(
@@ -51,7 +60,7 @@ def _sheets(
     """Those that hold something. A sheet of the old Excel format cannot be past the limit."""
     merged: dict[str, list[Merged]] = {}
     is_xlsx = False
-    if zipfile.is_zipfile(path):
+    if signature(path) == ZIP:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             what = f"Bytes in {name}, unpacked"

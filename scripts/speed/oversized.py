@@ -82,6 +82,18 @@ def _workbook(rows: Iterator[str]) -> bytes:
     return full.getvalue()
 
 
+def _ods() -> bytes:
+    """Nearly as large as may be, with a stray cell on its last row."""
+    cell = '<table:table-cell office:value-type="float" office:value="1">'
+    cell += "<text:p>1</text:p></table:table-cell>"
+    row = f"<table:table-row>{cell * 10}</table:table-row>"
+    stray = row.replace(cell, '<table:table-cell table:number-columns-repeated="999"/>', 1)
+    rows, book = row * (limits.ODS_BYTES // len(row) - 2), BytesIO()
+    with zipfile.ZipFile(book, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("content.xml", f"<table:table>{rows}{stray}</table:table>")
+    return book.getvalue()
+
+
 def _rows(numbers: range, columns: str) -> Iterator[str]:
     cells = "".join(f'<c r="{column}#"><v>1</v></c>' for column in columns.split())
     return (f'<row r="#">{cells}</row>'.replace("#", str(number)) for number in numbers)
@@ -110,6 +122,7 @@ CASES = {
     "a full sheet of 20 columns": _file(
         "a.xlsx", lambda: _workbook(_rows(range(1, 2**20 + 1), _TWENTY))
     ),
+    "the largest ods file, with a stray cell": _file("a.ods", _ods),
     "a config of many values": _file("a.yaml", lambda: b"drop: [" + b"a," * 99_000 + b"]"),
     "a config of aliases": _file("a.yaml", f"a0: &a0 1\n{_ALIASES}".encode),
 }

@@ -16,6 +16,7 @@ ID_NAMES = (
     "patient_no,PatientNumber,userid,id_student,ID1,MRN,case_num,CUSTOMER-CODE,ssn,subject,"
     "Record #,Account No.,guid,email,SK_ID_CURR"
 )
+WORDS = [*ROLE_FLAGS, "--strategy", "fair_projection"]
 OUTCOMES = np.resize(["left", "passed", "failed", "merit"], 360)
 
 
@@ -156,15 +157,7 @@ def test_an_encoding_is_named_and_a_run_remembers_the_one_it_was_given(cli, tmp_
     rows.to_csv(path := tmp_path / "a.csv", index=False, encoding="gbk")
     assert "was read as Windows-1252. If" in told(path)
     assert told(path, encoding="gbk") == ""
-    words = [
-        "--data",
-        path,
-        *ROLE_FLAGS,
-        "--strategy",
-        "fair_projection",
-        "--out",
-        tmp_path / "run",
-    ]
+    words = [*WORDS, "--data", path, "--out", tmp_path / "run"]
     assert cli("run", *words, "--encoding", "GBK")[0] == 0
     rows.to_csv(tmp_path / "utf8.csv", index=False)
     assert "though it looks like UTF-8" in told(tmp_path / "utf8.csv", encoding="latin-1")
@@ -203,15 +196,7 @@ def test_columns_of_one_name_that_differ_can_be_dropped(tmp_path):
 )
 def test_positive_sets_some_values_against_the_rest(cli, tmp_path, positive, meant):
     CLEAN.assign(hired=OUTCOMES).to_csv(path := tmp_path / "a.csv", index=False)
-    words = [
-        "--data",
-        path,
-        *ROLE_FLAGS,
-        "--strategy",
-        "fair_projection",
-        "--out",
-        tmp_path / "run",
-    ]
+    words = [*WORDS, "--data", path, "--out", tmp_path / "run"]
     assert "'failed' (90)" in cli("run", *words, "--positive", *positive)[2]
     model = lf.load(tmp_path / "run")
     new = CLEAN.assign(hired=np.where(CLEAN.index % 5, OUTCOMES, "absent"))
