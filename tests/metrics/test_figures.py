@@ -137,7 +137,9 @@ def test_renumbering_groups_or_tasks_changes_no_figure(seed):
     random = np.random.default_rng(seed)
     counts = random.integers(0, 3, (3, 4, 3, 2)) * random.integers(0, 2, (3, 4, 1, 1))
     shuffled = counts[random.permutation(3)][:, random.permutation(4)]
-    assert summarise(shuffled, 0.05) == pytest.approx(summarise(counts, 0.05), nan_ok=True)
+    # The root of a squared gap that is 0 but for rounding is near 1e-8.
+    expected = pytest.approx(summarise(counts, 0.05), abs=1e-7, nan_ok=True)
+    assert summarise(shuffled, 0.05) == expected
     for name, values in scores_per_task(counts, 0.05).items():
         if name != "positive_rate":
             alone = [summarise(task[None], 0.05)[name] for task in counts]
