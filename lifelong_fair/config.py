@@ -13,7 +13,7 @@ from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.yaml_file import read_yaml
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
-from lifelong_fair.options import instantiate
+from lifelong_fair.options import Configurable, instantiate
 
 OWN_DATA = "lifelong_fair:OwnData"
 FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
@@ -159,12 +159,12 @@ def _pop_choice(flat: dict[str, Any], kind: str) -> Choice:
     if kind == "benchmark":
         if isinstance(what, str | Path) and Path(what).suffix.lower() in (".yaml", ".yml"):
             what, options = OWN_DATA, _read_benchmark(Path(what)) | options
-        elif hasattr(what, "shape"):
+        elif hasattr(what, "streams"):
+            what, options = FROM_AVALANCHE, {"scenario": what, **options}
+        elif hasattr(what, "shape") and not isinstance(what, type | Configurable):
             raise ConfigError(
                 "A table is not a benchmark. Give it as data=, with label= and the rest."
             )
-        elif hasattr(what, "streams"):
-            what, options = FROM_AVALANCHE, {"scenario": what, **options}
         elif what is None and "data" in options:
             what = OWN_DATA
         elif isinstance(what, str) and ":" not in what and "data" in options:

@@ -234,3 +234,14 @@ def test_what_is_no_table_or_no_name_gets_its_cause(given, message):
 def test_a_table_is_not_a_benchmark():
     with pytest.raises(lf.ConfigError, match="Give it as data="):
         lf.run(CLEAN, "constant", **ROLES)
+
+
+def test_a_benchmark_may_have_a_shape_of_its_own():
+    class Shaped(lf.Benchmark):
+        shape = (28, 28)
+
+        def load(self):
+            return lf.tabulate(CLEAN, **ROLES)
+
+    for given_as in (Shaped, Shaped()):
+        assert lf.run(given_as, "constant").record["data_fingerprint"] == FINGERPRINT
