@@ -130,10 +130,11 @@ class FromAvalanche(Benchmark):
             )
         items = [rows[at] for at in range(len(rows))]
         frame = pd.DataFrame(np.array([np.asarray(item[0]) for item in items], dtype=float))
-        if any(np.size(np.asarray(item[1])) != 1 for item in items):
+        labels = [np.asarray(item[1]) for item in items]
+        if any(label.size != 1 for label in labels):
             raise DataError("Each row's label must be one number, and not a vector.")
         groups = attributes[self.sensitive]
         return frame.add_prefix("x").assign(
-            label=[np.asarray(item[1]).item() for item in items],
+            label=[label.item() for label in labels],
             group=[np.asarray(groups[at]).item() for at in range(len(rows))],
         )

@@ -82,7 +82,7 @@ def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -
         )
     names = [*earlier, *task.categories]
     limits.require_at_most(len(names), limits.TASKS, "Tasks", "Start a new run.")
-    group = pd.Categorical.from_codes(known_groups(cells, groups), groups)
+    group = pd.Categorical.from_codes(known_groups(cells, sensitive, groups), groups)
     features, label = recipe.read_features(cells), read_label(cells, recipe.label_values)
     task, people = task.set_categories(names, ordered=False), read_people(cells, task)
     table = TaskTable(features, label, group, task, origin(cells), recipe, people=people)

@@ -22,7 +22,7 @@ from lifelong_fair.engine.saved_code import saved_strategy
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
 from lifelong_fair.ingest.categories import positions_in
-from lifelong_fair.ingest.groups_and_tasks import known_groups, read_task
+from lifelong_fair.ingest.groups_and_tasks import known_groups, read_sensitive, read_task
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -194,7 +194,7 @@ class Model:
         features = self._recipe.read_features(cells)
         group = task = np.zeros(len(cells), dtype=np.int64)
         if self._header["sees_group"]:
-            group = known_groups(cells, self._header["groups"])
+            group = known_groups(cells, read_sensitive(cells), self._header["groups"])
         if self.strategy.needs.task_at_prediction:
             task = self._learned_tasks(cells, self._task(cells, task_name))
         for notice in (*cells.notices, *self._encoding.surprises(features)):

@@ -16,6 +16,7 @@ from lifelong_fair.errors import ConfigError, DataError, first_line, listed
 from lifelong_fair.ingest.text_size import BLOCK_BYTES, LineCount
 
 ZIP, OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_NOT_TEXT = ZIP, OLD_EXCEL, PARQUET
 _MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
@@ -38,24 +39,33 @@ def measured(path: Path, name: str, scratch: Path, count: LineCount) -> Path:
             source = _zipped(file, name) if signature(path) == ZIP else xopen(file, "rb", threads=0)
             if source is file:
                 file.seek(0)
-            start = source.read(4)
-            content: Iterator[bytes] = chain([start], blocks(source, BLOCK_BYTES))
-            if is_text := start not in (ZIP, OLD_EXCEL, PARQUET):
-                content = count.checked(content, name)
-            if source is file:
-                for _ in content if is_text else ():
-                    pass
+                _measure(file, name, count)
                 return path
-            with source, scratch.open("wb") as target:
-                for block in content:
-                    target.write(block)
-                    what, way_out = f"Bytes in {name}", "Use a sample of it."
-                    limits.require_at_most(target.tell(), limits.UNPACKED_BYTES, what, way_out)
+            with source:
+                _unpack(source, name, scratch, count)
     except DataError:
         raise
     except Exception as error:  # Each codec has errors of its own.
         raise DataError(f"{name} cannot be unpacked: {first_line(error)}.") from error
     return scratch
+
+
+def _measure(file: IO[bytes], name: str, count: LineCount) -> None:
+    if (start := file.read(4)) not in _NOT_TEXT:
+        for _ in count.checked(chain([start], blocks(file, BLOCK_BYTES)), name):
+            pass
+
+
+def _unpack(source: IO[bytes], name: str, scratch: Path, count: LineCount) -> None:
+    """Text is measured on the way, so that it is refused without being unpacked whole."""
+    start = source.read(4)
+    content = chain([start], blocks(source, BLOCK_BYTES))
+    with scratch.open("wb") as target:
+        for block in content if start in _NOT_TEXT else count.checked(content, name):
+            target.write(block)
+            limits.require_at_most(
+                target.tell(), limits.UNPACKED_BYTES, f"Bytes in {name}", "Use a sample of it."
+            )
 
 
 def _zipped(file: IO[bytes], name: str) -> IO[bytes]:
@@ -87,10 +97,11 @@ def encoding_of(
     with path.open("rb") as file:
         found = text_encoding(file)
     is_utf8 = bool(found and found.lower().startswith("utf-8"))
+    is_given_utf8 = given and _codec(given).startswith("utf-8")
     # A file that starts with a mark of Unicode says itself what it is.
-    if given and _codec(given) and not signature(path).startswith(_MARKS):
+    if given and not signature(path).startswith(_MARKS):
         doubt = f"{name} was read as {given}, as --encoding says, though it looks like UTF-8."
-        return given, [doubt] * (is_utf8 and not _codec(given).startswith("utf-8"))
+        return given, [doubt] if is_utf8 and not is_given_utf8 else []
     if not found:
         raise DataError(f"{name} is not a table in CSV, TSV, ARFF, Parquet or xlsx format.")
     if is_utf8 or found == "ascii":

@@ -131,9 +131,9 @@ def _refuse_early(cells: Cells, name: str, limit: int, what: str, way_out: str) 
         limits.require_at_most(distinct, limit, what, way_out)
 
 
-def known_groups(cells: Cells, groups: Sequence[str]) -> NDArray[np.int64]:
+def known_groups(cells: Cells, sensitive: Sensitive, groups: Sequence[str]) -> NDArray[np.int64]:
     """Each row's position in `groups`, those that a saved model was built for."""
-    column = crossed(read_sensitive(cells), groups)
+    column = crossed(sensitive, groups)
     positions = positions_in(groups, column)
     if (positions < 0).any():
         row = int(positions.argmin())

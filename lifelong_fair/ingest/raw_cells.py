@@ -47,6 +47,8 @@ class Cells:
     def _leave_out_summaries(self) -> None:
         is_person, learned = np.ones(len(self), dtype=bool), self.saved.values if self.saved else {}
         for start, sheet in zip(self._starts, self.sheets, strict=False):
+            if not sheet.excerpt:
+                continue
             for rows, notice in Summaries(sheet, self.blanks, learned, self.with_role).found():
                 is_person[start + np.array(rows)] = False
                 self.note(notice)

@@ -1,4 +1,4 @@
-"""Finds the table among the records of a text file or a sheet: its header, its rows and its end."""
+"""Finds the table among the records of a text file or a sheet: its header and its rows."""
 
 from array import array
 from collections import deque
@@ -46,7 +46,7 @@ def header_position(records: list[Record], wanted: Collection[str]) -> tuple[int
 def sheet_of_records(
     records: Iterator[Record], name: str, wanted: Collection[str], spool: Path, delimiter: str = ""
 ) -> Sheet:
-    """The table below any titles and above any totals.
+    """The table below any titles. Its excerpt lets `Summaries` find units and totals.
 
     It is spooled to a columnar file, so that only one column's text is ever in memory.
     """
@@ -120,15 +120,16 @@ def _squared(
     named_width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     for line, cells in records:
         if len(cells) != width:
-            if any(map(has_content, cells[width:])):
-                raise DataError(
-                    f"Line {line} of {name} has {len(cells)} cells and the header has {width}. "
+            is_long = any(map(has_content, cells[width:]))
+            if is_long or (delimiter == " " and len(cells) < width):
+                advice = (
                     "Put quotation marks around a value that holds the delimiter."
+                    if is_long
+                    else "Between spaces, a blank must be written, such as NA."
                 )
-            if delimiter == " " and len(cells) < width:
                 raise DataError(
                     f"Line {line} of {name} has {len(cells)} cells and the header has {width}. "
-                    "Between spaces, a blank must be written, such as NA."
+                    + advice
                 )
             # A line of one cell is a note.
             if 1 < len(cells) < named_width:

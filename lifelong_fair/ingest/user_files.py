@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -52,10 +52,10 @@ class Opening:
 @contextmanager
 def open_sheets(data: Data, opening: Opening) -> Iterator[list[Sheet]]:
     """The sheets of `data`, readable until the block ends."""
-    with scratch_folder() as scratch:
+    with ExitStack() as cleanup:
         sheets, count = [], LineCount()
         if isinstance(data, str | os.PathLike):
-            opened = _files(os.fspath(data), opening, scratch)
+            opened = _files(os.fspath(data), opening, cleanup.enter_context(scratch_folder()))
         else:
             opened = _frames(data, opening)
         for one in opened:

@@ -51,5 +51,6 @@ def reweighted(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_partly_labelled(objective: Objective, tally: np.ndarray) -> bool:
+    # A pictured accuracy is weighted by labelled rows, and a pictured gap by all.
     labelled, rows = (objective.weights(tally, figure) for figure in objective.pictured)
     return bool(((labelled > 0) & (labelled < rows)).any())
