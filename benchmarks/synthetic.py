@@ -12,6 +12,7 @@ from lifelong_fair import About, Benchmark, ConfigError, TaskTable, tabulate
 MAX_CELLS = 100_000_000
 MINORITY_WEIGHT = 0.5
 LABEL_NOISE = 0.5
+CLASS_DISTANCE, CLASS_SPREAD = 2.0, 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,10 @@ class Synthetic(Benchmark):
 
     The label follows x0 + x1. x1 is a proxy for the group, x2 carries the task's shift, and the
     other features are noise, so x0 alone gives a perfectly fair predictor.
+
+    With `turn`, the label is instead one of two clouds at (-2, 0) and (2, 0) in x0 and x1, with a
+    spread of 0.7, which turn about the origin from task to task. x2 is then the proxy, and tells
+    nothing of the label.
 
     Parameters
     ----------
@@ -37,6 +42,8 @@ class Synthetic(Benchmark):
         The number of features.
     data_seed
         Draws the data. The run's seed only splits it, as for a real dataset.
+    turn
+        The degrees by which the farthest task's classes have turned. It replaces the shift.
     """
 
     about = About(
@@ -54,6 +61,12 @@ class Synthetic(Benchmark):
     groups: Annotated[int, Field(ge=2, le=100)] = 2
     features: Annotated[int, Field(ge=3, le=1000)] = 6
     data_seed: NonNegativeInt = 0
+    turn: Annotated[float, Field(ge=0, le=360)] | None = None
+    implied_options = {"turn": None}
+
+    def __post_init__(self) -> None:
+        if self.turn is not None and self.shift != type(self).shift:
+            raise ConfigError("Give either a turn or a shift, since the one replaces the other.")
 
     def load(self) -> TaskTable:
         total = self.rows * self.tasks
@@ -64,9 +77,20 @@ class Synthetic(Benchmark):
         weights = np.array([1] + [MINORITY_WEIGHT] * (self.groups - 1))
         group = random.choice(self.groups, total, p=weights / weights.sum())
         x = random.normal(size=(total, self.features))
-        x[:, 1] += np.linspace(self.bias / 2, -self.bias / 2, self.groups)[group]
-        x[:, 2] += np.linspace(0, self.shift, self.tasks)[task]
-        label = x[:, 0] + x[:, 1] + LABEL_NOISE * random.normal(size=total) > 0
+        proxy = np.linspace(self.bias / 2, -self.bias / 2, self.groups)[group]
+        if self.turn is None:
+            x[:, 1] += proxy
+            x[:, 2] += np.linspace(0, self.shift, self.tasks)[task]
+            label = x[:, 0] + x[:, 1] + LABEL_NOISE * random.normal(size=total) > 0
+        else:
+            label, angle = (
+                random.random(total) < 0.5,
+                np.radians(np.linspace(0, self.turn, self.tasks)),
+            )
+            # Rounded, since processors differ in a sine's last digit.
+            centres = CLASS_DISTANCE * np.column_stack([np.cos(angle), np.sin(angle)]).round(6)
+            x[:, :2] = CLASS_SPREAD * x[:, :2] + np.where(label[:, None], 1, -1) * centres[task]
+            x[:, 2] += proxy
         frame = pd.DataFrame(x).add_prefix("x")
         frame["label"] = label.astype(int)
         frame["group"] = pd.Categorical.from_codes(group, [f"g{g}" for g in range(self.groups)])

@@ -1,6 +1,7 @@
 from .api import load_stream as load_stream
 from .api import run as run
 from .contract.batches import Batches as Batches
+from .contract.image_encoders import thumbnails as thumbnails
 from .contract.layers import Encoder as Encoder
 from .contract.layers import build_encoder as build_encoder
 from .contract.layers import class_balanced_loss as class_balanced_loss
@@ -44,6 +45,7 @@ from .objectives.accumulators import FairnessMetrics as FairnessMetrics
 from .objectives.accumulators import OutcomeCounts as OutcomeCounts
 from .objectives.accumulators import PredictionSums as PredictionSums
 from .objectives.accumulators import TaskAUC as TaskAUC
+from .objectives.accumulators import log_odds as log_odds
 from .objectives.base import Objective as Objective
 from .objectives.criteria import Criterion as Criterion
 from .objectives.distributions import output_gap as output_gap

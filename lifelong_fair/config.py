@@ -22,7 +22,8 @@ DATA_KEYS = ("data", "sheet", "encoding", *(option.name for option in fields(Rol
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
 DISPLAY = ("wandb", "logger", "progress", "curves")
 _COMPONENTS = ("benchmark", "strategy")
-_PATH_KEYS = ("benchmark.data", "benchmark.folder", "out")
+_PATH_KEYS = ("benchmark.data", "benchmark.folder", "benchmark.image_folder", "out")
+_MODEL_KEYS = ("benchmark.image_model", "benchmark.text_model")
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 _SHORT_FORMS = BeforeValidator(lambda value: _PRECISIONS.get(str(value), value))
 Labelled = Annotated[Literal[1, "all"], BeforeValidator(lambda v: 1 if v == "1" else v)]
@@ -220,6 +221,7 @@ def beside(path: Path, flat: dict[str, Any]) -> dict[str, Any]:
     for key, value in flat.items():
         is_yaml = key == "benchmark" and str(value).lower().endswith((".yaml", ".yml"))
         is_code = key in _COMPONENTS and ".py:" in str(value)
-        if isinstance(value, str) and (is_yaml or is_code or key in _PATH_KEYS):
+        is_model = key in _MODEL_KEYS and (path.parent / str(value)).is_dir()
+        if isinstance(value, str) and (is_yaml or is_code or is_model or key in _PATH_KEYS):
             flat[key] = str(path.parent / Path(value).expanduser())
     return flat

@@ -8,6 +8,12 @@ ENCODED_COLUMNS = 5_000
 ENCODED_CELLS = 1_000_000_000
 TASKS = 500
 GROUPS = 100
+CLASSES = 100
+# A record keeps a count for each task, group, label and prediction.
+COUNTS = 2_000_000
+EMBEDDED_ROWS = 1_000_000
+PIXEL_BYTES = 8_000_000_000
+IMAGE_FILE_BYTES = 200_000_000
 LINE_BYTES = 1_000_000
 # No table within the limits on rows and cells is larger as text.
 UNPACKED_BYTES = 25 * 2**30

@@ -1,5 +1,6 @@
 """Says at the start when this system cannot do what was asked."""
 
+import re
 import sys
 
 from lifelong_fair.errors import ConfigError
@@ -9,3 +10,20 @@ def require_posix(what: str) -> None:
     """Workers and DDP rest on inherited descriptors, process groups and signals."""
     if sys.platform == "win32":
         raise ConfigError(f"{what} does not work on Windows. Use WSL, or Linux.")
+
+
+def why_unserved(count: int) -> str | None:
+    """Why this torch cannot run on one of the first `count` GPUs."""
+    import torch  # Late, since a ranking needs none.
+
+    # An AMD build names its architectures otherwise.
+    found = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    oldest = min(map(int, found), default=0)
+    for index in range(count if oldest else 0):
+        major, minor = torch.cuda.get_device_capability(index)
+        if 10 * major + minor < oldest:
+            return (
+                f"This torch is built for sm_{oldest} and newer, and does not serve the "
+                f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})."
+            )
+    return None

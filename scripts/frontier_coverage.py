@@ -15,8 +15,8 @@ import pandas as pd
 
 import lifelong_fair as lf
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
-from lifelong_fair.objectives.figures import Floats
-from lifelong_fair.objectives.frontier_area import BAND, CONSTANT, frontier, heights
+from lifelong_fair.objectives.figures import COIN_TOSS, Floats
+from lifelong_fair.objectives.frontier_area import BAND, frontier, heights
 from lifelong_fair.objectives.significance import Jackknifed, replicates
 from lifelong_fair.ranking.board_folder import read_tracks
 from lifelong_fair.ranking.search import Search
@@ -51,7 +51,7 @@ def optimism(search: Search, choosing: Sequence[int], scoring: Sequence[int]) ->
     chosen, scored = search.points_on(choosing), search.points_on(scoring)
     corners = frontier(chosen)
     kept = [point for point, there in zip(scored, chosen, strict=True) if there in corners]
-    line = heights(sorted([CONSTANT, *kept]), DEFAULT_BUDGET * BAND)
+    line = heights(sorted([(0.0, COIN_TOSS), *kept]), DEFAULT_BUDGET * BAND)
     return search.area(scoring) - float(line.mean())
 
 

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from lifelong_fair import Rows, Schema, sum_over_devices
+from lifelong_fair import Needs, Rows, Schema, sum_over_devices
 
 from .common import Rehearsing
 from .common.adversaries import group_weights
+from .common.decisions import ANY_CLASSES
 from .common.terms import log_terms
 
 ADVERSARY_WIDTH = 16
@@ -37,6 +38,7 @@ class AdversarialDebiasing(Rehearsing):
     """
 
     version = 1
+    needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
@@ -52,7 +54,9 @@ class AdversarialDebiasing(Rehearsing):
     def build(self, schema: Schema) -> None:
         super().build(schema)
         self.adversary = nn.Sequential(
-            nn.Linear(1, ADVERSARY_WIDTH), nn.Tanh(), nn.Linear(ADVERSARY_WIDTH, schema.n_groups)
+            nn.Linear(schema.n_scores, ADVERSARY_WIDTH),
+            nn.Tanh(),
+            nn.Linear(ADVERSARY_WIDTH, schema.n_groups),
         )
 
     def adversaries(self) -> list[nn.Module]:
@@ -60,8 +64,10 @@ class AdversarialDebiasing(Rehearsing):
 
     def _adversary_loss(self, audits: Sequence[Rows]) -> Tensor:
         logits = self.head(self.encoder(torch.cat([rows.x for rows in audits])))
-        # tanh(logit / 2) is the predicted probability, stretched to (-1, 1).
-        guesses = self.adversary(torch.tanh(logits / 2))
+        # The predicted probabilities, less their mean and doubled. For one, that is a tanh.
+        width = logits.shape[1]
+        seen = torch.tanh(logits / 2) if width == 1 else 2 * (logits.softmax(1) - 1 / width)
+        guesses = self.adversary(seen)
         errors = cross_entropy(guesses, torch.cat([r.group for r in audits]), reduction="none")
         return sum_over_devices(errors @ group_weights(audits, self.n_groups))
 

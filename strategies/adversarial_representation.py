@@ -8,10 +8,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
-from lifelong_fair import Rows, Schema, class_balanced_loss, mlp, sum_over_devices
+from lifelong_fair import Needs, Rows, Schema, class_balanced_loss, mlp, sum_over_devices
 
 from .common import Rehearsing
 from .common.adversaries import frozen, group_weights
+from .common.decisions import ANY_CLASSES
 from .common.terms import log_terms
 
 HIDDEN_WIDTH = 32
@@ -35,6 +36,7 @@ class Alfr(Rehearsing):
     """
 
     version = 1
+    needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (3.0, 10.0, 30.0, 100.0)}
 
     def __init__(
@@ -55,7 +57,7 @@ class Alfr(Rehearsing):
         super().build(schema)
         width = self.width
         self.bottleneck = nn.Linear(self.head.in_features, width)
-        self.head = nn.Linear(width, 1)
+        self.head = nn.Linear(width, schema.n_scores)
         self.adversary = nn.Sequential(
             mlp(width, HIDDEN_WIDTH), nn.Linear(HIDDEN_WIDTH, schema.n_groups)
         )

@@ -24,6 +24,7 @@ from lifelong_fair import (
     mlp,
 )
 
+from .common.decisions import ANY_CLASSES
 from .common.small_tasks import SMALL_TASK_ROWS, TrainsByEpochs
 
 
@@ -33,7 +34,8 @@ class AvalancheBase(TrainsByEpochs):
     Parameters
     ----------
     encoder
-        Maps features to the representation. The default is one hidden layer of 64 units.
+        Maps features to the representation. The default is one hidden layer of 64 units, which
+        on pixels follows convolutions.
     epochs
         Passes over each task.
     batch_size
@@ -43,7 +45,7 @@ class AvalancheBase(TrainsByEpochs):
     """
 
     version = 1
-    needs = Needs(later_labels="required", ddp=False, resumable=False)
+    needs = Needs(later_labels="required", targets=ANY_CLASSES, ddp=False, resumable=False)
 
     def __init__(
         self,
@@ -64,8 +66,9 @@ class AvalancheBase(TrainsByEpochs):
         raise NotImplementedError
 
     def build(self, schema: Schema) -> None:
-        self.encoder, width = build_encoder(self.encoder, schema.n_features)
-        self.head = nn.Linear(width, 2)
+        self.encoder, width = build_encoder(self.encoder, schema)
+        self.head = nn.Linear(width, schema.n_classes)
+        self.to_scores = nn.Identity() if schema.classes else _Margin()
         import_avalanche()  # Now, or its seconds would count as training.
 
     def represent(self, x: Tensor) -> Tensor:
@@ -73,7 +76,8 @@ class AvalancheBase(TrainsByEpochs):
         return features
 
     def forward(self, x: Tensor) -> Tensor:
-        return _margin(self.head(self.encoder(x)))
+        scores: Tensor = self.to_scores(self.head(self.encoder(x)))
+        return scores
 
     def learn(self, step: Step, fit: Fit) -> None:
         rows = step.rows.labelled()
@@ -126,9 +130,15 @@ def _margin(logits: Tensor) -> Tensor:
     return logits[:, 1] - logits[:, 0]
 
 
+class _Margin(nn.Module):
+    """Avalanche wants a logit for each class, and a binary label has one score."""
+
+    forward = staticmethod(_margin)
+
+
 def _criterion(logits: Tensor, y: Tensor) -> Tensor:
     """Class-balanced, as every other strategy's is, since the score is a balanced accuracy."""
-    return class_balanced_loss(_margin(logits), y.float())
+    return class_balanced_loss(_margin(logits) if logits.shape[1] == 2 else logits, y.float())
 
 
 class AvalancheAdapter(AvalancheBase):

@@ -41,6 +41,7 @@ class FairMtl(Strategy):
         task_at_prediction=True,
         targets=("binary", "numeric"),
         ddp=False,
+        pixels=False,
         weights=("centre", "representation", "weights", "intercepts"),
     )
     search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}

@@ -1,5 +1,6 @@
 """The offline upper bound: one network for all tasks, with each task's gap closed."""
 
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -8,13 +9,25 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, pad
 
-from lifelong_fair import Batches, Encoder, Fit, Needs, Rows, Schema, Step, mlp, sum_over_devices
+from lifelong_fair import (
+    Batches,
+    Encoder,
+    Fit,
+    Needs,
+    Rows,
+    Schema,
+    Step,
+    build_encoder,
+    mlp,
+    sum_over_devices,
+)
 
 from .common import Supervised, cosine_adam
 from .common.small_tasks import SMALL_TASK_ROWS
-from .common.supervised import LABEL_SCALE
+from .common.supervised import ANY_LABEL, LABEL_SCALE
 from .common.terms import log_terms
 from .corrections.closing import (
+    class_multipliers,
     correctable_groups,
     expected_gain,
     leanings,
@@ -24,6 +37,7 @@ from .corrections.closing import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_WIDTH = 32
+ABSENT_CLASS = 1e-9
 
 
 class TaskHeads(nn.Module):
@@ -79,9 +93,10 @@ class FairMtlDeep(Supervised):
     needs = Needs(
         offline=True,
         task_at_prediction=True,
-        targets=("binary", "numeric"),
+        targets=ANY_LABEL,
         weights=("label_heads", "group_heads", "label_levels", "rules", *LABEL_SCALE),
     )
+    n_scores = 1
     # All inside the default budget: on small data, validation noise would choose an unfair one.
     search_space = {"fairness_weight": (1.0,), "tolerance": (0.01, 0.02, 0.03, 0.04)}
 
@@ -106,11 +121,11 @@ class FairMtlDeep(Supervised):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        self.n_groups = schema.n_groups
-        self.label_heads = TaskHeads(self.head.in_features, 1)
+        self.n_groups, self.n_scores = schema.n_groups, schema.n_scores
+        self.label_heads = TaskHeads(self.head.in_features, schema.n_scores)
         del self.head
         # A network of its own, so that the representation is free to forget the group.
-        self.group_encoder = mlp(schema.n_features, GROUP_WIDTH)
+        self.group_encoder, _ = build_encoder(partial(mlp, width=GROUP_WIDTH), schema)
         self.group_heads = TaskHeads(GROUP_WIDTH, schema.n_groups)
         self.rules: dict[int, dict[str, Tensor]] = {}
 
@@ -126,8 +141,11 @@ class FairMtlDeep(Supervised):
         sizes = torch.stack([own.group.bincount(minlength=self.n_groups) + 0.5 for own in tasks])
         self.group_heads.own_bias = (sizes / sizes.sum(1, keepdim=True)).log()
         self.label_levels = torch.stack([self._label_level(own.labelled().y) for own in tasks])
-        start = self.label_levels if self.numeric else self.label_levels.logit()
-        self.label_heads.own_bias = start.unsqueeze(1)
+        if self.n_scores > 1:
+            self.label_heads.own_bias = self.label_levels.log()
+        else:
+            start = self.label_levels if self.numeric else self.label_levels.logit()
+            self.label_heads.own_bias = start.unsqueeze(1)
 
         count = min(self.batches, self.batches_for(len(rows), is_first=not step.index))
         fit(self, Batches.balanced(rows, torch.zeros_like(rows.task), self.batch_size, count))
@@ -137,6 +155,10 @@ class FairMtlDeep(Supervised):
     def _label_level(self, y: Tensor) -> Tensor:
         if self.numeric:
             return (y.mean() - self.label_mean) / self.label_scale
+        if self.n_scores > 1:
+            sizes = y.long().bincount(minlength=self.n_scores)
+            # A class that the task lacks is all but ruled out there.
+            return (sizes / len(y)).clamp(min=ABSENT_CLASS)
         return (y.sum() + 0.5) / (len(y) + 1)
 
     def loss(self, batch: Rows) -> Tensor:
@@ -144,6 +166,8 @@ class FairMtlDeep(Supervised):
         outputs, y = self.label_heads(z, batch.task).squeeze(1), batch.y.nan_to_num()
         if self.numeric:
             errors = (outputs - (y - self.label_mean) / self.label_scale).square()
+        elif self.n_scores > 1:
+            errors = cross_entropy(outputs, y.long(), reduction="none")
         else:
             errors = binary_cross_entropy_with_logits(outputs, y, reduction="none")
         apart = sum(h.own_weight.square().sum() for h in (self.label_heads, self.group_heads))
@@ -181,18 +205,25 @@ class FairMtlDeep(Supervised):
             return {}
         members = (rows.group == groups.unsqueeze(1)).float()
         rule = {"groups": groups, "shares": members.sum(1) / members.sum()}
-        gain, leaning = self._gain(rows.x, rows.task), self._leanings(rule, rows.x, rows.task)
+        task = rows.task[0]
+        gain = rows.map(lambda x: self._gain(x, task.expand(len(x))))
+        leaning = rows.map(lambda x: self._leanings(rule, x, task.expand(len(x))))
         if self.numeric:
             shift = mean_multipliers(gain, leaning, members, self.fairness_weight)
         else:
-            shift = rate_multipliers(gain, leaning, members, self.tolerance, self.fairness_weight)
+            solve = class_multipliers if self.n_scores > 1 else rate_multipliers
+            shift = solve(gain, leaning, members, self.tolerance, self.fairness_weight)
         return rule | {"multipliers": shift}
 
     def _gain(self, x: Tensor, task: Tensor) -> Tensor:
         outputs: Tensor = self.label_heads(self.encoder(x), task).squeeze(1)
-        return (
-            outputs if self.numeric else expected_gain(outputs.sigmoid(), self.label_levels[task])
-        )
+        if self.numeric:
+            return outputs
+        levels = self.label_levels[task]
+        if self.n_scores == 1:
+            return expected_gain(outputs.sigmoid(), levels)
+        # What predicting each class is expected to add to the sum of the task's recalls.
+        return torch.where(levels > ABSENT_CLASS, outputs.softmax(1) / levels, -1)
 
     def _group_logits(self, x: Tensor, task: Tensor) -> Tensor:
         logits: Tensor = self.group_heads(self.group_encoder(x), task)

@@ -23,7 +23,7 @@ class FairProjection(Strategy):
     """
 
     version = 1
-    needs = Needs(weights=("projection", "weights"))
+    needs = Needs(weights=("projection", "weights"), pixels=False)
     search_space = {"fairness_weight": (1.0, 10.0, 100.0, 1000.0)}
 
     def __init__(

@@ -2,11 +2,11 @@
 
 from lifelong_fair import Needs
 
-from .common.supervised import LABEL_SCALE, Supervised
+from .common.supervised import ANY_LABEL, LABEL_SCALE, Supervised
 
 
 class Finetune(Supervised):
     """Trains on each labelled task in turn, with nothing against forgetting or unfairness."""
 
     version = 1
-    needs = Needs(later_labels="required", targets=("binary", "numeric"), weights=LABEL_SCALE)
+    needs = Needs(later_labels="required", targets=ANY_LABEL, weights=LABEL_SCALE)

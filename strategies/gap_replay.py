@@ -7,9 +7,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
+from lifelong_fair import Batches, Needs, Rows, Schema, Step, sum_over_devices
 
 from .common import Memory, Rehearsing
+from .common.decisions import ANY_CLASSES
 from .common.memory import task_group_cells
 from .common.terms import log_terms
 
@@ -24,14 +25,16 @@ def squared_gaps(values: Tensor, rows: Rows, n_tasks: int, n_groups: int) -> Ten
     """Per task, twice the sum of its group means' squared deviations; 0 with under two groups.
 
     That is the squared gap for two groups, and no less than it for more. The sampling variance
-    is taken off, or the penalty would also pull toward a constant.
+    is taken off, or the penalty would also pull toward a constant. `values` may have a column for
+    each class, and the result then has too.
     """
     values = values.float()  # In half precision a count would stop at 256.
     powers = torch.stack([torch.ones_like(values), values, values.square()], dim=1)
-    sums = values.new_zeros(n_tasks * n_groups, 3).index_add(
+    sums = values.new_zeros(n_tasks * n_groups, *powers.shape[1:]).index_add(
         0, rows.task * n_groups + rows.group, powers
     )
-    count, total, squares = sum_over_devices(sums).view(n_tasks, n_groups, 3).unbind(2)
+    by_group = sum_over_devices(sums).view(n_tasks, n_groups, *powers.shape[1:])
+    count, total, squares = by_group.unbind(2)
     present = count >= 2
     mean = total / count.clamp(min=1) * present
     noise = (squares / count.clamp(min=1) - mean.square()) / (count - 1).clamp(min=1) * present
@@ -54,6 +57,7 @@ class GapReplay(Rehearsing):
     """
 
     version = 1
+    needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
@@ -89,8 +93,12 @@ class GapReplay(Rehearsing):
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         rows = batch[1]
-        accepted = torch.sigmoid(SHARPNESS * self.logits(rows.x))
+        logits = SHARPNESS * self.logits(rows.x)
+        accepted = logits.sigmoid() if logits.ndim == 1 else logits.softmax(1)
         gaps = squared_gaps(accepted, rows, len(self.task_sizes), self.n_groups)
+        if gaps.ndim > 1:
+            # What one class gains another loses, so the sum counts each gap twice.
+            gaps = gaps.sum(1) / 2
         # Half precision cannot hold a task's size.
         with torch.autocast(gaps.device.type, enabled=False):
             penalty = gaps @ self.task_sizes / self.task_sizes.sum()

@@ -33,7 +33,7 @@ class LowRate(SourceOnly):
     def learn(self, step: Step, fit: Fit) -> Report:
         super().learn(step, fit)
         with torch.no_grad():
-            scores = self.eval().logits(step.rows.x)
+            scores = step.rows.map(self.eval().logits)
         self.thresholds[step.task] = float(scores.quantile(1 - self.rate))
         return {"threshold": self.thresholds[step.task]}
 

@@ -1,14 +1,14 @@
 """Domain adaptation by pseudo-labels, with no fairness."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 
-from lifelong_fair import Batches, Rows, Step
+from lifelong_fair import Batches, Needs, Rows, Step
 
 from .common import Rehearsing
+from .common.decisions import ANY_CLASSES, margin, predicted
 from .common.memory import top_share
 
 
@@ -22,6 +22,7 @@ class SelfTraining(Rehearsing):
     """
 
     version = 1
+    needs = Needs(targets=ANY_CLASSES)
     search_space = {"trust_share": (0.1, 0.3, 0.5, 0.8)}
 
     def __init__(
@@ -35,9 +36,9 @@ class SelfTraining(Rehearsing):
         unlabelled = step.rows[~step.rows.has_label]
         if not step.index or not len(unlabelled):
             return step.rows.labelled()
-        logits = self.eval().logits(unlabelled.x)
-        trusted = top_share(logits.abs(), logits > 0, self.trust_share)
-        guessed = replace(unlabelled, y=(logits > 0).float())[trusted]
+        logits = unlabelled.map(self.eval().logits)
+        guessed = unlabelled.with_labels(predicted(logits))
+        guessed = guessed[top_share(margin(logits), guessed.y, self.trust_share)]
         return Rows.concat([step.rows.labelled(), guessed])
 
     def audits(self, step: Step, count: int) -> list[Batches]:

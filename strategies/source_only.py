@@ -2,11 +2,11 @@
 
 from lifelong_fair import Needs
 
-from .common.supervised import LABEL_SCALE, Supervised
+from .common.supervised import ANY_LABEL, LABEL_SCALE, Supervised
 
 
 class SourceOnly(Supervised):
     """Learns the first task with no regard for fairness, and ignores the rest."""
 
     version = 1
-    needs = Needs(later_labels="unused", targets=("binary", "numeric"), weights=LABEL_SCALE)
+    needs = Needs(later_labels="unused", targets=ANY_LABEL, weights=LABEL_SCALE)

@@ -86,6 +86,7 @@ def _needs(cls: Any) -> Iterator[tuple[str, str]]:
     seen = {"features": True, "task": needs.task_at_prediction, "group": needs.group_at_prediction}
     yield "predicts from", ", ".join(name for name, used in seen.items() if used)
     yield "labels", ", ".join(needs.targets)
+    yield "pixels", "" if needs.pixels else "not served"
     yield "later labels", "all at once (offline)" if needs.offline else needs.later_labels
     yield "devices", "any number" if needs.ddp else "one"
 

@@ -14,7 +14,7 @@ import lifelong_fair as lf
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.engine.stopping import Terminated
-from lifelong_fair.errors import ConfigError, LifelongFairError, log
+from lifelong_fair.errors import ConfigError, LifelongFairError, listed, log
 from lifelong_fair.sweep.suite import grid_config
 
 BAD_INPUT = 2
@@ -139,7 +139,10 @@ def _predict(arguments: dict[str, Any]) -> None:
     write_table(predictions, out)
     mean = predictions["prediction"].mean()
     summary = f"their mean is {mean:.4g}"
-    if model.objective.has_classes:
+    if model.objective.classes:
+        shares = predictions["predicted_value"].value_counts(normalize=True)
+        summary = listed((f"{share:.1%} are {value}" for value, share in shares.items()), 5)
+    elif model.objective.has_classes:
         summary = f"{mean:.1%} are 1 ({model.label_values[1]})"
     print(f"Wrote {len(predictions):,} predictions to {out}; {summary}.")
 

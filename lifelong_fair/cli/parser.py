@@ -17,7 +17,18 @@ from lifelong_fair.sweep.suite import SHARED, Execution, Publishing, Suite
 _MANY = (*LISTS, "cut", "positive")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
-_COLUMNS = ("label", "sensitive", "task", "id", "drop", "categorical", "numeric", "split_by")
+_COLUMNS = (
+    "label",
+    "sensitive",
+    "task",
+    "id",
+    "drop",
+    "categorical",
+    "numeric",
+    "split_by",
+    "image",
+    "text",
+)
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 _STRATEGY_HELP = "A name, module:Class or file.py:Class."
 
@@ -168,6 +179,10 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
     _add_options(parser, Roles, ("id", "missing", "decimal", "date_order", "last_year"))
+    _add_options(parser, Roles, ["image_folder"])
+    for kind in ("image", "text"):
+        text = f"Where the run's frozen model of {kind}s is now."
+        parser.add_argument(f"--{kind}-model", metavar="MODEL", help=text)
     text = "Where its class is now, as file.py:Class."
     parser.add_argument("--strategy", metavar="CLASS", help=text)
     text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."

@@ -1,19 +1,32 @@
 """Building blocks that most strategies share."""
 
+import inspect
 from collections.abc import Callable
 from typing import Annotated
 
 import torch
-from pydantic import ImportString
+from pydantic import ImportString, StringConstraints
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from lifelong_fair.contract.image_encoders import Normalised, OverImage, convolutions
 from lifelong_fair.contract.learner import sum_over_devices
+from lifelong_fair.contract.rows import Schema
 from lifelong_fair.errors import StrategyError, first_line
 from lifelong_fair.importing import import_object
+from lifelong_fair.media.frozen_models import timm_model
+from lifelong_fair.media.hub import ModelFiles
 
-Encoder = Annotated[nn.Module | Callable[[int], nn.Module], ImportString()]
-"""A module, or a function from the number of features to one; as a flag, its import path."""
+TIMM = "timm/"
+Encoder = (
+    Annotated[nn.Module | Callable[..., nn.Module], ImportString()]
+    | Annotated[str, StringConstraints(pattern=f"^{TIMM}[^:]+$")]
+)
+"""A module, or a function from the number of features to one; as a flag, its import path.
+
+For pixels it may be a backbone: a module that takes images, a function that needs no argument and
+gives one, or a pretrained model's name such as ``timm/resnet18.a1_in1k``.
+"""
 
 
 def mlp(n_features: int, width: int = 64, depth: int = 1) -> nn.Module:
@@ -24,27 +37,75 @@ def mlp(n_features: int, width: int = 64, depth: int = 1) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def build_encoder(encoder: Encoder | str, n_features: int) -> tuple[nn.Module, int]:
-    """The module that an ``encoder`` argument stands for, and the width of its output."""
-    encoder = import_object(encoder) if isinstance(encoder, str) else encoder
+def build_encoder(encoder: Encoder, n_features: int | Schema) -> tuple[nn.Module, int]:
+    """The module that an ``encoder`` argument stands for, and the width of its output.
+
+    Give it the schema. If that has an image, the module begins with the backbone, or else with
+    convolutions whose features go to `encoder`. Given a number, it takes pixels for columns.
+    """
+    shape = n_features.image_shape if isinstance(n_features, Schema) else ()
+    count = n_features.n_features if isinstance(n_features, Schema) else n_features
+    made = _resolved(encoder, bool(shape))
     try:
-        module = encoder if isinstance(encoder, nn.Module) else encoder(n_features)
-        with torch.no_grad():
-            _, width = module.eval()(torch.zeros(2, n_features)).shape
-    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        if not shape:
+            module = made if isinstance(made, nn.Module) else made(count)
+        elif isinstance(made, nn.Module) or _needs_no_argument(made):
+            module = OverImage(Normalised(made if isinstance(made, nn.Module) else made()), shape)
+        else:
+            first = OverImage(convolutions(shape), shape)
+            module = nn.Sequential(first, made(_width(first, count)))
+        width = _width(module, count)
+    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+        given = ", ".join(map(str, shape or [count]))
         raise StrategyError(
             "The encoder must be a module, or a function from the number of features to one, "
-            f"that maps (rows, {n_features}) to (rows, width): {first_line(error)}."
+            f"that maps (rows, {given}) to (rows, width): {first_line(error)}."
         ) from error
     return module.train(), width
 
 
+def _resolved(encoder: Encoder, has_pixels: bool) -> nn.Module | Callable[..., nn.Module]:
+    if not isinstance(encoder, str):
+        return encoder
+    if not encoder.startswith(TIMM):
+        imported: Callable[..., nn.Module] = import_object(encoder)
+        return imported
+    if not has_pixels:
+        raise StrategyError(
+            f"The encoder {encoder} takes images, and is given none. Add --image COL --pixels, "
+            "and in a strategy of your own give build_encoder the schema."
+        )
+    return timm_model(ModelFiles.find(encoder))
+
+
+def _needs_no_argument(function: Callable[..., nn.Module]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    return function is not nn.Identity
+
+
+@torch.no_grad()
+def _width(module: nn.Module, n_features: int) -> int:
+    _, width = module.eval()(torch.zeros(2, n_features)).shape
+    return int(width)
+
+
 def class_balanced_loss(logits: Tensor, y: Tensor) -> Tensor:
-    """Cross-entropy in which each class present in the batch weighs the same."""
-    classes = torch.stack([1 - y, y])
+    """Cross-entropy in which each class present in the batch weighs the same.
+
+    `logits` has one for each row of a binary label, or is (rows, classes).
+    """
+    if logits.ndim == 2 and logits.shape[1] > 1:
+        classes = (y == torch.arange(logits.shape[1], device=y.device).unsqueeze(1)).float()
+        # A row without a label makes the loss NaN, as it does a binary one.
+        losses = cross_entropy(logits, y.nan_to_num().long(), reduction="none") + 0 * y
+    else:
+        classes = torch.stack([1 - y, y])
+        losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
     counts = sum_over_devices(classes.sum(1))
     by_class = (counts.clamp(min=1) * counts.count_nonzero()).reciprocal()
     # No matrix product, which mixed precision would round.
     weights = (by_class.unsqueeze(1) * classes).sum(0)
-    losses = binary_cross_entropy_with_logits(logits, y, reduction="none")
     return sum_over_devices(losses.dot(weights))

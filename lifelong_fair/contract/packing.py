@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.contract.rows import Rows, Schema
 
 PLAIN = (type(None), bool, int, float, str)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+_RECORDS = {kind.__name__: kind for kind in (Rows, Pixels, Schema)}
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
 
 
@@ -25,7 +27,7 @@ def pack(value: Any) -> Any:
         return value.detach().cpu().clone()
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return ("array" if isinstance(value, np.ndarray) else "scalar", torch.tensor(value))
-    if kind is Rows or kind is Schema:
+    if kind in _RECORDS.values():
         return (kind.__name__, pack(vars(value)))
     if kind in _SEQUENCES.values():
         return (kind.__name__, [pack(item) for item in value])
@@ -48,10 +50,8 @@ def unpack(packed: Any) -> Any:
             return content.numpy()
         case "scalar":
             return content.numpy()[()]
-        case "Rows":
-            return Rows(**unpack(content))
-        case "Schema":
-            return Schema(**unpack(content))
+        case _ if kind in _RECORDS:
+            return _RECORDS[kind](**unpack(content))
         case "defaultdict":
             return defaultdict(_FACTORIES[content[0]], unpack(content[1]))
         case "deque":

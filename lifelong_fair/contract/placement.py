@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lifelong_fair.contract.attributes import own_attributes
+from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.surroundings import surroundings
 
@@ -56,10 +57,9 @@ class Mover:
                     return origin
                 is_trained = value.requires_grad and value.is_leaf
                 return self.passing(value.detach()).requires_grad_(is_trained)
-        elif isinstance(value, Rows):
-            return (
-                value if value.x.device == self.device else Rows(*map(self, vars(value).values()))
-            )
+        elif isinstance(value, Rows | Pixels):
+            if value.device != self.device:
+                return type(value)(*map(self, vars(value).values()))
         elif isinstance(value, MutableMapping | list | deque):
             entries = value.items() if isinstance(value, MutableMapping) else enumerate(value)
             for key, item in list(entries):

@@ -1,11 +1,13 @@
 """What a strategy is shown: rows, the step they belong to, and their schema."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from lifelong_fair.contract.pixels import FloatsWhenRead, Pixels, joined
 from lifelong_fair.errors import StrategyError
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Target
@@ -19,8 +21,11 @@ class Rows:
     Attributes
     ----------
     x : float32, (rows, features)
+        Pixels are held as bytes until this is read. So read it of a batch, and for a whole task
+        use `map`.
     y : float32, (rows,)
-        The label, 0 or 1 when binary. NaN where it is hidden or blank.
+        The label: 0 or 1, a position in ``Schema.classes``, or a number. NaN where it is hidden
+        or blank.
     group : int64, (rows,)
         Position in ``Schema.groups``.
     task : int64, (rows,)
@@ -32,19 +37,43 @@ class Rows:
     group: Tensor
     task: Tensor
 
+    @property
+    def held(self) -> Any:
+        """`x` in the form that it has now: a tensor, or `Pixels`."""
+        return self.__dict__["x"]
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.held.device
+        return device
+
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.held)
 
     def __getitem__(self, index: Tensor | slice) -> "Rows":
-        if isinstance(index, Tensor) and index.ndim == 1 and index.device == self.x.device:
+        if isinstance(index, Tensor) and index.ndim == 1 and index.device == self.device:
             # `take` copies whole rows, several times faster than indexing does.
             return self.take(_positions(index, len(self)))
-        return Rows(self.x[index], self.y[index], self.group[index], self.task[index])
+        return Rows(*(column[index] for column in vars(self).values()))
 
     def take(self, positions: Tensor) -> "Rows":
         """A copy of the rows at `positions`, which are int64 and not negative."""
-        columns = self.x, self.y, self.group, self.task
-        return Rows(*[column.index_select(0, positions) for column in columns])
+        return Rows(*[column.index_select(0, positions) for column in vars(self).values()])
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """``function(x)``, for one that treats each row alone. Pixels go a few at a time."""
+        if not isinstance(held := self.held, Pixels):
+            return function(held)
+        starts, size = range(0, max(1, len(held)), held.chunk_rows), held.chunk_rows
+        return torch.cat([function(held[at : at + size].as_floats()) for at in starts])
+
+    def with_features(self, more: Tensor) -> "Rows":
+        """The same rows, with `more` after their features."""
+        if isinstance(held := self.held, Pixels):
+            held = Pixels(held.image, torch.cat([held.others, more], dim=1))
+        else:
+            held = torch.cat([held, more], dim=1)
+        return Rows(held, self.y, self.group, self.task)
 
     @property
     def has_label(self) -> Tensor:
@@ -62,7 +91,7 @@ class Rows:
         """
         if not 0 < share < 1:
             raise StrategyError(f"hold_out needs a share between 0 and 1, not {share}.")
-        order = torch.randperm(len(self), generator=own_generator()).to(self.x.device)
+        order = torch.randperm(len(self), generator=own_generator()).to(self.device)
         for key in (self.group, self.task, self.y):
             order = order[key[order].argsort(stable=True)]
         count = min(max(1, round(share * len(self))), max(0, len(self) - 1))
@@ -70,11 +99,14 @@ class Rows:
         is_held = torch.zeros_like(order, dtype=torch.bool).index_fill(0, order[evenly], True)
         return self[~is_held], self[is_held]
 
+    def with_labels(self, y: Tensor) -> "Rows":
+        return Rows(self.held, y, self.group, self.task)
+
     def without_labels(self) -> "Rows":
-        return replace(self, y=torch.full_like(self.y, torch.nan))
+        return self.with_labels(torch.full_like(self.y, torch.nan))
 
     def clone(self) -> "Rows":
-        return Rows(self.x.clone(), self.y.clone(), self.group.clone(), self.task.clone())
+        return Rows(*(column.clone() for column in vars(self).values()))
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Rows":
         return Rows(*(part.to(device, non_blocking=non_blocking) for part in vars(self).values()))
@@ -86,8 +118,11 @@ class Rows:
 
     @staticmethod
     def concat(parts: Sequence["Rows"]) -> "Rows":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Rows(*(torch.cat(column) for column in columns))
+        x, *others = zip(*(vars(part).values() for part in parts), strict=True)
+        return Rows(joined(x), *map(torch.cat, others))
+
+
+Rows.x = FloatsWhenRead("x")  # type: ignore[assignment]
 
 
 def own_generator() -> torch.Generator:
@@ -107,6 +142,13 @@ class Schema:
     """What is known before any row is seen. The number of tasks is not.
 
     `criterion` and `budget` are None unless the strategy declares ``Needs(objective=True)``.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        Their names, if the target is classes.
+    image_shape : tuple of int
+        Channels, height and width, if the first features are an image's pixels, from 0 to 1.
     """
 
     features: tuple[str, ...]
@@ -114,13 +156,15 @@ class Schema:
     target: Target = "binary"
     criterion: str | None = PARITY.name
     budget: float | None = DEFAULT_BUDGET
+    classes: tuple[str, ...] = ()
+    image_shape: tuple[int, ...] = ()
 
     @property
     def objective(self) -> Objective:
         """The kind of label, what counts as fair, and how much unfairness is allowed."""
         if self.criterion is None or self.budget is None:
             raise StrategyError("To read schema.objective, declare needs = Needs(objective=True).")
-        return objective_for(self.target, self.criterion, self.budget)
+        return objective_for(self.target, self.criterion, self.budget, self.classes)
 
     @property
     def n_features(self) -> int:
@@ -129,6 +173,16 @@ class Schema:
     @property
     def n_groups(self) -> int:
         return len(self.groups)
+
+    @property
+    def n_classes(self) -> int:
+        """2 for a binary label."""
+        return len(self.classes) or 2
+
+    @property
+    def n_scores(self) -> int:
+        """How many ``forward`` gives for a row: one for each of `classes`, or else one."""
+        return len(self.classes) or 1
 
 
 @dataclass(frozen=True)

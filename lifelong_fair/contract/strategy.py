@@ -34,7 +34,7 @@ class Needs:
         All tasks with all labels, in one step. Such a run is an upper bound.
     task_at_prediction, group_at_prediction : bool
         Pass ``task=`` or ``group=`` to ``forward`` and ``represent``.
-    targets : tuple of {"binary", "numeric"}
+    targets : tuple of {"binary", "classes", "numeric"}
         The kinds of label it serves.
     objective : bool
         It reads ``schema.objective``, and trains for that criterion and budget.
@@ -50,6 +50,8 @@ class Needs:
     series : tuple of str
         Keys of `learn`'s report that hold a number, or a list of them, at every step. They are
         drawn in the report and in W&B, and kept in archives.
+    pixels : bool
+        Whether it can learn images from their pixels, which makes for thousands of features.
     max_groups, min_task_groups, min_task_rows : int
         Data outside these is refused before training. The last two count training rows.
     """
@@ -68,6 +70,7 @@ class Needs:
     min_task_rows: int = 1
     objective: bool = False
     series: tuple[str, ...] = ()
+    pixels: bool = True
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,8 @@ class Strategy(Configurable, Learner):
     def forward(self, *x: Any, **declared: Any) -> Tensor:
         """One score per row of `x`, from that row alone. For a binary label, above 0 predicts 1.
 
-        For a numeric one the score is the prediction, in the label's own unit.
+        For a numeric one the score is the prediction, in the label's own unit. For classes it
+        is (rows, classes), and the largest predicts.
         Tasks are evaluated before they are learned too, so ``task=`` may hold an unseen number.
         """
         raise StrategyError(f"{type(self).__name__} defines no forward(x).")

@@ -8,19 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from lifelong_fair.data.download import download, extract
 from lifelong_fair.errors import DataError, first_line
+from lifelong_fair.places import OFFLINE_VARIABLE, cache_folder, is_offline
 from lifelong_fair.safe_writes import atomic_write
 
 DATA_VARIABLE = "LIFELONG_FAIR_DATA"
-CACHE_VARIABLE = "LIFELONG_FAIR_CACHE"
-OFFLINE_VARIABLE = "LIFELONG_FAIR_OFFLINE"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("lifelong_fair")).expanduser()
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,8 @@ class DataFile:
         A data folder inside a package that ships the file.
     also : tuple of str
         Checksums of other copies that hold the same values.
+    algorithm : str
+        Of these checksums, for a publisher who states no SHA-256.
     """
 
     path: str
@@ -46,6 +42,7 @@ class DataFile:
     url: str = ""
     bundled: Path | None = None
     also: tuple[str, ...] = ()
+    algorithm: str = "sha256"
 
     def locate(self) -> Path | None:
         """The copy on this machine, if there is one."""
@@ -72,10 +69,11 @@ class DataFile:
         for candidate in (unix, unix.replace(b"\n", b"\r\n")):
             if self._matches(candidate):
                 return candidate
-        raise self._corrupt(path, f"its SHA-256 is not {self.sha256}")
+        raise self._corrupt(path, f"its checksum is not {self.sha256}")
 
     def _matches(self, content: bytes) -> bool:
-        return hashlib.sha256(content).hexdigest() in (self.sha256, *self.also)
+        digest = hashlib.new(self.algorithm, content, usedforsecurity=False)
+        return digest.hexdigest() in (self.sha256, *self.also)
 
     def _corrupt(self, path: Path, reason: str) -> DataError:
         mend = f"Delete it, or replace it from {self.url}"
@@ -88,7 +86,7 @@ class DataFile:
         # Kept by URL, so that two files of one archive cost one download.
         archive = cache_folder() / "downloads" / hashlib.sha256(self.url.encode()).hexdigest()[:16]
         try:
-            if os.environ.get(OFFLINE_VARIABLE, "0") not in ("", "0"):
+            if is_offline():
                 raise OSError(f"{OFFLINE_VARIABLE} is set")
             for folder in (target.parent, archive.parent):
                 folder.mkdir(parents=True, exist_ok=True)

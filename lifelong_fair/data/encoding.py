@@ -1,18 +1,22 @@
 """Turns feature columns into the float matrix that strategies see."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
+from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.data.split import Positions
 from lifelong_fair.errors import listed
 from lifelong_fair.ingest.categories import positions_in
+from lifelong_fair.ingest.task_table import Medium
 
 Matrix = NDArray[np.float32]
+Media = Mapping[str, Medium]
 # Beyond this many standard deviations a value grows as its logarithm.
 LINEAR_RANGE = 5.0
 
@@ -83,14 +87,56 @@ class CategoryColumn:
 
 
 @dataclass(frozen=True)
+class EmbeddedColumn:
+    """Centred, and scaled as a whole: alone, a unit that is mostly silent would be blown up."""
+
+    name: str
+    mean: list[float]
+    scale: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, medium: Medium, rows: Positions) -> "EmbeddedColumn":
+        codes = medium.codes[rows]
+        seen = medium.values[codes[codes >= 0] if (codes >= 0).any() else [0]].astype(np.float64)
+        scale = float(np.sqrt(seen.var(axis=0).mean()))
+        # Where they are all the same, the variance is rounding error.
+        scale = scale if scale > 1e-6 * np.abs(seen).max() else 1.0
+        return cls(name, seen.mean(axis=0).tolist(), scale, bool((medium.codes < 0).any()))
+
+    @property
+    def outputs(self) -> list[str]:
+        named = [f"{self.name}[{at}]" for at in range(len(self.mean))]
+        return [*named, f"{self.name} is missing"] if self.flags_missing else named
+
+    def write(self, medium: Medium, out: Matrix) -> None:
+        rows = np.flatnonzero(medium.codes >= 0)
+        centred = medium.values[medium.codes[rows]] - np.array(self.mean, dtype=np.float32)
+        out[rows, : len(self.mean)] = centred / self.scale
+        if self.flags_missing:
+            out[:, -1] = medium.codes < 0
+
+
+@dataclass(frozen=True)
 class Encoding:
-    """The fitted encoding of a table. With `groups`, the group is appended as one-hot inputs."""
+    """The fitted encoding of a table. With `groups`, the group is appended as one-hot inputs.
+
+    Attributes
+    ----------
+    image, image_shape
+        The column whose pixels come before all other inputs, if there is one.
+    """
 
     columns: list[NumericColumn | CategoryColumn]
     groups: list[str]
+    embedded: list[EmbeddedColumn] = field(default_factory=list)
+    image: str | None = None
+    image_shape: tuple[int, ...] = ()
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, rows: Positions, groups: list[str]) -> "Encoding":
+    def fit(
+        cls, features: pd.DataFrame, rows: Positions, groups: list[str], media: Media | None = None
+    ) -> "Encoding":
         """Scaling and imputation come from `rows` alone; category lists are the table's."""
         columns = [
             CategoryColumn.fit(column)
@@ -98,23 +144,45 @@ class Encoding:
             else NumericColumn.fit(column, rows)
             for _, column in features.items()
         ]
-        return cls(columns, groups)
+        named = (media or {}).items()
+        embedded = [EmbeddedColumn.fit(name, one, rows) for name, one in named if not one.is_pixels]
+        images = ((name, one.values.shape[1:]) for name, one in named if one.is_pixels)
+        return cls(columns, groups, embedded, *next(images, (None, ())))
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        named = [output for column in self.columns for output in column.outputs]
-        return (*named, *(f"group={group}" for group in self.groups))
+        pixels = np.ndindex(self.image_shape) if self.image else ()
+        return (*(f"{self.image}{list(at)}" for at in pixels), *self._after_pixels)
 
-    def transform(self, features: pd.DataFrame, group: Positions) -> Matrix:
-        matrix = np.zeros((len(features), len(self.outputs)), dtype=np.float32)
+    @property
+    def _after_pixels(self) -> list[str]:
+        named = [output for column in (*self.columns, *self.embedded) for output in column.outputs]
+        return [*named, *(f"group={group}" for group in self.groups)]
+
+    def transform(
+        self, features: pd.DataFrame, group: Positions, media: Media | None = None
+    ) -> Matrix:
+        """Every input but the pixels."""
+        matrix = np.zeros((len(features), len(self._after_pixels)), dtype=np.float32)
         start = 0
-        for column in self.columns:
+        for column in (*self.columns, *self.embedded):
             end = start + len(column.outputs)
-            column.write(features[column.name], matrix[:, start:end])
+            source: Any = media if isinstance(column, EmbeddedColumn) else features
+            column.write(source[column.name], matrix[:, start:end])
             start = end
         if self.groups:
             matrix[np.arange(len(matrix)), start + group] = 1
         return matrix
+
+    def inputs(
+        self, features: pd.DataFrame, group: Positions, media: Media
+    ) -> Any:
+        """What ``Rows.x`` is made from: a tensor, or `Pixels`."""
+        others = torch.from_numpy(self.transform(features, group, media))
+        if self.image is None:
+            return others
+        medium = media[self.image]
+        return Pixels(torch.from_numpy(medium.values[medium.codes]).flatten(1), others)
 
     @property
     def categories(self) -> dict[str, list[str]]:
@@ -155,4 +223,6 @@ class Encoding:
             CategoryColumn(**column) if "categories" in column else NumericColumn(**column)
             for column in stored["columns"]
         ]
-        return cls(columns, stored["groups"])
+        embedded = [EmbeddedColumn(**column) for column in stored.get("embedded", ())]
+        image = stored.get("image"), tuple(stored.get("image_shape", ()))
+        return cls(columns, stored["groups"], embedded, *image)

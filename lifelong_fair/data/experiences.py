@@ -4,14 +4,15 @@ import json
 import sys
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch.utilities.seed import isolate_rng
-from torch.utils.data import TensorDataset
+from torch import Tensor
+from torch.utils.data import Dataset, TensorDataset
 
+from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.errors import DataError, RecordError, first_line
 from lifelong_fair.objectives.criteria import Target
@@ -34,10 +35,23 @@ def avalanche_benchmark(
 
 def as_experience(rows: Rows, index: int) -> Any:
     """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
-    one_task = replace(rows, task=torch.zeros_like(rows.task))
+    one_task = Rows(rows.held, rows.y, rows.group, torch.zeros_like(rows.task))
     experience = avalanche_benchmark({"train": [one_task]}, [str(index)]).train_stream[0]
     experience.current_experience = index
     return experience
+
+
+class _PixelPairs(Dataset[tuple[Tensor, Tensor]]):
+    """Avalanche keeps whole datasets for its buffers, so the pixels stay bytes."""
+
+    def __init__(self, x: Pixels, y: Tensor) -> None:
+        self._x, self._y = x, y
+
+    def __len__(self) -> int:
+        return len(self._y)
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, Tensor]:
+        return self._x[index].as_floats(), self._y[index]
 
 
 def _dataset(rows: Rows, target: Target) -> Any:
@@ -49,7 +63,8 @@ def _dataset(rows: Rows, target: Target) -> Any:
         utils.DataAttribute(rows.group.tolist(), "sensitive"),
         utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
     ]
-    plain = utils.AvalancheDataset([TensorDataset(rows.x, y)], data_attributes=attributes)
+    pairs = _PixelPairs(rows.held, y) if isinstance(rows.held, Pixels) else TensorDataset(rows.x, y)
+    plain = utils.AvalancheDataset([pairs], data_attributes=attributes)
     return utils.as_taskaware_classification_dataset(plain) if has_classes else plain
 
 

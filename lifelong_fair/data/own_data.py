@@ -51,13 +51,15 @@ class OwnData(TableBenchmark):
         super().__post_init__()
 
     def load(self) -> TaskTable:
-        opening = Opening(self.named_columns, self.sheet, self.encoding)
+        opening = Opening(
+            self.named_columns, self.sheet, self.encoding, has_images=bool(self.image)
+        )
         with open_sheets(self.data, opening) as sheets:
             return build_table(sheets, self)
 
 
 class FromAvalanche(Benchmark):
-    """An existing Avalanche benchmark whose rows are vectors.
+    """An existing Avalanche benchmark whose rows are vectors or images.
 
     Each training experience is a task, in stream order. A test experience at the same position
     adds its rows, and all are then split by the protocol. A label of -1 means none, unless the
@@ -74,7 +76,7 @@ class FromAvalanche(Benchmark):
     positive
         The label's value or values that count as 1. Not needed for 0/1 or -1/1.
     target
-        binary, or numeric if the label is a number to regress on.
+        binary, classes, or numeric if the label is a number to regress on.
     """
 
     implied_options = {"positive": None, "target": "binary"}
@@ -102,6 +104,7 @@ class FromAvalanche(Benchmark):
         experiences = [*enumerate(train), *enumerate(test)]
         frames = [self._collate(e.dataset).assign(task=task) for task, e in experiences]
         frame = pd.concat(frames, ignore_index=True)
+        images = _as_bytes(frame, notices) if "image" in frame else {}
         hidden = frame["label"] == -1
         if KINDS[self.target].has_classes and set(frame["label"].dropna()) - {-1, 1}:
             frame["label"] = frame["label"].mask(hidden)
@@ -115,6 +118,7 @@ class FromAvalanche(Benchmark):
             numeric=[column for column in frame if column.startswith("x")],
             positive=self.positive,
             target=self.target,
+            **images,
         )
         return replace(table, notices=(*table.notices, *notices))
 
@@ -124,17 +128,45 @@ class FromAvalanche(Benchmark):
         if self.sensitive not in attributes:
             raise DataError(unknown("DataAttribute", self.sensitive, attributes))
         rows = dataset.eval()
-        if len(rows) and np.ndim(rows[0][0]) != 1:
-            raise DataError(
-                "Each row must be a vector of features: images and text are not supported."
-            )
         items = [rows[at] for at in range(len(rows))]
-        frame = pd.DataFrame(np.array([np.asarray(item[0]) for item in items], dtype=float))
+        inputs = [np.asarray(item[0]) for item in items]
+        if not inputs or inputs[0].ndim == 1:
+            frame = pd.DataFrame(np.array(inputs, dtype=float)).add_prefix("x")
+        else:
+            frame = pd.DataFrame({"image": pd.Series(map(_channels_last, inputs), dtype=object)})
         labels = [np.asarray(item[1]) for item in items]
         if any(label.size != 1 for label in labels):
             raise DataError("Each row's label must be one number, and not a vector.")
         groups = attributes[self.sensitive]
-        return frame.add_prefix("x").assign(
+        return frame.assign(
             label=[label.item() for label in labels],
             group=[np.asarray(groups[at]).item() for at in range(len(rows))],
         )
+
+
+def _channels_last(image: np.ndarray) -> np.ndarray:
+    """As (height, width, 3), from torch's order of axes or Pillow's."""
+    if image.ndim == 3 and image.shape[0] in (1, 3):
+        image = np.moveaxis(image, 0, -1)
+    image = np.atleast_3d(image) if image.ndim == 2 else image
+    if image.shape[2:] not in ((1,), (3,)) or image.dtype.kind not in "uif":
+        raise DataError(
+            "Each row must be a vector of features, or an image with one channel or three. For "
+            "texts, give a table and text=."
+        )
+    return np.broadcast_to(image, (*image.shape[:2], 3))
+
+
+def _as_bytes(frame: pd.DataFrame, notices: list[str]) -> dict[str, Any]:
+    """Undoes the scaling of the column of images, and gives the roles that read it as pixels."""
+    images = list(frame["image"])
+    if any(image.dtype != np.uint8 for image in images):
+        low = np.min([image.min(axis=(0, 1)) for image in images], axis=0).astype(float)
+        span = np.max([image.max(axis=(0, 1)) for image in images], axis=0) - low
+        if not np.isfinite(span).all():
+            raise DataError("An image of the Avalanche benchmark holds NaN or infinity.")
+        scaled = ((image - low) * (255 / np.where(span, span, 1)) for image in images)
+        frame["image"] = pd.Series((one.round().astype(np.uint8) for one in scaled), dtype=object)
+        notices.append("Each channel of the images is held in 256 levels, from its least to most.")
+    side = max(max(image.shape[:2]) for image in images)
+    return {"image": "image", "pixels": True, "image_size": side}

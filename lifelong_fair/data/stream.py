@@ -69,7 +69,7 @@ def build_stream(table: TaskTable, settings: Settings) -> Stream:
             "of the label. Start from a task with more labelled rows."
         )
     inputs = list(table.groups) if settings.sensitive_input else []
-    encoding = Encoding.fit(table.features, splits[0].train, inputs)
+    encoding = Encoding.fit(table.features, splits[0].train, inputs, table.media)
     later = np.arange(1, len(table.tasks))
     if settings.order == "shuffled":
         later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]
@@ -86,7 +86,7 @@ def assemble_stream(
     """The stream of the tasks in `arrival`, under an encoding that is already fitted."""
     parts: dict[str, list[Rows]] = {part: [] for part in Split._fields}
     for task in arrival:
-        rows = _encode_rows(table, encoding, np.concatenate(splits[task]))
+        rows = encode_rows(table, encoding, np.concatenate(splits[task]))
         members = torch.arange(len(rows)).split([len(part) for part in splits[task]])
         for part, index in zip(parts, members, strict=True):
             hidden = task > 0 and settings.labelled != "all" and part != "test"
@@ -97,14 +97,21 @@ def assemble_stream(
         why = "no group has two rows in any of them"
         why = why if table.people is None else "none of their people falls among the test rows"
         raise DataError(f"The tasks are too small to split: {why}.")
-    goal = table.recipe.target, settings.criterion, settings.budget
-    schema = Schema(encoding.outputs, table.groups, *goal)
+    schema = schema_of(encoding, table.groups, table.recipe, settings)
     test_origin = table.origin.iloc[test_positions]
     return Stream(parts, schema, encoding, table.recipe, table.tasks, arrival, test_origin)
 
 
-def _encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
+def schema_of(
+    encoding: Encoding, groups: tuple[str, ...], recipe: Recipe, settings: Settings
+) -> Schema:
+    goal = recipe.target, settings.criterion, settings.budget
+    return Schema(encoding.outputs, groups, *goal, recipe.classes, encoding.image_shape)
+
+
+def encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:
     group = table.group.codes[positions].astype(np.int64)
     task = table.task.codes[positions].astype(np.int64)
-    x = encoding.transform(table.features.iloc[positions], group)
-    return Rows(*map(torch.from_numpy, (x, table.label[positions], group, task)))
+    media = {name: medium.of_rows(positions) for name, medium in table.media.items()}
+    x = encoding.inputs(table.features.iloc[positions], group, media)
+    return Rows(x, *map(torch.from_numpy, (table.label[positions], group, task)))

@@ -16,6 +16,7 @@ from lifelong_fair.data.own_data import OwnData
 from lifelong_fair.engine.devices import Devices
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.preparation import PreparedRun, prepare
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.result import Result
@@ -34,6 +35,12 @@ def trial_rows(sizes: tuple[int, ...], groups: int = 2) -> pd.DataFrame:
     x[:, 2] += task / 2
     label = x[:, 0] + x[:, 1] + random.normal(scale=0.5, size=len(task)) > 0
     return pd.DataFrame(x).add_prefix("x").assign(label=label, group=group, task=task)
+
+
+def scores_of(result: Result) -> np.ndarray:
+    """A column for each that a row gets."""
+    assert result.predictions is not None
+    return np.asarray(result.predictions.filter(regex="^score"))
 
 
 class _Interruption(Exception):
@@ -72,6 +79,7 @@ class Trials:
 
     def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
         kind = next(kind for kind in KINDS.values() if kind.target in self.example.needs.targets)
+        kind = Classes if rows["label"].nunique() > 2 else kind
         if not kind.has_classes:
             rows = rows.assign(label=rows["label"] + rows["x0"])
         roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
@@ -92,12 +100,12 @@ class Trials:
     def reference(self) -> Result:
         return self.run(self.rows, folder=self._scratch / "reference")
 
-    def scores_when_loaded(self) -> pd.Series:
+    def scores_when_loaded(self) -> np.ndarray:
         """Of the reference's test rows, by a fresh object and the checkpoint."""
         run = self.prepared(self.rows)
         run.trainee.restore(Checkpoint.load(self._scratch / "reference" / CHECKPOINT_FILE))
         scores, _ = run.trainee.predict(run.stream.all_rows("test"))
-        return pd.Series(scores.numpy(), run.stream.test_origin.index).sort_index()
+        return np.asarray(pd.DataFrame(scores.numpy(), run.stream.test_origin.index).sort_index())
 
     def run_with_interruptions(self, all_labels: bool = False) -> Result:
         """Stop after every step, and go on from the checkpoint alone."""

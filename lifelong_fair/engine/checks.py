@@ -15,10 +15,11 @@ from lifelong_fair.config import Choice, merge_config
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.unsaved import UnsavedError
 from lifelong_fair.engine.check_advice import advice_for, described
-from lifelong_fair.engine.check_runs import Trials, trial_rows
+from lifelong_fair.engine.check_runs import Trials, scores_of, trial_rows
 from lifelong_fair.engine.devices import run_environment
 from lifelong_fair.engine.prediction import Predictor
 from lifelong_fair.errors import LifelongFairError, NeedsError, StrategyError, TrainingError, log
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create
 from lifelong_fair.store.result import Result
@@ -26,7 +27,7 @@ from lifelong_fair.store.result import Result
 _SETTINGS_PER_STRATEGY = 4
 _REVERSED_AUC = 0.3
 _ROUNDING = 1e-5
-_FIRST = "runs on a small stream"
+_FIRST, _CLASSES = "runs on a small stream", "many classes, not all in every task"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def _scores_mean_something(trials: Trials) -> str | None:
     assert result.predictions is not None
     if trials.example.needs.floor or result.metrics.get("auc") is None:
         return None
-    scores, auc = result.predictions["score"], result.metrics["auc"]
+    # Of a score for each class, the largest predicts whatever their range.
+    scores, auc = result.predictions.get("score", pd.Series([0.0])), result.metrics["auc"]
     if scores.between(0, 1).all() and scores.between(0, 0.5, "neither").any() and scores.std():
         return "Every score is between 0 and 1, so every row above 0 is accepted."
     if auc < _REVERSED_AUC:
@@ -71,19 +73,14 @@ def _hooks_are_called(trials: Trials) -> None:
 
 
 def _saved_model(trials: Trials) -> str | None:
-    assert trials.reference.predictions is not None
-    gap = (
-        (trials.scores_when_loaded() - trials.reference.predictions["score"].to_numpy()).abs().max()
-    )
+    gap = abs(trials.scores_when_loaded() - scores_of(trials.reference)).max()
     return f"Once loaded, its scores differ by up to {gap:.2g}." if gap > _ROUNDING else None
 
 
 def _difference(one: Result, other: Result) -> str | None:
-    assert one.predictions is not None
-    assert other.predictions is not None
     if one.order != other.order:
         return f"The order of tasks differs: {one.order} and {other.order}."
-    gap = (one.predictions["score"] - other.predictions["score"]).abs().max()
+    gap = abs(scores_of(one) - scores_of(other)).max()
     return f"Scores differ by up to {gap:.2g}." if gap else None
 
 
@@ -93,13 +90,14 @@ def _same_seed(trials: Trials) -> str | None:
 
 def _own_row(trials: Trials) -> str | None:
     assert trials.reference.strategy is not None
-    rows = trials.prepared(trials.rows).stream.all_rows("test")
+    stream = trials.prepared(trials.rows).stream
+    rows, shape = stream.all_rows("test"), stream.schema.objective.score_shape
     sample = torch.arange(0, len(rows), 17)
     for name in ("scores", "representation"):
-        together = getattr(Predictor(trials.reference.strategy), name)(rows)
+        together = getattr(Predictor(trials.reference.strategy, shape=shape), name)(rows)
         if together is None:
             continue
-        ask = getattr(Predictor(trials.reference.strategy), name)
+        ask = getattr(Predictor(trials.reference.strategy, shape=shape), name)
         alone = torch.cat([ask(rows[at : at + 1]) for at in sample.tolist()])
         if not torch.allclose(alone, together[sample], rtol=1e-3, atol=1e-4):
             gap = (alone - together[sample]).abs().max()
@@ -130,6 +128,13 @@ def _works_on(rows: Callable[[int], pd.DataFrame]) -> Callable[[Trials], None]:
 def _one_group_task(size: int) -> pd.DataFrame:
     rows = trial_rows((size, 2 * size))
     return rows[(rows["task"] == 0) | (rows["group"] == 1)]
+
+
+def _four_classes(size: int) -> pd.DataFrame:
+    """Each task lacks one."""
+    rows = trial_rows((2 * size, 2 * size))
+    rows["label"] += 2 * (rows["x3"] > 0)
+    return rows[rows["label"] != 3 * rows["task"]]
 
 
 def _search_space(trials: Trials) -> str | None:
@@ -181,12 +186,17 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         _works_on(lambda size: trial_rows((size, 1, 6))),
         "Allow for one row and for one class, or declare Needs(min_task_rows=N).",
     ),
+    _CLASSES: (
+        _works_on(_four_classes),
+        "Size things by schema.n_scores and allow for absent classes, or leave classes out of "
+        "Needs.targets.",
+    ),
     "search_space": (
         _search_space,
         f"List at most {_SETTINGS_PER_STRATEGY} combinations of the constructor's arguments.",
     ),
 }
-_UNUSUAL_DATA = ("three groups", "a task with one group", "a tiny task")
+_UNUSUAL_DATA = ("three groups", "a task with one group", "a tiny task", _CLASSES)
 _NEEDED_FOR = {
     _FIRST: set(_CHECKS),
     "same seed, same result": {"save and resume lose no state", "a saved model predicts the same"},
@@ -203,6 +213,8 @@ def outcomes(choice: Choice) -> Iterator[Outcome]:
     with TemporaryDirectory() as scratch:
         trials = Trials(choice, example, Path(scratch))
         for name, (test, remedy) in _CHECKS.items():
+            if name == _CLASSES and Classes.target not in example.needs.targets:
+                continue
             if name in blocked:
                 yield Outcome(name, "skipped")
                 continue

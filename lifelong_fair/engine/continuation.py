@@ -1,7 +1,5 @@
 """Prepares a run that adds new tasks to a saved one."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from lifelong_fair import limits
@@ -17,14 +15,13 @@ from lifelong_fair.engine.preparation import (
 )
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import positions_in
 from lifelong_fair.ingest.groups_and_tasks import known_groups
 from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
 from lifelong_fair.ingest.labels import read_label
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
-from lifelong_fair.ingest.tabulate import keep_assigned_rows, origin
+from lifelong_fair.ingest.tabulate import completed, keep_assigned_rows, origin
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
 from lifelong_fair.options import implied_keys
@@ -87,4 +84,4 @@ def _table_of_new_tasks(saved: Checkpoint, cells: Cells, task: pd.Categorical) -
     task, people = task.set_categories(names, ordered=False), read_people(cells, task)
     table = TaskTable(features, label, group, task, origin(cells), recipe, people=people)
     note_repeated_people(cells, [name for name in [cells.roles.id] if name and name in cells])
-    return replace(table, notices=(*cells.notices, *audit(table, sensitive)))
+    return completed(table, cells, sensitive)

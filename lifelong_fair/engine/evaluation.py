@@ -46,7 +46,7 @@ class Evaluator:
         try:
             # Trying must not move the generators.
             with torch.random.fork_rng([device]):
-                predictor, rows = Predictor(strategy, device), self._move(self._test)[:2]
+                predictor, rows = self._predictor(strategy), self._move(self._test)[:2]
                 predictor.scores(rows), predictor.representation(rows)
         except (RuntimeError, TypeError) as error:
             self._move, self._needs_cpu = Mover(CPU), True
@@ -56,7 +56,7 @@ class Evaluator:
             )
 
     def _predictor(self, strategy: Strategy) -> Predictor:
-        return Predictor(strategy, self._move.device)
+        return Predictor(strategy, self._move.device, self._objective.score_shape)
 
     def _scored(self, predictor: Predictor, rows: Rows) -> Columns:
         return predictor.scores(self._move(rows)), rows.y, rows.group, rows.task
@@ -100,7 +100,7 @@ class Evaluator:
             label=pd.array(
                 rows.y.numpy(), dtype="Int64" if self._objective.has_classes else "Float32"
             ),
-            score=scores.numpy(),
+            **self._objective.score_columns(scores),
             prediction=self._objective.decide(scores).numpy(),
         )
         return stream.recipe.with_own_values(frame.sort_index().reset_index(drop=True))

@@ -1,7 +1,6 @@
 """Whether this machine, and what launched the process, can give a run what it asks for."""
 
 import os
-import re
 
 import torch
 from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
@@ -11,6 +10,7 @@ from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvir
 
 from lifelong_fair.config import Settings
 from lifelong_fair.errors import ConfigError, listed, log
+from lifelong_fair.platforms import why_unserved
 
 _BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
 
@@ -24,7 +24,7 @@ def accelerator_for(settings: Settings) -> str:
             f"The run asks for {settings.devices} GPU(s) and this machine has {gpus}. "
             "Lower --devices, or use --accelerator cpu."
         )
-    if accelerator == "cuda" and (why := _unserved(settings.devices)):
+    if accelerator == "cuda" and (why := why_unserved(settings.devices)):
         if settings.accelerator == "gpu":
             raise ConfigError(f"{why} Install a build that does, or use --accelerator cpu.")
         log.warning("Warning: %s The run uses the CPU.", why)
@@ -32,21 +32,6 @@ def accelerator_for(settings: Settings) -> str:
     if accelerator == "cpu" and settings.precision == "16-mixed":
         raise ConfigError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed.")
     return accelerator
-
-
-def _unserved(count: int) -> str | None:
-    """Why this torch cannot run on one of the first `count` GPUs."""
-    # An AMD build names its architectures otherwise.
-    found = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
-    oldest = min(map(int, found), default=0)
-    for index in range(count if oldest else 0):
-        major, minor = torch.cuda.get_device_capability(index)
-        if 10 * major + minor < oldest:
-            return (
-                f"This torch is built for sm_{oldest} and newer, and does not serve the "
-                f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})."
-            )
-    return None
 
 
 def cluster_environment(devices: int, nodes: int) -> ClusterEnvironment:

@@ -12,8 +12,9 @@ import pandas as pd
 import torch
 
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
-from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.contract.rows import Rows
 from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.stream import schema_of
 from lifelong_fair.engine.continuation import prepare_continuation
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
@@ -22,15 +23,16 @@ from lifelong_fair.engine.saved_code import saved_strategy
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, DataError, RecordError, listed, log, unknown
 from lifelong_fair.ingest.categories import positions_in
+from lifelong_fair.ingest.file_finding import images_alone
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_sensitive, read_task
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
-from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.roles import WHERE_MEDIA_LIE, Roles
 from lifelong_fair.ingest.sheet import tidy
 from lifelong_fair.ingest.spellings import matches, spelling
-from lifelong_fair.ingest.tabulate import origin
+from lifelong_fair.ingest.tabulate import media_of, origin
 from lifelong_fair.ingest.user_files import Data, Opening, open_sheets
-from lifelong_fair.options import instantiate
+from lifelong_fair.options import instantiate, options_of
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint, way_to_a_model
 from lifelong_fair.store.identity import differences, is_edited
 from lifelong_fair.store.result import RESULT_FILE, Result
@@ -44,6 +46,7 @@ READING_OPTIONS = (
     "decimal",
     "date_order",
     "last_year",
+    *WHERE_MEDIA_LIE,
 )
 LEARNING_SETTINGS = ("labelled", *HARDWARE, "threads", "probes", *DISPLAY)
 
@@ -74,7 +77,8 @@ class Model:
 
     Its methods take a DataFrame, a file, a folder or a glob, and these keywords: ``task_name``
     (the task of every row), ``id``, ``sheet``, ``encoding``, ``missing``, ``decimal``,
-    ``date_order`` and ``last_year``.
+    ``date_order``, ``last_year``, ``image_folder``, and ``image_model`` or ``text_model`` for a
+    frozen model that has moved.
 
     Attributes
     ----------
@@ -82,11 +86,11 @@ class Model:
         The trained strategy.
     tasks : list of str
         The tasks it has learned.
-    target : {"binary", "numeric"}
+    target : {"binary", "classes", "numeric"}
     objective : Objective
         What its run was scored by.
     label_values : list of str
-        For a binary label, what predictions 0 and 1 stand for.
+        What the predictions 0, 1, ... stand for, unless the label is numeric.
     """
 
     def __init__(self, folder: Path, saved: Checkpoint, strategy: object, trust_code: bool) -> None:
@@ -102,14 +106,15 @@ class Model:
     def predict(self, data: Data, *, representation: bool = False, **reading: Any) -> pd.DataFrame:
         """A ``score`` and a ``prediction`` for every row, in order, beside what identifies it.
 
-        For a binary label, ``predicted_value`` is what that 0 or 1 stands for in the data.
+        For classes there is a ``score_NAME`` for each. ``predicted_value`` is what the predicted
+        class stands for in the data. `data` may also be a folder that holds only images.
         With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
         """
         with self._cells(data, reading) as cells:
             rows, frame = self._rows(cells, reading.get("task_name")), origin(cells)
         self._trainee.strategy = self.strategy  # A user may have replaced it.
         scores, prediction = self._trainee.predict(rows)
-        frame = frame.assign(score=scores.numpy(), prediction=prediction.numpy())
+        frame = frame.assign(**self.objective.score_columns(scores), prediction=prediction.numpy())
         frame = self._recipe.with_own_values(frame)
         if representation:
             if (z := self._trainee.represent(rows)) is None:
@@ -154,21 +159,27 @@ class Model:
         now = header | method.code
         if differences(header, now) or is_edited(header, now):
             log.warning("Warning: the code of %s has changed since the run.", header["strategy"])
-        goal = self.target, settings.criterion, settings.budget
-        schema = Schema(self._encoding.outputs, tuple(header["groups"]), *goal)
+        schema = schema_of(self._encoding, tuple(header["groups"]), self._recipe, settings)
         return Trainee(strategy, schema, settings)
 
     @contextmanager
     def _cells(self, data: Data, reading: Mapping[str, Any]) -> Iterator[Cells]:
         for key in reading.keys() - set(READING_OPTIONS):
             raise ConfigError(unknown("option", key, READING_OPTIONS))
-        given = {k: v for k, v in reading.items() if k in self._recipe.roles and v is not None}
+        given = {k: v for k, v in reading.items() if k in options_of(Roles) and v is not None}
         # The run's marks and orders are in its conventions, which the new file may overrule.
-        fresh = {"min_task_rows": 1, "decimal": None, "date_order": None}
+        # New images never lie in the run's folder of them, where others may have their names.
+        fresh = {"min_task_rows": 1, **dict.fromkeys(("decimal", "date_order", *WHERE_MEDIA_LIE))}
         roles = instantiate(Roles, self._recipe.roles | fresh | given)
         roles.missing = (*roles.missing, *self._recipe.roles["missing"])
         recipe, wanted = self._recipe, [*roles.named_columns, *self._recipe.kinds]
-        opening = Opening(wanted, reading.get("sheet"), reading.get("encoding"), recipe.encoding)
+        chosen = reading.get("sheet"), reading.get("encoding")
+        opening = Opening(wanted, *chosen, recipe.encoding, bool(roles.image))
+        if roles.image and isinstance(data, str | Path):
+            folder = Path(data).expanduser()
+            if names := images_alone(folder):
+                data = {folder.resolve().name: pd.DataFrame({roles.image: names})}
+                roles.image_folder = roles.image_folder or folder
         saved = recipe.for_new_rows(self._encoding.categories, self._header["groups"], self.tasks)
         with open_sheets(data, opening) as sheets:
             cells = Cells(sheets, roles, saved)
@@ -197,10 +208,12 @@ class Model:
             group = known_groups(cells, read_sensitive(cells), self._header["groups"])
         if self.strategy.needs.task_at_prediction:
             task = self._learned_tasks(cells, self._task(cells, task_name))
+        x = self._encoding.inputs(features, group, media_of(cells, self._recipe))
         for notice in (*cells.notices, *self._encoding.surprises(features)):
             log.warning(notice)
-        x, y = self._encoding.transform(features, group), np.full(len(cells), np.nan, np.float32)
-        return Rows(*map(torch.from_numpy, (x, y, group, task)))
+        return Rows(
+            x, *map(torch.from_numpy, (np.full(len(cells), np.nan, np.float32), group, task))
+        )
 
     def _learned_tasks(self, cells: Cells, task: pd.Categorical) -> np.ndarray:
         numbers = positions_in(self.tasks, task)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.contract.placement import CPU, Mover
 from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.state import copy_of
@@ -18,12 +19,14 @@ CHUNK_ROWS = 1024
 class Predictor:
     """A frozen copy of a strategy: nothing done with it can reach the one that is learning.
 
-    It works on `device`, and its answers are on the CPU.
+    It works on `device`, and its answers are on the CPU. `shape` is that of one row's scores.
     """
 
-    def __init__(self, strategy: Strategy, device: torch.device = CPU) -> None:
+    def __init__(
+        self, strategy: Strategy, device: torch.device = CPU, shape: tuple[int, ...] = ()
+    ) -> None:
         self._strategy, self._name = copy_of(strategy).eval(), type(strategy).__name__
-        self._move = Mover(device)
+        self._move, self._shape = Mover(device), shape
         if device != CPU:
             self._move(self._strategy)
 
@@ -31,14 +34,17 @@ class Predictor:
         parts = []
         for chunk in _chunks(self._move(rows)):
             score = called_on(chunk, self._strategy, self._strategy)
-            if not isinstance(score, Tensor) or score.shape not in ((len(chunk),), (len(chunk), 1)):
+            shapes = (len(chunk), *self._shape), (len(chunk), *(self._shape or [1]))
+            if not isinstance(score, Tensor) or score.shape not in shapes:
                 got = tuple(score.shape) if isinstance(score, Tensor) else type(score).__name__
+                each = f" for each of {self._shape[0]} classes" if self._shape else ""
                 raise StrategyError(
-                    f"{self._name}.forward must return a tensor with one score per row, but gave "
-                    f"{got} for {len(chunk)} rows."
+                    f"{self._name}.forward must return a tensor with one score per row{each}, but "
+                    f"gave {got} for {len(chunk)} rows."
                 )
-            parts.append(score.flatten().float())
-        return self._finite(torch.cat(parts or [torch.empty(0)])[: len(rows)], "scores")
+            parts.append(score.reshape(shapes[0]).float())
+        scores = torch.cat(parts or [torch.empty(0, *self._shape)])
+        return self._finite(scores[: len(rows)], "scores")
 
     def representation(self, rows: Rows) -> Tensor | None:
         parts = []
@@ -68,6 +74,7 @@ def called_on(rows: Rows, strategy: Strategy, method: Callable[..., Any]) -> Any
 
 def _chunks(rows: Rows) -> Iterator[Rows]:
     """Copies of one size, the last one padded: a matrix product's rounding depends on its shape."""
-    for start in range(0, len(rows), CHUNK_ROWS):
-        positions = torch.arange(start, start + CHUNK_ROWS, device=rows.x.device)
+    size = rows.held.chunk_rows if isinstance(rows.held, Pixels) else CHUNK_ROWS
+    for start in range(0, len(rows), size):
+        positions = torch.arange(start, start + size, device=rows.device)
         yield rows.take(positions.clamp(max=len(rows) - 1))

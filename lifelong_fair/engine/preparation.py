@@ -104,6 +104,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "target": table.recipe.target,
         "tasks": table.tasks,
         "groups": table.groups,
+        **({"classes": table.recipe.classes} if table.recipe.classes else {}),
         "notices": [*table.notices, *version_notices(type(method.strategy)), *method.notices],
     }
     return dict(to_json(header))
@@ -147,9 +148,11 @@ def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
     needs, n_groups = strategy.needs, stream.schema.n_groups
     if (target := stream.schema.target) not in needs.targets:
         raise NeedsError(
-            f"{name} does not serve a {target} label. "
+            f"{name} does not serve --target {target}. "
             "`lifelong-fair list strategies` shows the labels that each one serves."
         )
+    if stream.schema.image_shape and not needs.pixels:
+        raise NeedsError(f"{name} does not learn from pixels. Use --no-pixels, for a frozen model.")
     if needs.max_groups is not None and n_groups > needs.max_groups:
         raise NeedsError(
             f"{name} serves at most {needs.max_groups} groups, and the data has {n_groups}."

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from lifelong_fair.contract.layers import TIMM
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.engine.seeding import seeded
@@ -71,9 +72,14 @@ def _arguments(cls: Any, recorded: dict[str, Any], trust_code: bool) -> dict[str
                 f"This run's {key} was a Python object, which a folder cannot hold. "
                 "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
             )
-        elif option.imports_code and not trust_code:
+        elif option.imports_code and not (trust_code or _is_pretrained(options[key])):
             raise _untrusted(options[key])
     return options
+
+
+def _is_pretrained(encoder: object) -> bool:
+    """Its files hold weights, and no code."""
+    return bool(re.fullmatch(rf"{TIMM}[^:]+", str(encoder)))
 
 
 def _find(name: str, trust_code: bool) -> Any:

@@ -95,7 +95,7 @@ class Trainee:
     def predict(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each row's score, and the prediction that it stands for."""
         with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
-            scores = Predictor(self.strategy).scores(rows)
+            scores = Predictor(self.strategy, shape=self.objective.score_shape).scores(rows)
         return scores, self.objective.decide(scores)
 
     def represent(self, rows: Rows) -> Tensor | None:

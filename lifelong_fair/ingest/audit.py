@@ -21,6 +21,7 @@ _MANY_REPEATS = 0.01
 def audit(table: TaskTable, sensitive: Mapping[str, pd.Categorical]) -> Iterator[str]:
     """`sensitive` are the columns that the group is made of."""
     yield from _small_tasks(table)
+    yield from _unlearnable_classes(table)
     yield from _label_leaks(table)
     yield from _group_leaks(table.features, sensitive)
     yield from _blank_in_tasks(table)
@@ -28,7 +29,7 @@ def audit(table: TaskTable, sensitive: Mapping[str, pd.Categorical]) -> Iterator
     for name, column in (*sensitive.items(), *((n, c.array) for n, c in categories.items())):
         yield from _coded_otherwise(name, column, table.task)
     if table.people is None:
-        yield from _repeated_rows(table.features)
+        yield from _repeated_rows(table)
 
 
 def _small_tasks(table: TaskTable) -> Iterator[str]:
@@ -46,6 +47,18 @@ def _small_tasks(table: TaskTable) -> Iterator[str]:
         yield f"Tasks with one group are learned, but have no gap: {listed(lone, 8)}."
 
 
+def _unlearnable_classes(table: TaskTable) -> Iterator[str]:
+    # The first task has no rows here when tasks are added to a saved run.
+    held = set(np.unique(table.label[table.task.codes == 0]))
+    if held and (
+        lacking := [name for at, name in enumerate(table.recipe.classes) if at not in held]
+    ):
+        yield (
+            f"The first task, {table.tasks[0]!r}, has no row of some classes, which only "
+            f"--labelled all can teach: {listed(lacking, 8)}."
+        )
+
+
 def _label_leaks(table: TaskTable) -> Iterator[str]:
     labelled = np.flatnonzero(~np.isnan(table.label))
     rows = labelled[:: max(1, len(labelled) // _SAMPLE)]
@@ -53,7 +66,11 @@ def _label_leaks(table: TaskTable) -> Iterator[str]:
     if not len(seen) or min((seen > seen.min()).sum(), (seen < seen.max()).sum()) < _MIN_ROWS:
         return
     for name, column in table.features.iloc[rows].items():
-        if _separation(column, seen, table.recipe.target) >= LEAK_STRENGTH:
+        if len(table.recipe.classes) > 2:
+            strength = _recall_by_bins(column, seen.astype(int))
+        else:
+            strength = _separation(column, seen, table.recipe.target)
+        if strength >= LEAK_STRENGTH:
             yield (
                 f"Warning: {name!r} all but equals the label. If it is not known at prediction "
                 f"time, leave it out with --drop {name!r}."
@@ -75,13 +92,26 @@ def _separation(column: pd.Series, label: np.ndarray, target: str) -> float:
     return rising if is_category else max(rising, falling)
 
 
+def _recall_by_bins(column: pd.Series, label: np.ndarray) -> float:
+    """The balanced accuracy of giving each row the commonest class of the others in its bin."""
+    counts = _counts_by_bin(_bins(column), label, label.max() + 1)
+    runner_up, sizes = np.sort(counts, axis=1)[:, -2:-1], counts.sum(axis=0)
+    right = (counts * (counts - 1 > runner_up)).sum(axis=0)
+    return float(np.mean(right[sizes > 0] / sizes[sizes > 0]))
+
+
+def _counts_by_bin(bins: np.ndarray, codes: np.ndarray, values: int) -> np.ndarray:
+    counts = np.zeros((bins.max() + 1, values), dtype=int)
+    np.add.at(counts, (bins, codes), 1)
+    return counts
+
+
 def _group_leaks(features: pd.DataFrame, sensitive: Mapping[str, pd.Categorical]) -> Iterator[str]:
     rows = slice(None, None, max(1, len(features) // _SAMPLE))
     for name, column in features.iloc[rows].items():
         bins = _bins(column)
         for source, groups in sensitive.items():
-            counts = np.zeros((bins.max() + 1, len(groups.categories)), dtype=int)
-            np.add.at(counts, (bins, groups.codes[rows]), 1)
+            counts = _counts_by_bin(bins, groups.codes[rows], len(groups.categories))
             # A blank may tell the group, or may be a gap in a copy that does.
             if _tells_a_group(counts) or _tells_a_group(counts[1:]):
                 yield (
@@ -146,15 +176,16 @@ def _coded_otherwise(name: str, column: pd.Categorical, task: pd.Categorical) ->
         )
 
 
-def _repeated_rows(features: pd.DataFrame) -> Iterator[str]:
-    """Rows of codes and counts repeat by chance. Rows with a measurement that is rare do not."""
+def _repeated_rows(table: TaskTable) -> Iterator[str]:
+    """Rows of codes and counts repeat by chance. Those with images or rare measurements do not."""
+    features = table.features.assign(**{name: one.codes for name, one in table.media.items()})
     is_first = ~pd.util.hash_pandas_object(features, index=False).duplicated().to_numpy()
     repeats, distinct = int((~is_first).sum()), int(is_first.sum())
     if repeats < max(_MIN_ROWS, _MANY_REPEATS * len(features)) or distinct < SMALL_TASK_ROWS:
         return
     numbers = features.select_dtypes("number")
     telling = sum(column[is_first].nunique() > distinct / 2 for _, column in numbers.items())
-    if telling > 1:
+    if telling > (not table.media):
         yield (
             f"Warning: {repeats:,} rows repeat all the features of an earlier row. One person may "
             "then be in both the training and the test rows, which flatters a model. Remove the "

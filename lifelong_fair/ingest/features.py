@@ -66,9 +66,12 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
             _require_room(widths, len(cells))
     if dates := [repr(name) for name, kind in kinds.items() if kind == "date"]:
         cells.note(f"Read the dates in {listed(dates)} as a number of days.")
-    if not columns:
-        raise DataError("No feature column is left beside the label, the group and the task.")
-    return pd.DataFrame(columns, copy=False), kinds
+    if not (columns or cells.roles.media_columns):
+        raise DataError(
+            "No feature column is left beside the label, the group and the task. Name a column of "
+            "images or free text with --image or --text."
+        )
+    return pd.DataFrame(columns, range(len(cells)), copy=False), kinds
 
 
 def _is_id(cells: Cells, name: str, values: Floats) -> bool:

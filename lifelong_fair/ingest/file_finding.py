@@ -9,11 +9,15 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from lifelong_fair.errors import DataError, listed
+from lifelong_fair.ingest.categories import natural_key
 from lifelong_fair.ingest.sheet import fold, tidy
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+# These cannot be read, and are listed so that they are refused by name.
+IMAGE_SUFFIXES |= {".heic", ".heif", ".avif", ".dcm"}
 _PARTITION = re.compile(r"([^=]+)=(.*)")
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
@@ -28,9 +32,12 @@ class Found:
     keys: dict[str, str]
 
 
-def find_files(pattern: str, wanted: Collection[str]) -> tuple[list[Found], list[str]]:
+def find_files(
+    pattern: str, wanted: Collection[str], has_images: bool = False
+) -> tuple[list[Found], list[str]]:
     """The files to read, and notices. `wanted` are the names of the columns that are needed."""
-    paths, skipped = _tables(pattern)
+    paths, others = _tables(pattern)
+    skipped = [one.name for one in others if not (has_images and (one.is_dir() or _is_image(one)))]
     root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     names = [path.absolute().relative_to(root) for path in paths]
     found = []
@@ -44,8 +51,25 @@ def find_files(pattern: str, wanted: Collection[str]) -> tuple[list[Found], list
     return found, notices
 
 
-def _tables(pattern: str) -> tuple[list[Path], list[str]]:
-    """The files to read, and the names of a folder's other entries."""
+def images_alone(folder: Path) -> list[str]:
+    """The images in it, at any depth and from there, unless it holds a table."""
+    if not os.path.isdir(folder) or any(map(_is_table, _entries(folder, is_named=True))):  # noqa: PTH112
+        return []
+    names = (path.relative_to(folder) for path in folder.rglob("*") if _is_image(path))
+    shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
+    return sorted((name.as_posix() for name in shown), key=natural_key)
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_table(path: Path) -> bool:
+    return _suffix(path) in TABLE_SUFFIXES or path.suffix == ".zip"
+
+
+def _tables(pattern: str) -> tuple[list[Path], list[Path]]:
+    """The files to read, and a folder's other entries."""
     path = Path(pattern).expanduser()
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if the name is too long.)
         return [path], []
@@ -53,13 +77,13 @@ def _tables(pattern: str) -> tuple[list[Path], list[str]]:
     found = [path] if is_folder else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     entries = sorted({entry for one in found for entry in _entries(one, is_folder)})
     files = [entry for entry in entries if entry.is_file()]
-    tables = [file for file in files if _suffix(file) in TABLE_SUFFIXES or file.suffix == ".zip"]
+    tables = list(filter(_is_table, files))
     tables = tables or [file for file in files if not is_folder or _suffix(file) == ".txt"]
     if not tables:
         problem = "holds no CSV, TSV, Parquet or xlsx file" if is_folder else "matches no file"
         raise DataError(f"{pattern[:300]} {problem}.")
     chosen = set(tables)
-    return tables, [entry.name for entry in entries if entry not in chosen]
+    return tables, [entry for entry in entries if entry not in chosen]
 
 
 def _entries(path: Path, is_named: bool = False) -> Iterator[Path]:

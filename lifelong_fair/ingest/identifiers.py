@@ -61,7 +61,7 @@ def is_text_id(cells: Cells, name: str) -> bool:
     if distinct > most or distinct == len(cells) > 10 or _is_named_id(name, distinct, filled):
         cells.note(
             f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
-            "text; --categorical keeps it."
+            "text; --categorical keeps it, and --text or --image reads it as that."
         )
         return True
     return False

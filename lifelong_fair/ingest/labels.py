@@ -1,4 +1,4 @@
-"""Reads the label: two classes, or a number."""
+"""Reads the label: two classes, many, or a number."""
 
 from collections.abc import Sequence
 
@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
+from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
-from lifelong_fair.ingest.categories import natural_key
+from lifelong_fair.ingest.categories import natural_key, positions_in
 from lifelong_fair.ingest.category_columns import categories_of
 from lifelong_fair.ingest.number_columns import numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.ingest.spellings import TRUTHS, matches, spelling
 
-_MANY_LABELS = 100
+_RARE_CLASS = 10
+# How many ways a value may be spelt before a column is refused unread.
+_SPELLINGS = 10
 MAX_LEVELS = 101
 _FLOAT32_MAX = 1e18  # Its square must fit too.
 _OR_NUMERIC = "If it is a number to predict, add --target numeric."
@@ -25,22 +28,77 @@ _SIDES = TRUTHS | {"-1": False, "+1": True}
 
 
 class Classes:
-    """Reads a label as 0 and 1: it has two values, or --positive says which are 1."""
+    """Reads a label as a position among its values, in their natural order."""
 
-    variety = "both classes"
+    variety, has_score_per_value = "two classes or more", True
 
     def values(self, cells: Cells, name: str) -> tuple[str, ...]:
-        """What 0 and 1 stand for."""
-        if (distinct := cells.raw(name).nunique()) > _MANY_LABELS:
+        """What each class stands for."""
+        if cells.roles.positives:
+            raise ConfigError("--positive is for a binary label, and --target is classes.")
+        _, counts = self._found(cells, name)
+        if len(rare := counts[counts < _RARE_CLASS]):
+            cells.note(
+                f"Warning: rare values of the label {name!r} weigh as much as any class in "
+                f"balanced accuracy: {_counted(rare)}. If one is a slip, mend it or name it with "
+                "--missing."
+            )
+        if {"-1", "0"} <= set(counts.index) and len(counts) > 2:
+            cells.note(f"Took -1 in {name!r} for a class. If it means no label, add --missing=-1.")
+        values = cells.settled.values[fold(name)]
+        # So that of two, the same one is positive as for a binary label.
+        return tuple(sorted(values, key=lambda v: len(values) == 2 and _SIDES.get(fold(v), False)))
+
+    def _found(self, cells: Cells, name: str) -> tuple[pd.Categorical, pd.Series]:
+        """The column, and how many rows have each value, commonest first."""
+        if (distinct := cells.raw(name).nunique()) <= _SPELLINGS * limits.CLASSES:
+            column = categories_of(cells, name, is_label=True)
+            distinct = len(column.categories)
+        if distinct > limits.CLASSES:
             raise DataError(
                 f"The label column {name!r} has {distinct:,} values, and the most is "
-                f"{_MANY_LABELS}. Turn it into yes and no, or choose another --label. {_OR_NUMERIC}"
+                f"{limits.CLASSES}. Merge some, or choose another --label. {_OR_NUMERIC}"
             )
-        column = categories_of(cells, name, is_label=True)
         counts = column.value_counts().sort_values(ascending=False)
         if len(counts) < 2:
             found = f"only the value {counts.index[0]!r}" if len(counts) else "no value"
-            raise DataError(f"The label column {name!r} has {found}. Learning needs both classes.")
+            raise DataError(
+                f"The label column {name!r} has {found}. Learning needs {self.variety}."
+            )
+        cells.settled.values[fold(name)] = list(column.categories)
+        return column, counts
+
+    def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:
+        column = categories_of(cells, name, is_label=True)
+        classes = positions_in(values, column)
+        if (is_new := (classes < 0) & column.notna()).any():
+            row = int(is_new.argmax())
+            raise DataError(
+                f"The label {column[row]!r} on {cells.where(row)} is none of the run's classes: "
+                f"{listed(values, 8)}. Read it as blank with --missing, or start a new run."
+            )
+        return np.where(classes < 0, np.nan, classes).astype(np.float32)
+
+    def text(self, label: float, values: Sequence[str]) -> str:
+        return values[int(label)]
+
+    def as_written(self, classes: pd.Series, values: Sequence[str]) -> pd.Series | None:
+        """What each class stands for."""
+        return classes.map(dict(enumerate(values))).astype("str")
+
+    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
+        """How well a score tells two classes apart, and how well its opposite does. 1 is best."""
+        auc = float(roc_auc_score(label, score))
+        return auc, 1 - auc
+
+
+class YesOrNo(Classes):
+    """Reads a label as 0 and 1: it has two values, or --positive says which are 1."""
+
+    variety, has_score_per_value = "both classes", False
+
+    def values(self, cells: Cells, name: str) -> tuple[str, ...]:
+        column, counts = self._found(cells, name)
         positives = self._positives(cells, name, column, counts)
         negatives = counts.drop(positives)
         if not len(negatives):
@@ -52,7 +110,6 @@ class Classes:
                 f"In the label {name!r}, counted {_counted(counts[positives])} as 1, and "
                 f"{_counted(negatives)} as 0. If a value means no label, name it with --missing."
             )
-        cells.settled.values[fold(name)] = list(column.categories)
         positive = " or ".join(positives)
         return negatives.index[0] if len(negatives) == 1 else f"not {positive}", positive
 
@@ -73,7 +130,8 @@ class Classes:
             raise DataError(
                 f"The label column {name!r} has {len(values)} values: {_counted(counts)}. The "
                 f"rarest is on {cells.where(rarest)}. Say which count as 1 with --positive, or "
-                f"read one as blank with --missing VALUE. {_OR_NUMERIC}"
+                "read one as blank with --missing VALUE. To keep them all, add --target classes. "
+                f"{_OR_NUMERIC}"
             )
         if {_SIDES.get(fold(value)) for value in values} != {True, False}:
             raise DataError(
@@ -94,18 +152,6 @@ class Classes:
         classes = np.append(column.categories.isin(positives), np.nan).astype(np.float32)
         return classes.take(np.asarray(column.codes))
 
-    def text(self, label: float, values: Sequence[str]) -> str:
-        return values[int(label)]
-
-    def as_written(self, classes: pd.Series, values: Sequence[str]) -> pd.Series | None:
-        """What each 0 or 1 stands for."""
-        return classes.map(dict(enumerate(values))).astype("str")
-
-    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
-        """How well a score tells the label, and how well its opposite does. 1 is perfectly."""
-        auc = float(roc_auc_score(label, score))
-        return auc, 1 - auc
-
 
 def _counted(counts: pd.Series) -> str:
     return listed((f"{value!r} ({rows:,})" for value, rows in counts.items()), 8)
@@ -114,7 +160,7 @@ def _counted(counts: pd.Series) -> str:
 class Numbers:
     """Reads a label that is a number."""
 
-    variety = "different values"
+    variety, has_score_per_value = "different values", False
 
     def values(self, cells: Cells, name: str) -> tuple[str, ...]:
         """If they are few."""
@@ -146,11 +192,15 @@ class Numbers:
         return correlation, -correlation
 
 
-READERS: dict[str, Classes | Numbers] = {"binary": Classes(), "numeric": Numbers()}
+READERS: dict[str, Classes | Numbers] = {
+    "binary": YesOrNo(),
+    "classes": Classes(),
+    "numeric": Numbers(),
+}
 
 
 def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
-    """1 or 0, or the number; NaN where the cell is blank or its file has no such column."""
+    """The class or the number; NaN where the cell is blank or its file has no such column."""
     if cells.roles.label not in cells:
         return np.full(len(cells), np.nan, dtype=np.float32)
     return READERS[cells.roles.target].read(cells, cells.find(cells.roles.label), values)

@@ -23,10 +23,11 @@ OWN_VALUES = {"label": "label_value", "prediction": "predicted_value"}
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `Roles` as JSON, the features' kinds, what the label's 0 and 1 are, and the rest.
+    """The `Roles` as JSON, the features' kinds, what the label's classes are, and the rest.
 
     The rest are the `Conventions`, whose marks are `conventions` here, and any ``--encoding``.
-    Their defaults read new rows as a run did that was saved without them.
+    `media` has each `Medium.reading`. Their defaults read new rows as a run did that was saved
+    without them.
     """
 
     roles: dict[str, Any]
@@ -37,6 +38,7 @@ class Recipe:
     units: dict[str, Unit] = field(default_factory=dict)
     values: dict[str, list[str]] = field(default_factory=dict)
     encoding: str | None = None
+    media: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
@@ -50,6 +52,11 @@ class Recipe:
     def target(self) -> Target:
         target: Target = self.roles.get("target", "binary")
         return target
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Their names, if a strategy gives a score for each."""
+        return tuple(self.label_values) if READERS[self.target].has_score_per_value else ()
 
     def for_new_rows(
         self, features: Mapping[str, list[str]], groups: Sequence[str], tasks: Sequence[str]
@@ -67,7 +74,7 @@ class Recipe:
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""
-        for name in self.kinds:
+        for name in (*self.kinds, *self.media):
             if name not in cells:
                 others = [column for column in cells.columns if column not in self.kinds]
                 raise DataError(
@@ -75,7 +82,7 @@ class Recipe:
                 )
             cells.require_everywhere(name, "The model needs it.")
         columns = {name: read_feature(cells, name, kind) for name, kind in self.kinds.items()}
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns, range(len(cells)), copy=False)
 
     def with_own_values(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Beside each column of classes, since a written 1 may stand for the file's 2."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -12,9 +13,21 @@ from lifelong_fair.options import options_of
 
 Names = str | tuple[str, ...]
 Value = str | bool | int | float
-LISTS = ("sensitive", "task_order", "drop", "categorical", "numeric", "missing", "not_missing")
+LISTS = (
+    *("sensitive", "task_order", "drop", "categorical", "numeric"),
+    *("missing", "not_missing", "text"),
+)
 _FEW_NAMES = 10
-LATER_ROLES = {"split_by": None, "not_missing": (), "last_year": None}
+# Each is of no use without the column that it is about.
+_ABOUT_MEDIA = {
+    **dict.fromkeys(("image_folder", "image_model", "image_size", "pixels"), "image"),
+    "text_model": "text",
+}
+WHERE_MEDIA_LIE = ("image_folder", "image_model", "text_model")
+LATER_ROLES = {
+    **dict.fromkeys(("split_by", "last_year", "image", *_ABOUT_MEDIA)),
+    **{"not_missing": (), "text": (), "pixels": False},
+}
 """The options that the first release lacked, at the values that it had in effect."""
 
 
@@ -29,6 +42,7 @@ def _not_a_column(value: Any) -> Any:
 
 
 _NAMED = BeforeValidator(_not_a_column)
+_PLACE = BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)
 
 
 def _parse_cuts(value: Any) -> Any:
@@ -51,7 +65,8 @@ class Roles:
     label
         The column to predict. It may be blank.
     target
-        binary: the label has two values. numeric: it is a number to regress on.
+        binary: the label has two values. classes: it has up to 100. numeric: it is a number to
+        regress on.
     positive
         The label's value or values that count as 1; all others count as 0. Not needed for 0/1,
         yes/no or true/false.
@@ -90,6 +105,21 @@ class Roles:
         Values that look blank and are not, such as NA or None.
     last_year
         The latest year that two digits stand for: with 2010, 09 is 2009 and 11 is 1911.
+    image
+        A column of paths to images. A frozen pretrained model turns each into features.
+    image_folder
+        Where those paths start from. The default is the folder of the table.
+    image_model
+        That model, as a name on the Hugging Face hub or a folder. Default: timm/resnet18.a1_in1k.
+    image_size
+        The side that images are resized to. The default is the model's own, or 64 for pixels.
+    pixels
+        Learn the images from their pixels, with no frozen model.
+    text
+        Columns of free text. A frozen pretrained model turns each text into features.
+    text_model
+        That model, as a name on the Hugging Face hub or a folder. Default:
+        sentence-transformers/all-MiniLM-L6-v2.
     """
 
     label: Annotated[str, _NAMED] = ""
@@ -114,10 +144,17 @@ class Roles:
     split_by: Annotated[str | None, _NAMED] = None
     not_missing: Names = ()
     last_year: Annotated[int, Field(ge=1000, le=9999)] | None = None
+    image: Annotated[str | None, _NAMED] = None
+    image_folder: Path | None = None
+    image_model: Annotated[str | None, _PLACE] = None
+    image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
+    pixels: bool = False
+    text: Annotated[Names, _NAMED] = ()
+    text_model: Annotated[str | None, _PLACE] = None
 
     def __post_init__(self) -> None:
         options = options_of(Roles)
-        for name in ("label", "sensitive", "task", "id", "split_by"):
+        for name in ("label", "sensitive", "task", "id", "split_by", "image", "text"):
             if hasattr(value := getattr(self, name), "shape"):
                 setattr(self, name, options[name].parse(value, f"--{name}"))
         if isinstance(self.positive, list | tuple) and len(self.positive) == 1:
@@ -133,10 +170,31 @@ class Roles:
             raise ConfigError("--positive needs a value: the one that counts as 1.")
         if self.period and not self.task:
             raise ConfigError("--period needs --task, the column that holds the dates.")
+        for name, column in _ABOUT_MEDIA.items():
+            if getattr(self, name) and not getattr(self, column):
+                flag = name.replace("_", "-")
+                raise ConfigError(f"--{flag} needs --{column}, the column of {column}s.")
+        if self.pixels and self.image_model:
+            raise ConfigError(
+                "--image-model names a frozen model, and --pixels uses none. To fine-tune one, "
+                "give it as --strategy.encoder."
+            )
+
+    @property
+    def media_columns(self) -> list[str]:
+        """That of images first."""
+        return [name for name in (self.image, *self.text) if name]
 
     @property
     def named_columns(self) -> list[str]:
-        names = (self.label, *self.sensitive, self.task, self.id, self.split_by)
+        names = (
+            self.label,
+            *self.sensitive,
+            self.task,
+            self.id,
+            self.split_by,
+            *self.media_columns,
+        )
         return [name for name in names if name]
 
     @property

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,8 @@ class Sheet:
         The text encoding that the user named, if it was read in that.
     excerpt : mapping
         By position, the first and last rows of a text file or workbook, and any that say "total".
+    folder : Path
+        Where the paths in its cells start from.
     """
 
     name: str
@@ -66,6 +69,7 @@ class Sheet:
     keys: Sequence[str] = ()
     encoding: str | None = None
     excerpt: Mapping[int, list[str]] = field(default_factory=dict)
+    folder: Path = Path()
 
     def where(self, position: int) -> str:
         if self.lines is None:

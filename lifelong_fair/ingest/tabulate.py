@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_string_dtype
 
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
@@ -25,9 +26,9 @@ from lifelong_fair.ingest.labels import READERS, read_label
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import OWN_VALUES, Recipe
 from lifelong_fair.ingest.roles import Roles
-from lifelong_fair.ingest.sheet import Sheet
+from lifelong_fair.ingest.sheet import Sheet, fold
 from lifelong_fair.ingest.spellings import matches, spelling
-from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.ingest.task_table import Medium, TaskTable
 from lifelong_fair.ingest.user_files import Data, Opening, open_sheets
 from lifelong_fair.options import instantiate
 
@@ -39,7 +40,8 @@ def tabulate(
 ) -> TaskTable:
     """Divide a DataFrame or files into tasks. The keywords are the options of `OwnData`."""
     parsed = instantiate(Roles, roles)
-    with open_sheets(data, Opening(parsed.named_columns, sheet, encoding)) as sheets:
+    opening = Opening(parsed.named_columns, sheet, encoding, has_images=bool(parsed.image))
+    with open_sheets(data, opening) as sheets:
         return build_table(sheets, parsed)
 
 
@@ -64,6 +66,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
     names = sorted(set(cells.columns) - reserved, key=natural_key)
     features, kinds = infer_features(cells, names)
     in_use = {*kinds, *sensitive, *(cells.find(name) for name in (roles.label, roles.task) if name)}
+    in_use |= {cells.find(name) for name in roles.media_columns if name != roles.id}
     note_repeated_people(cells, [name for name in cells.columns if name not in in_use])
     table = TaskTable(
         features,
@@ -76,23 +79,60 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         lookahead=1 if time_ordered or roles.period else None,
         people=read_people(cells, task),
     )
+    return completed(table, cells, sensitive)
+
+
+def completed(table: TaskTable, cells: Cells, sensitive: Sensitive) -> TaskTable:
+    """With its images and texts, which are slow to read and so come last, and its notices."""
+    classes = len(table.recipe.classes)
+    counts = len(table.tasks) * len(table.groups) * classes * (classes + 1)
+    what, way_out = "Tasks x groups x labels x predictions", "Merge some tasks, groups or classes."
+    limits.require_at_most(counts, limits.COUNTS, what, way_out)
+    media = media_of(cells, table.recipe)
+    recipe = replace(table.recipe, media={name: one.reading for name, one in media.items()})
+    table = replace(table, media=media, recipe=recipe)
     return replace(table, notices=(*cells.notices, *audit(table, sensitive)))
+
+
+def media_of(cells: Cells, recipe: Recipe) -> dict[str, Medium]:
+    if not cells.roles.media_columns:
+        return {}
+    # Imported late: it needs torch.
+    from lifelong_fair.ingest.media_columns import read_media
+
+    return read_media(cells, bool(recipe.kinds), recipe.media)
 
 
 def _reserved_columns(cells: Cells) -> set[str]:
     """The columns that are not features, each checked to exist and to have one role."""
     roles = cells.roles
     named = [("label", roles.label), *(("sensitive", name) for name in roles.sensitive)]
+    optional: tuple[tuple[str, str | None], ...]
     optional = ("task", roles.task), ("id", roles.id), ("split-by", roles.split_by)
+    optional += ("image", roles.image), *(("text", name) for name in roles.text)
     taken: dict[str, str] = {}
     for role, name in (*named, *((role, name) for role, name in optional if name)):
         column = cells.find(name, role)
-        if column in taken and taken[column] != "id":
-            raise ConfigError(f"Column {column!r} is given as both --{taken[column]} and --{role}.")
+        if column in taken and not _may_share(taken[column], role):
+            raise _two_roles(column, taken[column], role)
         taken[column] = role
+    others = {"drop": roles.drop, "categorical": roles.categorical, "numeric": roles.numeric}
+    for role, names in others.items():
+        for column in map(cells.find, filter(cells.__contains__, names)):
+            if taken.get(column) in ("image", "text"):
+                raise _two_roles(column, taken[column], role)
     # Without --task, the folders' keys are the task.
     keys = [key for sheet in cells.sheets for key in sheet.keys if roles.task is None]
     return {*taken, *(cells.find(name, "--drop") for name in (*roles.drop, *keys))}
+
+
+def _may_share(first: str, second: str) -> bool:
+    """An ID may be anything else too, and rows may be split by their image or text."""
+    return first == "id" or (first == "split-by" and second in ("image", "text"))
+
+
+def _two_roles(column: str, first: str, second: str) -> ConfigError:
+    return ConfigError(f"Column {column!r} is given as both --{first} and --{second}.")
 
 
 def keep_assigned_rows(
@@ -164,12 +204,15 @@ def _require_varied_label(
 
 
 def origin(cells: Cells) -> pd.DataFrame:
-    """The columns that tie a prediction to its row: the source, the position and any ID."""
+    """What ties a prediction to its row: the source, the position, and any ID or image's path."""
     frame = pd.DataFrame({"row": np.concatenate([s.rows for s in cells.sheets])[cells.kept]})
     if cells.sheets[0].task_name:
         sources = pd.Index([sheet.name for sheet in cells.sheets], dtype=str)
         frame.insert(0, "source", sources[cells.sheet_of_row])
-    if (name := cells.roles.id) and name in cells:
-        name = cells.find(name)
-        frame[f"id_{name}" if name in OUTPUT_COLUMNS else name] = cells.raw(name)
+    roles = cells.roles
+    names = [cells.find(name) for name in (roles.id, roles.image) if name and name in cells]
+    for name in dict.fromkeys(names):
+        if fold(name) == fold(roles.id or "") or all(map(is_string_dtype, cells.parts(name))):
+            is_score = READERS[roles.target].has_score_per_value and name.startswith("score_")
+            frame[f"id_{name}" if name in OUTPUT_COLUMNS or is_score else name] = cells.raw(name)
     return frame

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,35 @@ from numpy.typing import NDArray
 
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.sheet import fold
+
+
+@dataclass(frozen=True, eq=False)
+class Medium:
+    """A column of images or texts, as numbers.
+
+    Attributes
+    ----------
+    values : array
+        For each distinct one, its float32 vector or its uint8 pixels (3, side, side).
+    codes : array
+        Each row's position among them; -1 for an empty text.
+    reading : dict
+        The ``size`` of images, and any ``model`` with the ``digest`` of its files.
+    fingerprint : str
+        Of the rows' bytes and `reading`. Vectors would differ from one processor to the next.
+    """
+
+    values: np.ndarray
+    codes: NDArray[np.int64]
+    reading: dict[str, Any]
+    fingerprint: str
+
+    @property
+    def is_pixels(self) -> bool:
+        return "model" not in self.reading
+
+    def of_rows(self, positions: NDArray[np.int64]) -> "Medium":
+        return replace(self, codes=self.codes[positions])
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +53,7 @@ class TaskTable:
     features : DataFrame
         Float and categorical columns. Neither the group nor the task is among them.
     label : float32 array
-        0 or 1, or the number if ``recipe.target`` is numeric; NaN where it is blank.
+        0 or 1, a position in ``recipe.classes``, or a number; NaN where it is blank.
     group, task : Categorical
         The tasks' categories are in order of arrival, the labelled task first.
     origin : DataFrame
@@ -35,6 +66,8 @@ class TaskTable:
         What the user should know about how the data was read.
     people : uint64 array or None
         With ``split_by``, a number that is the same for all rows of one person.
+    media : mapping of name to Medium
+        The columns of images and texts, which are not among `features`.
     """
 
     features: pd.DataFrame
@@ -46,6 +79,7 @@ class TaskTable:
     lookahead: int | None = None
     notices: tuple[str, ...] = ()
     people: NDArray[np.uint64] | None = None
+    media: Mapping[str, Medium] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.label)
@@ -83,4 +117,9 @@ class TaskTable:
         add("task", self.task)
         if self.people is not None:
             digest.update(self.people.astype("<u8").data)
+        for name, medium in self.media.items():
+            digest.update(json.dumps([fold(name), medium.fingerprint]).encode())
+        # Records name the classes, and two of them are not learned as a binary label is.
+        if self.recipe.classes:
+            digest.update(json.dumps([*map(fold, self.recipe.classes)]).encode())
         return digest.hexdigest()

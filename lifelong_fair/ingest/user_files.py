@@ -41,12 +41,15 @@ class Opening:
         As the user gave them.
     usual_encoding
         For text that is not Unicode: the one that a saved run was given.
+    has_images
+        Whether images and their folders are expected beside the tables.
     """
 
     wanted: Collection[str]
     sheet: str | None = None
     encoding: str | None = None
     usual_encoding: str | None = None
+    has_images: bool = False
 
 
 @contextmanager
@@ -88,7 +91,7 @@ def _frames(data: object, opening: Opening) -> Iterator[Sheet]:
 
 
 def _files(pattern: str, opening: Opening, scratch: Path) -> Iterator[Sheet]:
-    files, notices = find_files(pattern, opening.wanted)
+    files, notices = find_files(pattern, opening.wanted, opening.has_images)
     # All are measured before any is parsed, which for too many rows would take minutes.
     count, plain = LineCount(), []
     for number, file in enumerate(files):
@@ -121,7 +124,8 @@ def _with_names(sheet: Sheet, file: Found) -> Sheet:
         return pd.Series(file.keys[added[at - len(sheet.header)]], index=range(len(sheet.rows)))
 
     header = [*sheet.header, *added]
-    return replace(sheet, header=header, read=read, task_name=file.task, keys=list(file.keys))
+    sheet_of_file = replace(sheet, header=header, read=read, folder=file.path.parent)
+    return replace(sheet_of_file, task_name=file.task, keys=list(file.keys))
 
 
 def _read_file(path: Path, name: str, opening: Opening, spool: Path) -> Sheet:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, NO_LABEL, PARITY, criterion_named
+from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, criterion_named
 from lifelong_fair.objectives.figures import Floats, rows_by_task, summarise
 from lifelong_fair.objectives.numeric import Sum, prediction_sums
 
@@ -21,26 +21,28 @@ from lifelong_fair.objectives.numeric import Sum, prediction_sums
 class OutcomeCounts(Metric):
     """Counts of rows by task x group x label x prediction.
 
-    The label axis is 0, 1, and no label. `update` takes NaN or -1 for no label.
+    The label axis has each class, and then no label. For that, `update` takes NaN or -1.
     """
 
     full_state_update = False
     counts: Tensor
 
-    def __init__(self, n_groups: int, n_tasks: int = 1, **kwargs: Any) -> None:
+    def __init__(self, n_groups: int, n_tasks: int = 1, n_classes: int = 2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.add_state("counts", torch.zeros(n_tasks, n_groups, 3, 2, dtype=torch.long), "sum")
+        shape = n_tasks, n_groups, n_classes + 1, n_classes
+        self.add_state("counts", torch.zeros(shape, dtype=torch.long), "sum")
 
     def update(
         self, prediction: Tensor, label: Tensor, group: Tensor, task: Tensor | None = None
     ) -> None:
-        known = (label == 0) | (label == 1)
+        n_classes = self.counts.shape[-1]
+        known = (label >= 0) & (label.float() < n_classes) & (label == label.long())
         if not (known | label.isnan() | (label == -1)).all():
-            raise ValueError("label must hold 0, 1, or NaN or -1 for no label")
+            raise ValueError(f"label must hold 0 to {n_classes - 1}, or NaN or -1 for no label")
         axes = {
             "task": torch.zeros_like(group) if task is None else task,
             "group": group,
-            "label": torch.where(known, label.float(), NO_LABEL),
+            "label": torch.where(known, label.float(), n_classes),
             "prediction": prediction,
         }
         cell = torch.zeros_like(group, dtype=torch.long)
@@ -74,9 +76,10 @@ class FairnessMetrics(OutcomeCounts):
         n_tasks: int = 1,
         budget: float = DEFAULT_BUDGET,
         criterion: str = PARITY.name,
+        n_classes: int = 2,
         **kwargs: Any,
     ) -> None:
-        super().__init__(n_groups, n_tasks, **kwargs)
+        super().__init__(n_groups, n_tasks, n_classes, **kwargs)
         self.budget, self.criterion = budget, criterion_named(criterion)
 
     def compute(self) -> dict[str, Tensor]:
@@ -140,6 +143,16 @@ class TaskAUC(Metric):
         )
         members = rows_by_task(task, self.n_tasks)
         return torch.tensor([_auc(score[m], label[m]) for m in members], dtype=torch.float64)
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    """Of each class against the rest. They rank rows as probabilities do, and never round to 1."""
+    top, place = logits.max(-1, keepdim=True)
+    is_top = torch.zeros_like(logits, dtype=torch.bool).scatter(-1, place, True)
+    shares = (logits - top).exp()
+    rest = top + (shares.sum(-1, keepdim=True) - shares).log()
+    below_top = logits.masked_fill(is_top, -torch.inf).logsumexp(-1, keepdim=True)
+    return logits - torch.where(is_top, below_top, rest)
 
 
 def _auc(score: Floats, label: Floats) -> float:

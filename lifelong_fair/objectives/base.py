@@ -27,15 +27,18 @@ class Objective(ABC):
 
     Attributes
     ----------
-    target : {"binary", "numeric"}
+    target : {"binary", "classes", "numeric"}
     criterion : Criterion
         What the gap is measured among.
     budget : float
         The gap that is allowed.
+    classes : tuple of str
+        Their names, if the target is classes.
     """
 
     criterion: Criterion = PARITY
     budget: float = DEFAULT_BUDGET
+    classes: tuple[str, ...] = ()
 
     target: ClassVar[Target]
     has_classes: ClassVar[bool]
@@ -51,6 +54,15 @@ class Objective(ABC):
     @property
     def goal(self) -> dict[str, Any]:
         return {"criterion": self.criterion.name, "budget": self.budget}
+
+    @property
+    def score_shape(self) -> tuple[int, ...]:
+        """Of what ``forward`` gives for one row."""
+        return ()
+
+    def score_columns(self, scores: Scores) -> dict[str, np.ndarray]:
+        """As a table of predictions holds them."""
+        return {"score": scores.numpy()}
 
     @property
     @abstractmethod

@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 
 from lifelong_fair.errors import ConfigError, unknown
 
-Target = Literal["binary", "numeric"]
+Target = Literal["binary", "numeric", "classes"]
 DEFAULT_BUDGET = 0.05
 NEGATIVE, POSITIVE, NO_LABEL = range(3)
 
@@ -25,7 +25,7 @@ class Criterion:
     words : str
         What a report calls the gap.
     among : tuple of tuples
-        For each set of rows, the true labels that it holds.
+        For each set of rows, the true labels that it holds, where there are two classes.
     """
 
     name: str
@@ -45,10 +45,23 @@ class Criterion:
     def needs_labels(self) -> bool:
         return not all(NO_LABEL in labels for labels in self.among)
 
-    def masks(self, y: Any) -> list[Any]:
+    def sets(self, n_classes: int) -> tuple[tuple[int, ...], ...]:
+        """`among`, for any number of classes. The number after the last stands for no label."""
+        if n_classes == 2:
+            return self.among
+        if not self.needs_labels:
+            return (tuple(range(n_classes + 1)),)
+        if len(self.among) == 1:
+            raise ConfigError(
+                f"--criterion {self.name} is about the positive class, and of {n_classes} classes "
+                "none is that. Use equalised_odds, which covers each of them."
+            )
+        return tuple((label,) for label in range(n_classes))
+
+    def masks(self, y: Any, n_classes: int = 2) -> list[Any]:
         """For each set, which rows are in it. `y` is a tensor or array, with NaN for no label."""
-        has = {NEGATIVE: y == 0, POSITIVE: y == 1, NO_LABEL: y != y}
-        return [sum(has[label] for label in labels) > 0 for labels in self.among]
+        has = [*(y == label for label in range(n_classes)), y != y]
+        return [sum(has[label] for label in labels) > 0 for labels in self.sets(n_classes)]
 
 
 PARITY = Criterion("demographic_parity", "dp_gap", "parity gap", ((NEGATIVE, POSITIVE, NO_LABEL),))

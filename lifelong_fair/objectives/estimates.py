@@ -9,7 +9,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 from lifelong_fair.objectives.criteria import CRITERIA
-from lifelong_fair.objectives.figures import Counts, Floats, mean_over_seeds, share
+from lifelong_fair.objectives.figures import (
+    CHANCE,
+    COIN_TOSS,
+    Counts,
+    Floats,
+    mean_over_seeds,
+    share,
+)
 
 SCORE = "fair_accuracy"
 KINKED = (SCORE, *(criterion.corrected for criterion in CRITERIA.values()))
@@ -69,7 +76,8 @@ def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str,
         gap, low, high = np.sqrt(np.maximum(estimates.pop(name + SQUARED_GAP).ends, 0))
         if name == SCORE:
             accuracy = estimates["balanced_accuracy"].ends
-            low, high = score_interval(accuracy, (gap, low, high), budget)
+            chance = estimates[CHANCE].ends[0] if CHANCE in estimates else COIN_TOSS
+            low, high = score_interval(accuracy, (gap, low, high), budget, chance)
         ends = Estimate.of(0, 0, low, high)
         estimates[name] = replace(estimates[name], low=ends.low, high=ends.high)
     return estimates
@@ -146,11 +154,13 @@ def ratio_interval(
     return _ratio_ends(rate, (share(base_hits, base_rows), *wilson_interval(base_hits, base_rows)))
 
 
-def score_interval(accuracy: Ends, gap: Ends, budget: float) -> tuple[float, float]:
-    """The score, and each end, is the lesser of the accuracy and 0.5 + lead * budget / gap."""
-    lead = np.maximum(np.array(accuracy) - 0.5, 0)
+def score_interval(
+    accuracy: Ends, gap: Ends, budget: float, chance: float = COIN_TOSS
+) -> tuple[float, float]:
+    """The score, and each end, is the lesser of the accuracy and chance + lead * budget / gap."""
+    lead = np.maximum(np.array(accuracy) - chance, 0)
     ratios = np.nan_to_num(_ratio_ends(lead, np.array(gap)), nan=np.inf, posinf=np.inf)
-    low, high = np.minimum(accuracy[1:], 0.5 + budget * ratios)
+    low, high = np.minimum(accuracy[1:], chance + budget * ratios)
     return (np.nan, np.nan) if np.isnan(gap).any() else (low, high)
 
 

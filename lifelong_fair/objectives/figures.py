@@ -1,6 +1,7 @@
 """Figures from task x group x label x prediction counts. NaN stands for undefined.
 
-A function that gives arrays also takes several runs' counts, stacked along a first axis.
+The label axis has a place for each class, and a last one for no label. A function that gives
+arrays also takes several runs' counts, stacked along a first axis.
 """
 
 from collections.abc import Sequence
@@ -10,19 +11,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifelong_fair.objectives.criteria import (
-    CRITERIA,
-    NEGATIVE,
-    NO_LABEL,
-    ODDS,
-    PARITY,
-    POSITIVE,
-    Criterion,
-)
+from lifelong_fair.objectives.criteria import CRITERIA, ODDS, PARITY, Criterion
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+CHANCE, COIN_TOSS = "chance", 0.5
 MIN_GROUP_ROWS = 2
 NEAR_CONSTANT = 0.02
 ROWS_TO_TELL = 10
@@ -40,17 +34,16 @@ def task_rows(counts: Counts) -> Counts:
     return rows
 
 
-def rows_with(counts: Counts, labels: Sequence[int] = (NEGATIVE, POSITIVE)) -> Counts:
-    """How many rows of each task have one of these true labels."""
-    return task_rows(counts.take(labels, axis=-2))
+def labelled_rows(counts: Counts) -> Counts:
+    return task_rows(counts[..., :-1, :])
 
 
 def weights_of(counts: Counts, figure: str) -> Counts:
     """How many rows of each task measure a figure, or one that is derived from it."""
     for criterion in CRITERIA.values():
         if figure.endswith(criterion.gap):
-            return rows_with(counts, [label for labels in criterion.among for label in labels])
-    return rows_with(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
+            return np.asarray(sum(map(task_rows, _sets(counts, criterion))))
+    return labelled_rows(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
 
 
 def group_rows(counts: Counts) -> Counts:
@@ -64,16 +57,44 @@ def rows_by_task(task: Counts, n_tasks: int = 0) -> list[Counts]:
     return np.split(task.argsort(kind="stable"), ends[:-1])
 
 
+def compared_classes(n_classes: int) -> range:
+    """Each is taken for the positive one in turn. Of two, the first only mirrors the second."""
+    return range(n_classes == 2, n_classes)
+
+
+def positives(counts: Counts) -> Counts:
+    """How many rows are predicted to be of each compared class, by class, and then as `counts`."""
+    predicted = counts.take(compared_classes(counts.shape[-1]), axis=-1).sum(axis=-2)
+    return np.asarray(np.moveaxis(predicted, -1, 0))
+
+
+def class_last(by_class: np.ndarray) -> np.ndarray:
+    """As records have it. With two classes, they have no such axis."""
+    return np.moveaxis(by_class, 0, -1) if len(by_class) > 1 else np.asarray(by_class[0])
+
+
+def class_rates(counts: Counts) -> Floats:
+    """`positives`, as shares of their task's group."""
+    return share(positives(counts), group_rows(counts))
+
+
 def positive_rates(counts: Counts) -> Floats:
-    """The share of rows predicted 1, per task and group."""
-    return share(counts[..., 1].sum(axis=-1), group_rows(counts))
+    """The share of rows predicted 1, per task and group; of many classes, the share of each."""
+    return class_last(class_rates(counts))
+
+
+def task_positive_rates(counts: Counts) -> Floats:
+    """The share of each task's rows predicted 1. Of many classes, none is the positive one."""
+    rates = share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts))
+    return rates if counts.shape[-1] == 2 else np.full_like(rates, np.nan)
 
 
 def near_constant(counts: Counts) -> NDArray[np.bool_]:
     """The tasks whose predictions are nearly all alike, among those with rows enough to tell."""
-    rarer = counts.sum(axis=(-3, -2)).min(axis=-1)
-    flagged: NDArray[np.bool_] = share(rarer, task_rows(counts)) < NEAR_CONSTANT
-    return flagged & (task_rows(counts) >= ROWS_TO_TELL)
+    rows = task_rows(counts)
+    others = rows - counts.sum(axis=(-3, -2)).max(axis=-1)
+    flagged: NDArray[np.bool_] = share(others, rows) < NEAR_CONSTANT
+    return flagged & (rows >= ROWS_TO_TELL)
 
 
 def means_over_tasks(values: Floats, weights: Counts) -> Floats:
@@ -87,11 +108,30 @@ def mean_over_tasks(values: Floats, weights: Counts) -> float:
     return float(means_over_tasks(values, weights))
 
 
+def _confusion(counts: Counts) -> Counts:
+    confusion: Counts = counts[..., :-1, :].sum(axis=-3)
+    return confusion
+
+
+def _mean_over_classes(recalls: Floats, present: NDArray[np.bool_]) -> Floats:
+    """One class alone has no balance to strike."""
+    classes = present.sum(axis=-1)
+    return share(np.where(present, recalls, 0).sum(axis=-1), classes * (classes > 1))
+
+
 def balanced_accuracies(counts: Counts) -> Floats:
-    """Per task."""
-    confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
-    recalls = share(confusion.diagonal(axis1=-2, axis2=-1), confusion.sum(axis=-1))
-    return (recalls[..., 0] + recalls[..., 1]) / 2
+    """Per task, the mean recall of the classes that it holds."""
+    confusion = _confusion(counts)
+    sizes = confusion.sum(axis=-1)
+    return _mean_over_classes(share(confusion.diagonal(axis1=-2, axis2=-1), sizes), sizes > 0)
+
+
+def chance(counts: Counts) -> Floats:
+    """The balanced accuracy, over all tasks, of predicting the best one class for everyone."""
+    present = _confusion(counts).sum(axis=-1) > 0
+    worth = _mean_over_classes(np.ones(1), present) / present.sum(axis=-1).clip(1)
+    by_class = means_over_tasks(np.moveaxis(present, -1, 0) * worth, labelled_rows(counts))
+    return np.asarray(np.nan_to_num(by_class.max(axis=0), nan=1 / counts.shape[-1]))
 
 
 def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
@@ -102,28 +142,36 @@ def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
 
 def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]:
     """Each figure that has one value per task."""
-    confusion = counts[..., :NO_LABEL, :].sum(axis=-3)
-    lowest, highest = extremes(positive_rates(counts), group_rows(counts) >= MIN_GROUP_ROWS)
+    confusion = _confusion(counts)
+    lowest, highest = extremes(class_rates(counts), group_rows(counts) >= MIN_GROUP_ROWS)
     others = (one for one in dict.fromkeys((ODDS, criterion)) if one is not PARITY)
     return {
         "accuracy": share(confusion.trace(axis1=-2, axis2=-1), confusion.sum(axis=(-2, -1))),
         "balanced_accuracy": balanced_accuracies(counts),
-        "dp_gap": highest - lowest,
-        "dp_ratio": share(lowest, highest),
+        "dp_gap": (highest - lowest).max(axis=0),
+        "dp_ratio": np.fmin.reduce(share(lowest, highest), axis=0),
         **{one.gap: task_gaps(counts, one) for one in others},
     }
 
 
 def task_gaps(counts: Counts, criterion: Criterion) -> Floats:
-    """Uncorrected. It is undefined if any set's is: the others could pass for perfect fairness."""
+    """Uncorrected."""
     counted = group_rows(counts) >= MIN_GROUP_ROWS
-    ends = [extremes(positive_rates(part), counted) for part in _sets(counts, criterion)]
-    gaps: Floats = np.max([highest - lowest for lowest, highest in ends], axis=0)
-    return gaps
+    ends = [extremes(class_rates(part), counted) for part in _sets(counts, criterion)]
+    return _largest_of_sets(np.stack([(high - low).max(axis=0) for low, high in ends], axis=-1))
 
 
 def _sets(counts: Counts, criterion: Criterion) -> list[Counts]:
-    return [counts.take(labels, axis=-2) for labels in criterion.among]
+    return [counts.take(labels, axis=-2) for labels in criterion.sets(counts.shape[-1])]
+
+
+def _largest_of_sets(gaps: Floats) -> Floats:
+    """Of two sets, both must have a gap: one alone could pass for perfect fairness.
+
+    Of many, those that have one count, since a task may lack some classes.
+    """
+    largest: Floats = (np.maximum if gaps.shape[-1] <= 2 else np.fmax).reduce(gaps, axis=-1)
+    return largest
 
 
 def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -138,8 +186,9 @@ def extremes(rates: Floats, counted: NDArray[np.bool_]) -> tuple[Floats, Floats]
 class PairGaps:
     """For each pair of groups, an unbiased estimate of the squared gap, and its noise.
 
-    Both are NaN for a pair that shares no task. Their last axis holds the pairs of each of a
-    criterion's `sets` of rows in turn; any axes before it hold separate cases, such as settings.
+    Both are NaN for a pair that shares no task. Their last axis runs over a criterion's `sets` of
+    rows, in each over the pairs, and in each over the compared classes. Any axes before it hold
+    separate cases, such as settings.
     """
 
     squared: Floats
@@ -156,7 +205,7 @@ class PairGaps:
         return cls(
             squared=(weights * np.where(absent, 0, squared)).sum(axis=-2),
             noise=np.sqrt(2 * ((weights * np.where(absent, 0, variance)) ** 2).sum(axis=-2)),
-            sets=len(criterion.among),
+            sets=len(criterion.sets(counts.shape[-1])),
         )
 
     def pooled(self, seeds: slice | list[int]) -> "PairGaps":
@@ -185,10 +234,9 @@ class PairGaps:
         return np.asarray((self.scored(budget) & ~self.resolved(budget)).any(axis=-1))
 
     def largest_squared(self, budget: float) -> Floats:
-        """Among the scored pairs of each case. It may be under 0, and is NaN if any set's is."""
+        """Among the scored pairs of each case. It may be under 0."""
         scored = self._by_set(np.where(self.scored(budget), self.squared, np.nan))
-        largest: Floats = np.fmax.reduce(scored, axis=-1, initial=np.nan).max(axis=-1)
-        return largest
+        return _largest_of_sets(np.fmax.reduce(scored, axis=-1, initial=np.nan))
 
     def corrected_gaps(self, budget: float) -> Floats:
         return np.sqrt(np.maximum(self.largest_squared(budget), 0))
@@ -200,15 +248,16 @@ def pairs_of(groups: int) -> tuple[Counts, ...]:
 
 
 def pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
-    """Per task, set and pair: the estimate q, the gap's variance at rates of 0.5, and the rows."""
+    """Per task, as in `PairGaps`: the estimate q, the gap's variance at rates of 0.5, the rows."""
     (a, b), terms = pairs_of(counts.shape[-3]), []
     for part in _sets(counts, criterion):
-        sizes, p = group_rows(part), positive_rates(part)
+        sizes, p = group_rows(part), class_rates(part)
         n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
         variance = p * (1 - p) / (n - 1)
         q = (p[..., a] - p[..., b]) ** 2 - variance[..., a] - variance[..., b]
+        q = np.moveaxis(q, 0, -1).reshape(*q.shape[1:-1], len(a) * len(p))
         rows = np.broadcast_to(task_rows(part)[..., None], q.shape)
-        terms.append((q, 0.25 / n[..., a] + 0.25 / n[..., b], rows))
+        terms.append((q, (0.25 / n[..., a] + 0.25 / n[..., b]).repeat(len(p), axis=-1), rows))
     return [np.concatenate(term, axis=-1) for term in zip(*terms, strict=True)]
 
 
@@ -217,18 +266,22 @@ def scores_per_task(
 ) -> dict[str, Floats]:
     """`per_task`, with the positive rate, corrected gap and score of each task on its own."""
     figures = per_task(counts, criterion)
-    figures["positive_rate"] = share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts))
+    figures["positive_rate"] = task_positive_rates(counts)
     for one in dict.fromkeys((PARITY, criterion)):
         squared, variance, _ = pair_terms(counts, one)
-        gaps = PairGaps(squared, 2**0.5 * variance, len(one.among)).corrected_gaps(budget)
-        figures[one.corrected] = gaps
-    return figures | {"fair_accuracy": fair_accuracy(figures["balanced_accuracy"], gaps, budget)}
+        pairs = PairGaps(squared, 2**0.5 * variance, len(one.sets(counts.shape[-1])))
+        figures[one.corrected] = gaps = pairs.corrected_gaps(budget)
+    by_chance = chance(counts[..., None, :, :, :])
+    score = fair_accuracy(figures["balanced_accuracy"], gaps, budget, by_chance)
+    return figures | {"fair_accuracy": score}
 
 
-def fair_accuracy(balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float) -> Floats:
+def fair_accuracy(
+    balanced_accuracy: ArrayLike, gap: ArrayLike, budget: float, chance: ArrayLike = COIN_TOSS
+) -> Floats:
     """The balanced accuracy that a model can deliver with its gap held inside `budget`."""
-    shrunk = 0.5 + np.subtract(balanced_accuracy, 0.5) * budget / np.maximum(budget, gap)
-    scores: Floats = np.minimum(balanced_accuracy, shrunk)
+    lead = np.subtract(balanced_accuracy, chance) * budget / np.maximum(budget, gap)
+    scores: Floats = np.minimum(balanced_accuracy, np.add(chance, lead))
     return scores
 
 
@@ -239,7 +292,9 @@ def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> d
     for one in dict.fromkeys((PARITY, criterion)):
         figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
         figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)
-    score = fair_accuracy(figures["balanced_accuracy"], gap, budget)
+    if counts.shape[-1] > 2:
+        figures[CHANCE] = chance(counts)
+    score = fair_accuracy(figures["balanced_accuracy"], gap, budget, figures.get(CHANCE, COIN_TOSS))
     return {"fair_accuracy": score, **figures, "dp_gap_pooled": task_gaps(together, PARITY)}
 
 

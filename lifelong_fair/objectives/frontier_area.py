@@ -7,12 +7,11 @@ import numpy as np
 
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.criteria import PARITY, Criterion
-from lifelong_fair.objectives.figures import Counts, Floats, PairGaps, mean_over_seeds
+from lifelong_fair.objectives.figures import COIN_TOSS, Counts, Floats, PairGaps, mean_over_seeds
 
 AREA = "frontier_area"
 BAND = np.linspace(0.5, 2, 16)
 """The gaps that the area is averaged over, in budgets."""
-CONSTANT = (0.0, 0.5)
 Point = tuple[float, float]
 """A corrected gap and a balanced accuracy."""
 
@@ -31,7 +30,7 @@ class Measurements:
         """`counts` are by seed, and then by setting."""
         runs = np.array(counts)
         accuracy = figures.means_over_tasks(
-            figures.balanced_accuracies(runs), figures.rows_with(runs)
+            figures.balanced_accuracies(runs), figures.labelled_rows(runs)
         )
         return cls(accuracy, PairGaps.from_counts(runs, criterion))
 
@@ -42,7 +41,7 @@ class Measurements:
         return list(zip(gaps.tolist(), mean_over_seeds(self.accuracy[kept]).tolist(), strict=True))
 
 
-def frontier(points: Sequence[Point]) -> list[Point]:
+def frontier(points: Sequence[Point], chance: float = COIN_TOSS) -> list[Point]:
     """The corners of the upper concave hull of `points` and the constant's, while it rises.
 
     Answering each row with one of two models, at random, delivers the line between their points.
@@ -51,7 +50,7 @@ def frontier(points: Sequence[Point]) -> list[Point]:
     """
     defined = [(gap, accuracy) for gap, accuracy in points if not np.isnan(gap + accuracy)]
     corners: list[Point] = []
-    for point in sorted([CONSTANT, *defined], key=lambda point: (point[0], -point[1])):
+    for point in sorted([(0.0, chance), *defined], key=lambda point: (point[0], -point[1])):
         if corners and point[1] <= corners[-1][1]:
             continue
         while len(corners) > 1 and not _is_above(corners[-1], corners[-2], point):
@@ -74,5 +73,5 @@ def heights(corners: Sequence[Point], gaps: Floats) -> Floats:
     return np.asarray(np.interp(gaps, across, up))
 
 
-def frontier_area(points: Sequence[Point], budget: float) -> float:
-    return float(heights(frontier(points), budget * BAND).mean())
+def frontier_area(points: Sequence[Point], budget: float, chance: float = COIN_TOSS) -> float:
+    return float(heights(frontier(points, chance), budget * BAND).mean())

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lifelong_fair.errors import RecordError, listed, log
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import PARITY, criterion_named
 from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.ranking.boards import Track, tracks_of
@@ -58,5 +58,5 @@ def read_tracks(folder: Path, budget: float, criterion: str = PARITY.name) -> li
     if numeric := unrankable(cells):
         log.warning("Not ranked, since the label is numeric: %s.", listed(numeric))
     if not (cells := [cell for cell in cells if KINDS[cell.target].has_classes]):
-        raise RecordError(f"{folder} holds no results with a binary label.")
-    return tracks_of(cells, Binary(criterion_named(criterion), budget))
+        raise RecordError(f"{folder} holds no results whose label has classes.")
+    return tracks_of(cells, Classes(criterion_named(criterion), budget))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
+from lifelong_fair.objectives.figures import CHANCE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking import columns, notes
@@ -55,7 +56,7 @@ class Tables:
             overall += _overall_rows(track.boards, contest, where)
             pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
-        counts = dict.fromkeys(("kept_rows", "strategy_version"), "Int64")
+        counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
         point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
         frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
         return cls(
@@ -133,6 +134,8 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "gap_tasks": entry.tasks_with_a_gap("test"),
         "validation_gap_tasks": entry.tasks_with_a_gap("validation"),
         **_figures(entry, columns.gaps_of(entry.criterion)),
+        "classes": entry.n_classes,
+        CHANCE: entry.search.chance(),
     }
 
 
@@ -199,6 +202,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
             "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
             "criterion": entry.criterion.name,
+            CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
         }
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lifelong_fair.json_values import digest
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.ranking.entry import KINDS, Entry
 from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
@@ -48,7 +48,7 @@ class Track:
         return ", ".join(fact for fact, holds in facts.items() if holds)
 
 
-def tracks_of(cells: Sequence[Cell], objective: Binary) -> list[Track]:
+def tracks_of(cells: Sequence[Cell], objective: Classes) -> list[Track]:
     tracks, by_age = [], sorted(cells, key=lambda cell: cell.strategy_version or 0)
     newest = {cell.strategy: cell.strategy_version or 0 for cell in by_age}
     for same_protocol in _grouped(cells, lambda cell: cell.protocol).values():
@@ -60,7 +60,7 @@ def tracks_of(cells: Sequence[Cell], objective: Binary) -> list[Track]:
     return sorted(tracks, key=lambda track: (track.protocol["labelled"] == "all", track.title))
 
 
-def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Binary) -> Board:
+def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Classes) -> Board:
     own = {id(cell) for cell in cells}
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]

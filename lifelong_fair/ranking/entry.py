@@ -11,7 +11,7 @@ import numpy as np
 
 from lifelong_fair.errors import RecordError
 from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
 from lifelong_fair.objectives.figures import Counts, Floats, PairGaps
 from lifelong_fair.objectives.frontier_area import AREA
@@ -40,7 +40,7 @@ class Entry:
         Those on which every setting failed; and on how many validation rows could score none.
     """
 
-    def __init__(self, title: str, cells: Sequence[Cell], objective: Binary) -> None:
+    def __init__(self, title: str, cells: Sequence[Cell], objective: Classes) -> None:
         self.title, self.cell, self.objective = title, cells[0], objective
         self.budget, self.criterion = objective.budget, objective.criterion
         # A cell that an earlier release wrote does not say.
@@ -84,8 +84,10 @@ class Entry:
     def _pooled(self) -> Callable[[tuple[int, ...]], dict[str, float]]:
         records = list(self.records.values())
         metrics = pooled_records(records, "test", self.objective)
-        others = {name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")}
-        others["positive_rate"] = [one[..., 1].sum() / one.sum() for one in self._chosen_counts]
+        others: dict[str, Any] = {
+            name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")
+        }
+        others["positive_rate"] = figures.task_positive_rates(self._chosen_counts.sum(axis=1))
 
         @cache
         def pooled(kept: tuple[int, ...]) -> dict[str, float]:
@@ -175,6 +177,10 @@ class Entry:
         gaps = np.nan_to_num(gaps)
         return str(next(iter(self.records.values()))["tasks"][gaps.argmax()]) if gaps.any() else ""
 
+    @property
+    def n_classes(self) -> int | None:
+        return int(self._chosen_counts.shape[-1]) if self.records else None
+
     def tasks_with_a_gap(self, part: str) -> int:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""
         if not self.records:
@@ -192,7 +198,8 @@ class Entry:
     def unscored_pairs(self) -> int:
         if not self.records:
             return 0
-        return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max())
+        classes = len(figures.compared_classes(self._chosen_counts.shape[-1]))
+        return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max()) // classes
 
 
 def _record_of(cell: Cell, folder: Path) -> dict[str, Any]:

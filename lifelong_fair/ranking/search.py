@@ -7,9 +7,14 @@ import numpy as np
 
 from lifelong_fair.objectives import frontier_area
 from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.criteria import NO_LABEL
-from lifelong_fair.objectives.figures import Counts, fair_accuracy, near_constant
-from lifelong_fair.objectives.frontier_area import CONSTANT, Measurements, Point
+from lifelong_fair.objectives.figures import (
+    Counts,
+    chance,
+    fair_accuracy,
+    labelled_rows,
+    near_constant,
+)
+from lifelong_fair.objectives.frontier_area import Measurements, Point
 
 BySetting = Mapping[int, Counts]
 """One seed's counts, by the setting's position among the candidates."""
@@ -20,8 +25,15 @@ def select(validation: Sequence[BySetting], objective: Objective) -> tuple[int, 
     keys = working(validation) or list(validation[0])
     counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
     gaps, accuracies = np.transpose(Measurements.of(counts, objective.criterion).points(budget))
-    scores = np.nan_to_num(fair_accuracy(accuracies, gaps, budget), nan=-1)
+    scores = np.nan_to_num(
+        fair_accuracy(accuracies, gaps, budget, _chances(validation).mean()), nan=-1
+    )
     return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
+
+
+def _chances(counts: Sequence[BySetting]) -> np.ndarray:
+    """By seed. They depend on the labels alone, so any setting's counts will do."""
+    return chance(np.array([next(iter(seed.values())) for seed in counts]))
 
 
 def working(counts: Sequence[BySetting]) -> list[int]:
@@ -31,7 +43,7 @@ def working(counts: Sequence[BySetting]) -> list[int]:
 
 def has_collapsed(counts: Counts) -> bool:
     """Near-constant on most unlabelled tasks, where no accuracy could show what that costs."""
-    unlabelled = counts[:, :, :NO_LABEL].sum(axis=(1, 2, 3)) == 0
+    unlabelled = labelled_rows(counts) == 0
     return bool(unlabelled.any() and 2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())
 
 
@@ -56,6 +68,7 @@ class Search:
         )
         self.counted = working(self._test) if self.complete else []
         self._objective, self._budget = objective, objective.budget
+        self._chances = _chances(test) if test else np.full(1, np.nan)
 
     @cached_property
     def _measured(self) -> Measurements:
@@ -66,12 +79,17 @@ class Search:
         """Of the counted settings, on the test rows of the seeds at these positions."""
         return self._measured.points(self._budget, seeds) if self.counted else []
 
+    def chance(self, seeds: Sequence[int] | None = None) -> float:
+        """What a constant gets on those rows."""
+        return float(self._chances[slice(None) if seeds is None else list(seeds)].mean())
+
     def area(self, seeds: Sequence[int] | None = None) -> float:
-        return frontier_area.frontier_area(self._or_constant(self.points_on(seeds)), self._budget)
+        points = self._or_constant(self.points_on(seeds))
+        return frontier_area.frontier_area(points, self._budget, self.chance(seeds))
 
     def _or_constant(self, points: list[Point]) -> list[Point]:
-        """If every setting has collapsed, the constant is all that the frontier has."""
-        return [CONSTANT] if self.complete and not points else points
+        """If every setting has collapsed, the constant, which any frontier has, is all there is."""
+        return [(0.0, 0.0)] if self.complete and not points else points
 
     @cached_property
     def points(self) -> dict[int, Point]:
@@ -79,7 +97,7 @@ class Search:
 
     @cached_property
     def corners(self) -> list[Point]:
-        return frontier_area.frontier(self._or_constant(list(self.points.values())))
+        return frontier_area.frontier(self._or_constant(list(self.points.values())), self.chance())
 
     @cached_property
     def to_deploy(self) -> int | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lifelong_fair.data.benchmark import Loaded
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.ranking.named_rows import Focus
@@ -81,7 +81,7 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}
-    for metric, title in Binary.pictured.items() if mapped else ():
+    for metric, title in Classes.pictured.items() if mapped else ():
         figure = run_charts.heat_maps_by_strategy(mapped, metric)
         yield f"steps-{metric}", f"Step by task: {title}", _CAPTIONS["steps"], figure
     for title, record in firsts.items():

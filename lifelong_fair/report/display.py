@@ -12,9 +12,10 @@ import pandas as pd
 
 from lifelong_fair.errors import listed
 from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import CRITERIA, PARITY
 from lifelong_fair.objectives.estimates import SCORE
+from lifelong_fair.objectives.figures import CHANCE, COIN_TOSS
 from lifelong_fair.objectives.frontier_area import AREA, BAND
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.columns import OVERALL, Row
@@ -46,7 +47,8 @@ def key(objective: Objective) -> list[str]:
     """How to read the tables, in paragraphs."""
     budget = objective.budget
     return [
-        f'{what_the_area_is(objective)} A constant scores 0.5. {INTERVAL} "Could rank" gives a '
+        f"{what_the_area_is(objective)} A constant scores 0.5 where there are two classes. "
+        f'{INTERVAL} "Could rank" gives a '
         "strategy's rank if every difference that is within noise went for it, and against it. "
         "That allows for the number of pairs, by Holm's method.",
         "The other figures are of one setting, chosen on each seed's validation rows. Fair "
@@ -122,6 +124,12 @@ class View:
         return any(row.get("gap_is_noisy") for row in self.rows)
 
     @property
+    def chance(self) -> float:
+        """What a constant scores, by the row that has most seeds."""
+        known = (row for row in self.rows if pd.notna(row[CHANCE]))
+        return float(max(known, key=itemgetter("seeds"), default={CHANCE: COIN_TOSS})[CHANCE])
+
+    @property
     def remark(self) -> str:
         """What is true of every row."""
         unscored = max(row.get("unscored_pairs", 0) for row in self.rows)
@@ -137,8 +145,14 @@ class View:
         return " ".join([*(fact for fact, holds in facts.items() if holds), *self.caveats()])
 
     def caveats(self) -> Iterator[str]:
-        """What a criterion other than parity means for its figures."""
+        """What many classes, or a criterion other than parity, mean for its figures."""
         boards = self.boards or [self]
+        for board in boards:
+            if (classes := max(r["classes"] if r["seeds"] else 0 for r in board.rows)) > 2:
+                yield (
+                    f"{board.benchmark} has {classes} classes: a constant scores "
+                    f"{board.chance:.3f} there, and a gap is the largest over them."
+                )
         rows = [row for board in boards for row in board.rows if row["seeds"]]
         if (criterion := CRITERIA[self.rows[0]["criterion"]]) is PARITY or not rows:
             return
@@ -211,7 +225,7 @@ def views(tables: Tables) -> list[TrackViews]:
         means = (row for row in overall if row["track"] == track)
         summary = _summary(means, boards, pairs[track, OVERALL])
         first = boards[0].rows[0]
-        objective = Binary(CRITERIA[first["criterion"]], first["budget"])
+        objective = Classes(CRITERIA[first["criterion"]], first["budget"])
         tracks.append(TrackViews(track, objective, summary, boards))
     return tracks
 

@@ -74,7 +74,7 @@ def _scale(view: View) -> Any:
     """From a score to its place along the interval's bar, in percent."""
     ends = [row[AREA + end] for row in view.rows for end in ("", "_low", "_high")]
     ends = list(filter(pd.notna, ends))
-    low, high = min([0.5, *ends]), max([0.55, *ends])
+    low, high = min([view.chance, *ends]), max([view.chance + 0.05, *ends])
     return lambda score: round(100 * (score - low) / (high - low), 1)
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from lifelong_fair.contract.image_encoders import thumbnails
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.split import split_tasks
+from lifelong_fair.data.stream import encode_rows
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.tracking.plotting import PALETTE, literal, new_figure
 
@@ -39,8 +41,9 @@ def _embedded(table: TaskTable) -> tuple[np.ndarray, np.ndarray]:
     splits, random = split_tasks(table, seed=0)[:MOST_TASKS], np.random.default_rng(0)
     each = POINTS // len(splits)
     chosen = np.concatenate([random.permutation(split.train)[:each] for split in splits])
-    encoding = Encoding.fit(table.features, splits[0].train, [])
-    x = encoding.transform(table.features.iloc[chosen], chosen[:0])
+    encoding = Encoding.fit(table.features, splits[0].train, [], table.media)
+    rows = encode_rows(table, encoding, chosen)
+    x = rows.map(lambda x: thumbnails(x, encoding.image_shape)).numpy()
     perplexity = min(30, (len(x) - 1) / 3)
     tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
     return tsne.fit_transform(x).T, table.task.codes[chosen]

@@ -43,7 +43,7 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     (low, high), right = axes.get_ylim(), min(1, max(axes.get_xlim()[1], 2 * budget))
     gaps = np.union1d(np.linspace(0, right**0.5, 80) ** 2, [budget])
     accuracies = np.linspace(low, high, 60)
-    scores = fair_accuracy(accuracies[:, None], gaps, budget)
+    scores = fair_accuracy(accuracies[:, None], gaps, budget, entries[0].search.chance())
     lines = axes.contour(gaps, accuracies, scores, 6, colors="0.8", linewidths=0.7, zorder=0)
     axes.axvline(budget, color="0.4", linestyle=":", label="budget")
     # The contest is among the small gaps.

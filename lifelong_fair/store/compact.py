@@ -34,7 +34,7 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     steps, numbers = record["steps"], {task: at for at, task in enumerate(record["tasks"])}
     matrices = {name: values for name, values in record["matrices"].items() if name in _MATRICES}
     # By column and by number, which compresses better than a dict per step.
-    return {key: record[key] for key in _WHOLE} | {
+    return _whole(record) | {
         "train_seconds": round(record["train_seconds"], 2),
         "metrics": _rounded({k: v for k, v in metrics.items() if k not in implied}, 5),
         "learned": [[numbers[task] for task in step["tasks"]] for step in steps],
@@ -43,6 +43,10 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
         "matrices": _rounded(matrices, 3) if pictured else {},
         "series": _rounded(to_json(series_of(record)), 4) if pictured else {},
     }
+
+
+def _whole(record: Record) -> dict[str, Any]:
+    return {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"})}
 
 
 def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -75,7 +79,8 @@ def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
     return {
         "format_version": RESULT_FORMAT,
         COMPACT: True,
-        **{key: compact[key] for key in (*_WHOLE, "train_seconds", "matrices")},
+        **_whole(compact),
+        **{key: compact[key] for key in ("train_seconds", "matrices")},
         "notices": [],
         "order": [task for step in steps for task in step["tasks"]],
         **implied,

@@ -12,7 +12,7 @@ from lifelong_fair import __version__
 from lifelong_fair.json_values import rows_of, to_json, unstacked
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
@@ -126,7 +126,7 @@ def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list
         to_json(figures.positive_rates(test)),
         unstacked(figures.scores_per_task(test, budget, criterion)),
         figures.group_rows(test).tolist(),
-        Binary(criterion, budget).facts_of_runs(counts, header),
+        Classes(criterion, budget, tuple(header.get("classes", ()))).facts_of_runs(counts, header),
         strict=True,
     )
     return [

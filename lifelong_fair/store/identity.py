@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lifelong_fair.errors import log
+from lifelong_fair.ingest.roles import WHERE_MEDIA_LIE
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.registry import is_built_in
 
@@ -13,7 +14,7 @@ IMPLIED_SETTINGS = {"criterion": "demographic_parity"}
 """Each setting that the first release lacked, at the value that its runs had in effect."""
 EDITED = "its code has changed since some of its runs, and its version has not"
 # The fingerprint says whether the data is the same, wherever it lies.
-_DATA_PATHS = ("benchmark.data", "benchmark.folder")
+_DATA_PATHS = [f"benchmark.{name}" for name in ("data", "folder", *WHERE_MEDIA_LIE)]
 
 
 def identity_of(header: Header) -> dict[str, Any]:

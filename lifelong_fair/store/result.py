@@ -14,7 +14,7 @@ from lifelong_fair.errors import RecordError, first_line, listed, log
 from lifelong_fair.json_values import read_stored
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
-from lifelong_fair.objectives.kinds import objective_for, objective_of
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, differences, is_edited, warn_of_edits
 from lifelong_fair.store.reweighting import CORRECTED, reweighted
@@ -83,13 +83,20 @@ class Result:
 
     @property
     def groups(self) -> pd.DataFrame:
-        """The content of ``groups.csv``: positive rates or mean predictions, by task and group."""
+        """The content of ``groups.csv``: positive rates or mean predictions, by task and group.
+
+        With more than two classes, it has a row for each class too.
+        """
         record, objective = self.record, objective_of(self.record)
         columns = objective.by_group(np.array(record[objective.tally_key]["test"]))
-        index = pd.MultiIndex.from_product([record["tasks"], record["groups"]])
+        levels = {"task": record["tasks"], "group": record["groups"]}
+        if columns[objective.group_figure].ndim > len(levels):
+            levels["class"] = record["classes"]
+            columns["rows"] = columns["rows"].repeat(len(record["classes"]))
+        index = pd.MultiIndex.from_product(levels.values(), names=levels)
         table = pd.DataFrame({name: values.reshape(-1) for name, values in columns.items()}, index)
         flags = dict.fromkeys(table.select_dtypes(object), "boolean")
-        return table.astype(flags).loc[self.order].reset_index(names=["task", "group"])
+        return table.astype(flags).loc[self.order].reset_index()
 
     def matrix(self, metric: str) -> pd.DataFrame:
         """A metric after each step (rows) on each task (columns, in the order learned)."""
@@ -157,7 +164,8 @@ def pool(
     warn_of_edits(one["strategy"] for one in records if is_edited(one, records[0]))
     own = records[0]["config"]
     budget = instantiate(Settings, {"budget": budget or own["budget"]}).budget
-    objective = objective_for(records[0]["target"], criterion or own["criterion"], budget)
+    goal = {"criterion": criterion or own["criterion"], "budget": budget}
+    objective = objective_of(records[0] | {"config": goal})
     return jackknife(pooled_records(records, part, objective), len(records), budget)
 
 

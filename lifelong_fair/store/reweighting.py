@@ -7,7 +7,7 @@ import numpy as np
 from lifelong_fair.json_values import to_json
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import SCORE
-from lifelong_fair.objectives.figures import fair_accuracy, mean_over_tasks
+from lifelong_fair.objectives.figures import CHANCE, COIN_TOSS, fair_accuracy, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
 
 CORRECTED = (
@@ -31,7 +31,8 @@ def reweighted(record: dict[str, Any]) -> dict[str, Any]:
         }
         if SCORE in means:
             gap = np.array(metrics[objective.criterion.corrected], float)
-            means[SCORE] = float(fair_accuracy(means["balanced_accuracy"], gap, objective.budget))
+            accuracy, chance = means["balanced_accuracy"], metrics.get(CHANCE, COIN_TOSS)
+            means[SCORE] = float(fair_accuracy(accuracy, gap, objective.budget, chance))
         return dict(metrics | to_json(means))
 
     steps, earlier = [], (record["continues"] or {}).get("tasks", ())

@@ -247,7 +247,8 @@ def _checked_benchmarks(suite: Suite) -> list[tuple[str, Choice, Loaded]]:
     benchmarks = [_benchmark(one) for one in suite.benchmarks]
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
-        objective_for(data.table.recipe.target, **suite.goal)  # Refuses one that does not suit it.
+        # Refuses a goal that does not suit it.
+        objective_for(data.table.recipe.target, classes=data.table.recipe.classes, **suite.goal)
         for notice in data.table.notices:
             log.warning("%s: %s", title, notice)
     return benchmarks

@@ -13,12 +13,12 @@ AXIS = "stream_step"
 _AGGREGATES = (
     *("format_version", "benchmark", "strategy", "seed", "config", "versions", "needs", "target"),
     *("data_fingerprint", "source_fingerprint", "strategy_version", "strategy_id"),
-    *("tasks", "groups", "order", "kept_rows"),
+    *("tasks", "groups", "classes", "order", "kept_rows"),
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
     "trained_on",
 )
 _FIGURE = (
-    r"(fair_|balanced_)?accuracy|auc|mae|rmse|dp_ratio|(forgetting|forward_transfer|probe)_\w+"
+    r"(fair_|balanced_)?accuracy|chance|auc|mae|rmse|dp_ratio|(forgetting|forward_transfer|probe)_\w+"
     r"|(dp|eo|tpr|mean|ks|output)_gap(_corrected|_worst_task|_pooled)?"
 )
 _PROGRESS = (AXIS, TRAIN_AXIS, "kept_rows", "train_seconds")

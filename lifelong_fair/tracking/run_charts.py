@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.compact import series_of
 from lifelong_fair.tracking.plotting import literal, name_ticks, new_figure
@@ -35,7 +35,7 @@ def heat_maps_by_strategy(records: Mapping[str, Record], metric: str) -> Figure:
         axes.set_title(literal(title, 26), fontsize=10)
     for axes in grid.flat[len(records) :]:
         axes.remove()
-    label = Binary.pictured[metric]
+    label = Classes.pictured[metric]
     figure.colorbar(image, ax=figure.axes, label=label, shrink=min(1, 1.6 / rows), aspect=30)
     figure.supxlabel("step", fontsize=10)
     return figure

@@ -7,8 +7,9 @@ from typing import Any
 from rich.table import Table
 
 from lifelong_fair.errors import listed
-from lifelong_fair.objectives.binary import FOUR_FIFTHS
+from lifelong_fair.objectives.classes import FOUR_FIFTHS
 from lifelong_fair.objectives.criteria import PARITY
+from lifelong_fair.objectives.figures import CHANCE
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
@@ -24,6 +25,8 @@ def print_result(result: Result) -> None:
         console.print(f"Order: {' > '.join(result.order)}")
     for at, name in enumerate((*objective_of(record).headlines, "probe_auc")):
         console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
+    if CHANCE in record["metrics"]:
+        console.print(f"{CHANCE:<21}{_figure(record['metrics'][CHANCE])}")
     console.print(f"{'train_seconds':<21}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
         console.print(remark, style="yellow" if remark.startswith("Warning") else "")

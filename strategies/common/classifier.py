@@ -27,7 +27,8 @@ class Classifier(TrainsByEpochs):
     Parameters
     ----------
     encoder
-        Maps features to the representation. The default is one hidden layer of 64 units.
+        Maps features to the representation. The default is one hidden layer of 64 units, which
+        on pixels follows convolutions.
     epochs
         Passes over a labelled task.
     batch_size
@@ -53,8 +54,8 @@ class Classifier(TrainsByEpochs):
         self.small_task_rows = small_task_rows
 
     def build(self, schema: Schema) -> None:
-        self.encoder, width = build_encoder(self.encoder, schema.n_features)
-        self.head = nn.Linear(width, 1)
+        self.encoder, width = build_encoder(self.encoder, schema)
+        self.head = nn.Linear(width, schema.n_scores)
 
     def represent(self, x: Tensor, **_: Tensor) -> Tensor:
         features: Tensor = self.encoder(x)

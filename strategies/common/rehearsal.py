@@ -54,7 +54,8 @@ class Rehearsing(Classifier):
     Parameters
     ----------
     encoder
-        Maps features to the representation. The default is one hidden layer of 64 units.
+        Maps features to the representation. The default is one hidden layer of 64 units, which
+        on pixels follows convolutions.
     memory
         The most labelled rows kept.
     first_batches

@@ -1,6 +1,6 @@
 """A classifier that also regresses."""
 
-from typing import Any
+from typing import Any, Final
 
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -8,7 +8,9 @@ from torch.nn.functional import mse_loss
 from lifelong_fair import Fit, Report, Schema, Step
 
 from .classifier import Classifier
+from .decisions import ANY_CLASSES
 
+ANY_LABEL: Final = (*ANY_CLASSES, "numeric")
 LABEL_SCALE = ("label_mean", "label_scale")
 
 

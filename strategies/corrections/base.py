@@ -1,5 +1,6 @@
 """What the corrections share: a scorer, its threshold in each task, and the gap to aim for."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -90,7 +91,7 @@ class Corrected(Classifier):
             self.scorers.append(weights | {"base_rate": float(labelled.y.mean())})
         rule: dict[str, Any] = {"scorer": len(self.scorers) - 1, "offset": 0.0}
         with torch.no_grad():
-            logits = self.eval()._log_odds(step.rows.x, rule)
+            logits = step.rows.map(partial(self.eval()._log_odds, rule=rule))
         if not _IMPLAUSIBLE_RATE < logits.sigmoid().mean() < 1 - _IMPLAUSIBLE_RATE:
             # The scorer is extrapolating. Keep its ranking, at the level of the labelled task.
             rule["offset"] = float(logit(self.scorers[-1]["base_rate"]) - logits.median())

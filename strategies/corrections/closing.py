@@ -1,12 +1,14 @@
 """The mathematics of closing one task's gap without seeing the group."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from scipy.optimize import least_squares
 from scipy.special import expit
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from lifelong_fair import Rows
 
@@ -67,6 +69,35 @@ def rate_multipliers(
     for smoothing in _SMOOTHING:
         multipliers = least_squares(misses, multipliers, args=(smoothing,), max_nfev=50).x
     return torch.from_numpy(multipliers).float()
+
+
+def class_multipliers(
+    gains: Tensor, leaning: Tensor, members: Tensor, tolerance: float, weight: float
+) -> Tensor:
+    """`rate_multipliers` for the rule that takes the class with most of gains - leaning @ m."""
+    sizes = members.sum(1)
+    averaging = members / sizes.unsqueeze(1)
+    rates = averaging @ one_hot(gains.argmax(1), gains.shape[1]).float()
+    remaining = [remaining_share(of_class, sizes, tolerance, weight) for of_class in rates.T]
+    multipliers = torch.zeros_like(rates)
+    if min(remaining) == 1:
+        return multipliers
+    wanted = torch.tensor(remaining) * (rates - rates.mean(0))
+    contrasts = averaging - averaging.mean(0)
+    multipliers.requires_grad_()
+
+    def miss(smoothing: float) -> Tensor:
+        multipliers.grad = None
+        taken = ((gains - leaning @ multipliers) / smoothing).softmax(1)
+        misses = torch.cat([contrasts @ taken - wanted, _PREFER_SMALL * multipliers])
+        # In per cent, or the optimizer would stop at once.
+        (loss := (100 * misses).square().sum()).backward()
+        return loss
+
+    for smoothing in _SMOOTHING:
+        solver = torch.optim.LBFGS([multipliers], max_iter=50, line_search_fn="strong_wolfe")
+        solver.step(partial(miss, smoothing))
+    return multipliers.detach()
 
 
 def mean_multipliers(prediction: Tensor, leaning: Tensor, members: Tensor, weight: float) -> Tensor:

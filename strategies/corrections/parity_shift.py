@@ -1,5 +1,6 @@
 """The best rule that never sees the group, in its Lagrangian form."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
-from lifelong_fair import Batches, Fit, Learner, Rows, Schema, mlp
+from lifelong_fair import Batches, Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from ..common import cosine_adam
 from .base import Corrected, snapshot
@@ -24,9 +25,8 @@ class GroupModel(Learner):
     def __init__(self, schema: Schema, learning_rate: float, weight_decay: float) -> None:
         super().__init__()
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        self.network = nn.Sequential(
-            mlp(schema.n_features, GROUP_MODEL_WIDTH), nn.Linear(GROUP_MODEL_WIDTH, schema.n_groups)
-        )
+        encoder, width = build_encoder(partial(mlp, width=GROUP_MODEL_WIDTH), schema)
+        self.network = nn.Sequential(encoder, nn.Linear(width, schema.n_groups))
 
     def loss(self, batch: Rows) -> Tensor:
         return cross_entropy(self.network(batch.x), batch.group)
@@ -58,7 +58,7 @@ class ParityShift(Corrected):
             "shares": sizes / sizes.sum(),
         }
         with torch.no_grad():
-            leaning = self._leanings(rule, rows.x)
+            leaning = rows.map(partial(self._leanings, rule))
         multipliers = rate_multipliers(gain, leaning, members, self.tolerance, self.fairness_weight)
         return rule | {"multipliers": multipliers} if multipliers.any() else {}
 

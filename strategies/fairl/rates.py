@@ -36,11 +36,11 @@ def reduction_terms(z: Tensor, classes: Tensor, n_classes: int) -> Rates:
     return Rates(grams, rows, pad(rows[:-1] / -rows[-1], (0, 1), value=1))
 
 
-def drift_terms(now: Tensor, then: Tensor, y: Tensor) -> Rates:
+def drift_terms(now: Tensor, then: Tensor, y: Tensor, n_classes: int = 2) -> Rates:
     """K: how far each class's subspace has moved from its frozen encoding."""
-    classes = one_hot(y.long(), 2)
+    classes = one_hot(y.long(), n_classes)
     (ours, rows), (theirs, _) = _moments(now, classes), _moments(then, classes)
-    weights = pad(rows.new_ones(2), (0, 4), value=-0.5)
+    weights = pad(rows.new_ones(n_classes), (0, 2 * n_classes), value=-0.5)
     grams = torch.cat([ours + theirs, ours, theirs])
     return Rates(grams, torch.cat([2 * rows, rows, rows]), weights)
 
@@ -49,8 +49,8 @@ def rate_reduction(z: Tensor, classes: Tensor, n_classes: int) -> Tensor:
     return total(reduction_terms(z, classes, n_classes))
 
 
-def drift(now: Tensor, then: Tensor, y: Tensor) -> Tensor:
-    return total(drift_terms(now, then, y))
+def drift(now: Tensor, then: Tensor, y: Tensor, n_classes: int = 2) -> Tensor:
+    return total(drift_terms(now, then, y, n_classes))
 
 
 def _moments(z: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ from lifelong_fair import (
     Encoder,
     Fit,
     Learner,
+    Needs,
     Rows,
     Schema,
     Step,
@@ -27,12 +28,19 @@ from lifelong_fair import (
 
 from ..common import cosine_adam, spread
 from ..common.adversaries import frozen
+from ..common.decisions import ANY_CLASSES, predicted
 from ..common.terms import log_terms
 from .rates import drift_terms, reduction_terms, total
 
 CODE_WIDTH = 8
+"""For two classes. Each further one needs a direction of its own."""
 HIDDEN_WIDTH = 32
 _TERMS = ("label_term", "group_term", "drift_term", "exemplar_group_term")
+
+
+def _over_codes(code_width: int, outputs: int) -> nn.Sequential:
+    hidden = max(HIDDEN_WIDTH, code_width)
+    return nn.Sequential(mlp(code_width, hidden), nn.Linear(hidden, outputs))
 
 
 class Probe(Learner):
@@ -40,9 +48,9 @@ class Probe(Learner):
 
     learning_rate = 1e-2
 
-    def __init__(self) -> None:
+    def __init__(self, code_width: int = CODE_WIDTH, n_scores: int = 1) -> None:
         super().__init__()
-        self.network = nn.Sequential(mlp(CODE_WIDTH, HIDDEN_WIDTH), nn.Linear(HIDDEN_WIDTH, 1))
+        self.network = _over_codes(code_width, n_scores)
 
     def forward(self, z: Tensor) -> Tensor:
         logits: Tensor = self.network(z)
@@ -76,6 +84,8 @@ class Fairl(Strategy):
     """
 
     version = 1
+    n_classes, code_width = 2, CODE_WIDTH
+    needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
 
     def __init__(
@@ -96,17 +106,16 @@ class Fairl(Strategy):
         self.encoder: Any = encoder
 
     def build(self, schema: Schema) -> None:
-        self.n_groups = schema.n_groups
-        self.encoder, width = build_encoder(self.encoder, schema.n_features)
-        self.projection = nn.Linear(width, CODE_WIDTH)
-        self.probe = Probe()
+        self.n_groups, self.n_classes = schema.n_groups, schema.n_classes
+        self.code_width = CODE_WIDTH + schema.n_classes - 2
+        self.encoder, width = build_encoder(self.encoder, schema)
+        self.projection = nn.Linear(width, self.code_width)
+        self.probe = Probe(self.code_width, schema.n_scores)
         # Each exemplar's features, followed by its frozen encoding.
-        self.exemplars = Rows.empty(schema.n_features + CODE_WIDTH)
+        self.exemplars = Rows.empty(schema.n_features + self.code_width)
 
     def add_task(self, task: int) -> None:
-        self.discriminator = nn.Sequential(
-            mlp(CODE_WIDTH, HIDDEN_WIDTH), nn.Linear(HIDDEN_WIDTH, CODE_WIDTH)
-        )
+        self.discriminator = _over_codes(self.code_width, self.code_width)
 
     def represent(self, x: Tensor) -> Tensor:
         return normalize(self.projection(self.encoder(x)), dim=1)
@@ -129,9 +138,11 @@ class Fairl(Strategy):
         ]
         fit(self, Batches.zip(*draws))
         with torch.no_grad():
-            with_code = torch.cat([rows.x, self.eval().represent(rows.x)], dim=1)
-            known = Rows.concat([self.exemplars, replace(rows, x=with_code)])
-            encoded = replace(known, x=self.represent(known.x[:, :-CODE_WIDTH]))
+            with_code = rows.with_features(rows.map(self.eval().represent))
+            known = Rows.concat([self.exemplars, with_code])
+            encoded = replace(
+                known, x=known.map(lambda x: self.represent(x[:, : -self.code_width]))
+            )
         fit(self.probe, Batches.balanced(encoded, encoded.y, self.batch_size, self.batches))
         self.exemplars = known[spread(torch.arange(len(known)), known.task, self.memory)]
 
@@ -141,23 +152,24 @@ class Fairl(Strategy):
         rows = step.rows
         if not step.index:
             return rows.labelled()
-        return replace(rows, y=rows.y.where(rows.has_label, (self.eval()(rows.x) > 0).float()))
+        return rows.with_labels(rows.y.where(rows.has_label, predicted(rows.map(self.eval()))))
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         by_label, by_group, *kept = batch
-        inputs = [by_label.x, by_group.x, *(rows.x[:, :-CODE_WIDTH] for rows in kept)]
+        inputs = [by_label.x, by_group.x, *(rows.x[:, : -self.code_width] for rows in kept)]
         codes = self.represent(torch.cat(inputs)).split_with_sizes([len(x) for x in inputs])
         # One pass serves both players: the encoder gets the discriminator's gradient, reversed.
         reversed_code = torch.lerp(codes[1].detach(), codes[1], -self.fairness_weight)
         seen = normalize(self.discriminator(reversed_code), dim=1)
         terms = [
-            reduction_terms(codes[0], by_label.y, 2).times(-1),
+            reduction_terms(codes[0], by_label.y, self.n_classes).times(-1),
             reduction_terms(seen, by_group.group, self.n_groups).times(-1),
         ]
         for rows, now in zip(kept, codes[2:], strict=True):
             seen = normalize(frozen(self.discriminator, now), dim=1)
+            then = rows.x[:, -self.code_width :]
             terms += [
-                drift_terms(now, rows.x[:, -CODE_WIDTH:], rows.y).times(self.retention_weight),
+                drift_terms(now, then, rows.y, self.n_classes).times(self.retention_weight),
                 reduction_terms(seen, rows.group, self.n_groups).times(self.fairness_weight),
             ]
         # Each is worked out alone only when its point is written, with its sign and weight.

@@ -24,13 +24,18 @@ class StackedLinear(nn.Module):
 
 
 class ElasticNetwork(nn.Module):
-    """`copies` independent binary classifiers, each `depth` layers deep."""
+    """`copies` independent classifiers, each `depth` layers deep.
 
-    def __init__(self, inputs: int, width: int, depth: int, beta: float, copies: int = 1) -> None:
+    With several `outputs`, one for each class, logits have a last axis for them.
+    """
+
+    def __init__(
+        self, inputs: int, width: int, depth: int, beta: float, copies: int = 1, outputs: int = 1
+    ) -> None:
         super().__init__()
         sizes = [inputs] + [width] * (depth - 1)
         self.layers = nn.ModuleList(StackedLinear(copies, size, width) for size in sizes)
-        self.heads = StackedLinear(copies * depth, width, 1)
+        self.heads = StackedLinear(copies * depth, width, outputs)
         self.hedge = Hedge(copies, depth, beta=beta)
 
     def features(self, x: Tensor) -> Tensor:
@@ -45,8 +50,9 @@ class ElasticNetwork(nn.Module):
     def layer_logits(self, features: Tensor) -> Tensor:
         """Each layer's own logit, (copies, depth, rows)."""
         logits: Tensor = self.heads(features.flatten(0, 1))
-        return logits.view(features.shape[:-1])
+        return logits.view(*features.shape[:-1], logits.shape[-1]).squeeze(3)
 
     def forward(self, x: Tensor) -> Tensor:
         """The hedge-weighted logit, (copies, rows)."""
-        return (self.layer_logits(self.features(x)) * self.hedge.weights.unsqueeze(-1)).sum(1)
+        logits, weights = self.layer_logits(self.features(x)), self.hedge.weights
+        return (logits * weights.view(*weights.shape, *[1] * (logits.ndim - 2))).sum(1)

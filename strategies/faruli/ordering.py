@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lifelong_fair import Fit, Lookahead
+from lifelong_fair import Fit, Lookahead, Rows
 
 from .divergence import DomainNetworks, estimate_divergences
 
@@ -28,6 +28,7 @@ class Survey:
     use_q: bool
     first_batches: int
     later_batches: int
+    inputs_of: Callable[[Rows], Tensor]
 
     def estimates(self, lookahead: Lookahead, fit: Fit) -> dict[int, float]:
         """Those of this step, in order of arrival. `lookahead.notes` keeps them all."""
@@ -44,7 +45,7 @@ class Survey:
             networks = self.new_networks(len(tasks))
             if tasks is warm:
                 _load(networks, [known[task]["weights"] for task in tasks])
-            rows = [lookahead.pending[task].x for task in tasks]
+            rows = [self.inputs_of(lookahead.pending[task]) for task in tasks]
             found = estimate_divergences(self.retained, rows, networks, batches, fit)
             values = (found.q if self.use_q else found.h_divergence).tolist()
             for task, value, weights in zip(

@@ -1,14 +1,13 @@
 """FaRULi's stream steps, and UnFaIRL, which is FaRULi without re-ordering."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lifelong_fair import (
     Batches,
@@ -25,9 +24,11 @@ from lifelong_fair import (
     build_encoder,
     on_device,
     sum_over_devices,
+    thumbnails,
 )
 
 from ..common import cosine_adam
+from ..common.decisions import ANY_CLASSES, margin, predicted
 from ..common.memory import top_share
 from ..common.terms import log_terms
 from .adversaries import BestResponse, LearnedHeads
@@ -82,12 +83,13 @@ class UnFaIRL(Strategy):
     learning_rate
         Adam's step size at the start of each task's cosine schedule.
     encoder
-        Applied to the features before the elastic network.
+        Applied to the features before the elastic network. Pixels go through convolutions first.
     """
 
     version = 1
-    needs = Needs(weights=("network.hedge",), series=("hedge_weights",))
+    needs = Needs(targets=ANY_CLASSES, weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    n_classes, image_shape = 2, tuple[int, ...]()
 
     def __init__(
         self,
@@ -123,9 +125,10 @@ class UnFaIRL(Strategy):
         self.encoder: Any = nn.Identity if encoder is None else encoder
 
     def build(self, schema: Schema) -> None:
-        self.n_groups = schema.n_groups
-        self.encoder, inputs = build_encoder(self.encoder, schema.n_features)
-        self.network = ElasticNetwork(inputs, self.width, self.depth, self.beta)
+        self.n_groups, self.n_classes = schema.n_groups, schema.n_classes
+        self.image_shape = schema.image_shape
+        self.encoder, inputs = build_encoder(self.encoder, schema)
+        self.network = ElasticNetwork(inputs, self.width, self.depth, self.beta, 1, schema.n_scores)
         self.group_adversary, self.domain_adversary = (
             LearnedHeads(self.depth, self.width, classes)
             if self.adversary == "learned"
@@ -133,17 +136,17 @@ class UnFaIRL(Strategy):
             for classes in (schema.n_groups, 2)
         )
         self.retained = RetainedSet(schema.n_features, self.retained_limit)
-        self.register_buffer("label_weights", torch.ones(schema.n_groups, 2))
+        self.register_buffer("label_weights", torch.ones(schema.n_groups, schema.n_classes))
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.network(self.encoder(x).unsqueeze(0))
         return logits[0]
 
     def represent(self, x: Tensor) -> Tensor:
-        """The layers' features blended by their hedge weights, and last the blended logit."""
+        """The layers' features blended by their hedge weights, and last the blended logits."""
         features, weights = self._features(x), self.network.hedge.weights[0]
-        logit = weights @ self.network.layer_logits(features)[0]
-        return torch.column_stack([torch.tensordot(weights, features[0], dims=1), logit])
+        logits = (weights @ self.network.layer_logits(features)[0].flatten(1)).view(len(x), -1)
+        return torch.column_stack([torch.tensordot(weights, features[0], dims=1), logits])
 
     def _features(self, x: Tensor) -> Tensor:
         return self.network.features(self.encoder(x).unsqueeze(0))
@@ -156,7 +159,7 @@ class UnFaIRL(Strategy):
         self.retained.add(labelled, labelled.has_label)
 
         retained = self.retained.rows
-        self.label_weights = _label_weights(retained, self.n_groups)
+        self.label_weights = _label_weights(retained, self.n_groups, self.n_classes)
         count = self.batches if step.index else self.first_batches
         sources = [retained, incoming] if step.index else [retained]
         draws = (Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources)
@@ -175,9 +178,7 @@ class UnFaIRL(Strategy):
         retained = batch[0]
         features = self._features(torch.cat([rows.x for rows in batch]))
         logits = self.network.layer_logits(features)[0, :, : len(retained)]
-        errors = binary_cross_entropy_with_logits(
-            logits, retained.y.expand_as(logits), reduction="none"
-        )
+        errors = _errors(logits, retained.y)
         weights = self.label_weights[retained.group, retained.y.long()]
         losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
         penalties, adversaries_loss = self._penalties(features.squeeze(0), batch)
@@ -211,31 +212,36 @@ class UnFaIRL(Strategy):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])
 
+    def _domain_inputs(self, rows: Rows) -> Tensor:
+        """Not the encoder's features, which change as it learns, and may hide the drift."""
+        return rows.map(lambda x: thumbnails(x, self.image_shape))
+
     def _domain_networks(self, count: int) -> DomainNetworks:
-        inputs = self.retained.rows.x.shape[1]
+        inputs = self._domain_inputs(self.retained.rows[:1]).shape[1]
         return DomainNetworks(count, inputs, self.depth, self.beta, self.hedge_floor)
 
     def _distance(self, task: Rows, fit: Fit) -> Divergences:
-        retained, networks = self.retained.rows.x, self._domain_networks(1)
-        return estimate_divergences(retained, [task.x], networks, self.domain_batches, fit)
+        retained, incoming = map(self._domain_inputs, (self.retained.rows, task))
+        networks = self._domain_networks(1)
+        return estimate_divergences(retained, [incoming], networks, self.domain_batches, fit)
 
     @torch.no_grad()
-    def _scores(self, x: Tensor) -> Tensor:
-        with on_device(self) as device:
-            return torch.cat([self.eval()(part) for part in x.to(device).split(1024)]).cpu()
+    def _scores(self, rows: Rows) -> Tensor:
+        with on_device(self.eval()) as device:
+            return rows.to(device).map(lambda x: torch.cat(list(map(self, x.split(1024))))).cpu()
 
     def _trusted(self, rows: Rows, domain: DomainNetworks) -> Rows:
         """The rows worth retaining, under the model's own labels."""
         if not len(rows):
             return rows
-        scores = self._scores(rows.x)
-        logits = scores.abs() if self.trust == "margin" else domain(rows.x.unsqueeze(0))[0]
-        if self.trust_threshold is None:
-            # By group and label, so that each group keeps the positive rate that training gave it.
-            trusted = top_share(logits, 2 * rows.group + (scores > 0), self.trust_share)
-        else:
-            trusted = logits.sigmoid() > self.trust_threshold
-        return replace(rows, y=(scores > 0).float())[trusted]
+        scores = self._scores(rows)
+        rows, logits = rows.with_labels(predicted(scores)), margin(scores)
+        if self.trust == "domain":
+            logits = domain(self._domain_inputs(rows).unsqueeze(0))[0]
+        if self.trust_threshold is not None:
+            return rows[logits.sigmoid() > self.trust_threshold]
+        # By group and label, so that each group keeps the rates that training gave it.
+        return rows[top_share(logits, self.n_classes * rows.group + rows.y, self.trust_share)]
 
     def _theorem_2(self, distance: Divergences, n_rows: int) -> dict[str, Any]:
         """The bound's terms but gamma, the best joint error, which needs the hidden labels."""
@@ -246,7 +252,7 @@ class UnFaIRL(Strategy):
             "h_divergence": distance.h_divergence[0],
             "q": distance.q[0],
             "bound": {
-                "retained_error": ((self._scores(retained.x) > 0) != retained.y).float().mean(),
+                "retained_error": (predicted(self._scores(retained)) != retained.y).float().mean(),
                 "half_divergence": distance.h_divergence[0] / 2,
                 "sampling_term": sampling_term(capacity, n_rows),
             },
@@ -260,14 +266,22 @@ class FaRULi(UnFaIRL):
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
         batches = self.domain_batches, self.refresh_batches
-        use_q = self.divergence == "q"
-        survey = Survey(self.retained.rows.x, self._domain_networks, use_q, *batches)
+        use_q, retained = self.divergence == "q", self._domain_inputs(self.retained.rows)
+        survey = Survey(retained, self._domain_networks, use_q, *batches, self._domain_inputs)
         estimates = survey.estimates(lookahead, fit)
         return NextTask(nearest_first(estimates)[0], estimates)
 
 
-def _label_weights(rows: Rows, n_groups: int) -> Tensor:
+def _errors(logits: Tensor, y: Tensor) -> Tensor:
+    """Each layer's cross-entropy on each row."""
+    y = y.expand(logits.shape[:2])
+    if logits.ndim == 2:
+        return binary_cross_entropy_with_logits(logits, y, reduction="none")
+    return cross_entropy(logits.mT, y.long(), reduction="none")
+
+
+def _label_weights(rows: Rows, n_groups: int, n_classes: int) -> Tensor:
     """By group and label: undoes the batches' equal rows per group, and balances the classes."""
     group_sizes = rows.group.bincount(minlength=n_groups)
-    class_sizes = rows.y.long().bincount(minlength=2).clamp(min=1)
+    class_sizes = rows.y.long().bincount(minlength=n_classes).clamp(min=1)
     return group_sizes.unsqueeze(1) / class_sizes

@@ -61,6 +61,10 @@ class Repetition:
 def require_usable(name: str, table: TaskTable) -> None:
     if np.isnan(table.label).any():
         raise DataError(f"The study needs a label on every row, and {name} has blank ones.")
+    if table.media or table.recipe.classes:
+        raise DataError(
+            f"The study takes no images, texts or --target classes, and {name} has some."
+        )
     if len(table.tasks) < MIN_TASKS:
         raise DataError(f"The study needs {MIN_TASKS} tasks, and {name} has {len(table.tasks)}.")
 

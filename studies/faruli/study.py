@@ -99,9 +99,9 @@ class FaruliStudy:
         planned = plan(
             self._config(benchmarks=self.benchmarks, strategies=paper.methods(self.options))
         )
-        if numeric := [cell.benchmark for cell in planned.cells if cell.target != "binary"]:
+        if other := [cell.benchmark for cell in planned.cells if cell.target != "binary"]:
             raise ConfigError(
-                f"FaRULi needs a label with two values, and {numeric[0]}'s is numeric."
+                f"The paper's study needs a label with two values, which {other[0]} lacks."
             )
         if paper.LAW_SCHOOL not in self.benchmarks:
             return planned
