@@ -31,6 +31,7 @@ class Alfr(Rehearsing):
         Batches for the adversary before each one for the encoder.
     width
         Size of the representation. In a wide one the encoder dodges the adversary, hiding nothing.
+        Each class after the second adds a unit.
     adversary_decay
         Weight decay that keeps the adversary soft: a saturated one gives the encoder no gradient.
     """
@@ -55,7 +56,7 @@ class Alfr(Rehearsing):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        width = self.width
+        width = self.width + schema.n_classes - 2
         self.bottleneck = nn.Linear(self.head.in_features, width)
         self.head = nn.Linear(width, schema.n_scores)
         self.adversary = nn.Sequential(

@@ -7,12 +7,13 @@ import sys
 import lifelong_fair as lf
 from lifelong_fair.engine.devices import run_environment
 
-from . import debiasing, loops, oversized, ranking, small, streams
+from . import debiasing, loops, oversized, pixels, ranking, small, streams
 
 PARTS = {
     "commands": small.commands,
     "multitask": small.multitask,
     "loops": loops.measure,
+    "pixels": pixels.measure,
     "debiasing": debiasing.measure,
     "faruli": streams.faruli,
     "growth": streams.growth,

@@ -1,7 +1,7 @@
 """One model, batch size and number of epochs, in our loop, a bare one and Avalanche's."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 import lifelong_fair as lf
+from lifelong_fair.data.stream import Stream
 from lifelong_fair.strategies.avalanche_adapter import AvalancheAdapter
 
 from .figures import Figure, fastest
@@ -29,7 +30,7 @@ class Plain(lf.Strategy):
         self.batch_size, self.epochs = batch_size, epochs
 
     def build(self, schema: lf.Schema) -> None:
-        self.model = _model(self.encoder, schema.n_features)
+        self.model = _model(self.encoder, schema)
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.model(x)
@@ -39,39 +40,46 @@ class Plain(lf.Strategy):
         return cross_entropy(self.model(batch.x), batch.y.long())
 
 
-def _model(encoder: Callable[[int], nn.Module], n_features: int) -> nn.Module:
-    layers, width = lf.build_encoder(encoder, n_features)
+def _model(encoder: lf.Encoder, schema: lf.Schema) -> nn.Module:
+    layers, width = lf.build_encoder(encoder, schema)
     return nn.Sequential(layers, nn.Linear(width, 2))
 
 
-def _bare(rows: lf.Rows, fused: bool, encoder: Any, batch_size: int, epochs: int) -> float:
-    model, x, y = _model(encoder, rows.x.shape[1]), rows.x, rows.y.long()
+def bare_seconds(
+    stream: Stream, fused: bool, encoder: Any, batch_size: int, epochs: int, accelerator: str = "cpu"
+) -> float:
+    """Its rows are floats on the device before the clock starts."""
+    device = "cuda" if accelerator == "gpu" else "cpu"
+    rows, model = stream.train_rows(0).to(device), _model(encoder, stream.schema).to(device)
+    x, y = rows.x, rows.y.long()
     start = time.perf_counter()
     optimizer = torch.optim.Adam(model.parameters(), fused=fused)
     for _ in range(epochs):
-        for index in torch.randperm(len(x)).split(batch_size):
+        for index in torch.randperm(len(x), device=device).split(batch_size):
             optimizer.zero_grad()
             cross_entropy(model(x[index]), y[index]).backward()
             optimizer.step()
+    model.cpu()  # Waits for a GPU to finish.
     return time.perf_counter() - start
 
 
-def _run(strategy: lf.Strategy) -> float:
-    return float(lf.run(STREAM, strategy, labelled="all", probes=False).record["train_seconds"])
+def our_seconds(strategy: lf.Strategy, stream: Any = STREAM, accelerator: str = "cpu") -> float:
+    result = lf.run(stream, strategy, labelled="all", probes=False, accelerator=accelerator)
+    return float(result.record["train_seconds"])
 
 
 def measure() -> Iterator[Figure]:
-    rows = lf.load_stream(STREAM).train_rows(0)
+    stream = lf.load_stream(STREAM)
     for name, encoder in MODELS.items():
         for batch_size, epochs in EPOCHS.items():
             same: dict[str, Any] = {"encoder": encoder, "batch_size": batch_size, "epochs": epochs}
             arguments = {"criterion": cross_entropy}
             naive = AvalancheAdapter("avalanche.training:Naive", arguments, **same)
             ours, bare, fused, avalanche = fastest(
-                partial(_run, Plain(**same)),
-                partial(_bare, rows, False, **same),
-                partial(_bare, rows, True, **same),
-                partial(_run, naive),
+                partial(our_seconds, Plain(**same)),
+                partial(bare_seconds, stream, False, **same),
+                partial(bare_seconds, stream, True, **same),
+                partial(our_seconds, naive),
             )
             case = f"{name}, batch {batch_size}:"
             yield Figure(f"{case} our seconds", ours)
