@@ -31,6 +31,17 @@ def _no_network_and_a_private_cache(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def pretrained(_no_network_and_a_private_cache):
+    """The default models' folders. Fetching them once is the tests' only use of the network."""
+    from lifelong_fair.media.frozen_models import ImageModel, TextModel
+    from lifelong_fair.media.hub import ModelFiles
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("LIFELONG_FAIR_OFFLINE")
+        return {kind.kind: ModelFiles.find(kind.default).folder for kind in (ImageModel, TextModel)}
+
+
 @pytest.fixture
 def frame():
     from support import applicants

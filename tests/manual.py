@@ -17,12 +17,13 @@ import lifelong_fair as lf
 from lifelong_fair.engine.fitting import Fitter
 from lifelong_fair.studies.fair_mtl import adversarial, methods, study
 from lifelong_fair.sweep import plan, slurm, suite
-from support import ROOT, SMALL, applicants, require_data, run_here
+from support import ROOT, SMALL, applicants, photographs, require_data, reviews, run_here
 
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
 SHORTER = {
     "scripts/scale.py": "--rows 600 --columns 10 --tasks 2 --strategy constant",
     "scripts/small_tables.py": "--benchmarks adult --tables 1",
+    "scripts/headroom.py": "--benchmarks synthetic --seeds 1",
     "scripts/scores.py": "--seeds 1",
     "scripts/interval_coverage.py": "--trials 1",
     "scripts/frontier_coverage.py": "--trained 1 --seeds 1 --trials 1",
@@ -96,7 +97,7 @@ class Reader:
             runpy.run_path(str(ROOT / name), run_name="__main__")
 
     def _pip(self, words):
-        if words == ["install", "."]:
+        if words in (["install", "."], ["install", ".[pretrained]"]):
             return  # test_installed.py does that.
         options = ["--quiet", "--no-index", "--no-build-isolation", "--target", "site"]
         subprocess.run([sys.executable, "-m", "pip", *words, *options], check=True)
@@ -110,6 +111,10 @@ def _lay_out_files():
     rows.drop(columns=["approved", "branch"]).to_csv("applicants.csv", index=False)
     rows.drop(columns="branch").to_csv("north.csv", index=False)
     rows.assign(pay=rows["height"].round(), branch=rows.index % 5).to_csv("pay.csv", index=False)
+    photographs(Path("photos"), rows=24)
+    photographs(Path("new_photos"), rows=2, seed=1).unlink()
+    reviews()[:60].to_csv("reviews.csv", index=False)
+    reviews()[60:].drop(columns=["good", "site"]).to_csv("new_reviews.csv", index=False)
     Path("branches").mkdir()
     for at, (name, own) in enumerate(rows.groupby("branch")):
         own.drop(columns=["branch", *["approved"] * at][:2]).to_csv(
@@ -135,7 +140,7 @@ def _cut_short(patch):
         for strategy in asked.strategies:
             plan.entrant_of(strategy, asked.settings)
         for given in asked.benchmarks:
-            name = given["name"] if isinstance(given, dict) else given
+            name = given.get("name", given.get("data")) if isinstance(given, dict) else given
             assert name in lf.list_benchmarks() or Path(name).exists()
         if execution.executor == "slurm":
             slurm._asked(shared, execution)

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.optimize import linprog
 
 
-def area_by_linear_program(points, budget=0.05):
+def area_by_linear_program(points, budget=0.05, chance=0.5):
     """The frontier area from its definition: the best mixture of models inside each gap."""
-    gaps, accuracies = np.transpose([(0, 0.5), *points])
+    gaps, accuracies = np.transpose([(0, chance), *points])
     mixtures = (
         linprog(-accuracies, [gaps], [most], [np.ones_like(gaps)], [1])
         for most in np.linspace(budget / 2, 2 * budget, 16)

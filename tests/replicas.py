@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 
 import lifelong_fair as lf
 from lifelong_fair.contract.state import capture_state
-from support import SMALL, Linear, Signalled, quick
+from support import SMALL, Linear, Signalled, quick, stripes
 
 SETTINGS = {"labelled": "all", "probes": False}
 STREAM = SMALL | {"tasks": 3}
@@ -97,6 +97,10 @@ if __name__ == "__main__":
         "states": {
             name: capture_state(train(quick(name), out=name, curves=True).strategy)
             for name in names
+        },
+        "from pixels": {
+            name: capture_state(lf.run(stripes(classes=3), quick(name), devices=2).strategy)
+            for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep")
         },
         "said": [*said],
         "validated": train(Validates, logger="csv", out="validated").record["steps"],

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from torch import nn
 
 import lifelong_fair as lf
@@ -26,6 +27,7 @@ ROOT = TESTS.parent
 IMPORTABLE = {"PYTHONPATH": os.pathsep.join(map(str, (TESTS, ROOT)))}
 ROLES = {"label": "hired", "sensitive": "sex", "task": "city"}
 ROLE_FLAGS = ["--label", "hired", "--sensitive", "sex", "--task", "city"]
+GRADE_ROLES = {"label": "grade", "sensitive": "sex", "task": "school", "target": "classes"}
 SMALL = {"name": "synthetic", "rows": 200, "tasks": 4}
 QUICK_FARULI = {
     "name": "faruli",
@@ -55,6 +57,47 @@ def applicants(rows=360, seed=0):
             "hired": np.where(hired, "Yes", "No"),
         }
     )
+
+
+def graded(rows=900):
+    """Four grades, one in each quadrant of two marks. Women lean to the side of B and D."""
+    random = np.random.default_rng(0)
+    sex, x = random.choice(["F", "M"], rows), random.normal(size=(rows, 3))
+    x[:, 0] += np.where(sex == "F", 0.7, -0.7)
+    grade = np.array(list("ABCD"))[(x[:, 0] > 0) + 2 * (x[:, 1] > 0)]
+    frame = pd.DataFrame(x, columns=["essay", "exam", "noise"]).assign(sex=sex, grade=grade)
+    height = random.normal(size=rows) + 3 * (sex == "M")
+    return frame.assign(height=height, school=random.choice(["north", "south"], rows))
+
+
+def stripes(rows=240, classes=2, seed=0):
+    """A benchmark of noisy 16 x 16 images, whose label is the place of a bright stripe."""
+    random = np.random.default_rng(seed)
+    label, group = random.integers([classes, 2], size=(rows, 2)).T
+    images = random.integers(90, size=(rows, 16, 16, 3), dtype=np.uint8)
+    images[np.arange(16) // 4 == label[:, None]] += 160
+    frame = pd.DataFrame({"image": list(images), "label": label, "group": group})
+    roles = {"label": "label", "sensitive": "group", "task": "task", "image": "image"}
+    roles |= {"target": "classes" if classes > 2 else "binary", "pixels": True, "image_size": 16}
+    return {"data": frame.assign(task=np.arange(rows) % 2), **roles}
+
+
+def photographs(folder, rows=80, seed=0):
+    """Writes `stripes` as files, and gives the table that lists them."""
+    frame = stripes(rows, seed=seed)["data"].set_axis(["photo", "good", "sex", "site"], axis=1)
+    (folder / "all").mkdir(parents=True)
+    names = [f"all/shot {row}.png" for row in frame.index]
+    for name, image in zip(names, frame["photo"], strict=True):
+        Image.fromarray(image).save(folder / name)
+    frame.assign(photo=names).to_csv(folder / "labels.csv", index=False)
+    return folder / "labels.csv"
+
+
+def reviews(rows=80):
+    """Each is of its own, and says plainly whether it is good."""
+    words, at = ["awful", "lovely", "dreadful", "delicious", "horrible", "superb"], np.arange(rows)
+    texts = [f"The meal at table {row}, frankly, was {words[row % 6]}." for row in at]
+    return pd.DataFrame({"review": texts, "good": at % 2, "sex": at // 2 % 2, "site": at // 4 % 2})
 
 
 def notices(table):

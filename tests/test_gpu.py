@@ -7,8 +7,10 @@ import torch
 from replicas import STREAM
 
 import lifelong_fair as lf
+from lifelong_fair.media.frozen_models import ImageModel, TextModel
+from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
-from support import Crash, command, crash_at_step, flags, quick
+from support import Crash, command, crash_at_step, flags, quick, reviews, stripes
 
 pytestmark = pytest.mark.gpu
 NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
@@ -34,6 +36,23 @@ def test_a_resumed_run_on_a_gpu_ends_the_same(tmp_path, monkeypatch, name):
         with pytest.raises(Crash):
             run(out=tmp_path)
     assert run(out=tmp_path).predictions.equals(run().predictions)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_a_gpu_learns_many_classes_from_pixels(precision):
+    result = lf.run(stripes(classes=3), "gap_replay", accelerator="gpu", precision=precision)
+    assert result.metrics["balanced_accuracy"] > 0.9
+
+
+def test_a_gpu_embeds_as_a_cpu_does(pretrained):
+    for kind, items in (
+        (ImageModel, stripes(8)["data"]["image"]),
+        (TextModel, reviews()["review"]),
+    ):
+        gpu, cpu = (kind(ModelFiles.find(kind.default)) for _ in range(2))
+        cpu.device = torch.device("cpu")
+        assert gpu.device.type == "cuda"
+        assert gpu(list(items))[0] == pytest.approx(cpu(list(items))[0], abs=1e-3)
 
 
 def test_each_worker_of_a_grid_trains_on_a_gpu(tmp_path):

@@ -146,7 +146,7 @@ def _grid(parser: argparse.ArgumentParser) -> None:
         "sbatch's options are --slurm.NAME VALUE, as in --slurm.time MINUTES. "
         "Exits with 1 if a run failed."
     )
-    text = "quick, paper, full, or a YAML file with these flags as keys. Flags override it."
+    text = "quick, paper, full, shifting, or a YAML file of these flags. Flags override it."
     parser.add_argument("--suite", metavar="NAME", help=text)
     _add_options(parser, Suite)
     _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])

@@ -88,7 +88,7 @@ class CategoryColumn:
 
 @dataclass(frozen=True)
 class EmbeddedColumn:
-    """Centred, and scaled as a whole: alone, a unit that is mostly silent would be blown up."""
+    """Centred, with a variance of 1 in all. At 1 each, its hundreds of units drown any column."""
 
     name: str
     mean: list[float]
@@ -99,7 +99,7 @@ class EmbeddedColumn:
     def fit(cls, name: str, medium: Medium, rows: Positions) -> "EmbeddedColumn":
         codes = medium.codes[rows]
         seen = medium.values[codes[codes >= 0] if (codes >= 0).any() else [0]].astype(np.float64)
-        scale = float(np.sqrt(seen.var(axis=0).mean()))
+        scale = float(np.sqrt(seen.var(axis=0).sum()))
         # Where they are all the same, the variance is rounding error.
         scale = scale if scale > 1e-6 * np.abs(seen).max() else 1.0
         return cls(name, seen.mean(axis=0).tolist(), scale, bool((medium.codes < 0).any()))
@@ -174,9 +174,7 @@ class Encoding:
             matrix[np.arange(len(matrix)), start + group] = 1
         return matrix
 
-    def inputs(
-        self, features: pd.DataFrame, group: Positions, media: Media
-    ) -> Any:
+    def inputs(self, features: pd.DataFrame, group: Positions, media: Media) -> Any:
         """What ``Rows.x`` is made from: a tensor, or `Pixels`."""
         others = torch.from_numpy(self.transform(features, group, media))
         if self.image is None:

@@ -46,7 +46,12 @@ def _model(encoder: lf.Encoder, schema: lf.Schema) -> nn.Module:
 
 
 def bare_seconds(
-    stream: Stream, fused: bool, encoder: Any, batch_size: int, epochs: int, accelerator: str = "cpu"
+    stream: Stream,
+    fused: bool,
+    encoder: Any,
+    batch_size: int,
+    epochs: int,
+    accelerator: str = "cpu",
 ) -> float:
     """Its rows are floats on the device before the clock starts."""
     device = "cuda" if accelerator == "gpu" else "cpu"

@@ -1,7 +1,12 @@
+from importlib import import_module
+
+import numpy as np
 import pytest
+from scipy.ndimage import rotate
 
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.adult import Adult
+from lifelong_fair.benchmarks.rotated_digits import RotatedDigits, turned
 from lifelong_fair.benchmarks.school import School
 from lifelong_fair.registry import find_class
 from support import ROOT, require_data
@@ -16,16 +21,26 @@ EXPECTED = {
     "census_kdd": (6, "Private", 0.116, "weight class_of_worker sex"),
     "diabetes": (9, "[70-80)", 0.408, "encounter_id patient_nbr gender age"),
     "dutch": (10, "8", 0.475, "sex age"),
+    "fairface": (7, "White", 0.308, "age gender race service_test file"),
     "law_school": (6, "4", 0.902, "race tier"),
+    "liar": (14, "economy", 0.567, "rating party subject subjects statement"),
     "movielens": (127, "50", 3.783, "gender film user zip time"),
+    "oulad": (22, "BBB 2013B", 0.578, "final_result date_unregistration imd_band id_student"),
+    "oulad_outcomes": (22, "BBB 2013B", 1.655, "passed date_unregistration imd_band id_student"),
+    "rotated_digits": (9, "0", 0.490, "colour angle"),
     "school": (139, "30", 20.597, "gender school"),
     "synthetic": (5, "t0", 0.566, "group task"),
 }
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_benchmark_is_what_it_says(name):
+def test_a_benchmark_is_what_it_says(name, monkeypatch):
     require_data(name)
+    # Embedding these whole takes minutes. A test below embeds some of each.
+    if name in ("fairface", "liar"):
+        monkeypatch.setattr(
+            import_module("lifelong_fair.ingest.tabulate"), "media_of", lambda *_: {}
+        )
     benchmark = find_class("benchmark", name)()
     table, (tasks, first, mean_label, excluded) = benchmark.load(), EXPECTED[name]
     assert (len(table.tasks), table.tasks[0]) == (tasks, first)
@@ -84,3 +99,63 @@ def test_class_attributes_take_any_spelling_that_flags_and_configs_do(points):
     table = ByAge().load()
     assert table.groups == ("age<25", "25<=age<60", "age>=60")
     assert "race" not in table.features
+
+
+@pytest.mark.parametrize(("name", "width"), [("fairface", 512), ("liar", 384)])
+def test_images_and_statements_are_embedded_by_the_stated_model(name, width, pretrained):
+    require_data(name)
+
+    class Some(find_class("benchmark", name)):
+        min_task_rows = 1
+
+        def frame(self):
+            rows = super().frame()
+            return rows[rows[self.task] == self.first_task][:32]
+
+    table = Some().load()
+    (medium,) = table.media.values()
+    assert (medium.values.shape, table.features.shape) == ((32, width), (32, 0))
+    assert medium.reading["size"] == {"fairface": 112}.get(name)
+
+
+def test_students_stay_on_one_side_and_their_terms_arrive_in_time():
+    require_data("oulad")
+    stream = lf.load_stream("oulad_outcomes", seed=3)
+    assert stream.schema.classes == ("Distinction", "Fail", "Pass", "Withdrawn")
+    terms = [task.split()[1] for task in stream.tasks]
+    assert terms == sorted(terms)
+    students = find_class("benchmark", "oulad")().frame()["id_student"]
+    is_test = students.index.isin(stream.test_origin["row"])
+    assert not set(students[is_test]) & set(students[~is_test])
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 80, 90, -135])
+def test_digits_are_turned_as_scipy_turns_them(degrees):
+    images = np.random.default_rng(0).integers(256, size=(3, 28, 28), dtype=np.uint8)
+    expected = rotate(images.astype(float), degrees, (1, 2), False, order=1, mode="grid-constant")
+    assert np.abs(turned(images, degrees) - expected).max() < (2.5 if degrees % 90 else 1e-6)
+
+
+def test_the_colour_follows_the_digit_as_stated_and_labels_are_worth_having():
+    require_data("rotated_digits")
+    frame = RotatedDigits(classes=10, rows=2000).frame()
+    is_orange = frame["colour"] == "orange"
+    assert (is_orange == (frame["label"] >= 5)).mean() == pytest.approx(0.65, abs=0.01)
+    assert [image[..., 0].any() for image in frame["digit"]] == is_orange.tolist()
+    stream = {"name": "rotated_digits", "classes": 10, "rows": 1500, "angles": [0, 80]}
+    frozen = lf.run(stream, "source_only", probes=False)
+    assert frozen.record["classes"] == list("0123456789")
+    assert frozen.per_task["balanced_accuracy"].tolist() == pytest.approx([0.85, 0.15], abs=0.1)
+
+
+def test_the_synthetic_classes_turn_as_stated():
+    table = find_class("benchmark", "synthetic")(tasks=7, turn=120, rows=4000).load()
+    positives = table.features[table.label == 1].groupby(table.task[table.label == 1])
+    for task, rows in positives:
+        angle = np.radians(20 * int(task[1:]))
+        assert rows.mean()[:2].tolist() == pytest.approx(
+            [2 * np.cos(angle), 2 * np.sin(angle)], abs=0.06
+        )
+        assert rows.std()[:2].tolist() == pytest.approx([0.7, 0.7], abs=0.04)
+    with pytest.raises(lf.ConfigError, match="either a turn or a shift"):
+        lf.run({"name": "synthetic", "turn": 9, "shift": 1}, "constant")

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
+from lifelong_fair.benchmarks import fairface
 from lifelong_fair.data import download
 
 CONTENT = random.Random(0).randbytes(150_000).hex("\n", 20).encode()
@@ -178,3 +179,30 @@ def test_a_file_is_parsed_once_and_a_damaged_cache_is_rebuilt(server, tmp_path):
     next((tmp_path / "cache/parsed").iterdir()).write_bytes(b"damaged")
     assert Mine().frame().equals(first)
     assert len(parses) == 2
+
+
+def test_fairface_takes_its_images_from_the_publishers_archive_or_a_smaller_one(
+    server, monkeypatch, tmp_path
+):
+    labels = b"file,age,gender,race,service_test\ntrain/1.jpg,3-9,Male,White,True\n"
+    labels += b"train/2.jpg,more than 70,Female,White,False\n"
+    (folder := tmp_path / "data/fairface").mkdir(parents=True)
+    (folder / "fairface_label_train.csv").write_bytes(labels)
+    server.body = zipped({"train/1.jpg": b"child", "train/2.jpg": b"adult"})
+    archive = replace(fairface.ALL_IMAGES, url=server.file.url)
+    listed = replace(
+        fairface.LABELS, sha256=hashlib.sha256(labels).hexdigest(), url=server.file.url
+    )
+    monkeypatch.setattr(fairface.FairFace, "files", (listed,))
+    monkeypatch.setattr(fairface, "ALL_IMAGES", archive)
+    with pytest.raises(lf.DataError, match="does not match its checksum"):
+        fairface.FairFace().frame()
+    monkeypatch.setattr(
+        fairface, "ALL_IMAGES", replace(archive, sha256=hashlib.md5(server.body).hexdigest())
+    )
+    assert fairface.FairFace().frame().to_numpy().tolist() == [["Female", "White", True, b"adult"]]
+    (folder / "fairface_adults.zip").write_bytes(zipped({"train/2.jpg": b"packed"}))
+    assert fairface.FairFace().frame()["photograph"].tolist() == [b"packed"]
+    (folder / "fairface_adults.zip").write_bytes(zipped({}))
+    with pytest.raises(lf.DataError, match="lacks an image"):
+        fairface.FairFace().frame()

@@ -14,7 +14,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
-def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypatch):
+def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypatch, request):
+    if "[pretrained]" in page.read_text():
+        request.getfixturevalue("pretrained")
     reader = Reader(cli, tmp_path, monkeypatch)
     for language, text in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S):
         {"console": reader.shell, "python": reader.python, "yaml": reader.yaml}[language](text)

@@ -52,6 +52,8 @@ def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recou
         for metric in ("accuracy", "balanced_accuracy", "auc", "dp_gap"):
             assert result.metrics[metric] == pytest.approx(means[metric]), (name, metric)
 
+    assert plain(ranks[0]["from pixels"]) == plain(ranks[1]["from pixels"])
+
     # Three epochs of six batches on each task, and rank 0 alone logs the mean over both shares.
     assert [step["train_step"] for step in ranks[1]["validated"]] == [18, 36, 54]
     (file,) = folder.glob("validated/logs/*/*/metrics.csv")

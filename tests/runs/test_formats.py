@@ -145,3 +145,18 @@ def test_a_stored_run_with_a_journal_resumes_to_the_same_end(tmp_path):
     pd.testing.assert_frame_equal(resumed.predictions, expected, atol=1e-4)
     predicted = lf.load(folder).predict(QUIRKS / "rows.csv").iloc[expected["row"]]
     assert predicted["score"].tolist() == pytest.approx(expected["score"].tolist(), abs=1e-4)
+
+
+def test_a_stored_run_of_classes_pixels_and_text_opens_whole(pretrained, tmp_path):
+    folder = FIXTURES / "v3/mixed"
+    result, model = lf.load_result(folder / "run"), lf.load(folder / "run")
+    groups = pd.read_csv(folder / "run/groups.csv", dtype={"flagged": "boolean"})
+    pd.testing.assert_frame_equal(result.groups, groups, check_dtype=False)
+    assert lf.pool([result])["fair_accuracy"].value == pytest.approx(result.metrics["fair_accuracy"])
+    # By its files, in case the hub no longer serves that revision.
+    rows = {"data": folder / "rows.parquet", "text_model": pretrained["text"]}
+    scores = model.predict(**rows).iloc[result.predictions["row"]].filter(like="score_")
+    assert scores.to_numpy() == pytest.approx(result.predictions[list(scores)].to_numpy(), abs=1e-4)
+    assert model.learn(**rows, task_name="east", out=tmp_path, probes=False).order[-1] == "east"
+    header = prepare(merge_config(read_config(folder / "run.yaml"))).header
+    assert header["data_fingerprint"] == result.record["data_fingerprint"]

@@ -9,8 +9,10 @@ from simulated_gpu import on_simulated_gpu, traffic
 import lifelong_fair as lf
 from lifelong_fair.engine.fitting import Fitter
 from lifelong_fair.engine.guard import CHECK_EVERY
+from lifelong_fair.media.frozen_models import ImageModel
+from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
-from support import ROOT, SMALL, Crash, Linear, crash_at_step, quick
+from support import ROOT, SMALL, Crash, Linear, crash_at_step, quick, stripes
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
@@ -100,6 +102,29 @@ def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
             assert all("guard.py" in at or "curves.py" in at for at in added), (name, added)
             assert added.total() <= 2 * checks, (name, added)
         fits.clear()
+
+
+@on_simulated_gpu
+def test_many_classes_are_learned_there_from_pixels_that_travel_as_bytes():
+    stream = stripes(classes=3)
+    for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep"):
+        gpu, cpu = (run(quick(name), stream, accelerator=one, labelled=1) for one in ("gpu", "cpu"))
+        gaps = gpu.predictions.filter(like="score") - cpu.predictions.filter(like="score")
+        assert gaps.abs().max(axis=None) < 1e-2, name
+    with traffic() as seen:
+        run(Linear, stripes())
+    assert seen.uploaded_bytes < 2 * 240 * 3 * 16 * 16
+
+
+@on_simulated_gpu
+def test_images_are_embedded_there(pretrained):
+    model, images = ImageModel(ModelFiles.find(ImageModel.default), 32), stripes(4)["data"]["image"]
+    with traffic() as seen:
+        found, _ = model(list(images))
+    assert seen.uploaded_bytes > 40e6  # The weights of ResNet-18.
+    on_cpu = ImageModel(model.files, 32)
+    on_cpu.device = torch.device("cpu")
+    assert found == pytest.approx(on_cpu(list(images))[0], abs=1e-4)
 
 
 @on_simulated_gpu

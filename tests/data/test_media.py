@@ -1,0 +1,307 @@
+"""Images and texts, embedded by real models."""
+
+import json
+import shutil
+import sys
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from wandb_files import read_runs
+
+import lifelong_fair as lf
+from lifelong_fair.media import pictures, vector_cache
+from lifelong_fair.media.frozen_models import FrozenModel, ImageModel, TextModel
+from lifelong_fair.media.hub import ModelFiles
+from support import TESTS, notices, photographs, reviews
+
+ROLES = {"label": "good", "sensitive": "sex", "task": "site"}
+FLAGS = ["--label", "good", "--sensitive", "sex", "--task", "site"]
+SMALL = {"image": "photo", "image_size": 32}
+
+
+@pytest.fixture
+def table(tmp_path):
+    return photographs(tmp_path / "photos")
+
+
+@pytest.fixture
+def embedded(tmp_path, monkeypatch, pretrained):
+    """The items that reach a model, with an empty cache."""
+    seen, call = [], FrozenModel.__call__
+    monkeypatch.setenv("LIFELONG_FAIR_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        FrozenModel, "__call__", lambda m, items: seen.extend(items) or call(m, items)
+    )
+    return seen
+
+
+def vectors(table, name):
+    return table.media[name].values[table.media[name].codes]
+
+
+def test_a_folder_of_images_goes_from_files_to_predictions(table, embedded, tmp_path, cli):
+    run, words = tmp_path / "run", ["--image", "photo", "--image-size", 32, "--wandb", "p"]
+    status, _, err = cli(
+        "run", "--data", table.parent, *FLAGS, *words, "--strategy", "source_only", "--out", run
+    )
+    assert (status, "Embedding 80 image(s)" in err, "Not read" in err) == (0, True, False)
+    result = lf.load_result(run)
+    assert result.metrics["balanced_accuracy"] > 0.9
+    (logged,) = read_runs(run)
+    sent = b"".join(
+        [*(r.SerializeToString() for r in logged.records), *logged.artifacts().values()]
+    )
+    assert b"source_only" in sent
+    assert b"shot" not in sent
+
+    # Bare images under other names, with no table, and none is embedded again.
+    shutil.copytree(table.parent / "all", tmp_path / "new/deeper")
+    found = lf.load(run).predict(tmp_path / "new")
+    found = found.set_index(found["photo"].str.replace("deeper", "all"))
+    assert (
+        found["score"][result.predictions["photo"]].tolist() == result.predictions["score"].tolist()
+    )
+    assert len(embedded) == 80
+    later = photographs(tmp_path / "later", rows=20, seed=1)
+    learned = lf.load(run).learn(later, task_name="east", out=tmp_path / "east", probes=False)
+    assert (learned.order[-1], len(embedded)) == ("east", 100)
+
+
+def test_images_get_timms_own_features(table, pretrained):
+    import timm
+
+    model = timm.create_model(f"local-dir:{pretrained['image']}", pretrained=True).eval()
+    config = timm.data.resolve_data_config(model=model) | {"input_size": (3, 32, 32), "crop_pct": 1}
+    image = timm.data.create_transform(**config)(Image.open(table.parent / "all/shot 0.png"))
+    expected = model.forward_head(model.forward_features(image[None]), pre_logits=True).detach()
+    found = vectors(lf.tabulate(table, **ROLES, **SMALL), "photo")
+    assert found[0] == pytest.approx(expected[0].numpy(), abs=1e-4)
+
+
+def test_a_model_of_transformers_is_read_from_a_folder(table, tmp_path, pretrained):
+    from transformers import ViTConfig, ViTForImageClassification
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "image_size": 16}
+    model = ViTForImageClassification(
+        ViTConfig(num_attention_heads=1, patch_size=8, **sizes)
+    ).eval()
+    model.save_pretrained(folder := tmp_path / "vit")
+    processor = {
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+        "size": {"height": 16, "width": 16},
+    }
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    found = vectors(lf.tabulate(table, **ROLES, image="photo", image_model=folder), "photo")
+    pixels = torch.tensor(pictures.decoded([table.parent / "all/shot 0.png"], 16))
+    expected = model.vit(pixels / 127.5 - 1).last_hidden_state.mean(1).detach()
+    assert found[0] == pytest.approx(expected[0].numpy(), abs=1e-5)
+    with pytest.raises(lf.DataError, match="cannot be used as a model of images"):
+        lf.tabulate(table, **ROLES, **SMALL, image_model=folder)
+
+
+def test_texts_beside_columns_go_from_a_file_to_predictions(embedded, tmp_path, pretrained, caplog):
+    from sentence_transformers import SentenceTransformer
+
+    frame = reviews().assign(age=np.arange(80) % 7)
+    frame.loc[3, "review"], frame.loc[4, "review"], frame.loc[5, "review"] = (
+        " ",
+        "NA",
+        "good " * 300,
+    )
+    frame.to_csv(file := tmp_path / "reviews.csv", index=False)
+    table = lf.tabulate(file, **ROLES, text="review")
+    assert "empty in 1 row(s): line 5 of reviews.csv" in notices(table)
+    assert "start of a long text, as that in 'review' is in 1 row(s): line 7" in notices(table)
+    expected = SentenceTransformer(str(pretrained["text"])).encode(list(frame["review"][4:8]))
+    assert vectors(table, "review")[4:8] == pytest.approx(expected, abs=1e-5)
+    x = lf.load_stream(data=file, text="review", **ROLES).train_rows(0).x
+    assert x[x[:, -1] == 0, 1:-1].var(0, correction=0).sum() == pytest.approx(1, abs=1e-4)
+
+    # The same model from a folder makes the same run, which finds it again once it has moved.
+    copy = shutil.copytree(
+        pretrained["text"], tmp_path / "model", copy_function=lambda a, b: Path(b).symlink_to(a)
+    )
+    options = {
+        "data": file,
+        "text": "review",
+        "strategy": "source_only",
+        "out": tmp_path / "run",
+        **ROLES,
+    }
+    result = lf.run(text_model=copy, wandb="p", **options)
+    assert result.metrics["balanced_accuracy"] > 0.85
+    assert lf.run(**options).strategy is None
+    (logged,) = read_runs(result.folder)
+    sent = b"".join(
+        [*(r.SerializeToString() for r in logged.records), *logged.artifacts().values()]
+    )
+    assert b"meal" not in sent + (result.folder / "result.json").read_bytes()
+    moved, model = copy.rename(tmp_path / "moved"), lf.load(result.folder)
+    with pytest.raises(lf.DataError, match="model is no folder"):
+        model.predict(frame)
+    scores = model.predict(frame, text_model=moved)["score"]
+    assert scores[result.predictions["row"]].tolist() == result.predictions["score"].tolist()
+    assert len(embedded) == 79
+    with pytest.raises(lf.DataError, match="not those that the run embedded"):
+        model.predict(frame, text_model=pretrained["image"])
+    with pytest.raises(lf.DataError, match="lacks a feature"):
+        model.predict(frame.drop(columns="review"))
+    with pytest.raises(lf.DataError, match=r"empty in 1 row\(s\): row 3 "):
+        lf.tabulate(frame.drop(columns="age"), **ROLES, text="review")
+
+
+def test_an_interrupted_embedding_resumes_and_a_damaged_one_is_redone(table, embedded, tmp_path):
+    embed = ImageModel._embed
+
+    def interrupted(model, batch):
+        if len(embedded) > 64:
+            raise KeyboardInterrupt
+        return embed(model, batch)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ImageModel, "_embed", interrupted)
+        patch.setattr(vector_cache, "SAVE_EVERY_SECONDS", 0)
+        with pytest.raises(KeyboardInterrupt):
+            lf.tabulate(table, **ROLES, **SMALL)
+    embedded.clear()
+    whole = lf.tabulate(table, **ROLES, **SMALL)
+    assert len(embedded) == 80 - 64
+    part = max((tmp_path / "cache").rglob("*.npz"), key=lambda path: path.stat().st_size)
+    content = bytearray(part.read_bytes())
+    content[len(content) // 2] ^= 1
+    part.write_bytes(content)
+    again = lf.tabulate(table, **ROLES, **SMALL)
+    assert len(embedded) == 16 + 32
+    assert vectors(again, "photo") == pytest.approx(vectors(whole, "photo"), abs=1e-4)
+
+
+def test_a_stored_cache_is_read(embedded, tmp_path):
+    shutil.copytree(TESTS / "fixtures/v1/embeddings", tmp_path / "cache/embeddings")
+    table = lf.tabulate(reviews().assign(review=["Fine.", "Poor."] * 40), **ROLES, text="review")
+    assert not embedded
+    fresh, _ = TextModel(ModelFiles.find(TextModel.default))(["Fine.", "Poor."])
+    assert vectors(table, "review")[:2] == pytest.approx(fresh, abs=1e-5)
+
+
+def test_a_fingerprint_follows_bytes_and_recipe_and_not_floats(
+    table, embedded, tmp_path, monkeypatch
+):
+    def fingerprint(file=table, **more):
+        return lf.tabulate(file, **ROLES, **SMALL | more).fingerprint()
+
+    first = fingerprint()
+    monkeypatch.setenv("LIFELONG_FAIR_CACHE", str(tmp_path / "elsewhere"))
+    monkeypatch.setattr(
+        ImageModel, "_embed", lambda _, batch: (torch.ones(len(batch), 2), [0] * len(batch))
+    )
+    assert fingerprint(shutil.copytree(table.parent, tmp_path / "copy") / table.name) == first
+    others = [fingerprint(image_size=16), fingerprint(pixels=True)]
+    Image.new("RGB", (9, 9)).save(table.parent / "all/shot 7.png")
+    assert len({first, fingerprint(), *others}) == 4
+
+
+@pytest.mark.parametrize("pixels", [True, False])
+def test_missing_and_corrupt_images_are_named_by_row(table, cli, pixels, pretrained):
+    def refusal(*words):
+        status, _, err = cli(*words)
+        assert status == 2
+        return err.splitlines()[-1]  # After any progress bar.
+
+    words = ["run", "--data", table, *FLAGS, "--image", "photo", "--strategy", "constant"]
+    words += ["--image-size", 16, *["--pixels"] * pixels]
+    cut, other = (table.parent / f"all/shot {row}.png" for row in (3, 70))
+    cut.write_bytes(cut.read_bytes()[:200])
+    other.write_text("<html>Not found</html>")
+    message = refusal(*words)
+    assert "2 image(s) of 'photo' cannot be read: line 5 of labels.csv" in message
+    assert "line 72 of labels.csv" in message
+    other.unlink()
+    assert "shot 70.png': there is no such file). Paths start from" in refusal(*words)
+    table.write_text(table.read_text().replace("all/shot 9.png", ""))
+    assert "names no image in 1 row(s): line 11" in refusal(*words)
+
+
+def test_an_image_is_the_same_however_it_is_saved_or_named(table, tmp_path):
+    grey = np.random.default_rng(0).integers(256, size=(8, 8), dtype=np.uint8)
+    grey[0] = 255
+    plain = Image.fromarray(grey)
+    clear = np.stack(
+        [
+            grey * (np.arange(8) > 0)[:, None],
+            np.where(np.arange(8) > 0, 255, 0)[:, None] + 0 * grey,
+        ],
+        -1,
+    )
+    (turned := Image.Exif())[0x0112] = 6
+    saved = []
+    for image, kind, more in [
+        (plain.convert("P"), "GIF", {}),
+        (plain.convert("CMYK"), "TIFF", {}),
+        (plain.convert("RGB"), "WEBP", {"lossless": True}),
+        (Image.fromarray(grey.astype(np.uint16) * 257), "PNG", {}),
+        (Image.fromarray(clear.astype(np.uint8)), "PNG", {}),
+        (plain.rotate(90), "PNG", {"exif": turned}),
+    ]:
+        image.save(buffer := BytesIO(), kind, **more)
+        saved.append(buffer.getvalue())
+    assert (pictures.decoded([*saved, grey, plain], 8) == grey).all()
+
+    def fingerprint(data, **more):
+        return lf.tabulate(data, **ROLES, image="photo", pixels=True, **more).fingerprint()
+
+    frame, expected = pd.read_csv(table), fingerprint(table)
+    paths = frame["photo"]
+    contents = [{"bytes": (table.parent / path).read_bytes(), "path": None} for path in paths]
+    frame.assign(photo=contents).to_parquet(tmp_path / "packed.parquet")
+    assert fingerprint(tmp_path / "packed.parquet") == expected
+    assert fingerprint(frame.assign(photo=[table.parent / path for path in paths])) == expected
+    windows = frame.assign(photo=" .\\" + paths.str.replace("/", "\\"))
+    assert fingerprint(windows, image_folder=table.parent) == expected
+
+
+def test_a_suite_finds_images_from_its_own_folder_and_reports_none(
+    table, in_process, tmp_path, pretrained
+):
+    entry = {"data": "photos/labels.csv", "image_folder": "photos", **ROLES, **SMALL}
+    suite = {"benchmarks": [entry], "strategies": ["constant"], "seeds": 1}
+    (tmp_path / "suite.yaml").write_text(json.dumps(suite))
+    board = lf.leaderboard(tmp_path / "suite.yaml", out=tmp_path / "board")
+    assert board.table["status"].tolist() == ["finished"]
+    assert "t-SNE" in board.page.read_text()
+    assert "shot" not in board.page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pixels": True}, "--pixels needs --image"),
+        ({"text_model": "a/b"}, "--text-model needs --text"),
+        ({**SMALL, "pixels": True, "image_model": "a/b"}, "--strategy.encoder"),
+        ({**SMALL, "text": "photo"}, "both --image and --text"),
+        ({**SMALL, "drop": "photo"}, "both --image and --drop"),
+        ({**SMALL, "image_folder": "nowhere"}, "nowhere is not a folder"),
+        ({**SMALL, "image_model": "no/such"}, "no/such is no folder"),
+        ({**SMALL, "image_model": TextModel.default}, "not a model of images"),
+        ({"image": "foto"}, "Did you mean 'photo'"),
+        ({}, "with --image or --text"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(table, options, message, pretrained):
+    with pytest.raises(lf.LifelongFairError, match=message):
+        lf.tabulate(table, **ROLES, **options)
+
+
+def test_without_the_extra_there_is_one_message_and_pixels_still_work(table, refusal, monkeypatch):
+    for library in ("timm", "transformers", "sentence_transformers", "huggingface_hub"):
+        monkeypatch.setitem(sys.modules, library, None)
+    words = ["run", "--data", table, *FLAGS, "--image", "photo", "--strategy", "constant"]
+    assert "pip install '.[pretrained]'" in refusal(*words)
+    assert lf.tabulate(table, **ROLES, **SMALL, pixels=True).media["photo"].values.dtype == np.uint8
+    monkeypatch.setattr("lifelong_fair.limits.PIXEL_BYTES", 80 * 3 * 64 * 64 - 1)
+    assert "Lower --image-size" in refusal(*words, "--pixels")

@@ -1,0 +1,161 @@
+"""A label with many classes, from a file to a leaderboard and to new rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from recounts import area_by_linear_program
+from sklearn.metrics import balanced_accuracy_score
+
+import lifelong_fair as lf
+from lifelong_fair.registry import find_class
+from lifelong_fair.store.compact import compacted, expanded
+from support import GRADE_ROLES, Linear, graded, notices, quick
+
+SERVING = [n for n in lf.list_strategies() if "classes" in find_class("strategy", n).needs.targets]
+ROLES = {"data": graded(), **GRADE_ROLES}
+FLAGS = [word for key, value in GRADE_ROLES.items() for word in (f"--{key}", value)]
+
+
+def short(name):
+    lengths = {"first_batches": 120, "batches": 60, "epochs": 30, "learning_rate": 0.01}
+    known = lf.options.options_of(find_class("strategy", name))
+    return quick(name) | {key: value for key, value in lengths.items() if key in known}
+
+
+@pytest.mark.parametrize("name", [name for name in SERVING if name != "constant"])
+def test_a_strategy_finds_planted_classes(name):
+    needs, strategy = find_class("strategy", name).needs, short(name)
+    if "fairness_weight" in lf.options.options_of(find_class("strategy", name)):
+        strategy["fairness_weight"] = 0.1
+    labelled = "all" if needs.later_labels == "required" else 1
+    result = lf.run(strategy=strategy, labelled=labelled, probes=name == "faruli", **ROLES)
+    assert result.metrics["balanced_accuracy"] > 0.7
+    scores = result.predictions.filter(like="score_")
+    assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
+
+
+@pytest.mark.parametrize(("name", "weight"), [("gap_replay", 30), ("fair_mtl_deep", 1)])
+def test_a_planted_gap_in_one_class_is_closed(name, weight):
+    roles = ROLES | {"data": graded(6000), "probes": False}
+    loose, firm = (
+        lf.run(strategy=short(name) | {"fairness_weight": one}, **roles).metrics
+        for one in (0, weight)
+    )
+    assert loose["dp_gap_corrected"] > 0.2
+    assert firm["dp_gap_corrected"] < 0.07
+    assert firm["balanced_accuracy"] > 0.65
+
+
+def test_from_a_file_to_new_rows_and_a_new_task(tmp_path, cli, refusal):
+    frame, run = graded(), tmp_path / "run"
+    frame.to_csv(file := tmp_path / "grades.csv", index=False)
+    status, out, _ = cli("run", "--data", file, *FLAGS, "--strategy", "gap_replay", "--out", run)
+    assert (status, "chance               0.250" in out) == (0, True)
+    result = lf.load_result(run)
+    rows = result.predictions
+    assert (rows["label_value"] == frame["grade"][rows["row"]].to_numpy()).all()
+    by_task = rows.groupby("task").apply(lambda r: balanced_accuracy_score(r.label, r.prediction))
+    assert result.per_task["balanced_accuracy"].to_dict() == pytest.approx(by_task.to_dict())
+    rates = rows.groupby(["task", "group"])["predicted_value"].value_counts(normalize=True)
+    groups = pd.read_csv(run / "groups.csv").set_index(["task", "group", "class"])
+    assert groups["positive_rate"][rates.index].tolist() == pytest.approx(rates.tolist())
+    assert groups["flagged"].isna().all()
+    (restored,) = expanded([compacted(result.record, pictured=False)])
+    assert lf.Result(restored).groups.equals(result.groups)
+    assert restored["group_pairs"] == result.record["group_pairs"]
+
+    assert "% are " in cli("predict", run, "--data", file, "--out", tmp_path / "new.parquet")[1]
+    columns = [*rows.filter(like="score_"), "predicted_value"]
+    new = pd.read_parquet(tmp_path / "new.parquet").iloc[rows["row"]].reset_index()
+    assert new[columns].equals(rows[columns])
+
+    later = frame[frame["grade"] != "A"].assign(school="east")
+    learned = lf.load(run).learn(later, out=tmp_path / "east", labelled="all", probes=False)
+    assert learned.metrics["chance"] == pytest.approx(1 / 3)
+    assert set(learned.predictions["label"]) == {1, 2, 3}
+    later.replace("D", "E").to_csv(file, index=False)
+    assert "'E' on line" in refusal("learn", run, "--data", file, "--out", tmp_path / "never")
+
+
+def test_a_leaderboard_scores_each_benchmark_against_its_own_chance(in_process, tmp_path):
+    own = {"title": "grades", **ROLES}
+    benchmarks, strategies = [own, {"name": "synthetic", "rows": 200}], ["constant", "source_only"]
+    board = lf.leaderboard(
+        benchmarks=benchmarks,
+        strategies=strategies,
+        seeds=2,
+        settings=1,
+        out=tmp_path,
+        figures=False,
+    )
+    table = board.table.query("benchmark == 'grades'").set_index("strategy")
+    assert (
+        table.loc["constant", ["frontier_area", "fair_accuracy", "chance"]].tolist() == [0.25] * 3
+    )
+    row = table.loc["source_only"]
+    point = row["dp_gap_corrected"], row["balanced_accuracy"]
+    assert row["frontier_area"] == pytest.approx(area_by_linear_program([point], chance=0.25))
+    assert 0.25 < row["fair_accuracy_low"] < row["fair_accuracy"] < row["fair_accuracy_high"]
+    assert board.overall.set_index("strategy").loc["constant", "frontier_area"] == 0.375
+    for name in ("index.html", "leaderboard.md", "leaderboard.tex"):
+        assert "4 classes: a constant scores 0.250" in (tmp_path / name).read_text().replace(
+            "\\", ""
+        )
+    with pytest.raises(lf.ConfigError, match="equalised_odds"):
+        lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity")
+
+
+def test_an_avalanche_benchmark_of_images_whose_tasks_hold_other_classes():
+    benchmarks, datasets = lf.import_avalanche().benchmarks, []
+    for first in (0, 2):
+        y, group = first + torch.arange(200) % 2, torch.arange(200) // 100
+        images = torch.rand(200, 1, 6, 6, generator=torch.Generator().manual_seed(0)) / 4
+        images[torch.arange(200), 0, y] = 1
+        pairs = torch.utils.data.TensorDataset((images - 0.13) / 0.31, y)
+        attribute = benchmarks.utils.DataAttribute(group.tolist(), "sex")
+        datasets.append(benchmarks.utils.AvalancheDataset([pairs], data_attributes=[attribute]))
+    scenario = benchmarks.benchmark_from_datasets(train=datasets)
+    options = {"sensitive": "sex", "target": "classes", "labelled": "all"}
+    stream = lf.load_stream(scenario, **options)
+    assert (stream.schema.image_shape, stream.schema.classes) == ((3, 6, 6), tuple("0123"))
+    test = stream.parts["test"][1].x.view(-1, 3, 6, 6)
+    assert (
+        test[:, 1] - images[stream.test_origin["row"][-len(test) :].to_numpy() - 200, 0]
+    ).abs().max() < 0.003
+    kept, forgot = (lf.run(scenario, short(name), **options) for name in ("replay", "finetune"))
+    assert kept.metrics["chance"] == 0.25
+    assert kept.metrics["balanced_accuracy"] > 0.95 > 0.8 > forgot.metrics["balanced_accuracy"]
+    assert "no row of some classes" in " ".join(kept.record["notices"])
+
+
+def test_what_cannot_be_done_is_refused():
+    class OneScore(Linear):
+        needs = lf.Needs(targets=("classes",))
+
+    for strategy, more, message in [
+        (Linear, {}, "does not serve --target classes"),
+        (OneScore, {}, "for each of 4 classes"),
+        ("constant", {"criterion": "equal_opportunity"}, "of 4 classes none"),
+        ("constant", {"positive": "A"}, "--positive is for a binary"),
+        ("constant", {"target": "binary"}, "--target classes"),
+        ("constant", {"data": graded().assign(grade=np.arange(900) % 101)}, "the most is 100"),
+        (
+            "constant",
+            {"data": graded().assign(grade=np.arange(900) % 100, school=np.arange(900) // 9)},
+            "labels x predictions",
+        ),
+    ]:
+        with pytest.raises(lf.LifelongFairError, match=message):
+            lf.run(strategy=strategy, **ROLES | more)
+
+
+def test_slips_and_leaks_get_a_notice():
+    frame = graded()
+    assert not lf.tabulate(frame, **GRADE_ROLES).notices
+    frame["points"] = frame["grade"].map({"A": 3, "B": 9, "C": 1, "D": 5}) + frame["noise"] / 10
+    assert "'points' all but equals the label" in notices(lf.tabulate(frame, **GRADE_ROLES))
+    frame.loc[0, "grade"], frame.loc[1, "grade"] = "Bb", " b"
+    table = lf.tabulate(frame, **GRADE_ROLES)
+    assert table.recipe.classes == ("A", "B", "Bb", "C", "D")
+    assert "balanced accuracy: 'Bb' (1)" in notices(table)
