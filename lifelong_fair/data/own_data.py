@@ -51,10 +51,7 @@ class OwnData(TableBenchmark):
         super().__post_init__()
 
     def load(self) -> TaskTable:
-        opening = Opening(
-            self.named_columns, self.sheet, self.encoding, has_images=bool(self.image)
-        )
-        with open_sheets(self.data, opening) as sheets:
+        with open_sheets(self.data, Opening(self, self.sheet, self.encoding)) as sheets:
             return build_table(sheets, self)
 
 

@@ -172,9 +172,8 @@ class Model:
         fresh = {"min_task_rows": 1, **dict.fromkeys(("decimal", "date_order", *WHERE_MEDIA_LIE))}
         roles = instantiate(Roles, self._recipe.roles | fresh | given)
         roles.missing = (*roles.missing, *self._recipe.roles["missing"])
-        recipe, wanted = self._recipe, [*roles.named_columns, *self._recipe.kinds]
-        chosen = reading.get("sheet"), reading.get("encoding")
-        opening = Opening(wanted, *chosen, recipe.encoding, bool(roles.image))
+        recipe, chosen = self._recipe, (reading.get("sheet"), reading.get("encoding"))
+        opening = Opening(roles, *chosen, recipe.encoding, recipe.kinds)
         if roles.image and isinstance(data, str | Path):
             folder = Path(data).expanduser()
             if names := images_alone(folder):

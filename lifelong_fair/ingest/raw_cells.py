@@ -46,10 +46,11 @@ class Cells:
 
     def _leave_out_summaries(self) -> None:
         is_person, learned = np.ones(len(self), dtype=bool), self.saved.values if self.saved else {}
+        columns = self.with_role, set(map(fold, self.roles.media_columns))
         for start, sheet in zip(self._starts, self.sheets, strict=False):
             if not sheet.excerpt:
                 continue
-            for rows, notice in Summaries(sheet, self.blanks, learned, self.with_role).found():
+            for rows, notice in Summaries(sheet, self.blanks, learned, *columns).found():
                 is_person[start + np.array(rows)] = False
                 self.note(notice)
         self.keep(is_person)

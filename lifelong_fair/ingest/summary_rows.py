@@ -34,6 +34,7 @@ class Summaries:
     """Judges the rows in a sheet's excerpt.
 
     `learned` are a saved run's categories, and `needed` the columns with a role; all are folded.
+    So are `free`, the columns of texts and paths, whose words may be anything.
     """
 
     def __init__(
@@ -42,10 +43,12 @@ class Summaries:
         blanks: Collection[str],
         learned: Mapping[str, Collection[str]],
         needed: Collection[str],
+        free: Collection[str],
     ) -> None:
         self._sheet, names = sheet, [fold(name) for name in sheet.header]
         self._learned = [set(map(fold, learned.get(name, ()))) for name in names]
         self._is_needed = [name in needed for name in names]
+        self._is_free = [name in free for name in names]
         self._rows = {
             at: ["" if (text := cell.strip().lower()) in blanks else text for cell in cells]
             for at, cells in sorted(sheet.excerpt.items())
@@ -83,10 +86,11 @@ class Summaries:
         titled = defaultdict(list)
         for position, row in self._rows.items():
             for at, cell in enumerate(row):
-                if is_title(cell) and fold(cell) not in self._learned[at]:
+                if is_title(cell) and not (self._is_free[at] or fold(cell) in self._learned[at]):
                     titled[at, cell].append(position)
         suspects = {position for positions in titled.values() for position in positions}
         notes = {p for p, row in self._rows.items() if len(row) > 2 and not any(row[1:]) and row[0]}
+        notes = set() if self._is_free[0] else notes
         last = range(len(self._sheet.rows))[: -_FOOTER_SEARCH - 1 : -1]
         footer = list(takewhile((suspects | notes).__contains__, last))
         people = [self._rows[at] for at in self._rows.keys() - suspects - set(footer)]

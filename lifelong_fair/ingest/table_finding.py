@@ -2,7 +2,7 @@
 
 from array import array
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, MutableSequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -50,7 +50,8 @@ def sheet_of_records(
 
     It is spooled to a columnar file, so that only one column's text is ever in memory.
     """
-    records = (record for record in records if any(map(has_content, record[1])))
+    empty = array("q")
+    records = _filled(records, empty)
     top = []
     for record in islice(records, HEADER_SEARCH):
         limits.require_at_most(len(record[1]), limits.COLUMNS, f"Columns in {name}", "Keep fewer.")
@@ -74,6 +75,9 @@ def sheet_of_records(
             columns = zip(*(cells for _, cells in block), strict=True)
             writer.write_table(pa.table([pa.array(c, pa.string()) for c in columns], schema=schema))
 
+    last = lines[-1] if len(header) == 1 and lines else 0
+    if gaps := [line for line in empty if top[at][0] < line < last]:
+        notices.append(f"{name} has one column, and is empty on line {listed(gaps, 5)}: left out.")
     # Read once, since it grows with the columns.
     metadata = pq.read_metadata(spool)
 
@@ -83,6 +87,15 @@ def sheet_of_records(
 
     names, places = [tidy(cell) for cell in header], (np.arange(len(lines)), np.array(lines))
     return Sheet(name, names, read, *places, delimiter, notices=notices, excerpt=excerpt)
+
+
+def _filled(records: Iterator[Record], empty: MutableSequence[int]) -> Iterator[Record]:
+    """Those with any content. The lines of the others go to `empty`."""
+    for record in records:
+        if any(map(has_content, record[1])):
+            yield record
+        else:
+            empty.append(record[0])
 
 
 def _excerpted(records: Iterator[Record], excerpt: dict[int, list[str]]) -> Iterator[Record]:

@@ -40,8 +40,7 @@ def tabulate(
 ) -> TaskTable:
     """Divide a DataFrame or files into tasks. The keywords are the options of `OwnData`."""
     parsed = instantiate(Roles, roles)
-    opening = Opening(parsed.named_columns, sheet, encoding, has_images=bool(parsed.image))
-    with open_sheets(data, opening) as sheets:
+    with open_sheets(data, Opening(parsed, sheet, encoding)) as sheets:
         return build_table(sheets, parsed)
 
 

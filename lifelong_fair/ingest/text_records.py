@@ -20,6 +20,7 @@ from lifelong_fair.ingest.table_finding import HEADER_SEARCH, hits_in
 # A comma comes last in a tie, because it is also a decimal mark.
 DELIMITERS = "\t;|,"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1_000_000
+_UNDIVIDED = "\x1f"
 _END = "\uffff"
 _JSON_OR_MARKUP = re.compile(r'\s*(\{\s*"|\[\s*[\[{]|<[?!]|<html|<table)', re.IGNORECASE)
 
@@ -34,7 +35,9 @@ def long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def split_records(file: TextIO, name: str, wanted: Collection[str]) -> tuple[str, Iterator[Record]]:
+def split_records(
+    file: TextIO, name: str, wanted: Collection[str], has_prose: bool = False
+) -> tuple[str, Iterator[Record]]:
     """The delimiter, and each record with its line number."""
     sample = file.readlines(_SAMPLE_CHARACTERS)
     if _JSON_OR_MARKUP.match("".join(sample[:2])):
@@ -45,14 +48,27 @@ def split_records(file: TextIO, name: str, wanted: Collection[str]) -> tuple[str
     if declared:
         sample[0] = "\n"
     delimiter = declared[1] if declared else _delimiter(sample[:_SAMPLE_LINES], wanted)
-    return delimiter, records_of(chain(sample, file), name, delimiter=delimiter)
+    return delimiter, records_of(
+        chain(sample, file), name, has_prose=has_prose, delimiter=delimiter
+    )
 
 
 def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
+    if _is_one_column(lines, wanted):
+        return _UNDIVIDED
     fits = {delimiter: _fit(lines, delimiter, wanted) for delimiter in DELIMITERS}
     best = max(fits, key=fits.__getitem__)
     # R's default. Titles have spaces too, so it is the last resort.
     return " " if not fits[best][0] and _fit(lines, " ", wanted) > (1, len(lines)) else best
+
+
+def _is_one_column(lines: list[str], wanted: Collection[str]) -> bool:
+    """Its first line is one wanted name, and no title of a table below. Its cells may be prose."""
+    first, *rest = [line for line in lines if line.strip()] or [""]
+    name = [first.strip().strip('"')]
+    # Such a table's header would have the name too.
+    is_title = (_fit([line], one, name) == (1, 1) for line in rest for one in DELIMITERS)
+    return hits_in([name], wanted) == [1] and not any(is_title)
 
 
 def _fit(lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[int, int]:
@@ -66,7 +82,9 @@ def _fit(lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[int
     return max(hits_in(top, wanted), default=0), max(widths.values(), default=0)
 
 
-def records_of(lines: Iterator[str], name: str, first: int = 1, **dialect: Any) -> Iterator[Record]:
+def records_of(
+    lines: Iterator[str], name: str, first: int = 1, has_prose: bool = False, **dialect: Any
+) -> Iterator[Record]:
     """`first` is the number of the first of `lines`."""
     # A quote that is never closed swallows the end mark too, and so shows itself.
     reader = csv.reader(chain(lines, [_END]), skipinitialspace=True, **dialect)
@@ -75,7 +93,9 @@ def records_of(lines: Iterator[str], name: str, first: int = 1, **dialect: Any) 
         for cells in reader:
             if cells == [_END]:
                 return
-            if reader.line_num > read + 1 and any(_swallowed(c, delimiter, width) for c in cells):
+            if reader.line_num > read + 1 and any(
+                _swallowed(c, delimiter, width, has_prose) for c in cells
+            ):
                 break
             yield first + read, cells
             read, width = reader.line_num, max(width, len(cells))
@@ -86,7 +106,8 @@ def records_of(lines: Iterator[str], name: str, first: int = 1, **dialect: Any) 
     )
 
 
-def _swallowed(cell: str, delimiter: str, width: int) -> bool:
+def _swallowed(cell: str, delimiter: str, width: int, has_prose: bool) -> bool:
     """Whether a cell of several lines holds a whole row of the table."""
-    inner = cell.splitlines()[1:-1]
+    # In prose, a comma has a space after it.
+    inner = (re.sub(r"(?m)[,;]( |$)", "", cell) if has_prose else cell).splitlines()[1:-1]
     return cell.endswith(_END) or any(line.count(delimiter) == width - 1 > 1 for line in inner)

@@ -18,6 +18,7 @@ from lifelong_fair.ingest import decoding
 from lifelong_fair.ingest.arff import arff_records, is_arff
 from lifelong_fair.ingest.file_finding import Found, find_files
 from lifelong_fair.ingest.frames import as_frame, as_series
+from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.scratch import scratch_folder
 from lifelong_fair.ingest.sheet import Sheet, fold, tidy
 from lifelong_fair.ingest.table_finding import sheet_of_records
@@ -35,21 +36,25 @@ class Opening:
 
     Attributes
     ----------
-    wanted
-        Names of columns, which help to find the header.
+    roles
+        Their columns' names help to find the header.
     sheet, encoding
         As the user gave them.
     usual_encoding
         For text that is not Unicode: the one that a saved run was given.
-    has_images
-        Whether images and their folders are expected beside the tables.
+    features
+        The names of more columns that a saved run expects.
     """
 
-    wanted: Collection[str]
+    roles: Roles
     sheet: str | None = None
     encoding: str | None = None
     usual_encoding: str | None = None
-    has_images: bool = False
+    features: Collection[str] = ()
+
+    @property
+    def wanted(self) -> list[str]:
+        return [*self.roles.named_columns, *self.features]
 
 
 @contextmanager
@@ -91,7 +96,7 @@ def _frames(data: object, opening: Opening) -> Iterator[Sheet]:
 
 
 def _files(pattern: str, opening: Opening, scratch: Path) -> Iterator[Sheet]:
-    files, notices = find_files(pattern, opening.wanted, opening.has_images)
+    files, notices = find_files(pattern, opening.wanted, bool(opening.roles.image))
     # All are measured before any is parsed, which for too many rows would take minutes.
     count, plain = LineCount(), []
     for number, file in enumerate(files):
@@ -137,7 +142,7 @@ def _read_file(path: Path, name: str, opening: Opening, spool: Path) -> Sheet:
         return sheet_of_records(records, name, opening.wanted, spool, delimiter=",")
     encoding, notices = decoding.encoding_of(path, name, opening.encoding, opening.usual_encoding)
     try:
-        sheet = _text_sheet(path, encoding, name, opening.wanted, spool)
+        sheet = _text_sheet(path, encoding, name, opening, spool)
     except UnicodeError as error:
         raise DataError(
             f"{name} is not all in {encoding}. Name its encoding with --encoding, such as cp1250 "
@@ -146,12 +151,11 @@ def _read_file(path: Path, name: str, opening: Opening, spool: Path) -> Sheet:
     return replace(sheet, encoding=opening.encoding, notices=[*notices, *sheet.notices])
 
 
-def _text_sheet(
-    path: Path, encoding: str, name: str, wanted: Collection[str], spool: Path
-) -> Sheet:
+def _text_sheet(path: Path, encoding: str, name: str, opening: Opening, spool: Path) -> Sheet:
+    wanted = opening.wanted
     with path.open(encoding=encoding) as file, long_cells():
         if not is_arff(file):
-            delimiter, records = split_records(file, name, wanted)
+            delimiter, records = split_records(file, name, wanted, bool(opening.roles.text))
             return sheet_of_records(records, name, wanted, spool, delimiter)
         records, nominal = arff_records(file, name)
         sheet = sheet_of_records(records, name, wanted, spool, ",")

@@ -305,3 +305,26 @@ def test_without_the_extra_there_is_one_message_and_pixels_still_work(table, ref
     assert lf.tabulate(table, **ROLES, **SMALL, pixels=True).media["photo"].values.dtype == np.uint8
     monkeypatch.setattr("lifelong_fair.limits.PIXEL_BYTES", 80 * 3 * 64 * 64 - 1)
     assert "Lower --image-size" in refusal(*words, "--pixels")
+
+
+def test_prose_is_not_taken_for_totals_delimiters_or_swallowed_rows(tmp_path, embedded, caplog):
+    texts = ["Good, really good", "Bad; very", "the subtotal was wrong", "Average"]
+    frame = reviews(40).assign(review=[*["a\nsoup, fish, rice, tea\nb"] * 36, *texts])
+    frame.to_csv(file := tmp_path / "reviews.csv", index=False)
+    lf.run(data=file, text="review", strategy="constant", out=tmp_path / "run", **ROLES)
+    assert set(embedded) == {"a soup, fish, rice, tea b", *texts}
+    model, typed = (
+        lf.load(tmp_path / "run"),
+        "\n".join(["review", texts[0], "", *texts[1:], "", ""]),
+    )
+    for content in (
+        typed,
+        frame["review"][36:].to_csv(index=False),
+        frame[36:].assign(good=None, sex=None, site=None).to_csv(index=False),
+    ):
+        file.write_text(content)
+        assert (len(model.predict(file)), len(embedded)) == (4, 5)
+    assert "is empty on line 3: left out" in caplog.text
+    file.write_text('review,good,sex,site\n"Oh,1,F,a\nfine,1,F,a\nno",0,M,a\n')
+    with pytest.raises(lf.DataError, match=r"line 2 of reviews\.csv is never closed"):
+        model.predict(file)

@@ -152,7 +152,9 @@ def test_a_stored_run_of_classes_pixels_and_text_opens_whole(pretrained, tmp_pat
     result, model = lf.load_result(folder / "run"), lf.load(folder / "run")
     groups = pd.read_csv(folder / "run/groups.csv", dtype={"flagged": "boolean"})
     pd.testing.assert_frame_equal(result.groups, groups, check_dtype=False)
-    assert lf.pool([result])["fair_accuracy"].value == pytest.approx(result.metrics["fair_accuracy"])
+    assert lf.pool([result])["fair_accuracy"].value == pytest.approx(
+        result.metrics["fair_accuracy"]
+    )
     # By its files, in case the hub no longer serves that revision.
     rows = {"data": folder / "rows.parquet", "text_model": pretrained["text"]}
     scores = model.predict(**rows).iloc[result.predictions["row"]].filter(like="score_")
