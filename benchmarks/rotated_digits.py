@@ -67,6 +67,10 @@ class RotatedDigits(TableBenchmark):
         if self.classes > 2 and not self.positives and self.target == "binary":
             self.target = "classes"
 
+    def _after_construction(self) -> None:
+        if self._given_options.get("target", self.target) != self.target:
+            raise ConfigError("Ten classes are no binary label, unless --positive names some.")
+
     def frame(self) -> pd.DataFrame:
         """It is quicker to make than to cache."""
         return self.read(*(file.read() for file in self.files))

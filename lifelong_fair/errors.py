@@ -1,7 +1,8 @@
 """What a user is told: notices, and failures that the command prints as one message."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -69,3 +70,12 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside a message of ours."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+@contextmanager
+def concerning(name: str) -> Iterator[None]:
+    """Says which of several things a `ConfigError` is about."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{name}: {error}") from error

@@ -46,20 +46,24 @@ def build_encoder(encoder: Encoder, n_features: int | Schema) -> tuple[nn.Module
     shape = n_features.image_shape if isinstance(n_features, Schema) else ()
     count = n_features.n_features if isinstance(n_features, Schema) else n_features
     made = _resolved(encoder, bool(shape))
+    is_backbone = shape and (isinstance(made, nn.Module) or _needs_no_argument(made))
     try:
         if not shape:
             module = made if isinstance(made, nn.Module) else made(count)
-        elif isinstance(made, nn.Module) or _needs_no_argument(made):
+        elif is_backbone:
             module = OverImage(Normalised(made if isinstance(made, nn.Module) else made()), shape)
         else:
             first = OverImage(convolutions(shape), shape)
             module = nn.Sequential(first, made(_width(first, count)))
         width = _width(module, count)
     except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-        given = ", ".join(map(str, shape or [count]))
+        wanted = "a module, or a function from the number of features to one,"
+        if is_backbone:
+            wanted = "a backbone, since it needs no argument, and so a module"
+        given = ", ".join(map(str, shape)) if is_backbone else "features" if shape else count
         raise StrategyError(
-            "The encoder must be a module, or a function from the number of features to one, "
-            f"that maps (rows, {given}) to (rows, width): {first_line(error)}."
+            f"The encoder must be {wanted} that maps (rows, {given}) to (rows, width): "
+            f"{first_line(error)}."
         ) from error
     return module.train(), width
 
@@ -81,7 +85,7 @@ def _resolved(encoder: Encoder, has_pixels: bool) -> nn.Module | Callable[..., n
 def _needs_no_argument(function: Callable[..., nn.Module]) -> bool:
     try:
         inspect.signature(function).bind()
-    except TypeError:
+    except (TypeError, ValueError):
         return False
     return function is not nn.Identity
 

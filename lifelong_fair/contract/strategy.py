@@ -1,7 +1,7 @@
 """The contract between a strategy and the runner."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor
@@ -13,9 +13,11 @@ from lifelong_fair.contract.state import detached_copy, rows_held
 from lifelong_fair.contract.subclassing import (
     check_class_attributes,
     class_defaults,
+    outgrows_built_in,
     received_arguments,
 )
 from lifelong_fair.errors import StrategyError
+from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import Configurable
 
@@ -126,6 +128,13 @@ class Strategy(Configurable, Learner):
     def __init__(self) -> None:
         super().__init__()
         self._received = received_arguments(self)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Its methods may have been written for one score a row.
+        if outgrows_built_in(cls):
+            targets = tuple(target for target in cls.needs.targets if target != Classes.target)
+            cls.needs = replace(cls.needs, targets=targets)
 
     @classmethod
     def _class_defaults(cls) -> dict[str, Any]:

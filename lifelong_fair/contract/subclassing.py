@@ -17,6 +17,8 @@ from lifelong_fair.options import (
     own_parameters,
 )
 
+BUILT_IN = "lifelong_fair.strategies."
+
 
 def class_defaults(cls: type) -> dict[str, Any]:
     """``domain_weight = 0`` in a subclass replaces the default of its parent's constructor."""
@@ -135,3 +137,15 @@ def changed_later(instance: Configurable, recorded: dict[str, Any]) -> Iterator[
                     f"{type(instance).__name__} changed {name} to {now!r} during the run. "
                     f"The config holds the {recorded[name]!r} that it started from."
                 )
+
+
+def outgrows_built_in(cls: type) -> bool:
+    """Whether it takes a built-in's `needs`, and has methods that the built-in did not vouch for."""
+    owner = next(one for one in cls.__mro__ if "needs" in vars(one))
+    later = [
+        one
+        for one in cls.__mro__
+        if one not in owner.__mro__ and not one.__module__.startswith(BUILT_IN)
+    ]
+    members = (member for one in later for name, member in vars(one).items() if name != "__init__")
+    return owner.__module__.startswith(BUILT_IN) and any(map(inspect.isroutine, members))

@@ -100,10 +100,9 @@ class Evaluator:
             label=pd.array(
                 rows.y.numpy(), dtype="Int64" if self._objective.has_classes else "Float32"
             ),
-            **self._objective.score_columns(scores),
-            prediction=self._objective.decide(scores).numpy(),
         )
-        return stream.recipe.with_own_values(frame.sort_index().reset_index(drop=True))
+        scored = self._objective.score_columns(scores), self._objective.decide(scores).numpy()
+        return stream.recipe.with_predictions(frame, *scored).sort_index().reset_index(drop=True)
 
 
 def _sample(rows: Rows, most: int) -> Rows:

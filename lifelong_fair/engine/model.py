@@ -107,15 +107,16 @@ class Model:
         """A ``score`` and a ``prediction`` for every row, in order, beside what identifies it.
 
         For classes there is a ``score_NAME`` for each. ``predicted_value`` is what the predicted
-        class stands for in the data. `data` may also be a folder that holds only images.
+        class stands for in the data. `data` may also be images alone: a folder, file or glob.
         With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
         """
         with self._cells(data, reading) as cells:
             rows, frame = self._rows(cells, reading.get("task_name")), origin(cells)
         self._trainee.strategy = self.strategy  # A user may have replaced it.
         scores, prediction = self._trainee.predict(rows)
-        frame = frame.assign(**self.objective.score_columns(scores), prediction=prediction.numpy())
-        frame = self._recipe.with_own_values(frame)
+        frame = self._recipe.with_predictions(
+            frame, self.objective.score_columns(scores), prediction.numpy()
+        )
         if representation:
             if (z := self._trainee.represent(rows)) is None:
                 raise ConfigError(f"{self._header['strategy']} has no representation.")
@@ -175,8 +176,8 @@ class Model:
         recipe, chosen = self._recipe, (reading.get("sheet"), reading.get("encoding"))
         opening = Opening(roles, *chosen, recipe.encoding, recipe.kinds)
         if roles.image and isinstance(data, str | Path):
-            folder = Path(data).expanduser()
-            if names := images_alone(folder):
+            folder, names = images_alone(str(data))
+            if names:
                 data = {folder.resolve().name: pd.DataFrame({roles.image: names})}
                 roles.image_folder = roles.image_folder or folder
         saved = recipe.for_new_rows(self._encoding.categories, self._header["groups"], self.tasks)

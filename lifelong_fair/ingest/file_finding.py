@@ -8,14 +8,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from lifelong_fair.errors import DataError, listed
+from lifelong_fair.errors import DataError, listed, log
 from lifelong_fair.ingest.categories import natural_key
 from lifelong_fair.ingest.sheet import fold, tidy
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+IMAGE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+}
 # These cannot be read, and are listed so that they are refused by name.
 IMAGE_SUFFIXES |= {".heic", ".heif", ".avif", ".dcm"}
 _PARTITION = re.compile(r"([^=]+)=(.*)")
@@ -51,13 +64,21 @@ def find_files(
     return found, notices
 
 
-def images_alone(folder: Path) -> list[str]:
-    """The images in it, at any depth and from there, unless it holds a table."""
-    if not os.path.isdir(folder) or any(map(_is_table, _entries(folder, is_named=True))):  # noqa: PTH112
-        return []
-    names = (path.relative_to(folder) for path in folder.rglob("*") if _is_image(path))
-    shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
-    return sorted((name.as_posix() for name in shown), key=natural_key)
+def images_alone(pattern: str) -> tuple[Path, list[str]]:
+    """A folder and the images from there, if a folder, file or glob has images and no table."""
+    path = Path(pattern).expanduser()
+    if not os.path.isdir(path):  # noqa: PTH112
+        found = [path] if os.path.isfile(path) else glob.glob(str(path), recursive=True)  # noqa: PTH113, PTH207
+        return Path(), sorted(map(str, found)) if all(map(_is_image, map(Path, found))) else []
+    if any(map(_is_table, _entries(path, is_named=True))):
+        return path, []
+    # A linked folder is not entered, and so is among those that are named as not read.
+    names = [one.relative_to(path) for one in path.rglob("*") if one.is_symlink() or one.is_file()]
+    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    images = sorted((name.as_posix() for name in names if _is_image(name)), key=natural_key)
+    if images and (skipped := sorted(name.as_posix() for name in names if not _is_image(name))):
+        log.warning("Not read, as they are not named as images are: %s.", listed(skipped, 5))
+    return path, images
 
 
 def _is_image(path: Path) -> bool:

@@ -46,8 +46,14 @@ class Classes:
         if {"-1", "0"} <= set(counts.index) and len(counts) > 2:
             cells.note(f"Took -1 in {name!r} for a class. If it means no label, add --missing=-1.")
         values = cells.settled.values[fold(name)]
-        # So that of two, the same one is positive as for a binary label.
-        return tuple(sorted(values, key=lambda v: len(values) == 2 and _SIDES.get(fold(v), False)))
+        if len(values) == 2:
+            # The same one as for a binary label, where that is plain.
+            values = sorted(values, key=lambda value: _SIDES.get(fold(value), False))
+            cells.note(
+                f"Of the two classes of {name!r}, positive rates and ratios are about {values[1]!r}. "
+                "To choose, use --positive in place of --target classes."
+            )
+        return tuple(values)
 
     def _found(self, cells: Cells, name: str) -> tuple[pd.Categorical, pd.Series]:
         """The column, and how many rows have each value, commonest first."""

@@ -84,8 +84,12 @@ class Recipe:
         columns = {name: read_feature(cells, name, kind) for name, kind in self.kinds.items()}
         return pd.DataFrame(columns, range(len(cells)), copy=False)
 
-    def with_own_values(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        """Beside each column of classes, since a written 1 may stand for the file's 2."""
+    def with_predictions(
+        self, rows: pd.DataFrame, scores: Mapping[str, Any], prediction: Any
+    ) -> pd.DataFrame:
+        """And with the data's own value for each class, since a written 1 may stand for its 2."""
+        given = pd.DataFrame({**scores, "prediction": prediction}, rows.index)
+        predictions = pd.concat([rows, given], axis=1)
         reader = READERS[self.target]
         written = {
             own: reader.as_written(predictions[name], self.label_values)

@@ -19,13 +19,13 @@ LISTS = (
 )
 _FEW_NAMES = 10
 # Each is of no use without the column that it is about.
-_ABOUT_MEDIA = {
+ABOUT_MEDIA = {
     **dict.fromkeys(("image_folder", "image_model", "image_size", "pixels"), "image"),
     "text_model": "text",
 }
 WHERE_MEDIA_LIE = ("image_folder", "image_model", "text_model")
 LATER_ROLES = {
-    **dict.fromkeys(("split_by", "last_year", "image", *_ABOUT_MEDIA)),
+    **dict.fromkeys(("split_by", "last_year", "image", *ABOUT_MEDIA)),
     **{"not_missing": (), "text": (), "pixels": False},
 }
 """The options that the first release lacked, at the values that it had in effect."""
@@ -170,7 +170,7 @@ class Roles:
             raise ConfigError("--positive needs a value: the one that counts as 1.")
         if self.period and not self.task:
             raise ConfigError("--period needs --task, the column that holds the dates.")
-        for name, column in _ABOUT_MEDIA.items():
+        for name, column in ABOUT_MEDIA.items():
             if getattr(self, name) and not getattr(self, column):
                 flag = name.replace("_", "-")
                 raise ConfigError(f"--{flag} needs --{column}, the column of {column}s.")

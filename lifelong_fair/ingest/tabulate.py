@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import is_string_dtype
 
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
@@ -211,7 +211,12 @@ def origin(cells: Cells) -> pd.DataFrame:
     roles = cells.roles
     names = [cells.find(name) for name in (roles.id, roles.image) if name and name in cells]
     for name in dict.fromkeys(names):
-        if fold(name) == fold(roles.id or "") or all(map(is_string_dtype, cells.parts(name))):
+        if fold(name) == fold(roles.id or "") or all(map(_holds_paths, cells.parts(name))):
             is_score = READERS[roles.target].has_score_per_value and name.startswith("score_")
             frame[f"id_{name}" if name in OUTPUT_COLUMNS or is_score else name] = cells.raw(name)
     return frame
+
+
+def _holds_paths(column: pd.Series) -> bool:
+    """And not the images themselves."""
+    return all(isinstance(cell, str | Path) for cell in column)

@@ -83,6 +83,8 @@ class TextModel(FrozenModel):
 
     def _embed(self, batch: list[str]) -> tuple[Tensor, list[bool]]:
         network, most = self._network, self._network.max_seq_length
+        if not most:
+            raise ValueError("it has no tokenizer")
         tokens = network.tokenizer(batch, truncation=True, max_length=most + 1)["input_ids"]
         options = {"convert_to_tensor": True, "show_progress_bar": False}
         vectors = network.encode(batch, batch_size=len(batch), device=self.device, **options)

@@ -113,9 +113,10 @@ def _square(picture: Picture, size: int) -> Bytes:
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
     """As a viewer shows it: turned as its camera noted, and on white where it is transparent."""
+    is_deep_pgm = (image.format, image.mode) == ("PPM", "I")
     image = ImageOps.exif_transpose(image)
     # Pillow would clip each of these at 255.
-    if image.mode.startswith("I;16"):
+    if image.mode.startswith("I;16") or is_deep_pgm:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise ValueError("its 32-bit values have no set range, so save it as PNG")

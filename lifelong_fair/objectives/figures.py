@@ -227,6 +227,9 @@ class PairGaps:
         # All of a tie, so that the groups' names cannot choose between them.
         is_least = noise <= least * (1 + 1e-12)
         scored = np.where(resolved.any(axis=-1, keepdims=True), resolved, is_least)
+        if self.sets > 2:
+            # Or the noise of the rarest of many classes would be the gap.
+            scored &= resolved | (noise <= 2 * np.fmin.reduce(least, axis=-2, keepdims=True))
         return scored.reshape(self.noise.shape)
 
     def noisy(self, budget: float) -> NDArray[np.bool_]:

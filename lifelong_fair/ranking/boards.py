@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lifelong_fair.errors import concerning
 from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.ranking.entry import KINDS, Entry
@@ -63,7 +64,8 @@ def tracks_of(cells: Sequence[Cell], objective: Classes) -> list[Track]:
 def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Classes) -> Board:
     own = {id(cell) for cell in cells}
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
-    entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
+    with concerning(title):
+        entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
     entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))
     return Board(title, cells[0].data_fingerprint, entries)
 

@@ -150,7 +150,7 @@ class View:
         for board in boards:
             if (classes := max(r["classes"] if r["seeds"] else 0 for r in board.rows)) > 2:
                 yield (
-                    f"{board.benchmark} has {classes} classes: a constant scores "
+                    f"{board.benchmark} has {classes} classes: the best constant scores "
                     f"{board.chance:.3f} there, and a gap is the largest over them."
                 )
         rows = [row for board in boards for row in board.rows if row["seeds"]]

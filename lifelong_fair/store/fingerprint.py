@@ -14,13 +14,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.contract.subclassing import BUILT_IN
 from lifelong_fair.options import options_of
 from lifelong_fair.store.source_files import file_of, sources
 from lifelong_fair.store.upgrades import released_sources
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
-_BUILT_IN = "lifelong_fair.strategies."
 _MAX_DEPTH = 12
 
 
@@ -38,7 +38,7 @@ def code_folders(name: str, strategy: Strategy) -> list[str]:
     found = [Path.cwd()] * (".py:" in name)
     for code in (type(strategy), *filter(inspect.isroutine, strategy._given_options.values())):
         module = sys.modules.get(code.__module__)
-        if module and _is_helper(module) and not code.__module__.startswith(_BUILT_IN):
+        if module and _is_helper(module) and not code.__module__.startswith(BUILT_IN):
             file = Path(str(module.__file__)).absolute()
             found.append(file.parents[code.__module__.count(".") + (file.stem == "__init__")])
     return list(dict.fromkeys(map(str, found)))
@@ -75,7 +75,7 @@ def _versioned_parts(cls: type) -> Iterator[Any]:
         if (version := declared_version(owner)) is None:
             yield from _code_parts(owner)
             continue
-        is_ours = owner.__module__.startswith(_BUILT_IN)
+        is_ours = owner.__module__.startswith(BUILT_IN)
         released = released_sources().get(owner.__name__) if is_ours and version == 1 else None
         yield from released or [f"{owner.__name__} version {version}".encode()]
         covered.update(base for base in owner.__mro__ if is_ours or declared_version(base) is None)
@@ -152,7 +152,7 @@ def _is_helper(value: Any) -> bool:
 
 
 def _is_library(module: str) -> bool:
-    return module.partition(".")[0] in _LIBRARIES and not module.startswith(_BUILT_IN)
+    return module.partition(".")[0] in _LIBRARIES and not module.startswith(BUILT_IN)
 
 
 def _is_fixed(value: Any) -> bool:

@@ -23,7 +23,7 @@ from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.engine.hardware import accelerator_for
 from lifelong_fair.engine.preparation import Method, header_of
-from lifelong_fair.errors import ConfigError, log
+from lifelong_fair.errors import ConfigError, concerning, log
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.options import as_json, given_options
 from lifelong_fair.platforms import require_posix
@@ -247,8 +247,8 @@ def _checked_benchmarks(suite: Suite) -> list[tuple[str, Choice, Loaded]]:
     benchmarks = [_benchmark(one) for one in suite.benchmarks]
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
-        # Refuses a goal that does not suit it.
-        objective_for(data.table.recipe.target, classes=data.table.recipe.classes, **suite.goal)
+        with concerning(title):  # Refuses a goal that does not suit it.
+            objective_for(data.table.recipe.target, classes=data.table.recipe.classes, **suite.goal)
         for notice in data.table.notices:
             log.warning("%s: %s", title, notice)
     return benchmarks

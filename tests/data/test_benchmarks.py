@@ -159,3 +159,23 @@ def test_the_synthetic_classes_turn_as_stated():
         assert rows.std()[:2].tolist() == pytest.approx([0.7, 0.7], abs=0.04)
     with pytest.raises(lf.ConfigError, match="either a turn or a shift"):
         lf.run({"name": "synthetic", "turn": 9, "shift": 1}, "constant")
+
+
+def test_a_definition_keeps_its_own_attributes_that_are_named_like_later_options():
+    class Flat(Adult):
+        image_size: int = 8
+        text: bool = False
+        pixels = 64
+
+        def image(self):
+            return self.image_size + self.pixels
+
+        def read(self, *contents):
+            return super().read(*contents).assign(side=self.image() + self.text)
+
+    assert set(Flat().load().features["side"]) == {72}
+    assert set(Flat(image_size=9, text=True).load().features["side"]) == {74}
+    record = lf.run(Flat, "constant").record
+    assert not {"benchmark.image_size", "benchmark.text"} & set(record["implied"])
+    with pytest.raises(lf.ConfigError, match="no binary label"):
+        RotatedDigits(classes=10, target="binary")

@@ -44,7 +44,7 @@ def vectors(table, name):
     return table.media[name].values[table.media[name].codes]
 
 
-def test_a_folder_of_images_goes_from_files_to_predictions(table, embedded, tmp_path, cli):
+def test_a_folder_of_images_goes_from_files_to_predictions(table, embedded, tmp_path, cli, caplog):
     run, words = tmp_path / "run", ["--image", "photo", "--image-size", 32, "--wandb", "p"]
     status, _, err = cli(
         "run", "--data", table.parent, *FLAGS, *words, "--strategy", "source_only", "--out", run
@@ -66,6 +66,12 @@ def test_a_folder_of_images_goes_from_files_to_predictions(table, embedded, tmp_
     assert (
         found["score"][result.predictions["photo"]].tolist() == result.predictions["score"].tolist()
     )
+    (tmp_path / "new/linked").symlink_to(table.parent)
+    (tmp_path / "new/deeper/shot 3.png").rename(tmp_path / "new/bare")
+    for data, rows in (("new", 79), ("new/deeper/shot 1?.png", 10), ("new/deeper/shot 1.png", 1)):
+        assert len(lf.load(run).predict(tmp_path / data)) == rows
+    assert "not named as images are: bare, linked" in caplog.text
+    assert "photo" in lf.load(run).predict(pd.DataFrame({"photo": [tmp_path / "new/bare"]}))
     assert len(embedded) == 80
     later = photographs(tmp_path / "later", rows=20, seed=1)
     learned = lf.load(run).learn(later, task_name="east", out=tmp_path / "east", probes=False)
@@ -245,6 +251,7 @@ def test_an_image_is_the_same_however_it_is_saved_or_named(table, tmp_path):
         (plain.convert("CMYK"), "TIFF", {}),
         (plain.convert("RGB"), "WEBP", {"lossless": True}),
         (Image.fromarray(grey.astype(np.uint16) * 257), "PNG", {}),
+        (Image.fromarray(grey.astype(np.uint16) * 257), "PPM", {}),
         (Image.fromarray(clear.astype(np.uint8)), "PNG", {}),
         (plain.rotate(90), "PNG", {"exif": turned}),
     ]:
@@ -288,6 +295,7 @@ def test_a_suite_finds_images_from_its_own_folder_and_reports_none(
         ({**SMALL, "image_folder": "nowhere"}, "nowhere is not a folder"),
         ({**SMALL, "image_model": "no/such"}, "no/such is no folder"),
         ({**SMALL, "image_model": TextModel.default}, "not a model of images"),
+        ({"text": "photo", "text_model": ImageModel.default}, "as a model of texts"),
         ({"image": "foto"}, "Did you mean 'photo'"),
         ({}, "with --image or --text"),
     ],

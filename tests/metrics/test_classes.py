@@ -133,3 +133,15 @@ def test_the_ranking_of_sure_rows_survives_and_the_metric_takes_many_classes():
     assert not figures.near_constant(metric.counts.numpy() * 10).any()
     with pytest.raises(ValueError, match="0 to 2"):
         metric.update(*torch.tensor([[0], [3], [0]]))
+
+
+@given(SEEDS)
+def test_a_rare_class_does_not_set_the_equalised_odds_of_a_fair_model(seed):
+    random, rows = np.random.default_rng(seed), 20_000
+    y, group = np.where(np.arange(rows) < 20, 3, np.arange(rows) % 3), random.integers(2, size=rows)
+    for unfair_to, expected in ((-1, 0), (1, 0.45)):
+        is_right = (random.random(rows) < 0.6) & ((y != unfair_to) | (group == 0))
+        scores = torch.eye(4)[np.where(is_right, y, random.integers(4, size=rows))]
+        columns = torch.tensor(y).float(), torch.tensor(group), torch.zeros(rows, dtype=torch.long)
+        objective, counts, _ = measured((scores, *columns), "equalised_odds")
+        assert objective.summarise(counts)["eo_gap_corrected"] == pytest.approx(expected, abs=0.05)

@@ -6,10 +6,12 @@ import pytest
 import torch
 from recounts import area_by_linear_program
 from sklearn.metrics import balanced_accuracy_score
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
 from lifelong_fair.store.compact import compacted, expanded
+from lifelong_fair.strategies.source_only import SourceOnly
 from support import GRADE_ROLES, Linear, graded, notices, quick
 
 SERVING = [n for n in lf.list_strategies() if "classes" in find_class("strategy", n).needs.targets]
@@ -99,10 +101,10 @@ def test_a_leaderboard_scores_each_benchmark_against_its_own_chance(in_process, 
     assert 0.25 < row["fair_accuracy_low"] < row["fair_accuracy"] < row["fair_accuracy_high"]
     assert board.overall.set_index("strategy").loc["constant", "frontier_area"] == 0.375
     for name in ("index.html", "leaderboard.md", "leaderboard.tex"):
-        assert "4 classes: a constant scores 0.250" in (tmp_path / name).read_text().replace(
+        assert "4 classes: the best constant scores 0.250" in (tmp_path / name).read_text().replace(
             "\\", ""
         )
-    with pytest.raises(lf.ConfigError, match="equalised_odds"):
+    with pytest.raises(lf.ConfigError, match=r"grades: .* Use equalised_odds"):
         lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity")
 
 
@@ -159,3 +161,30 @@ def test_slips_and_leaks_get_a_notice():
     table = lf.tabulate(frame, **GRADE_ROLES)
     assert table.recipe.classes == ("A", "B", "Bb", "C", "D")
     assert "balanced accuracy: 'Bb' (1)" in notices(table)
+
+
+def test_a_subclass_with_methods_of_its_own_must_declare_classes():
+    class Shorter(SourceOnly):
+        epochs = 1
+
+    class OwnLoss(Shorter):
+        def loss(self, batch):
+            return binary_cross_entropy_with_logits(self.logits(batch.x), batch.y)
+
+    class Declared(OwnLoss):
+        needs = SourceOnly.needs
+
+    assert OwnLoss.needs.targets == ("binary", "numeric")
+    assert Shorter.needs.targets == Declared.needs.targets == ("binary", "classes", "numeric")
+    assert [one.check for one in lf.check(Declared, raises=False) if one.failed] == [
+        "many classes, not all in every task"
+    ]
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_a_hundred_classes_run_and_of_two_the_positive_one_is_named():
+    many = graded().assign(grade=np.arange(900) % 100)
+    result = lf.run(strategy=quick("gap_replay"), probes=False, **ROLES | {"data": many})
+    assert list(result.predictions.filter(like="score")) == [f"score_{k}" for k in range(100)]
+    two = graded().assign(grade=np.tile(["ja", "nein"], 450))
+    assert "are about 'nein'" in notices(lf.tabulate(two, **GRADE_ROLES))
