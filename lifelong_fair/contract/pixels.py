@@ -18,6 +18,7 @@ class Pixels:
     Attributes
     ----------
     image : uint8, (rows, channels x height x width)
+        Copies share it. It is never written to, since reading ``x`` makes floats of its own.
     others : float32, (rows, features after the image)
     """
 
@@ -37,7 +38,10 @@ class Pixels:
         return self._each(lambda part: part.index_select(axis, positions))
 
     def clone(self) -> "Pixels":
-        return self._each(Tensor.clone)
+        return Pixels(self.image, self.others.clone())
+
+    def __deepcopy__(self, _: object) -> "Pixels":
+        return self.clone()
 
     def to(self, *where: Any, **options: Any) -> "Pixels":
         return self._each(lambda part: part.to(*where, **options))
@@ -61,7 +65,8 @@ def joined(parts: Sequence[Tensor | Pixels]) -> Any:
     """One after another. They stay bytes if all that have rows are."""
     packed = [part for part in parts if isinstance(part, Pixels)]
     if packed and all(isinstance(part, Pixels) or not len(part) for part in parts):
-        return Pixels(torch.cat([p.image for p in packed]), torch.cat([p.others for p in packed]))
+        image = torch.cat([part.image for part in packed]) if packed[1:] else packed[0].image
+        return Pixels(image, torch.cat([part.others for part in packed]))
     return torch.cat([part.as_floats() if isinstance(part, Pixels) else part for part in parts])
 
 

@@ -82,6 +82,8 @@ class Rows:
 
     def labelled(self) -> "Rows":
         """The rows that have a label."""
+        if isinstance(self.held, Pixels) and self.has_label.all():
+            return self.clone()  # Which copies no image.
         return self[self.has_label]
 
     def hold_out(self, share: float = 0.2) -> tuple["Rows", "Rows"]:

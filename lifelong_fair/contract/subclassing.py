@@ -140,7 +140,7 @@ def changed_later(instance: Configurable, recorded: dict[str, Any]) -> Iterator[
 
 
 def outgrows_built_in(cls: type) -> bool:
-    """Whether it takes a built-in's `needs`, and has methods that the built-in did not vouch for."""
+    """Whether it takes a built-in's `needs`, and has methods that those do not vouch for."""
     owner = next(one for one in cls.__mro__ if "needs" in vars(one))
     later = [
         one

@@ -1,7 +1,9 @@
 """A table as a stream of tasks: split, encoded, and with hidden labels removed."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,8 @@ class Stream:
         Task numbers in order of arrival. The three streams are in this order.
     test_origin : DataFrame
         What identifies each row of the test stream, indexed by its position in the table.
+    wholes : dict
+        The parts whose tasks are slices of one `Rows`, so that their images are held once.
     """
 
     parts: dict[str, list[Rows]]
@@ -44,6 +48,7 @@ class Stream:
     tasks: tuple[str, ...]
     arrival: tuple[int, ...]
     test_origin: pd.DataFrame
+    wholes: dict[str, Rows] = field(default_factory=dict)
 
     @cached_property
     def scenario(self) -> Any:
@@ -56,7 +61,7 @@ class Stream:
 
     def all_rows(self, part: str) -> Rows:
         """Every task's "train", "validation" or "test" rows."""
-        return Rows.concat(self.parts[part])
+        return Rows.concat([self.wholes[part]] if part in self.wholes else self.parts[part])
 
 
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
@@ -84,13 +89,21 @@ def assemble_stream(
     settings: Settings,
 ) -> Stream:
     """The stream of the tasks in `arrival`, under an encoding that is already fitted."""
-    parts: dict[str, list[Rows]] = {part: [] for part in Split._fields}
-    for task in arrival:
-        rows = encode_rows(table, encoding, np.concatenate(splits[task]))
-        members = torch.arange(len(rows)).split([len(part) for part in splits[task]])
-        for part, index in zip(parts, members, strict=True):
-            hidden = task > 0 and settings.labelled != "all" and part != "test"
-            parts[part].append(rows[index].without_labels() if hidden else rows[index])
+
+    def encoded(part: str, tasks: Sequence[int]) -> Rows:
+        rows = encode_rows(
+            table, encoding, np.concatenate([getattr(splits[t], part) for t in tasks])
+        )
+        if settings.labelled == "all" or part == "test":
+            return rows
+        return rows.with_labels(rows.y.masked_fill(rows.task > 0, torch.nan))
+
+    # A task's training rows share no memory with any others, since a strategy is given them.
+    parts = {"train": [encoded("train", [task]) for task in arrival]}
+    wholes = {part: encoded(part, arrival) for part in ("validation", "test")}
+    for part, rows in wholes.items():
+        ends = np.cumsum([0, *(len(getattr(splits[task], part)) for task in arrival)])
+        parts[part] = [rows[start:end] for start, end in pairwise(ends)]
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not len(test_positions):
@@ -99,7 +112,7 @@ def assemble_stream(
         raise DataError(f"The tasks are too small to split: {why}.")
     schema = schema_of(encoding, table.groups, table.recipe, settings)
     test_origin = table.origin.iloc[test_positions]
-    return Stream(parts, schema, encoding, table.recipe, table.tasks, arrival, test_origin)
+    return Stream(parts, schema, encoding, table.recipe, table.tasks, arrival, test_origin, wholes)
 
 
 def schema_of(

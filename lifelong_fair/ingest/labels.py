@@ -50,8 +50,8 @@ class Classes:
             # The same one as for a binary label, where that is plain.
             values = sorted(values, key=lambda value: _SIDES.get(fold(value), False))
             cells.note(
-                f"Of the two classes of {name!r}, positive rates and ratios are about {values[1]!r}. "
-                "To choose, use --positive in place of --target classes."
+                f"Of the two classes of {name!r}, positive rates and ratios are about "
+                f"{values[1]!r}. To choose, use --positive in place of --target classes."
             )
         return tuple(values)
 
