@@ -50,13 +50,11 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=5)
     parser.add_argument("--strategy", default="faruli")
     parser.add_argument("--pixels", type=int, metavar="SIDE", help="Images in place of columns.")
-    parser.add_argument("--labelled", default="1")
     given = parser.parse_args()
     with TemporaryDirectory() as folder:
         data = Path(folder) / "rows.csv"
         words = ["run", "--data", str(data), "--out", f"{folder}/run", "--strategy", given.strategy]
         words += ["--label", "label", "--sensitive", "group", "--task", "task"]
-        words += ["--labelled", given.labelled]
         if given.pixels:
             write_images(data, given.rows, given.pixels, given.tasks)
             words += ["--image", "image", "--pixels", "--image-size", str(given.pixels)]
@@ -66,7 +64,7 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "lifelong_fair", *words], check=True)
         seconds, size = time.perf_counter() - start, data.stat().st_size
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024  # Linux counts KiB.
-    print(f"file {size / 1e9:.2f} GB, peak memory {peak / 1e9:.2f} GB, {seconds:.0f} s")
+    print(f"table {size / 1e9:.2f} GB, peak memory {peak / 1e9:.2f} GB, {seconds:.0f} s")
 
 
 if __name__ == "__main__":

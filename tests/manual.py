@@ -21,7 +21,7 @@ from support import ROOT, SMALL, applicants, photographs, require_data, reviews,
 
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
 SHORTER = {
-    "scripts/scale.py": "--rows 600 --columns 10 --tasks 2 --strategy constant",
+    "scripts/scale.py": "--rows 300 --columns 10 --tasks 2 --strategy constant",
     "scripts/small_tables.py": "--benchmarks adult --tables 1",
     "scripts/headroom.py": "--benchmarks synthetic --seeds 1",
     "scripts/scores.py": "--seeds 1",
