@@ -146,9 +146,9 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
     needs, n_groups = strategy.needs, stream.schema.n_groups
-    if (target := stream.schema.target) not in needs.targets:
+    if stream.schema.target not in needs.targets:
         raise NeedsError(
-            f"{name} does not serve --target {target}. "
+            f"{name} does not serve {stream.schema.objective.words}. "
             "`lifelong-fair list strategies` shows the labels that each one serves."
         )
     if stream.schema.image_shape and not needs.pixels:

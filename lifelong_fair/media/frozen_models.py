@@ -146,7 +146,8 @@ def _side_of(processor: dict[str, Any]) -> int:
 @contextmanager
 def _frozen_on_all_cores() -> Iterator[None]:
     """A run's one thread is for training. TF32 would round a GPU's vectors far from a CPU's."""
-    with ExitStack() as undo, torch.no_grad(), torch.backends.cudnn.flags(True, allow_tf32=False):
+    cudnn = torch.backends.cudnn
+    with ExitStack() as undo, torch.no_grad(), cudnn.flags(cudnn.enabled, allow_tf32=False):
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(cpu_count())

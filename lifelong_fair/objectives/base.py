@@ -41,6 +41,8 @@ class Objective(ABC):
     classes: tuple[str, ...] = ()
 
     target: ClassVar[Target]
+    words: ClassVar[str]
+    """What a message calls this kind of label."""
     has_classes: ClassVar[bool]
     tally_key: ClassVar[str]
     """Where a record keeps its tallies."""

@@ -7,7 +7,7 @@ from lifelong_fair.objectives.classes import Classes
 
 
 class Binary(Classes):
-    target, score_shape = "binary", ()
+    target, words, score_shape = "binary", "a binary label", ()
     score_columns = Objective.score_columns
 
     def decide(self, scores: Scores) -> Scores:

@@ -22,6 +22,7 @@ class Classes(Objective):
     """Whatever reads counts takes the number of classes from them, so one can rank any boards."""
 
     target: ClassVar[Target] = "classes"
+    words = "--target classes"
     has_classes, tally_key, group_figure = True, "counts", "positive_rate"
     pictured = {"balanced_accuracy": "balanced accuracy", "dp_gap": "parity gap"}
     constant = f"near-constant (over {1 - figures.NEAR_CONSTANT:.0%} alike)"

@@ -111,6 +111,7 @@ def summarise(sums: Floats) -> dict[str, float]:
 @dataclass(frozen=True)
 class Numeric(Objective):
     target, has_classes, tally_key, group_figure = "numeric", False, "sums", "mean_prediction"
+    words = "a numeric label"
     pictured, constant = {"mae": "MAE", "mean_gap": "mean gap"}, "constant"
     columns = {name: name for name in ("mae", "rmse", "mean_gap", "ks_gap", "output_gap")}
     headlines = "mae", "mean_gap_corrected", "mean_gap_worst_task"

@@ -150,7 +150,8 @@ def test_a_stored_run_with_a_journal_resumes_to_the_same_end(tmp_path):
 def test_a_stored_run_of_classes_pixels_and_text_opens_whole(pretrained, tmp_path):
     folder = FIXTURES / "v3/mixed"
     result, model = lf.load_result(folder / "run"), lf.load(folder / "run")
-    groups = pd.read_csv(folder / "run/groups.csv", dtype={"flagged": "boolean"})
+    types = {"flagged": "boolean", **dict.fromkeys(("task", "group", "class"), str)}
+    groups = pd.read_csv(folder / "run/groups.csv", dtype=types)
     pd.testing.assert_frame_equal(result.groups, groups, check_dtype=False)
     assert lf.pool([result])["fair_accuracy"].value == pytest.approx(
         result.metrics["fair_accuracy"]
