@@ -211,9 +211,8 @@ class Model:
         x = self._encoding.inputs(features, group, media_of(cells, self._recipe))
         for notice in (*cells.notices, *self._encoding.surprises(features)):
             log.warning(notice)
-        return Rows(
-            x, *map(torch.from_numpy, (np.full(len(cells), np.nan, np.float32), group, task))
-        )
+        y = np.full(len(cells), np.nan, np.float32)
+        return Rows(x, *map(torch.from_numpy, (y, group, task)))
 
     def _learned_tasks(self, cells: Cells, task: pd.Categorical) -> np.ndarray:
         numbers = positions_in(self.tasks, task)

@@ -15,20 +15,8 @@ from lifelong_fair.ingest.sheet import fold, tidy
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".arff"}
 TABLE_SUFFIXES |= {".xlsx", ".xlsm", ".xls", ".ods"}
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zip"}
-IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif"}
+IMAGE_SUFFIXES |= {".tif", ".tiff", ".ppm", ".pgm"}
 # These cannot be read, and are listed so that they are refused by name.
 IMAGE_SUFFIXES |= {".heic", ".heif", ".avif", ".dcm"}
 _PARTITION = re.compile(r"([^=]+)=(.*)")

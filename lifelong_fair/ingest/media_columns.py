@@ -45,9 +45,8 @@ def read_media(cells: Cells, has_features: bool, saved: Mapping[str, Reading]) -
 
 
 def _rows(cells: Cells, rows: Sequence[int] | np.ndarray) -> str:
-    return f"{len(rows):,} row(s): {listed(map(cells.where, rows[:_SHOWN]))}" + (
-        " and more" * (len(rows) > _SHOWN)
-    )
+    more = " and more" * (len(rows) > _SHOWN)
+    return f"{len(rows):,} row(s): {listed(map(cells.where, rows[:_SHOWN]))}{more}"
 
 
 def _texts(cells: Cells, name: str) -> list[str]:
