@@ -35,12 +35,15 @@ def read_media(cells: Cells, has_features: bool, saved: Mapping[str, Reading]) -
         cells.require_everywhere(name, "The model needs it.")
     if not roles.pixels or roles.text:
         limits.require_at_most(len(cells), limits.EMBEDDED_ROWS, "Rows to embed", "Use fewer.")
+    of_images, of_texts = (names[:1], names[1:]) if roles.image else ([], names)
     # What is quick to refuse comes before any model is loaded.
-    texts = {name: _texts(cells, name) for name in sorted(names[bool(roles.image) :], key=fold)}
+    texts = {name: _texts(cells, name) for name in sorted(of_texts, key=fold)}
     _note_empty(cells, texts, is_all_there_is=not (has_features or roles.image))
-    media = {name: _images(cells, name, saved.get(name)) for name in names[: bool(roles.image)]}
-    for name, column in texts.items():
-        media[name] = _embedded_texts(cells, name, column, saved.get(name))
+    media = {name: _images(cells, name, saved.get(name)) for name in of_images}
+    if texts:
+        model, reading = _model(TextModel, roles.text_model, None, saved.get(of_texts[0]))
+        for name, column in texts.items():
+            media[name] = _embedded_texts(cells, name, column, model, reading)
     return media
 
 
@@ -72,8 +75,9 @@ def _note_empty(cells: Cells, texts: Mapping[str, list[str]], is_all_there_is: b
             )
 
 
-def _embedded_texts(cells: Cells, name: str, texts: list[str], saved: Reading | None) -> Medium:
-    model, reading = _model(TextModel, cells.roles.text_model, None, saved)
+def _embedded_texts(
+    cells: Cells, name: str, texts: list[str], model: FrozenModel, reading: Reading
+) -> Medium:
     keys = [hashlib.sha256(t.encode(errors="replace")).digest() if t else b"" for t in texts]
     distinct = {key: text for key, text in zip(keys, texts, strict=True) if text}
     # New rows may all lack one.

@@ -162,6 +162,18 @@ def test_texts_beside_columns_go_from_a_file_to_predictions(embedded, tmp_path, 
         lf.tabulate(frame.drop(columns="age"), **ROLES, text="review")
 
 
+def test_two_columns_of_text_share_one_model(embedded, monkeypatch):
+    loads, load = [], TextModel._load
+    monkeypatch.setattr(TextModel, "_load", lambda model: loads.append(model) or load(model))
+    frame = reviews(16).assign(title=["Fine.", "Poor."] * 8)
+    both = lf.tabulate(frame, **ROLES, text=["title", "review"])
+    assert (len(loads), len(embedded)) == (1, 18)
+    for name, other in (("title", "review"), ("review", "title")):
+        alone = lf.tabulate(frame.drop(columns=other), **ROLES, text=name)
+        assert both.media[name].fingerprint == alone.media[name].fingerprint
+        assert (vectors(both, name) == vectors(alone, name)).all()
+
+
 def test_an_interrupted_embedding_resumes_and_a_damaged_one_is_redone(table, embedded, tmp_path):
     embed = ImageModel._embed
 
