@@ -83,10 +83,8 @@ class Synthetic(Benchmark):
             x[:, 2] += np.linspace(0, self.shift, self.tasks)[task]
             label = x[:, 0] + x[:, 1] + LABEL_NOISE * random.normal(size=total) > 0
         else:
-            label, angle = (
-                random.random(total) < 0.5,
-                np.radians(np.linspace(0, self.turn, self.tasks)),
-            )
+            label = random.random(total) < 0.5
+            angle = np.radians(np.linspace(0, self.turn, self.tasks))
             # Rounded, since processors differ in a sine's last digit.
             centres = CLASS_DISTANCE * np.column_stack([np.cos(angle), np.sin(angle)]).round(6)
             x[:, :2] = CLASS_SPREAD * x[:, :2] + np.where(label[:, None], 1, -1) * centres[task]

@@ -12,7 +12,6 @@ import lifelong_fair as lf
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.report.markup import markdown_table
 
-NUMERIC = ("school", "movielens")
 VARIANTS = {
     "rotated_digits, 10 classes": {"name": "rotated_digits", "classes": 10},
     "synthetic, turning": {"name": "synthetic", "tasks": 7, "turn": 120},
@@ -35,11 +34,12 @@ def rows(given: argparse.Namespace) -> Iterator[dict[str, str]]:
         except lf.DataError as error:
             print(f"Left out {title}. {error}")
             continue
-        taught = "finetune" if title in NUMERIC else REHEARSAL
+        objective = objective_of(frozen[0].record)
+        taught = REHEARSAL if objective.has_classes else "finetune"
         labelled = results(given.out, strategies=taught, labelled="all", **grid)
-        figure, sign = ("mae", -1) if title in NUMERIC else ("balanced_accuracy", 1)
+        figure, sign = ("balanced_accuracy", 1) if objective.has_classes else ("mae", -1)
         before, after = (np.array([r.metrics[figure] for r in one]) for one in (frozen, labelled))
-        gain, gap = pd.Series(sign * (after - before)), objective_of(frozen[0].record).headlines[1]
+        gain, gap = pd.Series(sign * (after - before)), objective.headlines[1]
         yield {
             "stream": title,
             "source_only": f"{before.mean():.3f}",

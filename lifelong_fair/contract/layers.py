@@ -17,10 +17,12 @@ from lifelong_fair.importing import import_object
 from lifelong_fair.media.frozen_models import timm_model
 from lifelong_fair.media.hub import ModelFiles
 
-TIMM = "timm/"
+_TIMM = "timm/"
+PRETRAINED_NAME = f"^{_TIMM}[^:]+$"
+"""With no colon, it cannot be an import path."""
 Encoder = (
     Annotated[nn.Module | Callable[..., nn.Module], ImportString()]
-    | Annotated[str, StringConstraints(pattern=f"^{TIMM}[^:]+$")]
+    | Annotated[str, StringConstraints(pattern=PRETRAINED_NAME)]
 )
 """A module, or a function from the number of features to one; as a flag, its import path.
 
@@ -71,7 +73,7 @@ def build_encoder(encoder: Encoder, n_features: int | Schema) -> tuple[nn.Module
 def _resolved(encoder: Encoder, has_pixels: bool) -> nn.Module | Callable[..., nn.Module]:
     if not isinstance(encoder, str):
         return encoder
-    if not encoder.startswith(TIMM):
+    if not encoder.startswith(_TIMM):
         imported: Callable[..., nn.Module] = import_object(encoder)
         return imported
     if not has_pixels:

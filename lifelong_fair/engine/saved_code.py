@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.contract.layers import TIMM
+from lifelong_fair.contract.layers import PRETRAINED_NAME
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.engine.seeding import seeded
@@ -79,7 +79,7 @@ def _arguments(cls: Any, recorded: dict[str, Any], trust_code: bool) -> dict[str
 
 def _is_pretrained(encoder: object) -> bool:
     """Its files hold weights, and no code."""
-    return bool(re.fullmatch(rf"{TIMM}[^:]+", str(encoder)))
+    return bool(re.fullmatch(PRETRAINED_NAME, str(encoder)))
 
 
 def _find(name: str, trust_code: bool) -> Any:

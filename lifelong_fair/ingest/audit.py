@@ -185,7 +185,7 @@ def _repeated_rows(table: TaskTable) -> Iterator[str]:
         return
     numbers = features.select_dtypes("number")
     telling = sum(column[is_first].nunique() > distinct / 2 for _, column in numbers.items())
-    if telling > (not table.media):
+    if telling >= (1 if table.media else 2):
         yield (
             f"Warning: {repeats:,} rows repeat all the features of an earlier row. One person may "
             "then be in both the training and the test rows, which flatters a model. Remove the "

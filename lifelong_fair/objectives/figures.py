@@ -59,7 +59,7 @@ def rows_by_task(task: Counts, n_tasks: int = 0) -> list[Counts]:
 
 def compared_classes(n_classes: int) -> range:
     """Each is taken for the positive one in turn. Of two, the first only mirrors the second."""
-    return range(n_classes == 2, n_classes)
+    return range(1 if n_classes == 2 else 0, n_classes)
 
 
 def positives(counts: Counts) -> Counts:
