@@ -12,5 +12,5 @@ parameters:
   strategy: {value: gap_replay}
   seed: {value: 100} # Seeds from 0 are for publishing.
   probes: {value: false}
-  strategy.fairness_weight: {distribution: log_uniform_values, min: 0.3, max: 30}
+  strategy.budget_share: {distribution: log_uniform_values, min: 0.3, max: 3}
   strategy.learning_rate: {values: [0.001, 0.003, 0.01]}

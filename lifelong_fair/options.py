@@ -3,7 +3,7 @@
 import inspect
 import json
 from abc import ABCMeta
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import partial
@@ -20,6 +20,13 @@ T = TypeVar("T")
 _SCALARS = (int, float, str)
 REQUIRED = inspect.Parameter.empty
 _LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+@dataclass(frozen=True)
+class NamesCode:
+    """Marks an annotation whose values may name code. `is_safe` tells those that need no trust."""
+
+    is_safe: Callable[[Any], bool]
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,21 @@ class Option:
 
         def mentions(annotation: Any) -> bool:
             origin = get_origin(annotation) or annotation
-            is_import = origin is ImportString or isinstance(annotation, ImportString)  # type: ignore[misc]
+            is_import = origin is ImportString or isinstance(annotation, (ImportString, NamesCode))  # type: ignore[misc]
             return is_import or any(map(mentions, get_args(annotation)))
 
         return mentions(self.annotation)
+
+    def is_safe(self, recorded: Any) -> bool:
+        """Whether a stranger's record may give it this value."""
+        if not self.imports_code or recorded == as_json(self.default):
+            return True
+        return any(mark.is_safe(recorded) for mark in _marks(self.annotation))
+
+
+def _marks(annotation: Any) -> list[NamesCode]:
+    own = [annotation] if isinstance(annotation, NamesCode) else []
+    return own + [mark for part in get_args(annotation) for mark in _marks(part)]
 
 
 def _readings(value: Any) -> list[Any]:

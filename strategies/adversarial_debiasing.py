@@ -11,9 +11,8 @@ from torch.nn.utils import parameters_to_vector
 
 from lifelong_fair import Needs, Rows, Schema, sum_over_devices
 
-from .common import Rehearsing
-from .common.adversaries import group_weights
-from .common.decisions import ANY_CLASSES
+from .common.contest import Contested
+from .common.decisions import ANY_CLASSES, probabilities, straight_through
 from .common.terms import log_terms
 
 ADVERSARY_WIDTH = 16
@@ -26,7 +25,7 @@ def debiased_gradient(predictor: Tensor, adversary: Tensor, weight: float) -> Te
     return direction
 
 
-class AdversarialDebiasing(Rehearsing):
+class AdversarialDebiasing(Contested):
     """An adversary reads the group from the predicted probability; the predictor never helps it.
 
     Parameters
@@ -37,15 +36,15 @@ class AdversarialDebiasing(Rehearsing):
         Weight decay of the adversary.
     """
 
-    version = 1
+    version = 2
     needs = Needs(targets=ANY_CLASSES)
-    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 15.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 10.0,
+        fairness_weight: NonNegativeFloat = 3.0,
         adversary_decay: NonNegativeFloat = 1.0,
-        batches: PositiveInt = 50,
+        batches: PositiveInt = 100,
         **kwargs: Any,
     ) -> None:
         super().__init__(batches=batches, **kwargs)
@@ -53,23 +52,18 @@ class AdversarialDebiasing(Rehearsing):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        self.adversary = nn.Sequential(
-            nn.Linear(schema.n_scores, ADVERSARY_WIDTH),
-            nn.Tanh(),
-            nn.Linear(ADVERSARY_WIDTH, schema.n_groups),
-        )
-
-    def adversaries(self) -> list[nn.Module]:
-        return [self.adversary]
+        hidden = nn.Linear(schema.n_scores, ADVERSARY_WIDTH), nn.Tanh()
+        self.build_adversary(hidden, ADVERSARY_WIDTH)
 
     def _adversary_loss(self, audits: Sequence[Rows]) -> Tensor:
         logits = self.head(self.encoder(torch.cat([rows.x for rows in audits])))
-        # The predicted probabilities, less their mean and doubled. For one, that is a tanh.
         width = logits.shape[1]
-        seen = torch.tanh(logits / 2) if width == 1 else 2 * (logits.softmax(1) - 1 / width)
-        guesses = self.adversary(seen)
+        read = straight_through if self.gap_memory else probabilities
+        # Less their mean, and doubled.
+        seen = 2 * (read(logits.squeeze(1)).view(-1, width) - 1 / max(2, width))
+        guesses = self.guesses(seen, audits)
         errors = cross_entropy(guesses, torch.cat([r.group for r in audits]), reduction="none")
-        return sum_over_devices(errors @ group_weights(audits, self.n_groups))
+        return sum_over_devices(errors @ self.audit_weights(audits))
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """A stand-in whose gradient is the method's step, so Lightning and DDP need no changes."""
@@ -83,7 +77,7 @@ class AdversarialDebiasing(Rehearsing):
             debiased_gradient(*pair, self.fairness_weight)
             for pair in zip(for_label, for_adversary, strict=False)
         ]
-        direction = parameters_to_vector(steps + for_adversary[len(own) :])
+        direction = torch.cat([one.flatten() for one in steps + for_adversary[len(own) :]])
         return (parameters_to_vector(own + theirs) * direction).sum()
 
     def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:

@@ -6,19 +6,19 @@ from typing import Any
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss, one_hot
+from torch.nn.functional import cross_entropy, linear, mse_loss, one_hot
 
 from lifelong_fair import Needs, Rows, Schema, class_balanced_loss, mlp, sum_over_devices
 
-from .common import Rehearsing
-from .common.adversaries import frozen, group_weights
-from .common.decisions import ANY_CLASSES
+from .common.adversaries import TaskAdversary
+from .common.contest import Contested
+from .common.decisions import ANY_CLASSES, straight_through
 from .common.terms import log_terms
 
 HIDDEN_WIDTH = 32
 
 
-class Alfr(Rehearsing):
+class Alfr(Contested):
     """An encoder hides the group from an adversary that is trained by cross-entropy.
 
     Parameters
@@ -36,7 +36,7 @@ class Alfr(Rehearsing):
         Weight decay that keeps the adversary soft: a saturated one gives the encoder no gradient.
     """
 
-    version = 1
+    version = 2
     needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (3.0, 10.0, 30.0, 100.0)}
 
@@ -59,13 +59,10 @@ class Alfr(Rehearsing):
         width = self.width + schema.n_classes - 2
         self.bottleneck = nn.Linear(self.head.in_features, width)
         self.head = nn.Linear(width, schema.n_scores)
-        self.adversary = nn.Sequential(
-            mlp(width, HIDDEN_WIDTH), nn.Linear(HIDDEN_WIDTH, schema.n_groups)
+        self.build_adversary(
+            [mlp(width + schema.n_scores * bool(self.gap_memory), HIDDEN_WIDTH)], HIDDEN_WIDTH
         )
         self.decoder = nn.Linear(width + schema.n_groups, schema.n_features)
-
-    def adversaries(self) -> list[nn.Module]:
-        return [self.adversary]
 
     def represent(self, x: Tensor, **_: Tensor) -> Tensor:
         # Unbounded, the encoder could beat the adversary just by growing.
@@ -81,19 +78,34 @@ class Alfr(Rehearsing):
 
     def _adversary_loss(self, guesses: Tensor, audits: Sequence[Rows]) -> Tensor:
         errors = self.adversary_errors(guesses, torch.cat([rows.group for rows in audits]))
-        return sum_over_devices(errors @ group_weights(audits, self.n_groups))
+        return sum_over_devices(errors @ self.audit_weights(audits))
+
+    def _shown(self, z: Tensor) -> Tensor:
+        """The representation, and the decision that the head draws from it, if there is a memory.
+
+        That tells the adversary nothing more. It spares it finding the one direction that matters.
+        """
+        if not isinstance(self.adversary, TaskAdversary):
+            return z
+        logits = linear(z, self.head.weight.detach(), self.head.bias.detach())
+        return torch.cat([z, 4 * straight_through(logits.squeeze(1)).view_as(logits) - 2], dim=1)
+
+    def is_adversarys_turn(self, batch_index: int) -> bool:
+        return bool((batch_index + 1) % (self.adversary_batches + 1))
 
     def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:
         """The players alternate. The one that rests gets no gradient, so Adam skips it."""
         labelled, *audits = batch
-        if (batch_index + 1) % (self.adversary_batches + 1):
+        if self.is_adversarys_turn(batch_index):
             with torch.no_grad():
                 z = self.represent(torch.cat([rows.x for rows in audits]))
-            return self._adversary_loss(self.adversary(z), audits)
+            return self._adversary_loss(self.guesses(self._shown(z), audits), audits)
         z = self.represent(torch.cat([rows.x for rows in batch]))
         for_label, z = z.split_with_sizes([len(labelled), len(z) - len(labelled)])
         loss = class_balanced_loss(self.head(for_label).squeeze(1), labelled.y)
-        adversary_loss = self._adversary_loss(frozen(self.adversary, z), audits)
+        adversary_loss = self._adversary_loss(
+            self.guesses(self._shown(z), audits, learns=False), audits
+        )
         log_terms(label_loss=loss, adversary_loss=adversary_loss)
         loss = loss - self.fairness_weight * adversary_loss
         if self.reconstruction_weight:
@@ -108,10 +120,10 @@ class Alfr(Rehearsing):
 class Laftr(Alfr):
     """An encoder hides the group from an adversary whose loss bounds the parity gap."""
 
-    version = 1
-    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    version = 2
+    search_space = {"fairness_weight": (0.3, 1.0, 3.0, 10.0)}
 
-    def __init__(self, fairness_weight: NonNegativeFloat = 10.0, **kwargs: Any) -> None:
+    def __init__(self, fairness_weight: NonNegativeFloat = 3.0, **kwargs: Any) -> None:
         super().__init__(fairness_weight, **kwargs)
 
     @staticmethod

@@ -6,8 +6,8 @@ from typing import Annotated
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear, pad
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lifelong_fair import (
     Batches,
@@ -25,6 +25,7 @@ from lifelong_fair import (
 from .common import Supervised, cosine_adam
 from .common.small_tasks import SMALL_TASK_ROWS
 from .common.supervised import ANY_LABEL, LABEL_SCALE
+from .common.task_heads import TaskHeads
 from .common.terms import log_terms
 from .corrections.closing import (
     class_multipliers,
@@ -38,31 +39,6 @@ from .corrections.closing import (
 Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_WIDTH = 32
 ABSENT_CLASS = 1e-9
-
-
-class TaskHeads(nn.Module):
-    """A linear head per task, as a shared one plus the task's own difference from it."""
-
-    own_bias: Tensor
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.shared = nn.Linear(inputs, outputs)
-        self.own_weight = nn.Parameter(torch.zeros(0, inputs, outputs))
-        self.register_buffer("own_bias", torch.zeros(0, outputs))
-        self.own_shift = nn.Parameter(torch.zeros(0, outputs))
-
-    def grow_to(self, tasks: int) -> None:
-        more = max(0, tasks - len(self.own_weight))
-        self.own_weight = nn.Parameter(pad(self.own_weight.detach(), (0, 0, 0, 0, 0, more)))
-        self.own_shift = nn.Parameter(pad(self.own_shift.detach(), (0, 0, 0, more)))
-
-    def forward(self, z: Tensor, task: Tensor) -> Tensor:
-        # Every task's head at once, and then the row's own: quicker than gathering weights.
-        weights = (self.shared.weight.T + self.own_weight).mT.flatten(0, 1)
-        biases = self.shared.bias + self.own_bias + self.own_shift
-        by_task = linear(z, weights, biases.flatten()).view(-1, biases.shape[1])
-        return by_task.index_select(0, task + len(biases) * torch.arange(len(z), device=z.device))
 
 
 class FairMtlDeep(Supervised):

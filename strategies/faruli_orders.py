@@ -12,7 +12,7 @@ from .faruli import FaRULi, UnFaIRL
 class FarthestFirst(FaRULi):
     """FaRULi that learns the farthest task next, as its authors' script does."""
 
-    version = 1
+    version = 2
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
         nearest = super().choose_next(lookahead, fit)
@@ -24,7 +24,7 @@ class FarthestFirst(FaRULi):
 class RandomOrder(UnFaIRL):
     """FaRULi that learns the pending tasks in an order drawn from the seed."""
 
-    version = 1
+    version = 2
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
         return NextTask(list(lookahead.pending)[int(torch.randint(len(lookahead.pending), ()))])

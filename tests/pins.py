@@ -16,12 +16,13 @@ def key(name):
     return f"{name} version {getattr(find_class('strategy', name), 'version', 1)}"
 
 
-def tiny_runs(name):
+def tiny_runs(name, **options):
     """The order of tasks and some test rows' scores, under each protocol that it serves."""
     cls = find_class("strategy", name)
     strategy = (quick("faruli") if ":" in name else quick(name)) | {"name": name}
     strategy |= {"batch_size": 32} if "batch_size" in options_of(cls) else {}
-    strategy |= {k: v for k, v in cls.implied_options.items() if k in options_of(cls)}
+    # Random data has no classes that lie apart, and it would never adapt.
+    strategy |= ({"max_error": 1} if "max_error" in options_of(cls) else {}) | options
     protocols = {}
     if "binary" in cls.needs.targets:
         protocols["all labels"] = {"benchmark": SMALL, "labelled": "all"}

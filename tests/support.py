@@ -221,6 +221,7 @@ def quick(name):
     if name in ("faruli", "unfairl"):
         return QUICK_FARULI | {"name": name}
     short = {"epochs": 2, "first_batches": 8, "batches": 4, "small_task_rows": 0}
+    short |= {"cell_batches": 4, "adapt_batches": 5, "iterations": 2}
     options = options_of(find_class("strategy", name))
     return {"name": name} | {key: value for key, value in short.items() if key in options}
 

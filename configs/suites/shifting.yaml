@@ -11,7 +11,11 @@ strategies:
   - fairl
   - faruli
   - unfairl
+  - fair_consistency
   - gap_replay
+  - blind_shift
+  - parity_bridge
+  - parity_shift
   - fair_mtl_deep
 seeds: 5
 keep_models: false

@@ -99,6 +99,10 @@ class Batches:
 
         return cls._of(count, cut, epochs)
 
+    def map(self, function: Callable[[Any], Any]) -> "Batches":
+        """`function` of each batch. It gets those that are drawn from `Rows` on the device."""
+        return Batches._of(len(self), lambda move: map(function, cut_with(move, self)), self.epochs)
+
 
 def epochs_of(batches: Iterable[Any]) -> int:
     """A list or a DataLoader is one epoch."""

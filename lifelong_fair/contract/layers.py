@@ -1,6 +1,7 @@
 """Building blocks that most strategies share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated
 
@@ -16,13 +17,16 @@ from lifelong_fair.errors import StrategyError, first_line
 from lifelong_fair.importing import import_object
 from lifelong_fair.media.frozen_models import timm_model
 from lifelong_fair.media.hub import ModelFiles
+from lifelong_fair.options import NamesCode
 
 _TIMM = "timm/"
 PRETRAINED_NAME = f"^{_TIMM}[^:]+$"
 """With no colon, it cannot be an import path."""
+# A pretrained model's files hold weights, and no code.
+_PRETRAINED = NamesCode(lambda name: bool(re.fullmatch(PRETRAINED_NAME, str(name))))
 Encoder = (
     Annotated[nn.Module | Callable[..., nn.Module], ImportString()]
-    | Annotated[str, StringConstraints(pattern=PRETRAINED_NAME)]
+    | Annotated[str, StringConstraints(pattern=PRETRAINED_NAME), _PRETRAINED]
 )
 """A module, or a function from the number of features to one; as a flag, its import path.
 

@@ -1,7 +1,7 @@
 """What a strategy is shown: rows, the step they belong to, and their schema."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -74,6 +74,14 @@ class Rows:
         else:
             held = torch.cat([held, more], dim=1)
         return Rows(held, self.y, self.group, self.task)
+
+    def without_features(self, count: int) -> tuple["Rows", Tensor]:
+        """Undoes `with_features`: the rows without their last `count` features, and those."""
+        held = self.held
+        last = held.others if isinstance(held, Pixels) else held
+        rest, more = last.tensor_split([last.shape[1] - count], dim=1)
+        kept: Any = Pixels(held.image, rest) if isinstance(held, Pixels) else rest
+        return Rows(kept, self.y, self.group, self.task), more
 
     @property
     def has_label(self) -> Tensor:
@@ -167,6 +175,10 @@ class Schema:
         if self.criterion is None or self.budget is None:
             raise StrategyError("To read schema.objective, declare needs = Needs(objective=True).")
         return objective_for(self.target, self.criterion, self.budget, self.classes)
+
+    def without_goal(self) -> "Schema":
+        """As a strategy that does not read the objective gets it."""
+        return replace(self, criterion=None, budget=None)
 
     @property
     def n_features(self) -> int:

@@ -173,16 +173,17 @@ def copy_of(strategy: Module) -> Module:
 
 def rows_held(strategy: nn.Module) -> int:
     """The total length of the `Rows` among a strategy's attributes."""
-    return sum(len(value) for value in _leaves(strategy) if isinstance(value, Rows))
+    return sum(map(len, rows_in([value for _, value in _attributes(strategy)])))
 
 
-def _leaves(strategy: nn.Module) -> Iterator[Any]:
-    stack = [value for _, value in _attributes(strategy)]
+def rows_in(value: Any) -> Iterator[Rows]:
+    """It, or those in its containers."""
+    stack = [value]
     while stack:
         value = stack.pop()
         if isinstance(value, Mapping | list | tuple | deque):
             stack.extend(value.values() if isinstance(value, Mapping) else value)
-        else:
+        elif isinstance(value, Rows):
             yield value
 
 

@@ -184,6 +184,10 @@ class Strategy(Configurable, Learner):
         """
         return ()
 
+    def _wrapped(self) -> "Strategy | None":
+        """A strategy that this one trains, whose code and ordering hook count as its own."""
+        return None
+
     def _loss_name(self) -> str:
         return "train/loss"
 
@@ -195,3 +199,11 @@ class Strategy(Configurable, Learner):
 def reorders(strategy: type[Strategy]) -> bool:
     """Whether a strategy has an ordering hook of its own."""
     return strategy.choose_next is not Strategy.choose_next
+
+
+def chooser_of(strategy: Strategy) -> Strategy | None:
+    """It or the strategy that it wraps, whichever has an ordering hook."""
+    if reorders(type(strategy)):
+        return strategy
+    inner = strategy._wrapped()
+    return None if inner is None else chooser_of(inner)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.contract.strategy import Strategy, reorders
+from lifelong_fair.contract.strategy import Strategy, chooser_of
 from lifelong_fair.contract.subclassing import fixed_options, overruled
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
@@ -76,7 +76,7 @@ def strategy_facts(method: Method, settings: Settings) -> dict[str, Any]:
         "strategy": method.name,
         **method.code,
         "code_folders": method.folders,
-        "needs": asdict(strategy.needs) | {"reorders": reorders(type(strategy))},
+        "needs": asdict(strategy.needs) | {"reorders": chooser_of(strategy) is not None},
         "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
     }
 

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.contract.layers import PRETRAINED_NAME
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.errors import ConfigError, RecordError, listed
 from lifelong_fair.importing import imported_module, located, make_importable
-from lifelong_fair.options import as_json, options_of, resolved_options
+from lifelong_fair.options import as_json, given_options, options_of, resolved_options
 from lifelong_fair.registry import create, find_class, registered
+from lifelong_fair.store.fingerprint import code_facts
 
 
 def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> tuple[str, Strategy]:
@@ -24,7 +24,12 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> t
     with seeded(header["seed"], "construct"):
         if isinstance(given, Strategy):
             name, strategy = create("strategy", Strategy, given, {})
-            _require_same_options(strategy, options)
+            if code_facts(strategy)["strategy_id"] != header["strategy_id"]:
+                strategy = _with_earlier_defaults(strategy, options)
+            if differing := _differing_options(strategy, options):
+                raise ConfigError(
+                    f"The strategy given differs from the run's in: {listed(differing)}."
+                )
             return name, strategy
         name = located(name, folders)
         cls = given or _find(name, trust_code)
@@ -41,19 +46,29 @@ def _as_it_ran(cls: Any, recorded: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in implied.items() if key in known} | recorded
 
 
-def _require_same_options(strategy: Strategy, recorded: dict[str, Any]) -> None:
+def _with_earlier_defaults(strategy: Strategy, recorded: dict[str, Any]) -> Strategy:
+    """The same call to the constructor meant other values then, if a default has changed since."""
+    cls, given = type(strategy), given_options(strategy)
+    ran, known = _as_it_ran(cls, recorded), options_of(cls)
+    earlier = {
+        key: ran[key]
+        for key in _differing_options(strategy, recorded)
+        if key in known.keys() - given.keys() and isinstance(ran[key], int | float)
+    }
+    return cls(**given | earlier) if earlier else strategy
+
+
+def _differing_options(strategy: Strategy, recorded: dict[str, Any]) -> list[str]:
     # One that was added since, and depends on the first step alone, no longer matters.
     idle = set(strategy.idle_options(sys.maxsize)) - recorded.keys()
     # The first release recorded an overruled option as it was given.
     given = resolved_options(strategy)
     used = given | fixed_options(strategy)
-    differing = [
+    return [
         key
         for key, value in _as_it_ran(type(strategy), recorded).items()
         if key not in idle and value not in (given.get(key), used.get(key))
     ]
-    if differing:
-        raise ConfigError(f"The strategy given differs from the run's in: {listed(differing)}.")
 
 
 def _arguments(cls: Any, recorded: dict[str, Any], trust_code: bool) -> dict[str, Any]:
@@ -72,14 +87,9 @@ def _arguments(cls: Any, recorded: dict[str, Any], trust_code: bool) -> dict[str
                 f"This run's {key} was a Python object, which a folder cannot hold. "
                 "Build the strategy as you did for the run, and pass it: load(..., strategy=)."
             )
-        elif option.imports_code and not (trust_code or _is_pretrained(options[key])):
+        elif not (trust_code or option.is_safe(options[key])):
             raise _untrusted(options[key])
     return options
-
-
-def _is_pretrained(encoder: object) -> bool:
-    """Its files hold weights, and no code."""
-    return bool(re.fullmatch(PRETRAINED_NAME, str(encoder)))
 
 
 def _find(name: str, trust_code: bool) -> Any:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import Blueprint, capture_state, copy_of, restore_state
-from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, reorders
+from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, chooser_of
 from lifelong_fair.contract.surroundings import surrounded_by
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.fitting import Fitter
@@ -43,7 +42,7 @@ class Trainee:
         self.devices: Devices | None = None
         self.workshop = Workshop()
         if not strategy.needs.objective:
-            schema = replace(schema, criterion=None, budget=None)
+            schema = schema.without_goal()
         with seeded(settings.seed, "build"):
             strategy.build(schema)
         vars(strategy)["_is_built"] = True
@@ -53,15 +52,16 @@ class Trainee:
         """The task to learn next: the first to arrive, unless the strategy may and does choose."""
         lookahead = self.settings.lookahead
         visible = list(pending)[: lookahead if isinstance(lookahead, int) else None]
-        if not self.steps or len(visible) == 1 or not reorders(type(self.strategy)):
+        chooser = chooser_of(self.strategy)
+        if not self.steps or len(visible) == 1 or chooser is None:
             return NextTask(visible[0])
         rows = {task: pending[task].without_labels().clone() for task in visible}
         with self._at_work("order") as devices:
             fit = Fitter(devices, f"choosing the task of step {self.steps + 1}", self.workshop)
-            choice = copy_of(self.strategy).choose_next(Lookahead(rows, self.notes), fit)
+            choice = copy_of(chooser).choose_next(Lookahead(rows, self.notes), fit)
             if not isinstance(choice, NextTask) or choice.task not in visible:
                 raise StrategyError(
-                    f"{type(self.strategy).__name__}.choose_next must return NextTask(task) with "
+                    f"{type(chooser).__name__}.choose_next must return NextTask(task) with "
                     f"one of {visible}, but gave {choice!r}."
                 )
             # Rank 0 decides, in case rounding ever splits a tie differently.

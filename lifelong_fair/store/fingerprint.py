@@ -64,6 +64,7 @@ def source_fingerprint(strategy: Strategy, by_version: bool = False) -> str:
     With `by_version`, a declared version stands for a class's code.
     """
     objects = [value for value in strategy._given_options.values() if not _is_json(value)]
+    objects += [type(inner)] if (inner := strategy._wrapped()) is not None else []
     facts = [fact for one in (type(strategy), *objects) for fact in _facts(one, (), by_version)]
     return hashlib.sha256(b"\0".join(facts)).hexdigest()
 

@@ -26,6 +26,8 @@ def new_figure(width: float, height: float) -> Figure:
 def literal(text: object, most: int = 40) -> str:
     """A user's name as a label: not mathematics, not hidden from a legend, and not too long."""
     name = " ".join(str(text).split())
+    # The version is what tells it from its namesake.
+    name = name if len(name) <= most else name.replace(" (version ", " (v")
     name = name if len(name) <= most else f"{name[: most - 1]}…"
     return (" " if name.startswith("_") else "") + name.replace("$", r"\$")
 

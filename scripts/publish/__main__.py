@@ -13,7 +13,6 @@ from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.published_records import archive_name
-from lifelong_fair.registry import built_in_version
 from lifelong_fair.report import frontier_chart, score_charts
 from lifelong_fair.report.display import TrackViews, views
 from lifelong_fair.safe_writes import write_text
@@ -32,13 +31,13 @@ _GENERATED = re.compile(r"(<!-- generated: ([\w ]+) -->\n).*?(<!-- end -->)", re
 
 
 def archives_of(grid: Path, folder: Path) -> list[Archive]:
-    """One per benchmark and track, of each built-in's current version."""
+    """One per benchmark and track, of the newest version of each strategy that it has."""
     boards: dict[str, list[Cell]] = defaultdict(list)
     for cell in read_cells(grid):
         applies = any(status_of(run)[0] != INAPPLICABLE for run in cell.folders)
-        is_old = 0 < (cell.strategy_version or 0) < built_in_version(cell.registered_name)
-        if applies and not is_old and cell.protocol["version"] == PROTOCOL_VERSION:
+        if applies and cell.protocol["version"] == PROTOCOL_VERSION:
             boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
+    boards = {name: _newest(cells) for name, cells in boards.items()}
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}
         versions = {(cell.strategy, cell.strategy_id) for cell in cells}
@@ -46,6 +45,12 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
             sys.exit(f"{name} would mix versions of the data, the protocol or a strategy.")
     packed = (Archive.of(cells, folder / name) for name, cells in sorted(boards.items()))
     return [archive for archive in packed if archive.cells]
+
+
+def _newest(cells: list[Cell]) -> list[Cell]:
+    by_age = sorted(cells, key=lambda cell: cell.strategy_version or 0)
+    newest = {cell.strategy: cell.strategy_version for cell in by_age}
+    return [cell for cell in cells if cell.strategy_version == newest[cell.strategy]]
 
 
 def fill(page: Path, blocks: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from scipy.stats import kendalltau
 from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import LEVEL, Jackknifed
-from lifelong_fair.ranking.boards import Board
+from lifelong_fair.ranking.boards import Board, base_title
 from lifelong_fair.ranking.entry import Entry
 from lifelong_fair.ranking.noise_tests import jackknifed_difference
 from lifelong_fair.ranking.standings import on_every
@@ -23,7 +23,7 @@ FAIR = (
 
 
 def table(boards: Sequence[Board]) -> str:
-    scored = on_every(boards)
+    scored = {base_title(title): entries for title, entries in on_every(boards).items()}
     field = [scored[title] for title in FAIR if title in scored]
     if len(field) < 2 or len(field[0][0].records) < 2:
         return "Too few strategies or seeds are published."

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn.functional import linear
 
 from lifelong_fair import Rows, sum_over_devices
+
+from .task_heads import TaskHeads
 
 
 def group_weights(sides: Sequence[Rows], n_groups: int) -> Tensor:
@@ -29,3 +32,21 @@ def frozen(network: nn.Sequential, x: Tensor) -> Tensor:
         else:
             x = layer(x)
     return x
+
+
+class TaskAdversary(nn.Module):
+    """A hidden layer under a head per task, so that gaps of opposite sign do not cancel."""
+
+    def __init__(self, hidden: nn.Module, width: int, outputs: int) -> None:
+        super().__init__()
+        self.hidden, self.heads = hidden, TaskHeads(width, outputs)
+
+    def forward(self, z: Tensor, task: Tensor) -> Tensor:
+        guesses: Tensor = self.heads(self.hidden(z), task)
+        return guesses
+
+    def frozen(self, z: Tensor, task: Tensor) -> Tensor:
+        """Its output, with a gradient for `z` alone."""
+        fixed = {name: parameter.detach() for name, parameter in self.named_parameters()}
+        guesses: Tensor = functional_call(self, fixed, (z, task))
+        return guesses

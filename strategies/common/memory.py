@@ -9,10 +9,15 @@ from lifelong_fair import Rows
 def spread(candidates: Tensor, cell: Tensor, room: int) -> Tensor:
     """Up to `room` of the positions `candidates`, taken at random from each cell in turn."""
     shuffled = candidates[torch.randperm(len(candidates))]
-    cells, order = cell[shuffled].sort(stable=True)
+    return shuffled[turns(cell[shuffled]).argsort(stable=True)[:room]]
+
+
+def turns(cell: Tensor) -> Tensor:
+    """How many of its own cell come before each."""
+    cells, order = cell.sort(stable=True)
     turn = torch.empty_like(order)
     turn[order] = torch.arange(len(order)) - torch.searchsorted(cells, cells)
-    return shuffled[turn.argsort(stable=True)[:room]]
+    return turn
 
 
 def top_share(confidence: Tensor, cell: Tensor, share: float) -> Tensor:

@@ -25,7 +25,7 @@ from .classifier import Classifier
 from .memory import Memory
 from .terms import log_terms
 
-ADVERSARY_SPEEDUP = 10
+ADVERSARY_SPEEDUP, CALM_SPEEDUP = 10, 3
 
 
 def cosine_adam(
@@ -34,15 +34,22 @@ def cosine_adam(
     adversaries: Iterable[nn.Module] = (),
     weight_decay: float = 0.0,
     adversary_decay: float = 0.0,
+    calm: bool = False,
 ) -> OptimizerLRScheduler:
-    """AdamW on a cosine schedule over one fit. Adversaries learn faster, or they never keep up."""
+    """AdamW on a cosine schedule over one fit. Adversaries learn faster, or they never keep up.
+
+    If `calm`, there is no momentum, which carries a gap past 0 and back, and less of a speed-up.
+    """
+    momentum, speedup = (0.0, CALM_SPEEDUP) if calm else (0.9, ADVERSARY_SPEEDUP)
     fast = [parameter for adversary in adversaries for parameter in adversary.parameters()]
     rest = [parameter for parameter in module.parameters() if all(parameter is not f for f in fast)]
     groups: list[dict[str, Any]] = [
         {"params": rest},
-        {"params": fast, "lr": ADVERSARY_SPEEDUP * learning_rate, "weight_decay": adversary_decay},
+        {"params": fast, "lr": speedup * learning_rate, "weight_decay": adversary_decay},
     ]
-    optimizer = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(
+        groups, learning_rate, (momentum, 0.999), weight_decay=weight_decay, fused=True
+    )
     steps = int(module.trainer.estimated_stepping_batches)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -67,7 +74,7 @@ class Rehearsing(Classifier):
     """
 
     version = 1
-    adversary_decay = 0.0
+    adversary_decay, is_calm = 0.0, False
     # It counts in batches, so small_task_rows is no option of its.
     implied_options: ClassVar[dict[str, Any]] = {}
 
@@ -120,5 +127,5 @@ class Rehearsing(Classifier):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(
-            self, self.learning_rate, self.adversaries(), adversary_decay=self.adversary_decay
+            self, self.learning_rate, self.adversaries(), 0.0, self.adversary_decay, self.is_calm
         )

@@ -1,126 +1,176 @@
-"""What the corrections share: a scorer, its threshold in each task, and the gap to aim for."""
+"""What the corrections share: a scorer's log-odds in each task, and the gap to aim for."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
-from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from scipy.special import logit
-from torch import Tensor, nn
+from torch import Tensor
 from torch.func import functional_call
 
-from lifelong_fair import Batches, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
+from lifelong_fair import ConfigError, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
 
-from ..common import Classifier, cosine_adam
+from ..common.decisions import probabilities
+from ..common.gaps import GapMeter
+from ..common.goal import BUDGET_SHARE, BUDGET_SHARES, goal_of
 from ..common.small_tasks import SMALL_TASK_ROWS
-from .closing import expected_gain
+from ..common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
+from .calibration import TILT, gains, offset_if_extrapolating
+from .multipliers import cheapest_multipliers, shift
+from .scorers import Scorer
+from .scoring import FOLDS, Scoring, snapshot
 
 Share = Annotated[float, Field(ge=0, le=1)]
-_IMPLAUSIBLE_RATE = 1e-4
+Rule = dict[str, Any]
 
 
-def snapshot(module: nn.Module) -> dict[str, Tensor]:
-    return {name: value.detach().clone() for name, value in module.state_dict().items()}
+def gain_by(rule: Rule, logits: Tensor) -> Tensor:
+    """A rule of version 1 has no tilt."""
+    return gains(logits, rule["threshold"], rule.get("tilt", 0.0))
 
 
-class Corrected(Classifier):
+class Corrected(Scoring):
     """Keeps no rows. A task's rule is frozen once learned, with the scorer it was fitted to.
 
     Parameters
     ----------
     fairness_weight
         The share of each task's gap to close; 0 leaves the scorer as it is.
+    budget_share
+        The gap to aim for on new rows, in budgets.
     tolerance
-        The gap that may remain, counting the sampling error of the correction itself.
+        The gap to aim for, whatever the budget.
     adaptation
         How far the threshold follows a task's estimated positive rate; 0 keeps the scorer's.
-    batches
-        The most batches for the scorer on a labelled task.
-    epochs
-        The most passes over a labelled task.
-    learning_rate
-        Adam's step size at the start of a cosine schedule.
-    weight_decay
-        AdamW's weight decay.
     """
 
-    version = 1
-    needs = Needs(task_at_prediction=True, weights=("scorers", "rules"))
-    search_space = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
+    version = 2
+    needs = Needs(task_at_prediction=True, objective=True, weights=("scorers", "rules"))
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"budget_share": BUDGET_SHARES}
+    implied_options = Scoring.implied_options | {"budget_share": BUDGET_SHARE}
+    budget_share = BUDGET_SHARE
 
     def __init__(
         self,
         fairness_weight: Share = 1.0,
-        tolerance: Share = 0.03,
+        tolerance: Share | None = None,
         adaptation: Share = 1.0,
         encoder: Encoder = mlp,
         batches: PositiveInt = 500,
         epochs: PositiveInt = 40,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
-        weight_decay: NonNegativeFloat = 0.1,
+        weight_decay: NonNegativeFloat = 1.0,
         small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
+        budget_share: NonNegativeFloat = BUDGET_SHARE,
+        scorer: Scorer = None,
+        folds: PositiveInt = FOLDS,
     ) -> None:
         super().__init__(encoder, epochs, batch_size, learning_rate, small_task_rows)
-        self.fairness_weight, self.tolerance, self.adaptation = (
-            fairness_weight,
-            tolerance,
-            adaptation,
-        )
-        self.batches, self.weight_decay = batches, weight_decay
+        self.fairness_weight, self.adaptation = fairness_weight, adaptation
+        self.tolerance: Any = tolerance
+        self.budget_share = budget_share
+        self.batches, self.weight_decay, self.folds = batches, weight_decay, folds
+        self.use_scorer(scorer)
+        if tolerance is not None:
+            if budget_share != BUDGET_SHARE:
+                raise ConfigError(
+                    "Give a tolerance or a budget_share: each sets the gap to aim for."
+                )
+            if type(self).search_space is Corrected.search_space:
+                vars(self)["search_space"] = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
+
+    def _after_construction(self) -> None:
+        super()._after_construction()
+        # So that one which is assigned later is recorded, as any number would be.
+        self._constructed.setdefault("tolerance", None)
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        self.n_groups = schema.n_groups
-        self.scorers: list[dict[str, Any]] = []
-        self.rules: dict[int, dict[str, Any]] = {}
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        return cosine_adam(self, self.learning_rate, weight_decay=self.weight_decay)
-
-    def batch_count(self, rows: Rows) -> int:
-        return min(self.batches, self.batches_for(len(rows), is_first=not self.rules))
+        goal = goal_of(schema)
+        self.criterion, self.n_groups = goal.criterion, schema.n_groups
+        self.rules: dict[int, Rule] = {}
+        self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
+        if self.tolerance is None:
+            self.tolerance = self._constructed["tolerance"] = self.budget_share * goal.budget
 
     def learn(self, step: Step, fit: Fit) -> Report:
-        labelled = step.rows.labelled()
-        if len(labelled.y.unique()) == 2:
-            count = self.batch_count(labelled)
-            fit(self, Batches.balanced(labelled, labelled.y, self.batch_size, count))
-            weights = {"encoder": snapshot(self.encoder), "head": snapshot(self.head)}
-            self.scorers.append(weights | {"base_rate": float(labelled.y.mean())})
-        rule: dict[str, Any] = {"scorer": len(self.scorers) - 1, "offset": 0.0}
-        with torch.no_grad():
-            logits = step.rows.map(partial(self.eval()._log_odds, rule=rule))
-        if not _IMPLAUSIBLE_RATE < logits.sigmoid().mean() < 1 - _IMPLAUSIBLE_RATE:
-            # The scorer is extrapolating. Keep its ranking, at the level of the labelled task.
-            rule["offset"] = float(logit(self.scorers[-1]["base_rate"]) - logits.median())
-        probability = (logits + rule["offset"]).sigmoid()
-        rule["threshold"] = self._threshold(probability, step)
-        gain = expected_gain(probability, rule["threshold"])
-        rule |= self.fit_correction(step.rows, gain, fit)
-        self.rules[step.task] = rule
+        rule, logits = self.rule_for(step, fit)
+        rule |= self.fit_correction(step.rows, gain_by(rule, logits), fit)
         return {"threshold": rule["threshold"]}
 
-    def _threshold(self, probability: Tensor, step: Step) -> float:
-        """Balanced accuracy is highest when the threshold is the task's own positive rate."""
-        known = self.scorers[-1]["base_rate"]
-        estimated = float(probability.mean())
-        return float(known if step.labelled else known + self.adaptation * (estimated - known))
+    def rule_for(self, step: Step, fit: Fit) -> tuple[Rule, Tensor]:
+        """The task's rule, as yet uncorrected, and its rows' log-odds as if they were new."""
+        logits = self.learn_scorer(step, fit)
+        scorer = self.scorers[-1]
+        if self.soft_labels and step.labelled:
+            self.soft_labels.learn(step.rows, logits, fit)
+        if self.soft_labels and "soft_labels" not in scorer:
+            scorer["soft_labels"] = snapshot(self.soft_labels)
+        known = scorer["base_rate"]
+        offset = offset_if_extrapolating(logits, known)
+        # Balanced accuracy is highest when the threshold is the task's own positive rate.
+        estimated = probabilities(logits + offset).mean(0)
+        rate = known + self.adaptation * (not self.was_taught) * (estimated - known)
+        rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
+        self.rules[step.task] = rule | {"threshold": rate if rate.ndim else float(rate)}
+        return self.rules[step.task], logits + offset
 
-    def _log_odds(self, x: Tensor, rule: dict[str, Any]) -> Tensor:
-        """Of y = 1 given x: the class-balanced logit, with the labelled task's prior put back."""
-        scorer = self.scorers[rule["scorer"]]
-        features = functional_call(self.encoder, scorer["encoder"], x)
-        logits: Tensor = functional_call(self.head, scorer["head"], features).squeeze(1)
-        return logits + float(logit(scorer["base_rate"]) + rule["offset"])
+    def log_odds(self, x: Tensor, rule: Rule) -> Tensor:
+        logits: Tensor = self.frozen_log_odds(x, rule["scorer"]) + rule["offset"]
+        return logits
+
+    def set_probabilities(self, x: Tensor, rule: Rule, logits: Tensor | None = None) -> Tensor:
+        """By row, group and set of rows: how likely the row is to be in it, if of that group."""
+        if not self.soft_labels:
+            return x.new_ones(len(x), self.n_groups, 1)
+        inputs = x, self.log_odds(x, rule) if logits is None else logits
+        weights = self.scorers[rule["scorer"]]["soft_labels"]
+        return in_sets(
+            functional_call(self.soft_labels, weights, inputs).softmax(2), self.criterion
+        )
+
+    def sets_of(self, rows: Rows, rule: Rule) -> tuple[Tensor, Tensor]:
+        """Their `set_probabilities`, and those of their own group, or the truth if it is known."""
+        with torch.no_grad():
+            likely = rows.map(partial(self.eval().set_probabilities, rule=rule))
+        own = of_own_group(likely, rows.group)
+        if self.soft_labels:
+            truth = in_sets(
+                known_or(own.new_zeros(len(own), self.n_classes), rows.y), self.criterion
+            )
+            own = truth.where(rows.has_label.unsqueeze(1), own)
+        return likely, own
+
+    def multipliers_for(
+        self, rows: Rows, gain: Tensor, posterior: Tensor, groups: list[int]
+    ) -> Rule:
+        """What `shift_by` needs for one task. `posterior` is each row's P(s | x), for every s."""
+        likely, own = self.sets_of(rows, self.rules[int(rows.task[0])])
+        sizes = rows.group.bincount(minlength=self.n_groups).float().unsqueeze(0)
+        meter = GapMeter(Rows(rows.held, rows.y, rows.group, 0 * rows.task), own, sizes, sizes)
+        shares = meter.sizes[0, groups].clamp(min=1) / len(rows)
+        leanings = (posterior.unsqueeze(2) * likely)[:, groups] / shares
+        cells = torch.tensor([(0, group) for group in groups])
+        evenly = torch.full((len(rows),), 1 / len(rows))
+        found = cheapest_multipliers(
+            gain, evenly, leanings, cells, meter, self.tolerance, self.fairness_weight
+        )
+        return (
+            {} if found is None else {"groups": groups, "set_shares": shares, "multipliers": found}
+        )
+
+    def shift_by(self, rule: Rule, x: Tensor, posterior: Tensor) -> Tensor:
+        joint = posterior.unsqueeze(2) * self.set_probabilities(x, rule)
+        return shift(joint[:, rule["groups"]] / rule["set_shares"], rule["multipliers"])
 
     def forward(self, x: Tensor, task: Tensor, **declared: Tensor) -> Tensor:  # type: ignore[override]
-        scores = x.new_zeros(len(x))
+        scores = x.new_zeros(len(x), self.n_scores).squeeze(1)
         for number in task.unique().tolist():
             # A task that has not arrived yet borrows the first one's rule.
             rule, mine = self.rules.get(number, next(iter(self.rules.values()))), task == number
-            gain = expected_gain(self._log_odds(x[mine], rule).sigmoid(), rule["threshold"])
+            gain = gain_by(rule, self.log_odds(x[mine], rule))
             seen = {name: values[mine] for name, values in declared.items()}
             scores[mine] = gain - self.correction(rule, x[mine], **seen)
         return scores
@@ -129,10 +179,10 @@ class Corrected(Classifier):
         """None: the decisions are corrected, and the scorer's features are not."""
         return None
 
-    def fit_correction(self, rows: Rows, gain: Tensor, fit: Fit) -> dict[str, Any]:
+    def fit_correction(self, rows: Rows, gain: Tensor, fit: Fit) -> Rule:
         """What `correction` needs to even out this task's rates."""
         raise NotImplementedError
 
-    def correction(self, rule: dict[str, Any], *inputs: Any, **declared: Any) -> Tensor:
+    def correction(self, rule: Rule, *inputs: Any, **declared: Any) -> Tensor:
         """What to take off each row's gain."""
         raise NotImplementedError

@@ -12,8 +12,8 @@ from torch.nn.functional import one_hot
 
 from lifelong_fair import Rows
 
-# Fewer rows than this say too little about a group's rate to correct it.
-MIN_GROUP_ROWS = 5
+from ..common.goal import MIN_GROUP_ROWS
+
 # Decisions are smoothed over this much gain, so that rates have a gradient.
 _SMOOTHING = (0.3, 0.05)
 _PREFER_SMALL = 3e-3

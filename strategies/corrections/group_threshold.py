@@ -1,18 +1,21 @@
 """The cost of blindness: what is reachable when the group is known at prediction."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
-from lifelong_fair import Fit, Needs, Rows
+from lifelong_fair import ConfigError, Fit, Rows
+from lifelong_fair.options import options_of
 
 from .base import Corrected
 from .closing import correctable_groups, remaining_share
 
 _RATES = torch.linspace(0.005, 0.995, 199)
 _PRICE_OF_GAP = 10.0
+_TRAINING = ("batches", "epochs", "batch_size", "learning_rate", "weight_decay", "small_task_rows")
 
 
 class _Ladder(NamedTuple):
@@ -37,13 +40,26 @@ class _Ladder(NamedTuple):
 class GroupThreshold(Corrected):
     """A threshold per task and group that equalises the rates. The law often forbids it."""
 
-    version = 1
-    needs = Needs(task_at_prediction=True, group_at_prediction=True, weights=("scorers", "rules"))
+    version = 2
+    needs = replace(Corrected.needs, group_at_prediction=True)
+
+    def _after_construction(self) -> None:
+        super()._after_construction()
+        options, given = options_of(type(self)), self._given_options
+        idle = [n for n in _TRAINING if n in given and given[n] != options[n].default]
+        if self.inner is not None and idle:
+            raise ConfigError(
+                f"With this scorer, group_threshold has no network for {idle[0]} to act on. "
+                "Give the scorer its own options."
+            )
 
     def fit_correction(self, rows: Rows, gain: Tensor, fit: Fit) -> dict[str, Any]:
         cuts, groups = torch.zeros(self.n_groups), correctable_groups(rows)
         if not groups:
             return {"cuts": cuts}
+        if self.soft_labels:
+            # One threshold cannot even out two rates, so the likely label counts too.
+            return self.multipliers_for(rows, gain, self._known(rows.group), groups)
         ladders = [_Ladder.of(gain[rows.group == group]) for group in groups]
         sizes = torch.stack([(rows.group == group).sum() for group in groups]).float()
         own_rates = torch.stack(
@@ -62,6 +78,11 @@ class GroupThreshold(Corrected):
             ]
         return {"cuts": cuts}
 
+    def _known(self, group: Tensor) -> Tensor:
+        return one_hot(group, self.n_groups).float()
+
     def correction(self, rule: dict[str, Any], x: Tensor, group: Tensor) -> Tensor:
-        cuts: Tensor = rule["cuts"]
+        if "multipliers" in rule:
+            return self.shift_by(rule, x, self._known(group))
+        cuts: Tensor = rule.get("cuts", x.new_zeros(self.n_groups))
         return cuts[group]

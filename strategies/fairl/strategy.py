@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -27,7 +27,8 @@ from lifelong_fair import (
 )
 
 from ..common import cosine_adam, spread
-from ..common.adversaries import frozen
+from ..common.adversaries import TaskAdversary, frozen
+from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.terms import log_terms
 from .rates import drift_terms, reduction_terms, total
@@ -81,16 +82,21 @@ class Fairl(Strategy):
         Rows per batch from the task, and as many again from the exemplars.
     learning_rate
         Adam's step size at the start of each task's cosine schedule.
+    gap_memory
+        The most unlabelled rows kept for the discriminator, spread over tasks and groups. With 0
+        it learns from the current task alone, and is not told the task.
     """
 
-    version = 1
+    version = 2
     n_classes, code_width = 2, CODE_WIDTH
     needs = Needs(targets=ANY_CLASSES)
-    search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    implied_options = {"gap_memory": 0}
+    gap_memory = GAP_MEMORY
+    search_space = {"fairness_weight": (1.0, 4.0, 12.0, 24.0)}
 
     def __init__(
         self,
-        fairness_weight: NonNegativeFloat = 10.0,
+        fairness_weight: NonNegativeFloat = 12.0,
         retention_weight: NonNegativeFloat = 1.0,
         memory: Annotated[int, Field(ge=2)] = 8000,
         encoder: Encoder = mlp,
@@ -98,12 +104,14 @@ class Fairl(Strategy):
         batches: PositiveInt = 60,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
+        gap_memory: NonNegativeInt = GAP_MEMORY,
     ) -> None:
         super().__init__()
         self.fairness_weight, self.retention_weight = fairness_weight, retention_weight
         self.memory, self.first_batches, self.batches = memory, first_batches, batches
         self.batch_size, self.learning_rate = batch_size, learning_rate
         self.encoder: Any = encoder
+        self.gap_memory = gap_memory
 
     def build(self, schema: Schema) -> None:
         self.n_groups, self.n_classes = schema.n_groups, schema.n_classes
@@ -113,9 +121,18 @@ class Fairl(Strategy):
         self.probe = Probe(self.code_width, schema.n_scores)
         # Each exemplar's features, followed by its frozen encoding.
         self.exemplars = Rows.empty(schema.n_features + self.code_width)
+        if self.gap_memory:
+            self.audit = Audit(schema.n_features, schema.n_groups, self.gap_memory)
+            hidden = max(HIDDEN_WIDTH, self.code_width)
+            self.discriminator: Any = TaskAdversary(
+                mlp(self.code_width, hidden), hidden, self.code_width
+            )
 
     def add_task(self, task: int) -> None:
-        self.discriminator = _over_codes(self.code_width, self.code_width)
+        if self.gap_memory:
+            self.discriminator.heads.grow_to(task + 1)
+        else:
+            self.discriminator = _over_codes(self.code_width, self.code_width)
 
     def represent(self, x: Tensor) -> Tensor:
         return normalize(self.projection(self.encoder(x)), dim=1)
@@ -136,6 +153,9 @@ class Fairl(Strategy):
             )
             if len(source)
         ]
+        if self.gap_memory:
+            self.audit.add(step.rows, self.eval())
+            draws[1] = self.audit.batches(count)
         fit(self, Batches.zip(*draws))
         with torch.no_grad():
             with_code = rows.with_features(rows.map(self.eval().represent))
@@ -160,21 +180,26 @@ class Fairl(Strategy):
         codes = self.represent(torch.cat(inputs)).split_with_sizes([len(x) for x in inputs])
         # One pass serves both players: the encoder gets the discriminator's gradient, reversed.
         reversed_code = torch.lerp(codes[1].detach(), codes[1], -self.fairness_weight)
-        seen = normalize(self.discriminator(reversed_code), dim=1)
+        told = [by_group.task] if self.gap_memory else []
+        seen = normalize(self.discriminator(reversed_code, *told), dim=1)
         terms = [
             reduction_terms(codes[0], by_label.y, self.n_classes).times(-1),
             reduction_terms(seen, by_group.group, self.n_groups).times(-1),
         ]
         for rows, now in zip(kept, codes[2:], strict=True):
-            seen = normalize(frozen(self.discriminator, now), dim=1)
             then = rows.x[:, -self.code_width :]
-            terms += [
-                drift_terms(now, then, rows.y, self.n_classes).times(self.retention_weight),
-                reduction_terms(seen, rows.group, self.n_groups).times(self.fairness_weight),
-            ]
+            terms += [drift_terms(now, then, rows.y, self.n_classes).times(self.retention_weight)]
+            # With a memory, the second term covers the earlier tasks too.
+            if not self.gap_memory:
+                seen = normalize(frozen(self.discriminator, now), dim=1)
+                terms += [
+                    reduction_terms(seen, rows.group, self.n_groups).times(self.fairness_weight)
+                ]
         # Each is worked out alone only when its point is written, with its sign and weight.
         log_terms(**{name: partial(total, term) for name, term in zip(_TERMS, terms, strict=False)})
         return total(*terms)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return cosine_adam(self, self.learning_rate, [self.discriminator])
+        return cosine_adam(
+            self, self.learning_rate, [self.discriminator], calm=bool(self.gap_memory)
+        )

@@ -26,7 +26,7 @@ class BestResponse(nn.Module):
     def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
         counts = sum_over_devices(membership.sum(-2)).unsqueeze(-1)
         shares = (counts > 0) / counts.clamp(min=1)
-        classes = (counts > 0).sum(-2, keepdim=True)
+        classes = (counts > 0).sum(-2, keepdim=True).clamp(min=1)
         averaging = membership.mT * shares
         overall = averaging.sum(-2, keepdim=True) / classes
         # Twice the variance of the class means is their mean squared pairwise difference.
@@ -65,3 +65,22 @@ class LearnedHeads(nn.Module):
         from_uniform = -guesses.sum(-1) / classes.clamp(min=1) - classes.clamp(min=1).log()
         own_loss = -(learning * membership).sum(-1) @ row_weights
         return sum_over_devices(from_uniform @ row_weights), sum_over_devices(own_loss.sum())
+
+
+def within_parts(
+    adversary: nn.Module,
+    n_classes: int,
+    features: Tensor,
+    classes: Tensor,
+    part: Tensor,
+    shares: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Plays a game in each part of the rows. The penalties are weighted by the parts' `shares`."""
+    inside = part == torch.arange(len(shares), device=part.device).unsqueeze(1)
+    games = inside.unsqueeze(2) * torch.eye(n_classes, device=part.device)[classes]
+    if isinstance(adversary, BestResponse):
+        penalties, own_loss = adversary(features, games)
+    else:
+        played = [adversary(features, game) for game in games]
+        penalties, own_loss = (torch.stack(found) for found in zip(*played, strict=True))
+    return (shares.unsqueeze(1) * penalties).sum(0), own_loss.sum()

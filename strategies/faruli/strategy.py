@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
@@ -28,10 +28,12 @@ from lifelong_fair import (
 )
 
 from ..common import cosine_adam
+from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES, margin, predicted
 from ..common.memory import top_share
+from ..common.noise import noised
 from ..common.terms import log_terms
-from .adversaries import BestResponse, LearnedHeads
+from .adversaries import BestResponse, LearnedHeads, within_parts
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
 from .network import ElasticNetwork
@@ -39,6 +41,8 @@ from .ordering import Survey, nearest_first
 from .retention import RetainedSet
 
 Share = Annotated[float, Field(ge=0, le=1)]
+IMAGE_ROUNDS = 3
+AUDITED_PER_CELL = 32
 
 
 class UnFaIRL(Strategy):
@@ -84,11 +88,18 @@ class UnFaIRL(Strategy):
         Adam's step size at the start of each task's cosine schedule.
     encoder
         Applied to the features before the elastic network. Pixels go through convolutions first.
+    gap_memory
+        The most unlabelled rows kept for the group adversary, which then plays within each task.
+        With 0 it plays within the retained set and within the incoming task.
+    image_rounds
+        On pixels, how often to trust a task's rows and train again, on noised copies.
     """
 
-    version = 1
+    version = 2
     needs = Needs(targets=ANY_CLASSES, weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
+    implied_options = {"gap_memory": 0, "image_rounds": 0}
+    gap_memory, image_rounds = GAP_MEMORY, IMAGE_ROUNDS
     n_classes, image_shape = 2, tuple[int, ...]()
 
     def __init__(
@@ -112,6 +123,8 @@ class UnFaIRL(Strategy):
         learning_rate: PositiveFloat = 2e-3,
         encoder: Encoder | None = None,
         refresh_batches: PositiveInt = 10,
+        gap_memory: NonNegativeInt = GAP_MEMORY,
+        image_rounds: NonNegativeInt = IMAGE_ROUNDS,
     ) -> None:
         super().__init__()
         self.fairness_weight, self.domain_weight = fairness_weight, domain_weight
@@ -123,6 +136,7 @@ class UnFaIRL(Strategy):
         self.domain_batches, self.batch_size = domain_batches, batch_size
         self.learning_rate, self.refresh_batches = learning_rate, refresh_batches
         self.encoder: Any = nn.Identity if encoder is None else encoder
+        self.gap_memory, self.image_rounds = gap_memory, image_rounds
 
     def build(self, schema: Schema) -> None:
         self.n_groups, self.n_classes = schema.n_groups, schema.n_classes
@@ -137,6 +151,8 @@ class UnFaIRL(Strategy):
         )
         self.retained = RetainedSet(schema.n_features, self.retained_limit)
         self.register_buffer("label_weights", torch.ones(schema.n_groups, schema.n_classes))
+        if self.gap_memory:
+            self.audit = Audit(schema.n_features, schema.n_groups, self.gap_memory)
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.network(self.encoder(x).unsqueeze(0))
@@ -157,24 +173,38 @@ class UnFaIRL(Strategy):
         n_compared = min(len(self.retained.rows), len(incoming))
         labelled = incoming.labelled()
         self.retained.add(labelled, labelled.has_label)
-
-        retained = self.retained.rows
-        self.label_weights = _label_weights(retained, self.n_groups, self.n_classes)
-        count = self.batches if step.index else self.first_batches
-        sources = [retained, incoming] if step.index else [retained]
-        draws = (Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources)
-        fit(self, Batches.zip(*draws))
+        if self.gap_memory:
+            self.audit.add(incoming, self.eval())
+        unlabelled, rounds = (
+            incoming[~incoming.has_label],
+            self.image_rounds * bool(self.image_shape),
+        )
+        self._train(self.retained.rows, step, fit)
+        for _ in range(rounds):
+            guessed = [self._trusted(unlabelled, distance.networks)] if distance else []
+            self._train(Rows.concat([self.retained.rows, *guessed]), step, fit, is_noised=True)
 
         report: dict[str, Any] = {"hedge_weights": self.network.hedge.weights[0], "trusted": 0}
         if distance is not None:
             report |= self._theorem_2(distance, n_compared)
-            trusted = self._trusted(incoming[~incoming.has_label], distance.networks)
+            trusted = self._trusted(unlabelled, distance.networks)
             self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
             report["trusted"] = len(trusted)
         return report | {"retained": self.retained.counts()}
 
+    def _train(self, known: Rows, step: Step, fit: Fit, is_noised: bool = False) -> None:
+        self.label_weights = _label_weights(known, self.n_groups, self.n_classes)
+        count = self.batches if step.index else self.first_batches
+        sources = [known, step.rows] if step.index else [known]
+        draws = [Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources]
+        if is_noised:
+            draws = list(map(noised, draws))
+        if self.gap_memory:
+            draws.append(self.audit.batches(count, AUDITED_PER_CELL))
+        fit(self, Batches.zip(*draws))
+
     def loss(self, batch: Sequence[Rows]) -> Tensor:
-        """`batch` holds retained rows and, after the first step, the incoming task's."""
+        """`batch` holds retained rows, after the first step the incoming task's, and any kept."""
         retained = batch[0]
         features = self._features(torch.cat([rows.x for rows in batch]))
         logits = self.network.layer_logits(features)[0, :, : len(retained)]
@@ -191,23 +221,22 @@ class UnFaIRL(Strategy):
         return hedge.combine((losses + penalties).unsqueeze(0), self.hedge_floor) + adversaries_loss
 
     def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
-        """The group is contested within each side of the batch, and then the side itself."""
-        side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(batch)])
-        classes = torch.eye(max(2, self.n_groups), device=side.device)
-        group, domain = classes[torch.cat([rows.group for rows in batch])], classes[side]
-        games = [group * domain[:, at, None] for at in range(len(batch))]
-        weights = [self.fairness_weight / len(batch)] * len(batch)
-        if len(batch) > 1:
-            games, weights = [*games, domain], [*weights, self.domain_weight]
-        if self.adversary == "closed_form":
-            penalties, own_loss = self.group_adversary(features, torch.stack(games))
+        """The group is contested within each side or each kept task, and then the side itself."""
+        sides = batch[: len(batch) - bool(self.gap_memory)]
+        of_sides, of_kept = features.tensor_split([sum(map(len, sides))], dim=1)
+        side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
+        if self.gap_memory:
+            contest = of_kept, batch[-1].group, batch[-1].task, self.audit.task_shares()
         else:
-            played = [self.group_adversary(features, game) for game in games[: len(batch)]]
-            played += [self.domain_adversary(features, game[:, :2]) for game in games[len(batch) :]]
-            penalties, own_losses = (torch.stack(part) for part in zip(*played, strict=True))
-            own_loss = own_losses.sum()
-        weights_there = torch.tensor(weights).to(penalties, non_blocking=True)
-        return weights_there @ penalties, own_loss
+            evenly = features.new_full((len(sides),), 1 / len(sides))
+            contest = of_sides, torch.cat([rows.group for rows in sides]), side, evenly
+        penalty, own_loss = within_parts(self.group_adversary, self.n_groups, *contest)
+        penalty = self.fairness_weight * penalty
+        if len(sides) > 1:
+            whole = torch.zeros_like(side), features.new_ones(1)
+            apart, more = within_parts(self.domain_adversary, 2, of_sides, side, *whole)
+            penalty, own_loss = penalty + self.domain_weight * apart, own_loss + more
+        return penalty, own_loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])
@@ -262,7 +291,7 @@ class UnFaIRL(Strategy):
 class FaRULi(UnFaIRL):
     """An elastic network with group and domain adversaries that learns the nearest task next."""
 
-    version = 1
+    version = 2
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
         batches = self.domain_batches, self.refresh_batches

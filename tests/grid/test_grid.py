@@ -129,7 +129,7 @@ def test_a_packaged_suite_names_only_what_exists(name):
     assert {one["name"] for one in suite.benchmarks} < set(lf.list_benchmarks())
     strategies = {one["name"] for one in suite.strategies}
     assert strategies <= set(lf.list_strategies())
-    assert (strategies == set(lf.list_strategies())) == (name == "full")
+    assert len(strategies) == {"quick": 8, "paper": 16, "full": 20}[name]
 
 
 @pytest.mark.parametrize(

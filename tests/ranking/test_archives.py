@@ -9,6 +9,7 @@ from rules import STREAM, Broken, Offline, Rule, entry
 
 import lifelong_fair as lf
 from lifelong_fair.ranking import published_records
+from lifelong_fair.ranking.boards import base_title
 from lifelong_fair.store import archive as archive_module
 from lifelong_fair.store.archive import ARCHIVE_FORMAT, Archive
 from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells
@@ -147,6 +148,7 @@ def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
     assert {json.loads(text)["format_version"] for text in texts} == {version}
     expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
     assert list(board.table)[: expected.shape[1]] == list(expected)
+    found["strategy"] = found["strategy"].map(base_title)  # FaRULi has a later version now.
     columns = expected.columns.drop("train_seconds")
     # Its tasks were weighted by all their rows then, and now by the positive ones that measure it.
     columns = [

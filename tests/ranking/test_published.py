@@ -10,6 +10,7 @@ from recounts import area_by_linear_program, recounted_point
 import lifelong_fair as lf
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_folder import read_tracks
+from lifelong_fair.ranking.boards import base_title
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.search import select
 from lifelong_fair.registry import find_class
@@ -77,16 +78,18 @@ def test_the_full_suite_is_whole(everything):
     assert not any(archive.failures for archive in everything)
 
 
-def test_the_records_are_of_the_strategies_as_they_are_now(everything):
+def test_a_record_of_a_strategys_present_version_is_of_that_strategy(everything):
     cells = [cell for archive in everything for cell in archive.cells]
     now = {name: code_facts(find_class("strategy", name)()) for name in {c.strategy for c in cells}}
-    for key in ("strategy_version", "strategy_id"):
-        stale = {cell.strategy for cell in cells if getattr(cell, key) != now[cell.strategy][key]}
-        assert not stale, "They have a new version. Run `make publish`."
+    for cell in cells:
+        facts = now[cell.strategy]
+        assert cell.strategy_version <= facts["strategy_version"]
+        is_present = cell.strategy_version == facts["strategy_version"]
+        assert (cell.strategy_id == facts["strategy_id"]) == is_present
 
 
 def test_the_readmes_table_equals_a_recount_of_the_records(archives):
-    pattern = r"^\| `(\w+)`.*? \| \*\*(.*)\*\* \| .*? \| .*? \| (.*) \|$"
+    pattern = r"^\| `(\w+).*?`.*? \| \*\*(.*)\*\* \| .*? \| .*? \| (.*) \|$"
     rows = re.findall(pattern, (ROOT / "README.md").read_text(), re.M)
     assert sorted(name for name, *_ in rows) == sorted(STRATEGIES)
     for name, mean, rest in rows:
@@ -101,15 +104,17 @@ def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, mon
 
     options = {"benchmarks": BENCHMARKS, "labelled": 1, "figures": False}
     board = lf.leaderboard(published=True, run=False, out=tmp_path, **options)
-    areas = board.overall.set_index("strategy")["frontier_area"]
+    areas = board.overall.set_index("strategy")["frontier_area"].rename(base_title)
     names = [*agreement.FAIR, "parity_shift", "fair_mtl_deep"]
     expected = [0.670, 0.667, 0.658, 0.658, 0.653, 0.648, 0.645, 0.640, 0.701, 0.720]
     assert areas[names].round(3).tolist() == expected
-    assert board.overall["frontier_note"][0].startswith("ahead of gap_replay beyond noise")
+    assert board.overall["frontier_note"][0].startswith(
+        "ahead of gap_replay (version 1) beyond noise"
+    )
     words = lf.compare(tmp_path, "gap_replay", "faruli")["words"].iloc[-1]
     assert "once all 120 pairs are allowed for. As one comparison" in words
     rates = lf.compare(tmp_path, "low_rate", "faruli", metric="positive_rate")
-    assert rates["words"].iloc[-1] == "low_rate is lower than faruli, beyond noise"
+    assert rates["words"].iloc[-1] == "low_rate is lower than faruli (version 1), beyond noise"
     table = agreement.table(read_tracks(tmp_path, 0.05)[0].boards)
     assert re.findall(r"([\d.]+) \| ([\d.]+) \|", table)[:2] == [("0.19", "0.61"), ("6", "14")]
     assert table in (page := (ROOT / "docs/results.md").read_text())

@@ -213,7 +213,7 @@ TERMS = {
     "faruli": ["label_loss", "penalty", "loss", "DomainNetworks/loss", "hedge_weight/2"],
     "adversarial_debiasing": ["label_loss", "adversary_loss"],
     "laftr": ["label_loss", "adversary_loss"],
-    "fairl": ["label_term", "group_term", "drift_term", "exemplar_group_term", "Probe/loss"],
+    "fairl": ["label_term", "group_term", "drift_term", "Probe/loss"],
     "gap_replay": ["label_loss", "squared_gap", "loss"],
     "parity_shift": ["loss", "GroupModel/loss"],
     "fair_mtl_deep": ["label_loss", "group_loss", "mean_differences"],
@@ -224,15 +224,16 @@ TERMS = {
 
 @pytest.mark.parametrize("name", TERMS)
 def test_a_built_in_logs_its_terms_and_learns_the_same(name, tmp_path):
-    result = lf.run(STREAM, quick(name), logger="csv", out=tmp_path, **SETTINGS)
+    strategy = quick(name) | ({"budget_share": 0} if name == "gap_replay" else {})
+    result = lf.run(STREAM, strategy, logger="csv", out=tmp_path, **SETTINGS)
     points = csv_points(tmp_path)
     for term in TERMS[name]:
         steps = [at for at, _ in curve(points, f"train/{term}")]
         assert steps == sorted(set(steps)) != []
-    assert result.predictions.equals(lf.run(STREAM, quick(name), **SETTINGS).predictions)
+    assert result.predictions.equals(lf.run(STREAM, strategy, **SETTINGS).predictions)
     if name == "faruli":
         last = [curve(points, f"train/hedge_weight/{layer}")[-1][1] for layer in range(3)]
         assert last == pytest.approx(result.record["steps"][-1]["report"]["hedge_weights"])
     if name == "gap_replay":
         label, gap, whole = (curve(points, f"train/{term}")[-1][1] for term in TERMS[name])
-        assert whole == pytest.approx(label + 10 * gap)
+        assert whole == pytest.approx(label + result.strategy.weight * gap)

@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 
 import lifelong_fair as lf
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.contract.state import capture_state
 from lifelong_fair.engine.preparation import prepare
+from lifelong_fair.registry import find_class
 from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT
 from lifelong_fair.store.result import RESULT_FORMAT
 from support import ROLES, TESTS, applicants
@@ -48,7 +50,8 @@ def test_a_stored_result_opens_whole(folder):
 def test_a_stored_model_opens_whole_and_predicts_the_same(folder):
     model, stored = lf.load(folder), pd.read_parquet(folder / "predictions.parquet")
     saved, loaded = torch.load(folder / "checkpoint.pt"), capture_state(model.strategy)
-    torch.testing.assert_close(loaded["tensors"], saved["strategy_state"]["tensors"])
+    tensors = saved["strategy_state"]["tensors"]
+    torch.testing.assert_close({name: loaded["tensors"][name] for name in tensors}, tensors)
     assert loaded["attributes"].keys() >= saved["strategy_state"]["attributes"].keys()
     predicted = model.predict(folder.parent / "rows.csv").iloc[stored["row"]]
     # Another processor may round differently.
@@ -163,3 +166,15 @@ def test_a_stored_run_of_classes_pixels_and_text_opens_whole(pretrained, tmp_pat
     assert model.learn(**rows, task_name="east", out=tmp_path, probes=False).order[-1] == "east"
     header = prepare(merge_config(read_config(folder / "run.yaml"))).header
     assert header["data_fingerprint"] == result.record["data_fingerprint"]
+
+
+@pytest.mark.parametrize("name", ["parity_shift", "gap_replay", "laftr", "group_threshold"])
+def test_a_stored_model_loads_into_the_object_that_made_it_though_defaults_have_changed(name):
+    options = yaml.safe_load((FIXTURES / f"v1/{name}.yaml").read_text())["strategy"]
+    cls, folder = find_class("strategy", options.pop("name")), FIXTURES / "v1" / name
+    rows = folder.parent / "rows.csv"
+    assert (
+        lf.load(folder, strategy=cls(**options)).predict(rows).equals(lf.load(folder).predict(rows))
+    )
+    with pytest.raises(lf.ConfigError, match=r"differs from the run's in: batches\."):
+        lf.load(folder, strategy=cls(**options | {"batches": 99}))

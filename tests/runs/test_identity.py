@@ -76,14 +76,15 @@ def test_a_released_run_keeps_its_identity(name):
     assert run_id(lf.load_result(V1 / name).record).startswith(RUN_IDS[name])
 
 
-@pytest.mark.parametrize("name", ["parity_shift", *PLUG_INS])
+def test_a_released_folder_of_an_older_version_is_not_taken_for_todays(released):
+    with pytest.raises(lf.RecordError, match=r"differs in .*strategy_version"):
+        lf.run(config=released / "parity_shift.yaml", out=released / "parity_shift")
+
+
+@pytest.mark.parametrize("name", ["own", "encoder"])
 def test_a_released_folder_is_recognised_as_finished(released, name, caplog):
-    if name in PLUG_INS:
-        folder = released / "plugins" / name
-        result = lf.run("../hiring.yaml", PLUG_INS[name], probes=False, out=folder)
-    else:
-        folder = released / name
-        result = lf.run(config=released / f"{name}.yaml", out=folder)
+    folder = released / "plugins" / name
+    result = lf.run("../hiring.yaml", PLUG_INS[name], probes=False, out=folder)
     assert result.strategy is None
     assert json.loads((folder / "result.json").read_bytes())["format_version"] == 1
     assert "changed" not in caplog.text
@@ -97,7 +98,7 @@ def test_a_released_plug_in_run_predicts_the_same_and_learns_on(released, name, 
     assert scores.tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
     later = model.learn(applicants(120, seed=1), task_name="Oslo", out="later")
     assert later.record["continues"]["run"].startswith(RUN_IDS[f"plugins/{name}"])
-    assert "changed" not in caplog.text
+    assert ("changed" in caplog.text) == (name == "derived")  # Its base has a new version.
 
 
 def test_a_released_grid_repeats_only_what_small_data_now_changes(released, in_process):
@@ -154,7 +155,7 @@ def test_a_subclass_has_no_version_and_follows_its_bases(monkeypatch):
     assert code_facts(Plain())["strategy_version"] is None
     monkeypatch.setattr(Classifier, "version", 2)
     assert ids() == before
-    monkeypatch.setattr(ParityShift, "version", 2)
+    monkeypatch.setattr(ParityShift, "version", 9)
     assert not set(ids()) & set(before)
 
 
@@ -189,13 +190,21 @@ def test_records_of_a_built_ins_older_version_say_so_even_alone(monkeypatch, tmp
         lf.compare(tmp_path, "fair_projection", "finetune")
 
 
-def test_only_a_built_ins_current_version_is_published(monkeypatch, tmp_path):
+def test_only_the_newest_version_that_a_board_has_is_published(monkeypatch, tmp_path, in_process):
     monkeypatch.syspath_prepend(ROOT)
     from scripts.publish.__main__ import archives_of
 
-    assert len(archives_of(V1 / "grid", tmp_path)) == 1
+    def published():
+        (archive,) = archives_of(tmp_path, tmp_path)
+        return [cell.strategy_version for cell in archive.cells]
+
+    options = {"benchmarks": [SMALL], "seeds": 1, "settings": 1, "probes": False, "out": tmp_path}
+    lf.run_grid(strategies="fair_projection", **options)
     monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: NEWER)
-    assert archives_of(V1 / "grid", tmp_path) == []
+    monkeypatch.setattr(find_class("strategy", "fair_projection"), "version", 2)
+    assert published() == [1]
+    lf.run_grid(strategies="fair_projection", **options)
+    assert published() == [2]
 
 
 def test_an_older_version_says_so_on_a_track_that_the_new_one_lacks(mine, in_process, tmp_path):

@@ -16,7 +16,8 @@ from support import ROOT, SMALL, Crash, Linear, crash_at_step, quick, stripes
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
-FITTED = [name for name in lf.list_strategies() if name not in ("constant", "fair_projection")]
+UNFITTED = ("constant", "fair_projection", "exponentiated_gradient")
+FITTED = [name for name in lf.list_strategies() if name not in UNFITTED]
 FITTED = [name for name in FITTED if find_class("strategy", name).needs.ddp]
 VARIANTS = {name: quick(name) for name in FITTED} | {
     "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
@@ -78,6 +79,19 @@ def test_built_ins_learn_and_score_there_what_they_do_on_a_cpu():
 
 
 @on_simulated_gpu
+def test_soft_labels_and_self_training_work_there():
+    adapting = quick("parity_bridge") | {"max_error": 1, "batches": 60, "epochs": 60, "folds": 2}
+    stream = STREAM | {"turn": 70, "tasks": 2, "rows": 500}
+    for strategy in (quick("gap_replay"), adapting):
+        gpu, cpu = (
+            run(strategy, stream, accelerator=one, labelled=1, criterion="equalised_odds")
+            for one in ("gpu", "cpu")
+        )
+        assert (gpu.predictions["prediction"] == cpu.predictions["prediction"]).mean() > 0.98
+    assert gpu.record["steps"][1]["report"]["adapted"]
+
+
+@on_simulated_gpu
 def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
     fit, fits = Fitter.__call__, []
 
@@ -86,8 +100,19 @@ def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
             fit(fitter, module, batches)
         fits.append((len(batches), seen.waits))
 
-    for name, strategy in VARIANTS.items():
-        lengths = {"first_batches", "batches", "epochs", "domain_batches"} & strategy.keys()
+    # Each of these takes the same training steps as another.
+    alike = [
+        "finetune",
+        "low_rate",
+        "unfairl",
+        "laftr",
+        "alfr",
+        "group_threshold",
+        "parity_shift",
+        "parity_bridge",
+    ]
+    for name, strategy in ((name, VARIANTS[name]) for name in VARIANTS if name not in alike):
+        lengths = [key for key in strategy if key.endswith(("batches", "epochs"))]
         for length in (12, 60):
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(Fitter, "__call__", watched)
@@ -219,7 +244,10 @@ def test_half_precision_trains_every_built_in_and_holds_a_large_task():
     for name, strategy in VARIANTS.items():
         assert run(strategy, SMALL | {"tasks": 2}, precision="16").metrics["auc"] > 0, name
     large = {"name": "synthetic", "rows": 120_000, "tasks": 2}
-    assert run(quick("gap_replay"), large, precision="16").strategy.task_sizes.min() > 65_504
+    assert (
+        run(quick("gap_replay"), large, precision="16").strategy.unlabelled.sizes.sum(1).min()
+        > 65_504
+    )
 
 
 @on_simulated_gpu

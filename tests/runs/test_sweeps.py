@@ -83,7 +83,7 @@ def test_the_shipped_sweep_runs_as_its_agent_would_start_it(tmp_path, monkeypatc
     (logged,), result = read_runs(folder), lf.load_result(folder)
     assert (logged.id, logged.project) == ("trial7", SWEEP["project"])
     assert (result.config["probes"], result.config["sensitive_input"]) == (False, True)
-    assert result.config["strategy"]["fairness_weight"] == 0.3
+    assert result.config["strategy"]["budget_share"] == 0.3
     assert_a_trial(logged, result)
 
 

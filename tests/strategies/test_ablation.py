@@ -134,18 +134,18 @@ def test_a_class_attribute_that_cannot_work_is_refused(members, message):
 
 def test_a_parents_search_does_not_undo_an_ablation(tmp_path, in_process):
     class Attribute(GapReplay):
-        fairness_weight = 0
+        budget_share = 0
 
     class Argument(GapReplay):
         def __init__(self, **options):
-            super().__init__(**options | {"fairness_weight": 0})
+            super().__init__(**options | {"budget_share": 0})
 
     short = [
         {"name": c, "first_batches": 2, "batches": 2} for c in (Attribute, Argument, GapReplay)
     ]
     runs = lf.run_grid(benchmarks=STREAM, strategies=short, seeds=1, probes=False, out=tmp_path)
     records = (lf.load_result(tmp_path / folder) for folder in runs["folder"])
-    assert [one.config["strategy"]["fairness_weight"] for one in records] == [0, 0, 1, 3, 10, 30]
+    assert [one.config["strategy"]["budget_share"] for one in records] == [0, 0, 0.4, 0.9, 1.4, 2]
 
 
 PLUG_IN = """

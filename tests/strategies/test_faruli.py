@@ -54,9 +54,11 @@ def test_without_lookahead_faruli_is_unfairl():
 
 
 def test_each_step_records_hedge_weights_divergences_and_retained_rows():
-    steps = lf.run(SMALL, QUICK_FARULI | {"retained_limit": 150}, probes=False).record["steps"]
+    steps = lf.run(
+        SMALL, QUICK_FARULI | {"retained_limit": 150, "gap_memory": 50}, probes=False
+    ).record["steps"]
     assert [len(step["divergences"]) for step in steps] == [0, 3, 2, 0]
-    assert [step["kept_rows"] for step in steps] == [112, 150, 150, 150]
+    assert [step["kept_rows"] for step in steps] == [162, 200, 200, 200]
     for step in steps[1:]:
         report = step["report"]
         assert sum(report["hedge_weights"]) == pytest.approx(1)
@@ -67,7 +69,7 @@ def test_each_step_records_hedge_weights_divergences_and_retained_rows():
 def test_true_labels_replace_the_models_own():
     result = lf.run(SMALL, QUICK_FARULI, labelled="all", probes=False)
     assert result.strategy.retained.truly_labelled.all()
-    assert result.record["kept_rows"] == 4 * 112
+    assert len(result.strategy.retained.rows) == 4 * 112
 
 
 def test_the_domain_rule_trusts_rows_that_look_retained():

@@ -12,6 +12,7 @@ from lifelong_fair.strategies.gap_replay import squared_gaps
 from support import SMALL, quick
 
 OWN = ["fair_projection", "gap_replay", "parity_shift", "group_threshold"]
+BLIND = ["blind_shift", "alfr", "exponentiated_gradient"]
 
 
 def opposed_tasks(groups, rows=6000):
@@ -38,6 +39,13 @@ def test_each_task_becomes_fair_when_it_arrives_and_stays_so(name, groups):
     assert gaps[np.tril_indices(3)].max() < 0.13
     assert result.metrics["forgetting_dp_gap"] < 0.02
     assert result.metrics["balanced_accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(("name", "groups"), [*((name, 2) for name in BLIND), ("blind_shift", 4)])
+def test_gaps_of_opposite_sign_are_all_closed_from_x_alone(name, groups):
+    metrics = lf.run(**opposed_tasks(groups), strategy=name, probes=False).metrics
+    assert metrics["dp_gap_corrected"] < 0.08
+    assert metrics["balanced_accuracy"] > 0.7
 
 
 @pytest.mark.parametrize("name", OWN)

@@ -19,3 +19,11 @@ def test_a_built_in_behaves_as_its_version_did(name):
         assert run["scores"] == pytest.approx(pinned[protocol]["scores"], **ACROSS_PROCESSORS), (
             advice
         )
+
+
+@pytest.mark.parametrize("name", ["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"])
+def test_a_baseline_without_its_memory_is_its_first_version(name):
+    weights = {"alfr": 30}.get(name, 10)
+    runs = pins.tiny_runs(name, gap_memory=0, fairness_weight=weights)
+    for protocol, pinned in PINS[f"{name} version 1"].items():
+        assert runs[protocol]["scores"] == pytest.approx(pinned["scores"], **ACROSS_PROCESSORS)

@@ -11,7 +11,8 @@ from lifelong_fair.registry import find_class
 from lifelong_fair.store.identity import run_id
 from support import SMALL
 
-NAMES = [name for name in lf.list_strategies() if name != "constant"]
+UNRANKED = ("constant", "exponentiated_gradient")  # Their scores order nothing.
+NAMES = [name for name in lf.list_strategies() if name not in UNRANKED]
 ROLES = {"label": "y", "sensitive": "s", "task": "site", "probes": False}
 
 
@@ -26,7 +27,7 @@ def table(rows, seed):
 def predicted(name, rows, folder, **options):
     labelled = "all" if find_class("strategy", name).needs.later_labels == "required" else 1
     # The penalties are off: with 20 rows a group, a gap is mostly noise.
-    has_penalty = "fairness_weight" in find_class("strategy", name).search_space
+    has_penalty = "fairness_weight" in lf.options.options_of(find_class("strategy", name))
     strategy = {"name": name} | ({"fairness_weight": 0} if has_penalty else {})
     lf.run(data=rows, strategy=strategy, labelled=labelled, out=folder, **ROLES, **options)
     return lf.load(folder).predict(table(1000, seed=1), task_name="north")

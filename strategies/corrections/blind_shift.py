@@ -1,0 +1,168 @@
+"""The best rule that sees x alone: `parity_shift`, with a guess at the task in its place."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
+
+from ..common.audit import GAP_MEMORY, Audit
+from ..common.decisions import ANY_CLASSES
+from ..common.gaps import GapMeter
+from ..common.goal import MIN_GROUP_ROWS
+from .base import Corrected, Rule, gain_by
+from .folds import GroupModel, dealt
+from .multipliers import cheapest_multipliers, shift
+
+CELL_MODEL_WIDTH = 48
+
+
+class BlindShift(Corrected):
+    """Shifts each score by the row's likely task and group, until all tasks' gaps close together.
+
+    Parameters
+    ----------
+    memory
+        The most rows kept, without their labels, spread over tasks and groups.
+    cell_batches
+        Batches at each task for the model of a row's task and group.
+    """
+
+    version = 1
+    needs = replace(
+        Corrected.needs,
+        task_at_prediction=False,
+        targets=ANY_CLASSES,
+        weights=("scorers", "rules", "cells", "prior", "scales", "multipliers"),
+    )
+    implied_options = {}
+
+    def __init__(
+        self,
+        memory: Annotated[int, Field(ge=2 * MIN_GROUP_ROWS)] = GAP_MEMORY,
+        cell_batches: PositiveInt = 100,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.memory, self.cell_batches = memory, cell_batches
+
+    def build(self, schema: Schema) -> None:
+        super().build(schema)
+        self.n_features = schema.n_features
+        # A kept row ends with its fold, and with how its held-out log-odds differ from the usual.
+        self.audit = Audit(self.n_features + 1 + self.n_scores, self.n_groups, self.memory)
+        training = self.learning_rate, self.weight_decay
+        self.cell_model = GroupModel(schema, *training, self.folds, CELL_MODEL_WIDTH)
+        # The task and the group of each cell that has rows enough.
+        self.cells = torch.empty(0, 2, dtype=torch.long)
+        self.multipliers: Tensor | None = None
+        # By cell and set of rows: its task's size over its own.
+        self.scales = torch.empty(0)
+
+    def learn(self, step: Step, fit: Fit) -> Report:
+        rule, logits = self.rule_for(step, fit)
+        with torch.no_grad():
+            surprise = logits - step.rows.map(partial(self.eval().log_odds, rule=rule))
+        rows = step.rows.with_features(torch.column_stack([dealt(step.rows, self.folds), surprise]))
+        rows = rows[rows.group.bincount()[rows.group] >= MIN_GROUP_ROWS]
+        if len(rows):
+            self._meet(rows, fit)
+        if len(self.cells):
+            self._close()
+        return {"threshold": rule["threshold"], "corrects": self.multipliers is not None}
+
+    def _meet(self, rows: Rows, fit: Fit) -> None:
+        """Teach the cell model a task's cells, and keep some of their rows."""
+        new = torch.column_stack([rows.task, rows.group]).unique(dim=0)
+        self.cells = torch.cat([self.cells, new])
+        if (least := MIN_GROUP_ROWS * len(self.cells)) > self.memory:
+            raise ConfigError(
+                f"A memory of {self.memory} rows cannot hold {MIN_GROUP_ROWS} of each group of "
+                f"each task: that takes {least} by now. Raise --strategy.memory."
+            )
+        taught = Rows.concat([self.audit.rows, rows])
+        taught, fold, _ = self._unpacked(taught)
+        self.cell_model.resize(len(self.cells))
+        count = min(self.cell_batches, self.batches_for(len(taught), len(self.rules) == 1))
+        self.cell_model.learn(taught, self._cell_of(taught), fold, self.batch_size, count, fit)
+
+        sizes = self.audit.sizes[self.cells[: -len(new)].unbind(1)]
+        sizes = torch.cat([sizes, rows.group.bincount()[new[:, 1]]])
+        self.prior = (sizes / sizes.sum()).log()
+        if self.multipliers is not None:
+            idle = self.multipliers.new_zeros(len(new), *self.multipliers.shape[1:])
+            self.multipliers = torch.cat([self.multipliers, idle])
+            self.scales = torch.cat(
+                [self.scales, self.scales.new_zeros(len(new), self.scales.shape[1])]
+            )
+        self.eval()
+        self.audit.add(rows, lambda x: self(x[:, : self.n_features]))
+
+    def _unpacked(self, kept: Rows) -> tuple[Rows, Tensor, Tensor]:
+        rows, more = kept.without_features(1 + self.n_scores)
+        return rows, more[:, 0].long(), more[:, 1:].squeeze(1)
+
+    def _cell_of(self, rows: Rows) -> Tensor:
+        numbers = self.cells[:, 0] * self.n_groups + self.cells[:, 1]
+        order = numbers.argsort()
+        return order[torch.searchsorted(numbers[order], self.audit.cells(rows))]
+
+    @torch.no_grad()
+    def _close(self) -> None:
+        """Fit every task's multipliers afresh, on the kept rows as if they were new."""
+        rows, fold, surprise = self._unpacked(self.audit.rows)
+        posterior = (self.cell_model.held_out(rows, fold) + self.prior).softmax(1)
+        extra = torch.column_stack([posterior, surprise])
+        parts = rows.with_features(extra).map(self._held_out_terms)
+        gain, likely = parts[:, : self.n_scores].squeeze(1), parts[:, self.n_scores :]
+        likely, cell = likely.view(len(rows), len(self.cells), -1), self._cell_of(rows)
+        sets = likely[torch.arange(len(rows)), cell]
+        meter = GapMeter(rows, sets, self.audit.sizes, self.audit.effective_sizes())
+        task, group = self.cells.unbind(1)
+        self.scales = meter.sizes.sum((1, 2))[task, None] / meter.sizes[task, group].clamp(min=1)
+        shares = (self.prior.exp() / cell.bincount())[cell]
+        leanings = posterior.unsqueeze(2) * likely * self.scales
+        self.multipliers = cheapest_multipliers(
+            gain, shares, leanings, self.cells, meter, self.tolerance, self.fairness_weight
+        )
+
+    def _held_out_terms(self, packed: Tensor) -> Tensor:
+        x, posterior, surprise = packed.split([self.n_features, len(self.cells), self.n_scores], 1)
+        gain, likely = self._terms(x, posterior, surprise.squeeze(1))
+        return torch.column_stack([gain, likely.flatten(1)])
+
+    def _terms(
+        self, x: Tensor, posterior: Tensor, surprise: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The expected gain, and by cell the probability of each set of rows."""
+        gain, likely = x.new_zeros(len(x), self.n_scores), []
+        for rule, own, logits in self._by_task(x):
+            share = posterior[:, own].sum(1, keepdim=True)
+            gain = gain + share * gain_by(rule, logits + surprise).view(gain.shape)
+            likely.append(self.set_probabilities(x, rule, logits + surprise)[:, self.cells[own, 1]])
+        return gain.squeeze(1), torch.cat(likely, dim=1)
+
+    def _by_task(self, x: Tensor) -> Iterator[tuple[Rule, slice, Tensor]]:
+        """Each task's rule, its cells, and the log-odds that it would give."""
+        start, scorer, logits = 0, None, x
+        tasks, counts = self.cells[:, 0].unique_consecutive(return_counts=True)
+        for task, count in zip(tasks.tolist(), counts.tolist(), strict=True):
+            rule = self.rules[task]
+            if rule["scorer"] != scorer:
+                scorer, logits = rule["scorer"], self.frozen_log_odds(x, rule["scorer"])
+            yield rule, slice(start, start := start + count), logits + rule["offset"]
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        if not len(self.cells):
+            rule = next(iter(self.rules.values()))
+            return gain_by(rule, self.log_odds(x, rule))
+        posterior = (self.cell_model.network(x) + self.prior).softmax(1)
+        gain, likely = self._terms(x, posterior)
+        if self.multipliers is None:
+            return gain
+        return gain - shift(posterior.unsqueeze(2) * likely * self.scales, self.multipliers)

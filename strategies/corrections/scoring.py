@@ -1,0 +1,208 @@
+"""Trains the scorer under a correction, and keeps it as it was after each step that changed it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from lifelong_fair import Batches, ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
+from lifelong_fair.contract.state import copy_of
+
+from ..common import Classifier, cosine_adam
+from ..common.soft_labels import of_own_group
+from .calibration import calibrated, class_rates, log_prior
+from .folds import dealt
+from .scorers import as_logits, described, needs_over, scorer_from
+from .stills import still_of, swapped_in
+
+FOLDS = 3
+State = dict[str, Any]
+_NETWORK = ("encoder", "head")
+
+
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value.detach().clone() for name, value in module.state_dict().items()}
+
+
+class Scoring(Classifier):
+    """The half of a correction that knows nothing of fairness.
+
+    Parameters
+    ----------
+    scorer
+        What is corrected, in place of the encoder and its head: a strategy, a scikit-learn
+        classifier, or a module that gives logits. Give a name, an import path, an object, or
+        {"name": ..., option: value}.
+    folds
+        The correction is fitted to scores from models that were each trained without one of this
+        many parts of the rows. With 1, it is fitted to the rows that its models were trained on.
+    batches
+        The most batches for a network on one task. Like the options that follow, it does not reach
+        a scorer that is a strategy or a scikit-learn classifier, which has options of its own.
+    epochs
+        The most passes over a task.
+    learning_rate
+        Adam's step size at the start of a cosine schedule.
+    weight_decay
+        AdamW's weight decay.
+
+    Attributes
+    ----------
+    scorers : list of dict
+        The scorer after each step that changed it: the states whose scores are averaged, the
+        classes' rates, and its calibration.
+    """
+
+    version = 2
+    implied_options: ClassVar[dict[str, Any]] = Classifier.implied_options | {
+        "scorer": None,
+        "folds": 1,
+    }
+    batches: int
+    weight_decay: float
+    folds = FOLDS
+
+    def use_scorer(self, given: Any) -> None:
+        if given is not None and self.encoder is not mlp:
+            raise ConfigError("Give a scorer or an encoder: a scorer replaces the whole network.")
+        scorer = scorer_from(given)
+        self.inner: Strategy | None = scorer if isinstance(scorer, Strategy) else None
+        self.has_head = scorer is None
+        if self.inner is not None:
+            vars(self)["needs"] = needs_over(self.needs, self.inner)
+        elif scorer is not None:
+            self.encoder = as_logits(scorer)
+
+    def _after_construction(self) -> None:
+        super()._after_construction()
+        if "scorer" in self._given_options:
+            self._given_options["scorer"] = described(self._given_options["scorer"])
+
+    def _wrapped(self) -> Strategy | None:
+        return self.inner
+
+    def build(self, schema: Schema) -> None:
+        self.n_classes, self.n_scores = schema.n_classes, schema.n_scores
+        self.scorers: list[dict[str, Any]] = []
+        if self.inner is not None:
+            self.inner.build(schema if self.inner.needs.objective else schema.without_goal())
+            return
+        super().build(schema)
+        if not self.has_head:
+            if self.head.in_features != schema.n_scores:
+                raise ConfigError(
+                    f"The scorer gives {self.head.in_features} numbers for a row, and the label "
+                    f"needs {schema.n_scores}. A module that gives features is an encoder."
+                )
+            self.head = nn.Identity()  # type: ignore[assignment]
+
+    def add_task(self, task: int) -> None:
+        if self.inner is not None:
+            self.inner.add_task(task)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return cosine_adam(self, self.learning_rate, weight_decay=self.weight_decay)
+
+    def batch_count(self, rows: Rows) -> int:
+        return min(self.batches, self.batches_for(len(rows), is_first=not self.scorers))
+
+    def learn_scorer(self, step: Step, fit: Fit) -> Tensor:
+        """Gives the log-odds of the step's rows. Labelled ones get theirs from the other folds."""
+        rows, known = step.rows, step.rows.has_label
+        classes = rows.y[known].unique(return_counts=True)[1]
+        self.was_taught = len(classes) > 1
+        if not self.was_taught:
+            if self.adapt(step, fit):
+                last = self.scorers[-1]
+                kept = {key: last[key] for key in ("base_rate", "calibration") if key in last}
+                self.scorers.append(kept | {"members": [self._state_of(self.inner)]})
+            return self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
+        # Every fold must leave two classes to learn from.
+        folds = self.folds if classes.topk(2).values[1] >= self.folds else 1
+        fold = dealt(rows, folds)
+        members = self.train_members(step, fold, fit) if folds > 1 else []
+        if self.inner is not None or not members:
+            self._teach(self.inner, step, fit)
+        members = members or [self._state_of(self.inner)]
+        by_member = self.scores_of(rows, partial(self._raw_scores, members=members))
+        scores = by_member.mean(1)
+        scores[known] = of_own_group(by_member, fold)[known]
+        scorer: State = {
+            "members": members,
+            "base_rate": class_rates(rows.y[known], self.n_classes),
+        }
+        if folds > 1 or not self.has_head:
+            scorer["calibration"] = calibrated(scores[known], rows.y[known], scorer["base_rate"])
+        self.scorers.append(scorer)
+        return self._calibrated(scores, -1)
+
+    def adapt(self, step: Step, fit: Fit) -> bool:
+        """Show the scorer a task that has no two labels. Gives whether that changed its scores."""
+        if self.inner is None:
+            return False
+        before = self.scores_of(step.rows, self.inner)
+        self._teach(self.inner, step, fit)
+        return not torch.equal(before, self.scores_of(step.rows, self.inner))
+
+    @property
+    def is_trainable(self) -> bool:
+        return any(p.requires_grad for part in (self.encoder, self.head) for p in part.parameters())
+
+    def _teach(self, inner: Strategy | None, step: Step, fit: Fit) -> None:
+        if inner is not None:
+            hides = step.index and inner.needs.later_labels == "unused"
+            rows = step.rows.without_labels() if hides else step.rows
+            inner.train().learn(replace(step, rows=rows.clone()), fit)
+        elif self.is_trainable:
+            rows = step.rows.labelled()
+            fit(self, Batches.balanced(rows, rows.y, self.batch_size, self.batch_count(rows)))
+
+    def train_members(self, step: Step, fold: Tensor, fit: Fit) -> list[State]:
+        """The scorer as it would be without each fold. Its own network is left as the last."""
+        start, members = self._state_of(self.inner), []
+        for number in range(self.folds):
+            twin = None if self.inner is None else copy_of(self.inner)
+            for name in _NETWORK if twin is None else ():
+                self.get_submodule(name).load_state_dict(start[name])
+            self._teach(twin, replace(step, rows=step.rows[fold != number]), fit)
+            members.append(self._state_of(twin))
+        return members
+
+    @torch.no_grad()
+    def scores_of(self, rows: Rows, score: Callable[[Tensor], Tensor]) -> Tensor:
+        self.eval()
+        return rows.map(score)
+
+    def _state_of(self, inner: Strategy | None) -> State:
+        if inner is None:
+            return {name: snapshot(self.get_submodule(name)) for name in _NETWORK}
+        return still_of(inner)
+
+    def _raw_scores(self, x: Tensor, members: list[State]) -> Tensor:
+        """By row, member and any class."""
+        found = []
+        for state in members:
+            if self.inner is None:
+                features = functional_call(self.encoder, state["encoder"], x)
+                found.append(functional_call(self.head, state["head"], features))
+            else:
+                with swapped_in(self.inner, state):
+                    found.append(self.inner(x))
+        return torch.stack([one.reshape(len(x), -1).float() for one in found], dim=1).squeeze(2)
+
+    def _calibrated(self, scores: Tensor, scorer: int) -> Tensor:
+        """Without a calibration, they are class-balanced logits that lack only the prior."""
+        kept = self.scorers[scorer]
+        slope, intercept = kept.get("calibration") or (1.0, log_prior(kept["base_rate"]))
+        logits: Tensor = slope * scores + intercept
+        return logits
+
+    def frozen_log_odds(self, x: Tensor, scorer: int) -> Tensor:
+        """Of the label given x, by one of `scorers`. In version 1, each was its own only member."""
+        kept = self.scorers[scorer]
+        return self._calibrated(self._raw_scores(x, kept.get("members", [kept])).mean(1), scorer)

@@ -1,0 +1,137 @@
+"""Agarwal, Beygelzimer, Dudik, Langford and Wallach (2018), by fairlearn's own code."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from fairlearn import reductions
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from sklearn.linear_model import RidgeClassifier
+from torch import Tensor
+
+from lifelong_fair import Fit, Needs, Report, Rows, Schema, Step, Strategy
+
+from .common import Memory
+from .common.audit import GAP_MEMORY
+from .common.goal import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS, goal_of
+
+_MOMENTS = {
+    "demographic_parity": reductions.DemographicParity,
+    "equal_opportunity": reductions.TruePositiveRateParity,
+    "equalised_odds": reductions.EqualizedOdds,
+}
+# A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
+_DRAWS_PER_UNIT = 20
+
+
+class BalancedError(reductions.ErrorRate):  # type: ignore[misc]
+    """The mean error of the two classes. A row without a label counts for nothing."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        super().__init__()
+        self.costs = sum((labels == label) / (labels == label).mean() / 2 for label in (0, 1))
+
+    def gamma(self, predictor: Callable[..., Any]) -> pd.Series:
+        wrong = np.abs(self.tags["label"] - np.ravel(predictor(self.X)))
+        return pd.Series((self.costs * wrong).mean(), self.index)
+
+    def signed_weights(self, lambda_vec: pd.Series | None = None) -> pd.Series:
+        weights = self.costs * (2 * self.tags["label"] - 1)
+        return weights if lambda_vec is None else lambda_vec["all"] * weights
+
+
+class ExponentiatedGradient(Strategy):
+    """fairlearn's mixture of linear classifiers, with each task's gap as a constraint.
+
+    Parameters
+    ----------
+    budget_share
+        The gap that its constraints allow, in budgets.
+    memory
+        The most labelled rows kept.
+    gap_memory
+        The most unlabelled rows kept, spread over tasks and groups. With 0, only labelled tasks
+        are constrained.
+    iterations
+        The most rounds of the game, which is played afresh at each task.
+    ridge
+        The ridge penalty of the least-squares classifiers.
+    """
+
+    version = 1
+    needs = Needs(objective=True, pixels=False, weights=("classifiers", "mixture", "direction"))
+    search_space = {"budget_share": BUDGET_SHARES}
+
+    def __init__(
+        self,
+        budget_share: PositiveFloat = BUDGET_SHARE,
+        memory: Annotated[int, Field(ge=2)] = 8000,
+        gap_memory: NonNegativeInt = GAP_MEMORY,
+        iterations: PositiveInt = 15,
+        ridge: PositiveFloat = 30.0,
+    ) -> None:
+        super().__init__()
+        self.budget_share, self.memory, self.gap_memory = budget_share, memory, gap_memory
+        self.iterations, self.ridge = iterations, ridge
+
+    def build(self, schema: Schema) -> None:
+        goal = goal_of(schema)
+        self.criterion, self.aim = goal.criterion, self.budget_share * goal.budget
+        self.n_groups = schema.n_groups
+        self.labelled = Memory(schema.n_features, self.memory)
+        self.unlabelled = Memory(schema.n_features, self.gap_memory, by_group=True)
+        self.direction = torch.randn(schema.n_features, dtype=torch.double)
+
+    def learn(self, step: Step, fit: Fit) -> Report:
+        known = Rows.concat([self.labelled.rows, step.rows.labelled()])
+        self.labelled.add(step.rows.labelled())
+        # Error rates need labels, and fairlearn takes no soft ones.
+        if self.gap_memory and not self.criterion.needs_labels:
+            self.unlabelled.add(step.rows[~step.rows.has_label])
+        if step.labelled or len(self.unlabelled.rows):
+            self._play(
+                Rows.concat([self.labelled.rows if step.index else known, self.unlabelled.rows])
+            )
+        return {"classifiers": len(self.mixture)}
+
+    def _play(self, rows: Rows) -> None:
+        cell = rows.task * self.n_groups + rows.group
+        rows = rows[rows.has_label | (cell.bincount()[cell] >= MIN_GROUP_ROWS)]
+        # Its bound is on a group's distance from the overall rate, half a gap for equal groups.
+        game = reductions.ExponentiatedGradient(
+            RidgeClassifier(self.ridge, solver="cholesky"),
+            _MOMENTS[self.criterion.name](difference_bound=self.aim / 2),
+            objective=BalancedError(rows.y.numpy()),
+            max_iter=self.iterations,
+        )
+        game.fit(
+            rows.x.numpy(),
+            rows.y.nan_to_num().long().numpy(),
+            sensitive_features=rows.group.numpy(),
+            control_features=rows.task.numpy(),
+        )
+        used = game.weights_[game.weights_ > 0]
+        self.mixture = torch.tensor(used.to_numpy() / used.sum())
+        self.classifiers = torch.tensor(
+            np.array([_affine(game.predictors_[n]) for n in used.index])
+        )
+
+    def acceptance(self, x: Tensor) -> Tensor:
+        """The probability with which the mixture accepts each row."""
+        votes = x.double() @ self.classifiers[:, :-1].T + self.classifiers[:, -1] > 0
+        return votes.double() @ self.mixture
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The mixture answers at random. A draw that follows from the row makes that repeatable.
+        phase = _DRAWS_PER_UNIT * x.double() @ self.direction
+        draw = (2 * (phase % 1) - 1).abs().clamp(1e-6, 1 - 1e-6)
+        return self.acceptance(x) - draw
+
+
+def _affine(classifier: Any) -> np.ndarray:
+    """Its weights, and then its intercept. Where one answer is best for all, that is a constant."""
+    if isinstance(classifier, RidgeClassifier):
+        return np.append(classifier.coef_, classifier.intercept_).astype(float)
+    return np.append(np.zeros(classifier.n_features_in_), classifier.constant - 0.5)

@@ -1,0 +1,174 @@
+"""Follows a drift from each task to the nearest next one, and then closes the gap."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, NonNegativeInt
+from scipy.stats import mannwhitneyu
+from torch import Tensor
+
+from lifelong_fair import (
+    Batches,
+    ConfigError,
+    Fit,
+    Lookahead,
+    NextTask,
+    Report,
+    Rows,
+    Schema,
+    Step,
+    thumbnails,
+)
+
+from .common.decisions import by_class, margin, predicted
+from .common.memory import top_share
+from .common.noise import noised
+from .corrections.base import Share
+from .corrections.blind_shift import BlindShift
+from .corrections.calibration import log_prior
+from .corrections.scoring import State
+from .faruli.divergence import DomainNetworks
+from .faruli.hedge import DEFAULT_BETA
+from .faruli.ordering import Survey, nearest_first
+from .faruli.retention import RetainedSet
+
+# FaRULi's own defaults.
+DOMAIN_DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
+RELABEL_EVERY = 15
+WITNESSES = 500
+SIGNIFICANCE = 0.01
+MAX_NUDGE = 2.0
+_NUDGING_STEPS = 30
+
+
+def nudges(logits: Tensor, rates: Tensor) -> Tensor:
+    """What to add to each class's logit for it to be predicted at its rate.
+
+    No two differ by more than `MAX_NUDGE`, so rows that are plain to the model keep their class.
+    """
+    added = torch.zeros_like(rates)
+    for _ in range(_NUDGING_STEPS):
+        found = (2 * (logits + added)).softmax(1).mean(0).clamp(min=1e-6)
+        added = (added + (rates / found).log() / 2).clamp(-MAX_NUDGE / 2, MAX_NUDGE / 2)
+    return added
+
+
+class ParityBridge(BlindShift):
+    """Learns the nearest task next, teaches itself where that has moved, then shifts blindly.
+
+    Parameters
+    ----------
+    adapt_batches
+        Batches of self-training on a task that has moved.
+    trust_share
+        The share of each group and predicted class, the most confident, that it learns from.
+    max_error
+        It re-orders and adapts only if its balanced error on held-out labelled rows is at most
+        this. Where classes overlap, its own labels would teach it nothing.
+    retained_limit
+        The most rows kept with a label, true or its own.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        adapt_batches: NonNegativeInt = 500,
+        trust_share: Annotated[float, Field(gt=0, le=1)] = 0.9,
+        max_error: Share = 0.12,
+        retained_limit: Annotated[int, Field(ge=4)] = 8000,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if self.inner is not None:
+            raise ConfigError(
+                "parity_bridge adapts its scorer by gradient, so that must be a module. "
+                "blind_shift corrects a strategy or a scikit-learn classifier."
+            )
+        if self.folds < 2:
+            raise ConfigError("parity_bridge needs 2 folds or more: held-out rows show it a drift.")
+        self.adapt_batches, self.trust_share = adapt_batches, trust_share
+        self.max_error, self.retained_limit = max_error, retained_limit
+
+    def build(self, schema: Schema) -> None:
+        super().build(schema)
+        self.image_shape = schema.image_shape
+        self.n_witnesses = min(WITNESSES, self.retained_limit // 2)
+        self.retained = RetainedSet(schema.n_features, self.retained_limit - self.n_witnesses)
+        # Labelled rows that the network never trains on. There are some only while it may adapt.
+        self.witnesses = Rows.empty(schema.n_features)
+
+    def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
+        if not len(self.witnesses):
+            return super().choose_next(lookahead, fit)
+
+        def inputs_of(rows: Rows) -> Tensor:
+            return rows.map(lambda x: thumbnails(x, self.image_shape))
+
+        def networks(count: int) -> DomainNetworks:
+            return DomainNetworks(count, known.shape[1], DOMAIN_DEPTH, DEFAULT_BETA, HEDGE_FLOOR)
+
+        known = inputs_of(self.retained.rows)
+        survey = Survey(known, networks, False, DOMAIN_BATCHES, REFRESH_BATCHES, inputs_of)
+        estimates = survey.estimates(lookahead, fit)
+        return NextTask(nearest_first(estimates)[0], estimates)
+
+    def learn(self, step: Step, fit: Fit) -> Report:
+        self.evidence: dict[str, Any] = {"adapted": False}
+        return {**super().learn(step, fit), **self.evidence}
+
+    def train_members(self, step: Step, fold: Tensor, fit: Fit) -> list[State]:
+        self.unseen = (fold == self.folds - 1) & step.rows.has_label
+        return super().train_members(step, fold, fit)
+
+    def learn_scorer(self, step: Step, fit: Fit) -> Tensor:
+        self.unseen = torch.zeros(0, dtype=torch.bool)
+        logits, rows, known = super().learn_scorer(step, fit), step.rows, step.rows.has_label
+        if not self.unseen.any():
+            return logits
+        wrong = predicted(logits - log_prior(self.scorers[-1]["base_rate"])) != rows.y
+        errors = [wrong[rows.y == label].float().mean() for label in rows.y[known].unique()]
+        self.evidence["error"] = error = float(torch.stack(errors).mean())
+        self.witnesses = rows[:0]
+        if error <= self.max_error and self.is_trainable:
+            unseen = self.unseen.nonzero().squeeze(1)
+            chosen = unseen[torch.randperm(len(unseen))[: self.n_witnesses]]
+            self.witnesses, taught = rows[chosen], rows[known.index_fill(0, chosen, False)]
+            self.retained.add(taught, taught.has_label)
+        return logits
+
+    def adapt(self, step: Step, fit: Fit) -> bool:
+        """A task has moved if its rows lie nearer to the boundary than the witnesses do."""
+        if not len(self.witnesses):
+            return False
+        ours, theirs = (margin(self.scores_of(r, self.logits)) for r in (self.witnesses, step.rows))
+        test = mannwhitneyu(ours, theirs, alternative="greater")
+        self.evidence["drift"] = float(test.statistic) / len(ours) / len(theirs)
+        if test.pvalue > SIGNIFICANCE or not self.adapt_batches:
+            return False
+        for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
+            fit(self, noised(self._lessons(self._trusted(step.rows), len(count))))
+        trusted = self._trusted(step.rows)
+        self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
+        self.evidence["adapted"] = True
+        return True
+
+    def _lessons(self, trusted: Rows, count: int) -> Batches:
+        """Half of each batch is retained rows, and half the task's."""
+        sources = [rows for rows in (self.retained.rows, trusted) if len(rows)]
+        size = self.batch_size // len(sources)
+        parts = Batches.zip(*(Batches.balanced(rows, rows.y, size, count) for rows in sources))
+        return parts.map(Rows.concat)
+
+    def _trusted(self, rows: Rows) -> Rows:
+        """Under its own labels, which are nudged toward each group's rates in the labelled rows."""
+        logits = by_class(self.scores_of(rows, self.logits))
+        known = self.retained.rows.y.long()[self.retained.truly_labelled]
+        groups = self.retained.rows.group[self.retained.truly_labelled]
+        for group in rows.group.unique():
+            counts = known[groups == group].bincount(minlength=self.n_classes) + 0.5
+            mine = rows.group == group
+            logits[mine] += nudges(logits[mine], counts / counts.sum())
+        rows = rows.with_labels(predicted(logits))
+        cell = self.n_classes * rows.group + rows.y
+        return rows[top_share(margin(logits), cell, self.trust_share)]

@@ -1,0 +1,1 @@
+"""A scikit-learn classifier as the scorer under a correction."""

@@ -1,0 +1,85 @@
+"""Makes a strategy of a scikit-learn classifier."""
+
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, is_classifier
+from torch import Tensor
+
+from lifelong_fair import ConfigError, Fit, Needs, Rows, Schema, Step, Strategy, StrategyError
+from lifelong_fair.errors import first_line
+from lifelong_fair.options import NamesCode
+
+from ..common import Memory
+from ..common.decisions import ANY_CLASSES
+from .estimators import estimator_from, names_known_estimators
+from .stored import from_bytes, to_bytes
+
+MEMORY = 8000
+# A tree's leaf may claim certainty.
+_LEAST_PROBABILITY = 1e-4
+
+
+class ScikitLearn(Strategy):
+    """Fits `estimator` afresh to each labelled task, and to kept rows of the earlier ones.
+
+    `estimator` is a description, as `description_of` gives.
+    Its scores are not class-balanced, so it is meant to be calibrated by a correction.
+    """
+
+    version = 1
+    needs = Needs(targets=ANY_CLASSES, pixels=False)
+
+    def __init__(self, estimator: Annotated[Any, NamesCode(names_known_estimators)]) -> None:
+        super().__init__()
+        # Made again by the constructor, so a checkpoint can change neither it nor what is trusted.
+        self.new_estimator = partial(estimator_from, estimator)
+        example = self.new_estimator()
+        scores = hasattr(example, "predict_proba") or hasattr(example, "decision_function")
+        if not (scores and is_classifier(example)):
+            raise ConfigError(
+                f"{type(example).__name__} cannot be a scorer, which must be a classifier with "
+                "predict_proba or decision_function."
+            )
+
+    def build(self, schema: Schema) -> None:
+        self.n_classes = schema.n_classes
+        self.labelled = Memory(schema.n_features, MEMORY)
+
+    def learn(self, step: Step, fit: Fit) -> None:
+        if not step.labelled:
+            return
+        rows, estimator = (
+            Rows.concat([self.labelled.rows, step.rows.labelled()]),
+            self.new_estimator(),
+        )
+        try:
+            # It draws from NumPy's generator, which the runner seeds.
+            estimator.fit(rows.x.numpy(), rows.y.long().numpy())
+        except (TypeError, ValueError) as error:
+            name = type(estimator).__name__
+            raise StrategyError(f"{name} could not be fitted: {first_line(error)}") from error
+        self.fitted = to_bytes(estimator, _classes_in(self.new_estimator()))
+        self.labelled.add(step.rows.labelled())
+
+    def forward(self, x: Tensor) -> Tensor:
+        trusted = _classes_in(self.new_estimator())
+        estimator = from_bytes(self.fitted.tobytes(), x.shape[1], trusted)
+        features = x.cpu().numpy()
+        if hasattr(estimator, "predict_proba"):
+            known = np.log(estimator.predict_proba(features).clip(_LEAST_PROBABILITY))
+        else:
+            known = estimator.decision_function(features)
+            known = np.column_stack([np.zeros_like(known), known]) if known.ndim == 1 else known
+        scores = np.tile(known.min(axis=1, keepdims=True), self.n_classes)
+        scores[:, estimator.classes_] = known
+        scores = scores[:, 1] - scores[:, 0] if self.n_classes == 2 else scores
+        return torch.from_numpy(scores).to(x)
+
+
+def _classes_in(estimator: Any) -> tuple[str, ...]:
+    """They have been imported and made already, so loading them risks nothing more."""
+    parts = (type(one) for one in (estimator, *estimator.get_params().values()))
+    return tuple(f"{c.__module__}.{c.__qualname__}" for c in parts if issubclass(c, BaseEstimator))
