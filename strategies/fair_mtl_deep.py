@@ -27,6 +27,7 @@ from .common.small_tasks import SMALL_TASK_ROWS
 from .common.supervised import ANY_LABEL, LABEL_SCALE
 from .common.task_heads import TaskHeads
 from .common.terms import log_terms
+from .corrections.calibration import ABSENT_CLASS
 from .corrections.closing import (
     class_multipliers,
     correctable_groups,
@@ -38,7 +39,6 @@ from .corrections.closing import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_WIDTH = 32
-ABSENT_CLASS = 1e-9
 
 
 class FairMtlDeep(Supervised):

@@ -15,7 +15,7 @@ from ..common.decisions import probabilities
 from ..common.gaps import GapMeter
 from ..common.goal import BUDGET_SHARE, BUDGET_SHARES, goal_of
 from ..common.small_tasks import SMALL_TASK_ROWS
-from ..common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
+from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
 from .multipliers import cheapest_multipliers, shift
 from .scorers import Scorer
@@ -137,9 +137,7 @@ class Corrected(Scoring):
             likely = rows.map(partial(self.eval().set_probabilities, rule=rule))
         own = of_own_group(likely, rows.group)
         if self.soft_labels:
-            truth = in_sets(
-                known_or(own.new_zeros(len(own), self.n_classes), rows.y), self.criterion
-            )
+            truth = torch.stack(self.criterion.masks(rows.y, self.n_classes), dim=1).float()
             own = truth.where(rows.has_label.unsqueeze(1), own)
         return likely, own
 

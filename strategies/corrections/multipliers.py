@@ -49,6 +49,7 @@ def cheapest_multipliers(
     if (squared.sqrt() <= allowed).all():
         return None
     task, group = cells.unbind(1)
+    n_tasks = int(task.max()) + 1
     used = meter.counted[task, group].view(*leanings.shape[1:], *[1] * (gain.ndim - 1)).float()
     spread = float((gain - gain.mean(0)).square().mean().sqrt().clamp(min=1e-6))
     # In units that move each cell's own rows about equally, or the search would crawl.
@@ -61,9 +62,7 @@ def cheapest_multipliers(
     worth = (gain.movedim(0, -1) * shares).movedim(-1, 0) / gain[0].numel() / (3 - gain.ndim)
 
     def of_task(values: Tensor) -> Tensor:
-        return values.new_zeros(int(task.max()) + 1, *values.shape[1:]).index_add(0, task, values)[
-            task
-        ]
+        return values.new_zeros(n_tasks, *values.shape[1:]).index_add(0, task, values)[task]
 
     members = of_task(used).clamp(min=1)
 
