@@ -188,6 +188,10 @@ class Strategy(Configurable, Learner):
         """A strategy that this one trains, whose code and ordering hook count as its own."""
         return None
 
+    def _notices(self) -> Iterable[str]:
+        """What a run should say of how it was constructed."""
+        return ()
+
     def _loss_name(self) -> str:
         return "train/loss"
 

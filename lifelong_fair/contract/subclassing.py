@@ -149,3 +149,10 @@ def outgrows_built_in(cls: type) -> bool:
     ]
     members = (member for one in later for name, member in vars(one).items() if name != "__init__")
     return owner.__module__.startswith(BUILT_IN) and any(map(inspect.isroutine, members))
+
+
+def replaced_methods(cls: type) -> set[str]:
+    """The names of the methods that it has in place of a built-in parent's."""
+    parent = next((one for one in cls.__mro__ if one.__module__.startswith(BUILT_IN)), cls)
+    methods = inspect.getmembers(parent, inspect.isfunction)
+    return {name for name, method in methods if getattr(cls, name) is not method}

@@ -64,7 +64,8 @@ class Method:
         # Asking may construct it again, which must leave the caller's generators alone.
         with seeded(0, "construct"):
             fixed = fixed_options(strategy)
-        options, notices = resolved_options(strategy) | fixed, list(overruled(strategy, fixed))
+        options = resolved_options(strategy) | fixed
+        notices = [*overruled(strategy, fixed), *strategy._notices()]
         folders = code_folders(name, strategy)
         return cls(name, strategy, options, code_facts(strategy), folders, notices)
 

@@ -20,7 +20,6 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
-    Strategy,
     build_encoder,
     class_balanced_loss,
     mlp,
@@ -29,6 +28,7 @@ from lifelong_fair import (
 from ..common import cosine_adam, spread
 from ..common.adversaries import TaskAdversary, frozen
 from ..common.audit import GAP_MEMORY, Audit
+from ..common.audited import Audited
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.terms import log_terms
 from .rates import drift_terms, reduction_terms, total
@@ -61,7 +61,7 @@ class Probe(Learner):
         return class_balanced_loss(self(batch.x), batch.y)
 
 
-class Fairl(Strategy):
+class Fairl(Audited):
     """Gives the labels separate subspaces and the groups one, and holds exemplars in place.
 
     Parameters
@@ -90,8 +90,6 @@ class Fairl(Strategy):
     version = 2
     n_classes, code_width = 2, CODE_WIDTH
     needs = Needs(targets=ANY_CLASSES)
-    implied_options = {"gap_memory": 0}
-    gap_memory = GAP_MEMORY
     search_space = {"fairness_weight": (1.0, 4.0, 12.0, 24.0)}
 
     def __init__(

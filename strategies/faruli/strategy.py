@@ -20,7 +20,6 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
-    Strategy,
     build_encoder,
     on_device,
     sum_over_devices,
@@ -29,6 +28,7 @@ from lifelong_fair import (
 
 from ..common import cosine_adam
 from ..common.audit import GAP_MEMORY, Audit
+from ..common.audited import Audited
 from ..common.decisions import ANY_CLASSES, margin, predicted
 from ..common.memory import top_share
 from ..common.noise import noised
@@ -45,7 +45,7 @@ IMAGE_ROUNDS = 3
 AUDITED_PER_CELL = 32
 
 
-class UnFaIRL(Strategy):
+class UnFaIRL(Audited):
     """FaRULi without re-ordering: it learns the tasks as they arrive.
 
     Parameters
@@ -99,7 +99,7 @@ class UnFaIRL(Strategy):
     needs = Needs(targets=ANY_CLASSES, weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
     implied_options = {"gap_memory": 0, "image_rounds": 0}
-    gap_memory, image_rounds = GAP_MEMORY, IMAGE_ROUNDS
+    image_rounds = IMAGE_ROUNDS
     n_classes, image_shape = 2, tuple[int, ...]()
 
     def __init__(
@@ -222,10 +222,12 @@ class UnFaIRL(Strategy):
 
     def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
         """The group is contested within each side or each kept task, and then the side itself."""
-        sides = batch[: len(batch) - bool(self.gap_memory)]
+        # A subclass's own `learn` may keep none.
+        has_kept = bool(self.gap_memory and len(self.audit.rows))
+        sides = batch[: len(batch) - has_kept]
         of_sides, of_kept = features.tensor_split([sum(map(len, sides))], dim=1)
         side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
-        if self.gap_memory:
+        if has_kept:
             contest = of_kept, batch[-1].group, batch[-1].task, self.audit.task_shares()
         else:
             evenly = features.new_full((len(sides),), 1 / len(sides))
