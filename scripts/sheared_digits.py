@@ -6,13 +6,14 @@ from scipy.ndimage import affine_transform
 
 from lifelong_fair.benchmarks.rotated_digits import COLOURS, IMAGES, SIDE, RotatedDigits, halved
 
-SHEARS = (0.0, 0.9, 0.3, 1.2, 0.6)
+SHEARS = (0.0, 1.1, 0.44, 1.76, 0.22, 1.32, 0.66, 1.54, 0.88)
 
 
 class ShearedDigits(RotatedDigits):  # type: ignore[misc]
     """The 6,000 digits of its labelled task, and the 6,000 that it leaves out, ever more sheared.
 
-    Each of the four later tasks has a random half of the second kind.
+    Each of the eight later tasks has all of the second kind. So test rows of one are training rows
+    of another, and its figures serve only to compare settings.
     """
 
     def read(self, *contents: bytes) -> pd.DataFrame:
@@ -21,7 +22,7 @@ class ShearedDigits(RotatedDigits):  # type: ignore[misc]
         random, spare = np.random.default_rng(0), np.arange(IMAGES - self.rows, IMAGES)
         tasks = []
         for shear in SHEARS:
-            own = random.permutation(spare)[::2] if shear else np.arange(self.rows)
+            own = random.permutation(spare) if shear else np.arange(self.rows)
             matrix, offset = [[1, 0, 0], [0, 1, shear], [0, 0, 1]], [0, -shear * (SIDE - 1) / 2, 0]
             grey = halved(affine_transform(images[own], matrix, offset, order=1))
             colour = ((digits[own] >= 5) == (random.random(len(own)) < self.agreement)).astype(int)

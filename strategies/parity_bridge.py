@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeInt
 from scipy.stats import mannwhitneyu
 from torch import Tensor
@@ -20,8 +21,10 @@ from lifelong_fair import (
     thumbnails,
 )
 
+from .common import cosine_adam
 from .common.decisions import by_class, margin, predicted
 from .common.memory import top_share
+from .common.neighbours import distances_to, looks, nearest, propagated
 from .common.noise import noised
 from .corrections.base import Share
 from .corrections.blind_shift import BlindShift
@@ -36,6 +39,7 @@ from .faruli.retention import RetainedSet
 DOMAIN_DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
 RELABEL_EVERY = 15
 WITNESSES = 500
+MAX_ADAPTING_ROWS = 8000
 SIGNIFICANCE = 0.01
 MAX_NUDGE = 2.0
 _NUDGING_STEPS = 30
@@ -73,7 +77,7 @@ class ParityBridge(BlindShift):
 
     def __init__(
         self,
-        adapt_batches: NonNegativeInt = 500,
+        adapt_batches: NonNegativeInt = 300,
         trust_share: Annotated[float, Field(gt=0, le=1)] = 0.9,
         max_error: Share = 0.12,
         retained_limit: Annotated[int, Field(ge=4)] = 8000,
@@ -138,20 +142,40 @@ class ParityBridge(BlindShift):
         return logits
 
     def adapt(self, step: Step, fit: Fit) -> bool:
-        """A task has moved if its rows lie nearer to the boundary than the witnesses do."""
         if not len(self.witnesses):
             return False
-        ours, theirs = (margin(self.scores_of(r, self.logits)) for r in (self.witnesses, step.rows))
-        test = mannwhitneyu(ours, theirs, alternative="greater")
-        self.evidence["drift"] = float(test.statistic) / len(ours) / len(theirs)
-        if test.pvalue > SIGNIFICANCE or not self.adapt_batches:
+        rows = step.rows[torch.randperm(len(step.rows))[:MAX_ADAPTING_ROWS]]
+        if not self._has_moved(rows) or not self.adapt_batches:
             return False
-        for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
-            fit(self, noised(self._lessons(self._trusted(step.rows), len(count))))
-        trusted = self._trusted(step.rows)
-        self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
         self.evidence["adapted"] = True
+        neighbours = nearest(self._looks(rows))
+        for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
+            fit(self, noised(self._lessons(self._trusted(rows, neighbours), len(count))))
+        trusted = self._trusted(rows, neighbours)
+        self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
         return True
+
+    def _looks(self, rows: Rows) -> Tensor:
+        return rows.map(lambda x: looks(x, self.image_shape))
+
+    def _has_moved(self, rows: Rows) -> bool:
+        """Whether they lie nearer to the boundary than the witnesses, or farther from any label.
+
+        The first alone would miss a drift that leaves the model sure, and wrong.
+        """
+        kept = self._looks(self.retained.rows[self.retained.truly_labelled])
+        signs = (
+            [-margin(self.scores_of(own, self.logits)), distances_to(kept, self._looks(own))]
+            for own in (rows, self.witnesses)
+        )
+        test = mannwhitneyu(*map(torch.column_stack, signs), alternative="greater")
+        self.evidence["drift"] = float(test.statistic.max()) / len(rows) / len(self.witnesses)
+        return bool(test.pvalue.min() <= SIGNIFICANCE / len(test.pvalue))
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        """Under weight decay its own labels get worse with every task. The noise is enough."""
+        decay = 0.0 if self.evidence["adapted"] else self.weight_decay
+        return cosine_adam(self, self.learning_rate, weight_decay=decay)
 
     def _lessons(self, trusted: Rows, count: int) -> Batches:
         """Half of each batch is retained rows, and half the task's."""
@@ -160,9 +184,9 @@ class ParityBridge(BlindShift):
         parts = Batches.zip(*(Batches.balanced(rows, rows.y, size, count) for rows in sources))
         return parts.map(Rows.concat)
 
-    def _trusted(self, rows: Rows) -> Rows:
+    def _trusted(self, rows: Rows, neighbours: Tensor) -> Rows:
         """Under its own labels, which are nudged toward each group's rates in the labelled rows."""
-        logits = by_class(self.scores_of(rows, self.logits))
+        logits = propagated(by_class(self.scores_of(rows, self.logits)), neighbours)
         known = self.retained.rows.y.long()[self.retained.truly_labelled]
         groups = self.retained.rows.group[self.retained.truly_labelled]
         for group in rows.group.unique():
