@@ -1,7 +1,11 @@
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.neighbors import NearestNeighbors
 
 import lifelong_fair as lf
+from lifelong_fair.strategies.common.neighbours import looks, nearest, propagated
 from lifelong_fair.strategies.parity_bridge import MAX_NUDGE, nudges
 from support import SMALL, Crash, crash_at_step, quick
 
@@ -60,3 +64,33 @@ def test_a_nudge_restores_the_rates_of_doubtful_rows_and_not_of_plain_ones():
     assert float(nudges(doubtful, even).diff()) == pytest.approx(-1, abs=0.01)
     plain = torch.tensor([[0, 8.0]] * 9 + [[0, -8.0]])
     assert float(nudges(plain, even).diff()) == pytest.approx(-MAX_NUDGE)
+
+
+def test_it_sees_a_drift_that_makes_it_surer():
+    random = np.random.default_rng(0)
+    y, group, task = random.integers(2, size=(3, 1200))
+    x = random.normal(size=(1200, 2)) + np.outer((2 * y - 1) * (3 + 3 * task), [1, 0])
+    data = pd.DataFrame(x, columns=["a", "b"]).assign(y=y, group=group, task=task)
+    roles = {"label": "y", "sensitive": "group", "task": "task", "first_task": "0"}
+    result = lf.run(data=data, **roles, strategy={"name": "parity_bridge"} | SHORT, probes=False)
+    assert reports(result, "adapted") == [False, True]
+
+
+def test_neighbours_are_scikit_learns_and_outvote_a_stray_label():
+    x = torch.randn(1500, 5, generator=torch.Generator().manual_seed(0))
+    x[:, 0] += 20 * (side := torch.arange(1500) % 2)
+    search = NearestNeighbors(n_neighbors=8, metric="cosine").fit((x - x.mean(0)).double())
+    assert (nearest(x).numpy() == search.kneighbors()[1]).mean() > 0.99
+    logits = torch.column_stack([0 * side, 6.0 * side - 3])
+    logits[:20] *= -100
+    assert propagated(logits, nearest(x)).argmax(1).equal(side)
+    assert propagated(logits[:1], nearest(x[:1])).argmax(1) == 1
+
+
+@pytest.mark.parametrize("side", [4, 30])
+def test_images_are_compared_without_their_colour_and_with_their_other_columns(side):
+    x = torch.rand(2, 3 * side**2 + 1, generator=torch.Generator().manual_seed(0))
+    x[1, :-1] = x[0, :-1].view(3, -1).flip(0).flatten()
+    seen = looks(x, (3, side, side))
+    assert torch.allclose(seen[0, :-1], seen[1, :-1])
+    assert seen[:, -1].equal(x[:, -1])
