@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
@@ -94,7 +95,7 @@ class _RemembersArguments(ABCMeta):
         positional = dict(zip(options, args, strict=False))
         kwargs = {k: v for k, v in cls._class_defaults().items() if k not in positional} | kwargs
         hidden = {name: kwargs[name] for name in _hidden_options(cls) if name in kwargs}
-        instance = super().__call__(*args, **{k: v for k, v in kwargs.items() if k not in hidden})
+        instance = cls._construct(args, {k: v for k, v in kwargs.items() if k not in hidden})
         attributes = vars(instance)
         attributes.update(hidden)
         scalars = {
@@ -103,6 +104,16 @@ class _RemembersArguments(ABCMeta):
         attributes.update(_given_options=positional | kwargs, _constructed=scalars)
         instance._after_construction()
         return instance
+
+    def _construct(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """``super().__init__(option=1, **kwargs)`` overrules that option, if it is given too."""
+        try:
+            return super().__call__(*args, **kwargs)
+        except TypeError as error:
+            twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
+            if not twice or twice[1] not in kwargs:
+                raise
+        return cls._construct(args, {k: v for k, v in kwargs.items() if k != twice[1]})
 
 
 class Configurable(metaclass=_RemembersArguments):

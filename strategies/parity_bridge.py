@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeInt
-from scipy.stats import mannwhitneyu
+from scipy.stats import chi2_contingency, mannwhitneyu
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from lifelong_fair import (
     Batches,
@@ -42,6 +43,8 @@ WITNESSES = 500
 MAX_ADAPTING_ROWS = 8000
 SIGNIFICANCE = 0.01
 MAX_NUDGE = 2.0
+# How much more often than the scorer the neighbours may be wrong, and still be asked.
+NEIGHBOUR_SLACK = 0.02
 _NUDGING_STEPS = 30
 
 
@@ -55,6 +58,12 @@ def nudges(logits: Tensor, rates: Tensor) -> Tensor:
         found = (2 * (logits + added)).softmax(1).mean(0).clamp(min=1e-6)
         added = (added + (rates / found).log() / 2).clamp(-MAX_NUDGE / 2, MAX_NUDGE / 2)
     return added
+
+
+def _balanced_error(classes: Tensor, y: Tensor) -> float:
+    return float(
+        torch.stack([(classes[y == one] != one).float().mean() for one in y.unique()]).mean()
+    )
 
 
 class ParityBridge(BlindShift):
@@ -71,6 +80,8 @@ class ParityBridge(BlindShift):
         this. Where classes overlap, its own labels would teach it nothing.
     retained_limit
         The most rows kept with a label, true or its own.
+    weight_decay
+        AdamW's weight decay on labelled tasks. Self-training has none.
     """
 
     version = 1
@@ -130,9 +141,9 @@ class ParityBridge(BlindShift):
         logits, rows, known = super().learn_scorer(step, fit), step.rows, step.rows.has_label
         if not self.unseen.any():
             return logits
-        wrong = predicted(logits - log_prior(self.scorers[-1]["base_rate"])) != rows.y
-        errors = [wrong[rows.y == label].float().mean() for label in rows.y[known].unique()]
-        self.evidence["error"] = error = float(torch.stack(errors).mean())
+        classes = predicted(logits - log_prior(self.scorers[-1]["base_rate"]))
+        error = _balanced_error(classes[known], rows.y[known])
+        self.evidence["error"] = self.error_when_taught = error
         self.witnesses = rows[:0]
         if error <= self.max_error and self.is_trainable:
             unseen = self.unseen.nonzero().squeeze(1)
@@ -145,10 +156,11 @@ class ParityBridge(BlindShift):
         if not len(self.witnesses):
             return False
         rows = step.rows[torch.randperm(len(step.rows))[:MAX_ADAPTING_ROWS]]
-        if not self._has_moved(rows) or not self.adapt_batches:
+        labelled = self.retained.rows[self.retained.truly_labelled]
+        if not self._has_moved(rows, labelled) or not self.adapt_batches:
             return False
         self.evidence["adapted"] = True
-        neighbours = nearest(self._looks(rows))
+        neighbours = self._neighbours(rows, labelled)
         for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
             fit(self, noised(self._lessons(self._trusted(rows, neighbours), len(count))))
         trusted = self._trusted(rows, neighbours)
@@ -158,19 +170,38 @@ class ParityBridge(BlindShift):
     def _looks(self, rows: Rows) -> Tensor:
         return rows.map(lambda x: looks(x, self.image_shape))
 
-    def _has_moved(self, rows: Rows) -> bool:
-        """Whether they lie nearer to the boundary than the witnesses, or farther from any label.
+    def _has_moved(self, rows: Rows, labelled: Rows) -> bool:
+        """Whether they lie nearer to the boundary than the witnesses, or where no label is.
 
-        The first alone would miss a drift that leaves the model sure, and wrong.
+        The second sees a drift that leaves the model sure, and wrong. Many a drift of that kind
+        is harmless, so it counts only once predictions have changed too.
         """
-        kept = self._looks(self.retained.rows[self.retained.truly_labelled])
+        kept = self._looks(labelled)
         signs = (
             [-margin(self.scores_of(own, self.logits)), distances_to(kept, self._looks(own))]
             for own in (rows, self.witnesses)
         )
         test = mannwhitneyu(*map(torch.column_stack, signs), alternative="greater")
         self.evidence["drift"] = float(test.statistic.max()) / len(rows) / len(self.witnesses)
-        return bool(test.pvalue.min() <= SIGNIFICANCE / len(test.pvalue))
+        is_less_sure, is_far = test.pvalue <= SIGNIFICANCE / 2
+        has_adapted = not self.retained.truly_labelled.all()
+        return bool(
+            is_less_sure or (is_far and (has_adapted or self._rates_differ(rows, labelled)))
+        )
+
+    def _rates_differ(self, *parts: Rows) -> bool:
+        classes = (predicted(self.scores_of(rows, self.logits)).long() for rows in parts)
+        counts = torch.stack([own.bincount(minlength=self.n_classes) for own in classes])
+        return bool(chi2_contingency(counts[:, counts.any(0)].numpy()).pvalue <= SIGNIFICANCE)
+
+    def _neighbours(self, rows: Rows, labelled: Rows) -> Tensor:
+        """Each row is its own, if labelled rows show that neighbours would mislead."""
+        truth = one_hot(labelled.y.long(), self.n_classes).float()
+        votes = truth[nearest(self._looks(labelled))].sum(1).argmax(1)
+        self.evidence["neighbour_error"] = error = _balanced_error(votes, labelled.y)
+        if error > self.error_when_taught + NEIGHBOUR_SLACK:
+            return torch.arange(len(rows)).unsqueeze(1)
+        return nearest(self._looks(rows))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """Under weight decay its own labels get worse with every task. The noise is enough."""

@@ -1,6 +1,6 @@
 """Trains the scorer under a correction, and keeps it as it was after each step that changed it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -85,6 +85,9 @@ class Scoring(Classifier):
 
     def _wrapped(self) -> Strategy | None:
         return self.inner
+
+    def _notices(self) -> Iterable[str]:
+        return () if self.inner is None else self.inner._notices()
 
     def build(self, schema: Schema) -> None:
         self.n_classes, self.n_scores = schema.n_classes, schema.n_scores

@@ -222,12 +222,10 @@ class UnFaIRL(Audited):
 
     def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
         """The group is contested within each side or each kept task, and then the side itself."""
-        # A subclass's own `learn` may keep none.
-        has_kept = bool(self.gap_memory and len(self.audit.rows))
-        sides = batch[: len(batch) - has_kept]
+        sides = batch[: len(batch) - bool(self.gap_memory)]
         of_sides, of_kept = features.tensor_split([sum(map(len, sides))], dim=1)
         side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
-        if has_kept:
+        if self.gap_memory:
             contest = of_kept, batch[-1].group, batch[-1].task, self.audit.task_shares()
         else:
             evenly = features.new_full((len(sides),), 1 / len(sides))
@@ -311,7 +309,7 @@ def _errors(logits: Tensor, y: Tensor) -> Tensor:
     return cross_entropy(logits.mT, y.long(), reduction="none")
 
 
-def _label_weights(rows: Rows, n_groups: int, n_classes: int) -> Tensor:
+def _label_weights(rows: Rows, n_groups: int, n_classes: int = 2) -> Tensor:
     """By group and label: undoes the batches' equal rows per group, and balances the classes."""
     group_sizes = rows.group.bincount(minlength=n_groups)
     class_sizes = rows.y.long().bincount(minlength=n_classes).clamp(min=1)

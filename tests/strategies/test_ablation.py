@@ -23,6 +23,11 @@ class ByArgument(FaRULi):
         super().__init__(**options | {"domain_weight": 0.0})
 
 
+class ByKeyword(FaRULi):
+    def __init__(self, **options):
+        super().__init__(domain_weight=0.0, **options)
+
+
 class ByAssignment(FaRULi):
     def __init__(self, **options):
         super().__init__(**options)
@@ -42,7 +47,9 @@ def run(cls, out=None, **options):
     return lf.run(STREAM, {"name": cls, **QUICK, **options}, probes=False, out=out)
 
 
-@pytest.mark.parametrize("cls", [ByAttribute, ByArgument, ByAssignment, ByDefault, Grandchild])
+@pytest.mark.parametrize(
+    "cls", [ByAttribute, ByArgument, ByKeyword, ByAssignment, ByDefault, Grandchild]
+)
 def test_each_way_equals_the_flag_and_is_recorded(cls, tmp_path):
     result = run(cls, tmp_path)
     assert result.predictions.equals(run(FaRULi, domain_weight=0).predictions)

@@ -66,14 +66,34 @@ def test_a_nudge_restores_the_rates_of_doubtful_rows_and_not_of_plain_ones():
     assert float(nudges(plain, even).diff()) == pytest.approx(-MAX_NUDGE)
 
 
-def test_it_sees_a_drift_that_makes_it_surer():
+def drifting(place, **options):
+    """`place` gives each row's two features, from its label, its task and two normal draws."""
     random = np.random.default_rng(0)
     y, group, task = random.integers(2, size=(3, 1200))
-    x = random.normal(size=(1200, 2)) + np.outer((2 * y - 1) * (3 + 3 * task), [1, 0])
-    data = pd.DataFrame(x, columns=["a", "b"]).assign(y=y, group=group, task=task)
+    a, b = place(y, task, *random.normal(size=(2, 1200)))
+    data = pd.DataFrame({"a": a, "b": b, "y": y, "group": group, "task": task})
     roles = {"label": "y", "sensitive": "group", "task": "task", "first_task": "0"}
-    result = lf.run(data=data, **roles, strategy={"name": "parity_bridge"} | SHORT, probes=False)
-    assert reports(result, "adapted") == [False, True]
+    strategy = {"name": "parity_bridge"} | SHORT | options
+    return lf.run(data=data, **roles, strategy=strategy, probes=False)
+
+
+def test_it_sees_a_drift_that_leaves_it_sure_and_wrong_and_lets_a_harmless_one_be():
+    wrong = drifting(lambda y, task, a, b: (a + 6 * y + 5 * task, b), adapt_batches=1)
+    harmless = drifting(lambda y, task, a, b: (a + 6 * y * (1 + task) - 3 * task, b))
+    assert reports(wrong, "adapted") == [False, True]
+    assert reports(harmless, "adapted") == [False, False]
+    assert reports(harmless, "drift")[1] > 0.8
+
+
+def test_it_does_not_ask_neighbours_that_labelled_rows_show_to_be_wrong():
+    def rings(y, task, a, b):
+        radius = 2 + (2 * y - 1) * (1 - 0.4 * task) + 0.15 * a
+        return radius * np.cos(9 * b), radius * np.sin(9 * b)
+
+    result = drifting(rings, batches=300)
+    assert reports(result, "adapted")[1]
+    assert reports(result, "neighbour_error")[1] > 0.4
+    assert result.metrics["balanced_accuracy"] > 0.97
 
 
 def test_neighbours_are_scikit_learns_and_outvote_a_stray_label():

@@ -6,6 +6,7 @@ import torch
 import lifelong_fair as lf
 from lifelong_fair.strategies.adversarial_debiasing import AdversarialDebiasing
 from lifelong_fair.strategies.adversarial_representation import Laftr
+from lifelong_fair.strategies.common import Rehearsing
 from lifelong_fair.strategies.common.adversaries import frozen
 from lifelong_fair.strategies.fairl import Fairl
 from lifelong_fair.strategies.faruli import FaRULi
@@ -37,6 +38,11 @@ class OwnDiscriminator(Fairl):
         self.discriminator = torch.nn.Sequential(lf.mlp(8, 32), torch.nn.Linear(32, 8))
 
 
+class OwnLearn(Laftr):
+    def learn(self, step, fit):
+        Rehearsing.__dict__["learn"](self, step, fit)
+
+
 def run(parent, **options):
     return lf.run(SMALL | {"tasks": 2}, quick(parent) | options, probes=False)
 
@@ -46,6 +52,7 @@ def run(parent, **options):
     [
         (OwnAudits, "adversarial_debiasing"),
         (AsksItsAdversary, "laftr"),
+        (OwnLearn, "laftr"),
         (UnpacksItsBatch, "faruli"),
         (OwnDiscriminator, "fairl"),
     ],
@@ -73,3 +80,26 @@ def test_one_that_asks_for_the_memory_or_only_wraps_learn_is_its_parent():
         result = run("faruli", name=cls)
         assert result.predictions.equals(parent.predictions)
         assert "audit memory" not in str(result.record["notices"])
+
+
+def test_a_constructor_or_a_flag_settles_it_without_a_warning():
+    class Fixes(OwnAudits):
+        def __init__(self, **options):
+            super().__init__(gap_memory=0, **options)
+
+    class Smaller(Laftr):
+        def __init__(self, gap_memory: int = 40, **options):
+            super().__init__(gap_memory=gap_memory, **options)
+
+        def training_step(self, batch, batch_index):
+            return super().training_step(batch, batch_index)
+
+    for cls, options, kept in ((Fixes, {}, 0), (Smaller, {}, 40), (Smaller, {"gap_memory": 0}, 0)):
+        result = run("laftr", name=cls, **options)
+        assert result.config["strategy"]["gap_memory"] == result.strategy.gap_memory == kept
+        assert "audit memory" not in str(result.record["notices"])
+
+
+def test_a_correction_passes_on_its_scorers_warning():
+    result = run("blind_shift", scorer=quick("laftr") | {"name": AsksItsAdversary})
+    assert "AsksItsAdversary has its own training_step" in result.record["notices"][-1]
