@@ -85,14 +85,14 @@ class ExponentiatedGradient(Strategy):
         self.direction = torch.randn(schema.n_features, dtype=torch.double)
 
     def learn(self, step: Step, fit: Fit) -> Report:
-        known = Rows.concat([self.labelled.rows, step.rows.labelled()])
-        self.labelled.add(step.rows.labelled())
+        new = step.rows.labelled()
+        self.labelled.add(new)
         # Error rates need labels, and fairlearn takes no soft ones.
         if self.gap_memory and not self.criterion.needs_labels:
             self.unlabelled.add(step.rows[~step.rows.has_label])
         if step.labelled or len(self.unlabelled.rows):
             self._play(
-                Rows.concat([self.labelled.rows if step.index else known, self.unlabelled.rows])
+                Rows.concat([self.labelled.rows if step.index else new, self.unlabelled.rows])
             )
         return {"classifiers": len(self.mixture)}
 

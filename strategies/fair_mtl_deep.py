@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import cross_entropy
 
 from lifelong_fair import (
     Batches,
@@ -23,6 +23,7 @@ from lifelong_fair import (
 )
 
 from .common import Supervised, cosine_adam
+from .common.decisions import errors
 from .common.small_tasks import SMALL_TASK_ROWS
 from .common.supervised import ANY_LABEL, LABEL_SCALE
 from .common.task_heads import TaskHeads
@@ -141,13 +142,11 @@ class FairMtlDeep(Supervised):
         z, known = self.encoder(batch.x), batch.has_label
         outputs, y = self.label_heads(z, batch.task).squeeze(1), batch.y.nan_to_num()
         if self.numeric:
-            errors = (outputs - (y - self.label_mean) / self.label_scale).square()
-        elif self.n_scores > 1:
-            errors = cross_entropy(outputs, y.long(), reduction="none")
+            losses = (outputs - (y - self.label_mean) / self.label_scale).square()
         else:
-            errors = binary_cross_entropy_with_logits(outputs, y, reduction="none")
+            losses = errors(outputs, y)
         apart = sum(h.own_weight.square().sum() for h in (self.label_heads, self.group_heads))
-        label_loss = (errors * known).mean()
+        label_loss = (losses * known).mean()
         loss = label_loss + self.head_penalty * apart / self.n_rows
         group_loss = cross_entropy(self._group_logits(batch.x, batch.task), batch.group)
         means = self._mean_differences(z, batch)

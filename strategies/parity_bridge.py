@@ -1,11 +1,13 @@
 """Follows a drift from each task to the nearest next one, and then closes the gap."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, NonNegativeInt
 from scipy.stats import chi2_contingency, mannwhitneyu
+from sklearn.metrics import recall_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
@@ -35,9 +37,8 @@ from .faruli.divergence import DomainNetworks
 from .faruli.hedge import DEFAULT_BETA
 from .faruli.ordering import Survey, nearest_first
 from .faruli.retention import RetainedSet
+from .faruli.strategy import DEPTH, DOMAIN_BATCHES, HEDGE_FLOOR, REFRESH_BATCHES
 
-# FaRULi's own defaults.
-DOMAIN_DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
 RELABEL_EVERY = 15
 WITNESSES = 500
 MAX_ADAPTING_ROWS = 8000
@@ -61,9 +62,7 @@ def nudges(logits: Tensor, rates: Tensor) -> Tensor:
 
 
 def _balanced_error(classes: Tensor, y: Tensor) -> float:
-    return float(
-        torch.stack([(classes[y == one] != one).float().mean() for one in y.unique()]).mean()
-    )
+    return 1 - float(recall_score(y, classes, labels=y.unique().tolist(), average="macro"))
 
 
 class ParityBridge(BlindShift):
@@ -121,7 +120,7 @@ class ParityBridge(BlindShift):
             return rows.map(lambda x: thumbnails(x, self.image_shape))
 
         def networks(count: int) -> DomainNetworks:
-            return DomainNetworks(count, known.shape[1], DOMAIN_DEPTH, DEFAULT_BETA, HEDGE_FLOOR)
+            return DomainNetworks(count, known.shape[1], DEPTH, DEFAULT_BETA, HEDGE_FLOOR)
 
         known = inputs_of(self.retained.rows)
         survey = Survey(known, networks, False, DOMAIN_BATCHES, REFRESH_BATCHES, inputs_of)
@@ -160,11 +159,11 @@ class ParityBridge(BlindShift):
         if not self._has_moved(rows, labelled) or not self.adapt_batches:
             return False
         self.evidence["adapted"] = True
-        neighbours = self._neighbours(rows, labelled)
+        trusted = partial(self._trusted, rows, labelled, self._neighbours(rows, labelled))
         for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
-            fit(self, noised(self._lessons(self._trusted(rows, neighbours), len(count))))
-        trusted = self._trusted(rows, neighbours)
-        self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
+            fit(self, noised(self._lessons(trusted(), len(count))))
+        kept = trusted()
+        self.retained.add(kept, torch.zeros(len(kept), dtype=torch.bool))
         return True
 
     def _looks(self, rows: Rows) -> Tensor:
@@ -215,13 +214,12 @@ class ParityBridge(BlindShift):
         parts = Batches.zip(*(Batches.balanced(rows, rows.y, size, count) for rows in sources))
         return parts.map(Rows.concat)
 
-    def _trusted(self, rows: Rows, neighbours: Tensor) -> Rows:
+    def _trusted(self, rows: Rows, labelled: Rows, neighbours: Tensor) -> Rows:
         """Under its own labels, which are nudged toward each group's rates in the labelled rows."""
         logits = propagated(by_class(self.scores_of(rows, self.logits)), neighbours)
-        known = self.retained.rows.y.long()[self.retained.truly_labelled]
-        groups = self.retained.rows.group[self.retained.truly_labelled]
         for group in rows.group.unique():
-            counts = known[groups == group].bincount(minlength=self.n_classes) + 0.5
+            known = labelled.y[labelled.group == group].long()
+            counts = known.bincount(minlength=self.n_classes) + 0.5
             mine = rows.group == group
             logits[mine] += nudges(logits[mine], counts / counts.sum())
         rows = rows.with_labels(predicted(logits))

@@ -41,6 +41,7 @@ from .ordering import Survey, nearest_first
 from .retention import RetainedSet
 
 Share = Annotated[float, Field(ge=0, le=1)]
+DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
 IMAGE_ROUNDS = 3
 AUDITED_PER_CELL = 32
 
@@ -112,17 +113,17 @@ class UnFaIRL(Audited):
         trust_threshold: Share | None = None,
         retained_limit: Annotated[int, Field(ge=2)] = 8000,
         divergence: Literal["h_divergence", "q"] = "h_divergence",
-        depth: PositiveInt = 5,
+        depth: PositiveInt = DEPTH,
         width: Annotated[int, Field(ge=2)] = 64,
         beta: Annotated[float, Field(gt=0, lt=1)] = DEFAULT_BETA,
-        hedge_floor: Share = 0.2,
+        hedge_floor: Share = HEDGE_FLOOR,
         first_batches: PositiveInt = 150,
         batches: PositiveInt = 60,
-        domain_batches: PositiveInt = 40,
+        domain_batches: PositiveInt = DOMAIN_BATCHES,
         batch_size: PositiveInt = 128,
         learning_rate: PositiveFloat = 2e-3,
         encoder: Encoder | None = None,
-        refresh_batches: PositiveInt = 10,
+        refresh_batches: PositiveInt = REFRESH_BATCHES,
         gap_memory: NonNegativeInt = GAP_MEMORY,
         image_rounds: NonNegativeInt = IMAGE_ROUNDS,
     ) -> None:
