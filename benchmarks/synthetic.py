@@ -1,7 +1,7 @@
 """A generated stream whose truth is known."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,8 @@ class Synthetic(Benchmark):
         Draws the data. The run's seed only splits it, as for a real dataset.
     turn
         The degrees by which the farthest task's classes have turned. It replaces the shift.
+    favourable
+        The label that people want, 0 or 1. Default: 1.
     """
 
     about = About(
@@ -62,7 +64,8 @@ class Synthetic(Benchmark):
     features: Annotated[int, Field(ge=3, le=1000)] = 6
     data_seed: NonNegativeInt = 0
     turn: Annotated[float, Field(ge=0, le=360)] | None = None
-    implied_options = {"turn": None}
+    favourable: Annotated[int, Field(ge=0, le=1)] | None = None
+    implied_options = {"turn": None, "favourable": None}
 
     def __post_init__(self) -> None:
         if self.turn is not None and self.shift != type(self).shift:
@@ -94,6 +97,7 @@ class Synthetic(Benchmark):
         frame["group"] = pd.Categorical.from_codes(group, [f"g{g}" for g in range(self.groups)])
         frame["task"] = pd.Categorical.from_codes(task, [f"t{t}" for t in range(self.tasks)])
         order = [f"t{t}" for t in (0, *1 + random.permutation(self.tasks - 1))]
-        table = tabulate(frame, label="label", sensitive="group", task="task", task_order=order)
+        roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
+        table = tabulate(frame, **roles, task_order=order, favourable=self.favourable)
         # Classes that lie this far apart would be warned of as a leak.
         return table if self.turn is None else replace(table, notices=())

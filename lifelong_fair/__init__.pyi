@@ -1,5 +1,7 @@
 from .api import load_stream as load_stream
 from .api import run as run
+from .auditing.writing import Audit as Audit
+from .auditing.writing import audit as audit
 from .contract.batches import Batches as Batches
 from .contract.image_encoders import thumbnails as thumbnails
 from .contract.layers import Encoder as Encoder
@@ -39,6 +41,7 @@ from .errors import NeedsError as NeedsError
 from .errors import RecordError as RecordError
 from .errors import StrategyError as StrategyError
 from .errors import TrainingError as TrainingError
+from .estimator.fair_classifier import FairClassifier as FairClassifier
 from .ingest.tabulate import tabulate as tabulate
 from .ingest.task_table import TaskTable as TaskTable
 from .objectives.accumulators import FairnessMetrics as FairnessMetrics

@@ -93,6 +93,11 @@ class Settings:
     curves
         Keep what the strategy logs in the run's folder, to be logged later. With a logger, it is
         kept anyway.
+    approval_rate
+        The share of each task that gets the favourable outcome, such as 0.3. Only a strategy
+        that can meet it, as the corrections do, is accepted.
+    all_rows
+        Train a final model on every row. None is held out, so the run has no figures.
     """
 
     seed: Seed = 0
@@ -113,6 +118,8 @@ class Settings:
     progress: bool = False
     criterion: CriterionName = PARITY.name
     curves: bool = False
+    approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    all_rows: bool = False
 
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result; the others say only where it is shown."""

@@ -16,6 +16,7 @@ from lifelong_fair.options import Configurable, import_path, instantiate, parse_
 
 Kind = Literal["strategy", "benchmark"]
 Component = TypeVar("Component", bound=Configurable)
+APPROVAL_RATE = "approval rate"
 _GROUPS = {"strategy": "lifelong_fair.strategies", "benchmark": "lifelong_fair.benchmarks"}
 
 
@@ -60,6 +61,12 @@ def built_in_version(strategy: str) -> int:
     """0 for a name that is not a built-in's."""
     points = registered("strategy").get(strategy)
     return int(catalogue().get(points[0].value if points else "", {}).get("version", 0))
+
+
+def built_ins_with(fact: str) -> list[str]:
+    """The strategies of which the `catalogue` says something under that heading."""
+    named = registered("strategy").items()
+    return [name for name, points in named if catalogue().get(points[0].value, {}).get(fact)]
 
 
 def list_strategies() -> list[str]:

@@ -10,9 +10,11 @@ import logging
 import statistics
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import lifelong_fair as lf
+from lifelong_fair.objectives.figures import task_positive_rates
 
 METRICS = ("balanced_accuracy", "dp_gap", "dp_gap_corrected", "dp_gap_worst_task", "dp_ratio")
 
@@ -22,10 +24,23 @@ def choice(text: str) -> dict[str, str]:
     return {"name": name} | dict(option.split("=", 1) for option in options)
 
 
+def positive_rates(results: list[lf.Result], part: str) -> dict[str, float | None]:
+    """Over all seeds; and the least and the most of one seed, and of one task."""
+    counts = np.array([result.record["counts"][part] for result in results])
+    by_seed, by_task = (task_positive_rates(counts.sum(axis)) for axis in (1, 0))
+    ends = {"seed": by_seed, "task": by_task}
+    return {
+        "positive_rate": by_seed.mean(),
+        **{f"least_{of}_rate": rates.min() for of, rates in ends.items()},
+        **{f"most_{of}_rate": rates.max() for of, rates in ends.items()},
+    }
+
+
 def row(results: list[lf.Result], part: str, metrics: list[str]) -> list[str]:
     pooled = lf.pool(results, part=part)
     score = pooled["fair_accuracy"]
-    values = [pooled[name].value if name in pooled else None for name in metrics]
+    found = {name: one.value for name, one in pooled.items()} | positive_rates(results, part)
+    values = [found.get(name) for name in metrics]
     seconds = statistics.median(result.record["train_seconds"] for result in results)
     collapsed = sum(2 * len(r.record["near_constant_tasks"]) > len(r.order) for r in results)
     return [

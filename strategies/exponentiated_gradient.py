@@ -12,6 +12,7 @@ from sklearn.linear_model import RidgeClassifier
 from torch import Tensor
 
 from lifelong_fair import Fit, Needs, Report, Rows, Schema, Step, Strategy
+from lifelong_fair.objectives.criteria import Criterion
 
 from .common import Memory
 from .common.audit import GAP_MEMORY
@@ -19,7 +20,6 @@ from .common.goal import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS, goal_of
 
 _MOMENTS = {
     "demographic_parity": reductions.DemographicParity,
-    "equal_opportunity": reductions.TruePositiveRateParity,
     "equalised_odds": reductions.EqualizedOdds,
 }
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
@@ -40,6 +40,22 @@ class BalancedError(reductions.ErrorRate):  # type: ignore[misc]
     def signed_weights(self, lambda_vec: pd.Series | None = None) -> pd.Series:
         weights = self.costs * (2 * self.tags["label"] - 1)
         return weights if lambda_vec is None else lambda_vec["all"] * weights
+
+
+class OpportunityParity(reductions.UtilityParity):  # type: ignore[misc]
+    """Equal rates among the rows of one label, in each task.
+
+    Given tasks, fairlearn's own TruePositiveRateParity constrains the other rows too.
+    """
+
+    def __init__(self, label: int | None, bound: float) -> None:
+        super().__init__(difference_bound=bound)
+        self.label = label
+
+    def load_data(self, X: Any, y: Any, *, sensitive_features: Any, control_features: Any) -> None:
+        y, groups = pd.Series(y), pd.Series(sensitive_features)
+        event = pd.Series(control_features).astype(str).where(y == self.label)
+        super().load_data(X, y, sensitive_features=groups, event=event)
 
 
 class ExponentiatedGradient(Strategy):
@@ -86,6 +102,9 @@ class ExponentiatedGradient(Strategy):
 
     def learn(self, step: Step, fit: Fit) -> Report:
         new = step.rows.labelled()
+        self.labelled.make_way_for(step)
+        if step.again:
+            self.unlabelled.rows = self.unlabelled.rows[self.unlabelled.rows.task != step.task]
         self.labelled.add(new)
         # Error rates need labels, and fairlearn takes no soft ones.
         if self.gap_memory and not self.criterion.needs_labels:
@@ -102,7 +121,7 @@ class ExponentiatedGradient(Strategy):
         # Its bound is on a group's distance from the overall rate, half a gap for equal groups.
         game = reductions.ExponentiatedGradient(
             RidgeClassifier(self.ridge, solver="cholesky"),
-            _MOMENTS[self.criterion.name](difference_bound=self.aim / 2),
+            _moment_for(self.criterion, self.aim / 2),
             objective=BalancedError(rows.y.numpy()),
             max_iter=self.iterations,
         )
@@ -128,6 +147,12 @@ class ExponentiatedGradient(Strategy):
         phase = _DRAWS_PER_UNIT * x.double() @ self.direction
         draw = (2 * (phase % 1) - 1).abs().clamp(1e-6, 1 - 1e-6)
         return self.acceptance(x) - draw
+
+
+def _moment_for(criterion: Criterion, bound: float) -> Any:
+    if criterion.is_among_the_favourable:
+        return OpportunityParity(criterion.outcome(2), bound)
+    return _MOMENTS[criterion.name](difference_bound=bound)
 
 
 def _affine(classifier: Any) -> np.ndarray:

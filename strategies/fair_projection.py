@@ -53,10 +53,10 @@ class FairProjection(Strategy):
         x = self.eval()._inputs(rows.x)
         for label in (0, 1):
             self.grams[label] += x[rows.y == label].T @ x[rows.y == label]
-        self.differences = torch.cat(
-            [self.differences, len(x) ** 0.5 * _group_differences(x, rows)]
-        )
-        self.rows_seen += len(x)
+        if not step.again:
+            differences = len(x) ** 0.5 * _group_differences(x, rows)
+            self.differences = torch.cat([self.differences, differences])
+            self.rows_seen += len(x)
 
         moments = self.grams / self.grams[:, -1:, -1:]
         penalised = torch.ones(x.shape[1], dtype=x.dtype).index_fill(0, torch.tensor(-1), 0)

@@ -102,6 +102,7 @@ class GapReplay(Rehearsing):
         self.unlabelled = Audit(schema.n_features + self.n_sets, schema.n_groups, self.gap_memory)
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        self.labelled.make_way_for(step)
         if self.soft_labels and step.labelled:
             rows = Rows.concat([self.labelled.rows, step.rows.labelled()])
             self.soft_labels.learn(rows, torch.zeros(len(rows), self.soft_labels.n_classes), fit)

@@ -129,6 +129,7 @@ class ParityBridge(BlindShift):
 
     def learn(self, step: Step, fit: Fit) -> Report:
         self.evidence: dict[str, Any] = {"adapted": False}
+        self.retained.make_way_for(step)
         return {**super().learn(step, fit), **self.evidence}
 
     def train_members(self, step: Step, fold: Tensor, fit: Fit) -> list[State]:

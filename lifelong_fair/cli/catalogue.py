@@ -11,7 +11,14 @@ from rich.table import Table
 import lifelong_fair
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
-from lifelong_fair.registry import Kind, catalogue, find_class, registered, require_subclass
+from lifelong_fair.registry import (
+    APPROVAL_RATE,
+    Kind,
+    catalogue,
+    find_class,
+    registered,
+    require_subclass,
+)
 from lifelong_fair.tracking.terminal import plain_console
 
 _HEADINGS: dict[Kind, str] = {"strategy": "strategies", "benchmark": "benchmarks"}
@@ -87,6 +94,7 @@ def _needs(cls: Any) -> Iterator[tuple[str, str]]:
     yield "predicts from", ", ".join(name for name, used in seen.items() if used)
     yield "labels", ", ".join(needs.targets)
     yield "pixels", "" if needs.pixels else "not served"
+    yield APPROVAL_RATE, "can be set" if needs.approval_rate else ""
     yield "later labels", "all at once (offline)" if needs.offline else needs.later_labels
     yield "devices", "any number" if needs.ddp else "one"
 

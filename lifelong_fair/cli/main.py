@@ -20,6 +20,7 @@ from lifelong_fair.sweep.suite import grid_config
 BAD_INPUT = 2
 _RESUMES = "The same command resumes after the last whole step."
 _SECONDS_FOR_RANK_ZERO = 3
+_MOST_FINDINGS = 8
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -144,11 +145,31 @@ def _predict(arguments: dict[str, Any]) -> None:
         summary = listed((f"{share:.1%} are {value}" for value, share in shares.items()), 5)
     elif model.objective.has_classes:
         summary = f"{mean:.1%} are 1 ({model.label_values[1]})"
+    if (named := model.reader.recipe.favourable) is not None:
+        approved = (predictions["prediction"] == named).mean()
+        summary += f", and {approved:.1%} get the favourable {model.label_values[named]!r}"
     print(f"Wrote {len(predictions):,} predictions to {out}; {summary}.")
 
 
 def _learn(arguments: dict[str, Any]) -> None:
     _show(_load(arguments).learn(**{"progress": True} | arguments))
+
+
+def _audit(arguments: dict[str, Any]) -> None:
+    found = lf.audit(_load(arguments), **arguments)
+    print(found.outcome)
+    for heading, sentences in found.findings.items():
+        print(f"\n{heading}")
+        for sentence in sentences[:_MOST_FINDINGS]:
+            print(f"  {sentence}")
+        if more := sentences[_MOST_FINDINGS:]:
+            print(f"  The page has {len(more)} more.")
+    print(f"\nThe page: {found.page}")
+
+
+def _export(arguments: dict[str, Any]) -> None:
+    path = _load(arguments).export(**arguments)
+    print(f"Wrote {path}. It predicts and can be audited, holds no kept rows, and cannot learn.")
 
 
 def _reproduce(arguments: dict[str, Any]) -> None:
@@ -188,6 +209,8 @@ _HANDLERS: dict[str, Callable[[dict[str, Any]], int | None]] = {
     "log": _log,
     "predict": _predict,
     "learn": _learn,
+    "audit": _audit,
+    "export": _export,
     "reproduce": _reproduce,
     "check": _check,
     "list": _list,

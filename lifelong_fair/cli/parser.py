@@ -29,6 +29,7 @@ _COLUMNS = (
     "image",
     "text",
 )
+_SHOWN_AS = dict.fromkeys(_COLUMNS, "COL") | {"favourable": "VALUE"}
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
 _STRATEGY_HELP = "A name, module:Class or file.py:Class."
 
@@ -52,7 +53,9 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("compare", "Say whether one row of a leaderboard is better than another.", _compare),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
-        ("learn", "Add a new task to a saved run, without its earlier data.", _learn),
+        ("learn", "Add a new task to a saved run, or labels to one that it has met.", _learn),
+        ("audit", "Measure a saved model on any files, and write a page about it.", _audit),
+        ("export", "Write a saved run's model without its kept rows, to hand over.", _export),
         ("log", "Log a finished run to W&B or another logger.", _log),
         ("reproduce", "Reproduce the tables and figures of a paper.", _reproduce),
         ("check", "Test a strategy against the contract.", _check),
@@ -110,7 +113,7 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
         if isinstance(default, bool):
             style["action"] = argparse.BooleanOptionalAction
         else:
-            style["metavar"] = "COL" if name in _COLUMNS else name.split("_")[-1].upper()
+            style["metavar"] = _SHOWN_AS.get(name, name.split("_")[-1].upper())
         if name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
             style |= {"nargs": "+", "action": "extend"}
         group.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **style)
@@ -175,7 +178,15 @@ def _log(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_saved_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
+    parser.add_argument("folder", metavar="DIR", help="A finished run's folder, or an export's.")
+    text = "Where its class is now, as file.py:Class."
+    parser.add_argument("--strategy", metavar="CLASS", help=text)
+    text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."
+    parser.add_argument("--trust-code", action="store_true", help=text)
+
+
+def _add_new_rows(parser: argparse.ArgumentParser) -> None:
+    _add_saved_run(parser)
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
     _add_options(parser, Roles, ("id", "missing", "decimal", "date_order", "last_year"))
@@ -183,24 +194,33 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     for kind in ("image", "text"):
         text = f"Where the run's frozen model of {kind}s is now."
         parser.add_argument(f"--{kind}-model", metavar="MODEL", help=text)
-    text = "Where its class is now, as file.py:Class."
-    parser.add_argument("--strategy", metavar="CLASS", help=text)
-    text = "Import the strategy or encoder that the run names, if it is not a registered plug-in."
-    parser.add_argument("--trust-code", action="store_true", help=text)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    _add_saved_run(parser)
+    _add_new_rows(parser)
     text = "A .csv, .tsv or .parquet file."
     parser.add_argument("--out", metavar="FILE", required=True, help=text)
     parser.add_argument("--representation", action="store_true", help="Add it, as z0, z1, ...")
 
 
 def _learn(parser: argparse.ArgumentParser) -> None:
-    _add_saved_run(parser)
+    _add_new_rows(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
-    _add_options(parser, Settings, (*HARDWARE, "threads", "probes", *DISPLAY))
+    _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *DISPLAY))
+
+
+def _audit(parser: argparse.ArgumentParser) -> None:
+    _add_new_rows(parser)
+    text = "A folder for audit.html and audit.csv."
+    parser.add_argument("--out", metavar="DIR", required=True, help=text)
+    text = "The label's value that people want. Default: the run's."
+    parser.add_argument("--favourable", metavar="VALUE", help=text)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    _add_saved_run(parser)
+    parser.add_argument("--out", metavar="DIR", required=True, help="A folder for model.pt.")
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:

@@ -151,7 +151,7 @@ def _positions(index: Tensor, length: int) -> Tensor:
 class Schema:
     """What is known before any row is seen. The number of tasks is not.
 
-    `criterion` and `budget` are None unless the strategy declares ``Needs(objective=True)``.
+    What goes into `objective` is None unless the strategy declares ``Needs(objective=True)``.
 
     Attributes
     ----------
@@ -168,17 +168,20 @@ class Schema:
     budget: float | None = DEFAULT_BUDGET
     classes: tuple[str, ...] = ()
     image_shape: tuple[int, ...] = ()
+    favourable: int | None = None
+    approval_rate: float | None = None
 
     @property
     def objective(self) -> Objective:
         """The kind of label, what counts as fair, and how much unfairness is allowed."""
         if self.criterion is None or self.budget is None:
             raise StrategyError("To read schema.objective, declare needs = Needs(objective=True).")
-        return objective_for(self.target, self.criterion, self.budget, self.classes)
+        outcome = self.favourable, self.approval_rate
+        return objective_for(self.target, self.criterion, self.budget, self.classes, *outcome)
 
     def without_goal(self) -> "Schema":
         """As a strategy that does not read the objective gets it."""
-        return replace(self, criterion=None, budget=None)
+        return replace(self, criterion=None, budget=None, favourable=None, approval_rate=None)
 
     @property
     def n_features(self) -> int:
@@ -211,11 +214,15 @@ class Step:
         The task being learned; all of them for an offline strategy.
     rows : Rows
         Their training rows, in a copy that the strategy may keep.
+    again : bool
+        The task was learned before, and comes again because its labels have arrived. These rows
+        stand for the whole task, in place of the earlier ones. No benchmark does this.
     """
 
     index: int
     tasks: tuple[int, ...]
     rows: Rows
+    again: bool = False
 
     @property
     def task(self) -> int:

@@ -1,7 +1,7 @@
 """A strategy's whole state: captured in a form that loads without running code, and restored."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass
@@ -174,6 +174,28 @@ def copy_of(strategy: Module) -> Module:
 def rows_held(strategy: nn.Module) -> int:
     """The total length of the `Rows` among a strategy's attributes."""
     return sum(map(len, rows_in([value for _, value in _attributes(strategy)])))
+
+
+def is_declared(path: str, declared: Iterable[str]) -> bool:
+    """Whether it is one of a strategy's ``Needs.weights``, or inside one."""
+    return any(f"{path}.".startswith(f"{name}.") for name in declared)
+
+
+def row_free(
+    strategy: nn.Module, state: Mapping[str, Any], declared: Sequence[str]
+) -> dict[str, Any]:
+    """Parameters, single numbers and words, the buffers of torch's layers, and what is declared."""
+    safe = set(dict(strategy.named_parameters(remove_duplicate=False)))
+    for prefix, module in strategy.named_modules():
+        if type(module).__module__.startswith(("torch.", "torchvision.", "timm.")):
+            safe |= set(dict(module.named_buffers(prefix, recurse=False)))
+    return {
+        path: value
+        for path, value in state.items()
+        if path in safe
+        or type(value) in PLAIN
+        or (is_declared(path, declared) and next(rows_in(value), None) is None)
+    }
 
 
 def rows_in(value: Any) -> Iterator[Rows]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from lifelong_fair.contract.batches import Batches
 from lifelong_fair.contract.learner import Fit, Learner
 from lifelong_fair.contract.rows import Rows, Schema, Step
-from lifelong_fair.contract.state import detached_copy, rows_held
+from lifelong_fair.contract.state import detached_copy, row_free, rows_held
 from lifelong_fair.contract.subclassing import (
     check_class_attributes,
     class_defaults,
@@ -40,6 +40,8 @@ class Needs:
         The kinds of label it serves.
     objective : bool
         It reads ``schema.objective``, and trains for that criterion and budget.
+    approval_rate : bool
+        It also gives the favourable outcome to ``schema.objective.approval_rate`` of each task.
     ddp : bool
         Whether it runs on several devices.
     resumable : bool
@@ -48,7 +50,7 @@ class Needs:
         A yardstick that any method should beat. A leaderboard shows it, and gives it no rank.
     weights : tuple of str
         Buffers, attributes or submodules that predictions need and that hold no rows. Only these
-        and the parameters are uploaded to W&B.
+        and the parameters are uploaded to W&B, and kept by an export.
     series : tuple of str
         Keys of `learn`'s report that hold a number, or a list of them, at every step. They are
         drawn in the report and in W&B, and kept in archives.
@@ -73,6 +75,11 @@ class Needs:
     objective: bool = False
     series: tuple[str, ...] = ()
     pixels: bool = True
+    approval_rate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.approval_rate and not self.objective:
+            raise StrategyError("Needs(approval_rate=True) takes objective=True, to read the rate.")
 
 
 @dataclass(frozen=True)
@@ -131,10 +138,10 @@ class Strategy(Configurable, Learner):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # Its methods may have been written for one score a row.
+        # Its methods may have been written for one score a row, and for no approval rate.
         if outgrows_built_in(cls):
             targets = tuple(target for target in cls.needs.targets if target != Classes.target)
-            cls.needs = replace(cls.needs, targets=targets)
+            cls.needs = replace(cls.needs, targets=targets, approval_rate=False)
 
     @classmethod
     def _class_defaults(cls) -> dict[str, Any]:
@@ -191,6 +198,10 @@ class Strategy(Configurable, Learner):
     def _notices(self) -> Iterable[str]:
         """What a run should say of how it was constructed."""
         return ()
+
+    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """Of its buffers, parameters and attributes by path, those that an export may hold."""
+        return row_free(self, state, self.needs.weights)
 
     def _loss_name(self) -> str:
         return "train/loss"

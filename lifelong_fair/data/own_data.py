@@ -76,9 +76,11 @@ class FromAvalanche(Benchmark):
         The label's value or values that count as 1. Not needed for 0/1 or -1/1.
     target
         binary, classes, or numeric if the label is a number to regress on.
+    favourable
+        The label's value that people want. Default: the one that counts as 1.
     """
 
-    implied_options = {"positive": None, "target": "binary"}
+    implied_options = {"positive": None, "target": "binary", "favourable": None}
 
     def __init__(
         self,
@@ -87,9 +89,10 @@ class FromAvalanche(Benchmark):
         title: str = "avalanche",
         positive: Value | tuple[Value, ...] | None = None,
         target: Target = "binary",
+        favourable: Value | None = None,
     ) -> None:
         self.scenario, self.sensitive, self.title = scenario, sensitive, title
-        self.positive, self.target = positive, target
+        self.positive, self.target, self.favourable = positive, target, favourable
 
     def load(self) -> TaskTable:
         streams = {name: list(stream) for name, stream in self.scenario.streams.items()}
@@ -117,6 +120,7 @@ class FromAvalanche(Benchmark):
             numeric=[column for column in frame if column.startswith("x")],
             positive=self.positive,
             target=self.target,
+            favourable=self.favourable,
             **images,
         )
         return replace(table, notices=(*table.notices, *notices))

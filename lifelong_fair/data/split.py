@@ -23,14 +23,16 @@ class Split(NamedTuple):
     test: Positions
 
 
-def split_tasks(table: TaskTable, seed: int) -> list[Split]:
-    """Split each task within each group.
+def split_tasks(table: TaskTable, seed: int, all_rows: bool = False) -> list[Split]:
+    """Split each task within each group, unless `all_rows` are for training.
 
     A task's split depends on the seed, its name and which of its rows share a group, so neither
     the other tasks nor the groups' names can move it. With `table.people`, a row's side depends
     on the seed and its person alone, and so is the same in every task and in any learned later.
     """
     members = rows_by_task(table.task.codes, len(table.tasks))
+    if all_rows:
+        return [Split(rows, rows[:0], rows[:0]) for rows in members]
     if table.people is not None:
         draw = _uniform(table.people, seed)
         part = (draw < TEST_SHARE).astype(int) + (draw < TEST_SHARE + VALIDATION_SHARE)

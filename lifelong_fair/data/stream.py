@@ -66,7 +66,7 @@ class Stream:
 
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
     """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
-    splits = split_tasks(table, settings.seed)
+    splits = split_tasks(table, settings.seed, settings.all_rows)
     if pd.Series(table.label[splits[0].train]).nunique() < 2:
         wanted = READERS[table.recipe.target].variety
         raise DataError(
@@ -87,8 +87,12 @@ def assemble_stream(
     encoding: Encoding,
     arrival: tuple[int, ...],
     settings: Settings,
+    taught: int = 1,
 ) -> Stream:
-    """The stream of the tasks in `arrival`, under an encoding that is already fitted."""
+    """The stream of the tasks in `arrival`, under an encoding that is already fitted.
+
+    The first `taught` tasks of the table keep their labels on either track.
+    """
 
     def encoded(part: str, tasks: Sequence[int]) -> Rows:
         rows = encode_rows(
@@ -96,7 +100,7 @@ def assemble_stream(
         )
         if settings.labelled == "all" or part == "test":
             return rows
-        return rows.with_labels(rows.y.masked_fill(rows.task > 0, torch.nan))
+        return rows.with_labels(rows.y.masked_fill(rows.task >= taught, torch.nan))
 
     # A task's training rows share no memory with any others, since a strategy is given them.
     parts = {"train": [encoded("train", [task]) for task in arrival]}
@@ -106,7 +110,7 @@ def assemble_stream(
         parts[part] = [rows[start:end] for start, end in pairwise(ends)]
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
-    if not len(test_positions):
+    if not (len(test_positions) or settings.all_rows):
         why = "no group has two rows in any of them"
         why = why if table.people is None else "none of their people falls among the test rows"
         raise DataError(f"The tasks are too small to split: {why}.")
@@ -119,7 +123,8 @@ def schema_of(
     encoding: Encoding, groups: tuple[str, ...], recipe: Recipe, settings: Settings
 ) -> Schema:
     goal = recipe.target, settings.criterion, settings.budget
-    return Schema(encoding.outputs, groups, *goal, recipe.classes, encoding.image_shape)
+    outcome = recipe.favourable, settings.approval_rate
+    return Schema(encoding.outputs, groups, *goal, recipe.classes, encoding.image_shape, *outcome)
 
 
 def encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:

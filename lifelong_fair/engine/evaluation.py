@@ -46,7 +46,8 @@ class Evaluator:
         try:
             # Trying must not move the generators.
             with torch.random.fork_rng([device]):
-                predictor, rows = self._predictor(strategy), self._move(self._test)[:2]
+                tried = self._test if len(self._test) else self._stream.parts["train"][0][:2]
+                predictor, rows = self._predictor(strategy), self._move(tried)[:2]
                 predictor.scores(rows), predictor.representation(rows)
         except (RuntimeError, TypeError) as error:
             self._move, self._needs_cpu = Mover(CPU), True
@@ -74,6 +75,20 @@ class Evaluator:
             part: self._objective.tally(self._scored(predictor, rows), *self._shape)
             for part, rows in (("validation", self._validation), ("test", self._test))
         }
+
+    def as_learned(self, strategy: Strategy, names: list[str]) -> dict[str, Any]:
+        """What an audit compares with, for the tasks of a step."""
+        stream, predictor, found = self._stream, self._predictor(strategy), {}
+        for name in names:
+            task = stream.tasks.index(name)
+            parts = [part[stream.arrival.index(task)] for part in stream.parts.values()]
+            rows = Rows.concat(parts)
+            scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
+            tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
+            hides = task and strategy.needs.later_labels == "unused"
+            labels = 0 if hides else int(stream.train_rows(task).has_label.sum())
+            found[name] = {"tally": tally.tolist(), "labels": labels}
+        return found
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""

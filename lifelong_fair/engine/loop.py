@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lifelong_fair.config import RunConfig
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.contract.subclassing import changed_later
@@ -21,6 +23,7 @@ from lifelong_fair.errors import log
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import Point, save_curves
 from lifelong_fair.store.derivation import build_record
+from lifelong_fair.store.lineage import WHEN_LEARNED, pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import claimed, folder_name, save_result
 from lifelong_fair.store.source_files import note_imports
@@ -93,8 +96,8 @@ class _Walk:
         self.trainee.workshop = Workshop(self._curves())
         if start:
             self.trainee.restore(start)
-        while len(self.trainee.learned) < len(self.run.stream.tasks):
-            self._take_step()
+        while pending := pending_tasks(self.run.header, self.steps):
+            self._take_step(pending)
         result = replace(self.devices.on_rank_zero(self._conclude), strategy=self.run.strategy)
         for observer in self.observers:
             observer.finished(result)
@@ -112,9 +115,9 @@ class _Walk:
         for observer in self.observers:
             observer.trained(points)
 
-    def _take_step(self) -> None:
+    def _take_step(self, left: set[str]) -> None:
         stream, trainee = self.run.stream, self.trainee
-        pending = {t: stream.train_rows(t) for t in stream.arrival if t not in trainee.learned}
+        pending = {t: stream.train_rows(t) for t in stream.arrival if stream.tasks[t] in left}
         start, self.points, trainee.workshop.used_device = time.perf_counter(), [], False
         choice = trainee.choose(pending)
         tasks = pending if self.run.strategy.needs.offline else {choice.task: pending[choice.task]}
@@ -158,6 +161,9 @@ class _Walk:
         self._choose_where_to_score()
         with seeded(run.settings.seed, "evaluate"):
             self.steps[-1] |= self.evaluator.measure(run.strategy)
+            if self.folder:
+                step = self.steps[-1]
+                step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step["tasks"])
         if self.folder:
             save_curves(self.folder, len(self.steps) - 1, self.points)
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
@@ -172,8 +178,17 @@ class _Walk:
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         changes = changed_later(run.strategy, run.header["config"]["strategy"])
-        header = run.header | {"notices": [*run.header["notices"], *changes]}
+        missed = self._rate_notices(tallies["test"])
+        header = run.header | {"notices": [*run.header["notices"], *changes, *missed]}
         result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result
+
+    def _rate_notices(self, tally: np.ndarray) -> list[str]:
+        """From the test rows or, if there are none, the training rows."""
+        stream, trainee = self.run.stream, self.trainee
+        if not self.run.settings.all_rows:
+            return trainee.objective.rate_notices(tally, stream.tasks)
+        tasks = ((stream.train_rows(task), stream.tasks[task]) for task in stream.arrival)
+        return [notice for task in tasks for notice in trainee.rate_notices(*task)]

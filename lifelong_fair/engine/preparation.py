@@ -1,11 +1,12 @@
 """Prepares a run: its stream, its trainee and its identity."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.contract.strategy import Strategy, chooser_of
+from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.contract.strategy import Needs, Strategy, chooser_of
 from lifelong_fair.contract.subclassing import fixed_options, overruled
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
@@ -14,8 +15,9 @@ from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
+from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.options import implied_keys, resolved_options
-from lifelong_fair.registry import create
+from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
 from lifelong_fair.store.result import PROTOCOL_VERSION
@@ -89,8 +91,9 @@ def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -
 
 def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any]:
     """It needs no stream, so a grid can tell cheaply which runs it has already."""
-    needs, table = method.strategy.needs, data.table
-    recorded = resolved_settings(settings, data, needs.offline).recorded()
+    needs, table, target = method.strategy.needs, data.table, data.table.recipe.target
+    resolved = resolved_settings(settings, data, needs.offline)
+    recorded = resolved.recorded()
     strategy = {"name": method.name, **method.options}
     header = {
         "benchmark": data.title,
@@ -102,13 +105,35 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "implied": [*data.implied, *_implied_keys(method, table)],
         "protocol_version": PROTOCOL_VERSION,
         "continues": None,
-        "target": table.recipe.target,
+        "target": target,
         "tasks": table.tasks,
         "groups": table.groups,
         **({"classes": table.recipe.classes} if table.recipe.classes else {}),
-        "notices": [*table.notices, *version_notices(type(method.strategy)), *method.notices],
+        **({"label_values": table.recipe.label_values} if KINDS[target].has_classes else {}),
+        "favourable": table.recipe.favourable,
+        "notices": [
+            *table.notices,
+            *version_notices(type(method.strategy)),
+            *method.notices,
+            *unused_labels(table, resolved, needs),
+        ],
     }
     return dict(to_json(header))
+
+
+def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:
+    """With no row held out, a label that is not trained on serves for nothing."""
+    names = [name for name, n in zip(table.tasks, table.labels_by_task, strict=True) if n]
+    later = [name for name in names if name not in table.tasks[:taught]]
+    if not (settings.all_rows and later):
+        return []
+    if needs.later_labels == "unused":
+        why = "The strategy takes only the first task's."
+    elif settings.labelled != "all":
+        why = "To train on them, add --labelled all."
+    else:
+        return []
+    return [f"Warning: the labels of {listed(later, 8)} are not used. {why}"]
 
 
 def _implied_keys(method: Method, table: TaskTable) -> list[str]:
@@ -143,23 +168,33 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
         raise NeedsError(f"{name} needs labels on every task. Add --labelled all.")
     if settings.devices * settings.num_nodes > 1 and not needs.ddp:
         raise NeedsError(f"{name} runs on one device. Leave out --devices and --num-nodes.")
+    if settings.approval_rate is not None and not needs.approval_rate:
+        raise NeedsError(
+            f"{name} cannot meet an approval rate, and cutting its scores by hand would reopen "
+            f"the gap. These can: {listed(built_ins_with(APPROVAL_RATE))}. Most strategies can "
+            "be given to one of them, as its --strategy.scorer."
+        )
 
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
-    needs, n_groups = strategy.needs, stream.schema.n_groups
-    if stream.schema.target not in needs.targets:
+    tasks = {stream.tasks[task]: stream.train_rows(task) for task in stream.arrival}
+    check_tasks(name, strategy, stream.schema, tasks)
+
+
+def check_tasks(name: str, strategy: Strategy, schema: Schema, tasks: Mapping[Any, Rows]) -> None:
+    needs, n_groups = strategy.needs, schema.n_groups
+    if schema.target not in needs.targets:
         raise NeedsError(
-            f"{name} does not serve {stream.schema.objective.words}. "
+            f"{name} does not serve {schema.objective.words}. "
             "`lifelong-fair list strategies` shows the labels that each one serves."
         )
-    if stream.schema.image_shape and not needs.pixels:
+    if schema.image_shape and not needs.pixels:
         raise NeedsError(f"{name} does not learn from pixels. Use --no-pixels, for a frozen model.")
     if needs.max_groups is not None and n_groups > needs.max_groups:
         raise NeedsError(
             f"{name} serves at most {needs.max_groups} groups, and the data has {n_groups}."
         )
     labels = needs.offline or needs.later_labels == "required"
-    tasks = {stream.tasks[task]: stream.train_rows(task) for task in stream.arrival}
     lacking = {
         "labels": [task for task, rows in tasks.items() if labels and not rows.has_label.any()],
         f"{needs.min_task_rows} training rows": [

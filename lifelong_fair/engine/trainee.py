@@ -29,13 +29,14 @@ class Trainee:
     Attributes
     ----------
     learned : list of int
-        The tasks so far, in order. `steps` counts the calls of `learn` that they took.
+        The tasks so far, as first met. `steps` counts the calls of `learn` that they took.
     devices : Devices or None
         Those of a run that has launched its own. Otherwise each call sets up what `settings` name.
     """
 
     def __init__(self, strategy: Strategy, schema: Schema, settings: Settings) -> None:
-        self.strategy, self.settings, self.objective = strategy, settings, schema.objective
+        self.strategy, self.settings, self.schema = strategy, settings, schema
+        self.objective = schema.objective
         self.learned: list[int] = []
         self.steps = 0
         self.notes: dict[str, Any] = {}
@@ -73,6 +74,7 @@ class Trainee:
         strategy, rows = self.strategy, Rows.concat(list(tasks.values()))
         if self.steps and strategy.needs.later_labels == "unused":
             rows = rows.without_labels()
+        step = Step(self.steps, tuple(tasks), rows, again=set(tasks) <= set(self.learned))
         self._add(tasks)
         with self._at_work("learn") as devices, single_rows_allowed(strategy):
             if devices.count > 1 and any(map(nn.parameter.is_lazy, strategy.parameters())):
@@ -83,7 +85,7 @@ class Trainee:
             # Later on, another library's trainer may have left any mode behind.
             if not self.steps:
                 self.workshop.train(strategy)
-            report = strategy.train().learn(Step(self.steps, tuple(tasks), rows), fit)
+            report = strategy.train().learn(step, fit)
         self.steps += 1
         try:
             return dict(json.loads(json.dumps(to_json(dict(report or {})))))
@@ -98,6 +100,14 @@ class Trainee:
             scores = Predictor(self.strategy, shape=self.objective.score_shape).scores(rows)
         return scores, self.objective.decide(scores)
 
+    def rate_notices(self, rows: Rows, name: object) -> list[str]:
+        """If it misses the approval rate on these rows of one task."""
+        if self.objective.approval_rate is None:
+            return []
+        scored = self.predict(rows)[0], rows.y, rows.group, 0 * rows.task
+        tally = self.objective.tally(scored, self.schema.n_groups, 1)
+        return self.objective.rate_notices(tally, [name])
+
     def represent(self, rows: Rows) -> Tensor | None:
         with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
             return Predictor(self.strategy).representation(rows)
@@ -107,16 +117,21 @@ class Trainee:
         return capture_state(self.strategy, self._blueprint, self.strategy.needs.resumable)
 
     def restore(self, saved: Checkpoint) -> None:
-        self._add(saved.learned)
-        self.steps, self.notes = len(saved.steps), dict(saved.ordering_notes)
-        restore_state(self.strategy, saved.strategy_state)
+        self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
+        self.notes = dict(saved.ordering_notes)
         if "workshop" in (last := saved.steps[-1]):
             self.workshop.curves.position = last["train_step"]
             self.workshop.loss_scales = dict(last["workshop"]["loss_scales"])
 
+    def take_up(self, state: Mapping[str, Any], learned: Iterable[int], steps: int) -> None:
+        """Become the trainee that had this `state`."""
+        self._add(learned)
+        self.steps = steps
+        restore_state(self.strategy, state)
+
     def _add(self, tasks: Iterable[int]) -> None:
         with self._blueprint.extended(self.strategy):
-            for task in tasks:
+            for task in (task for task in tasks if task not in self.learned):
                 with seeded(self.settings.seed, "add task", task):
                     self.strategy.add_task(task)
                 self.learned.append(task)

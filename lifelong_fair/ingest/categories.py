@@ -51,3 +51,9 @@ def positions_in(known: Iterable[str], values: pd.Categorical) -> np.ndarray:
     slots = index.get_indexer([fold(name) for name in values.categories])
     positions: np.ndarray = np.append(slots, -1)[values.codes]
     return positions
+
+
+def spelt_as(known: Iterable[str], values: pd.Categorical) -> pd.Categorical:
+    """`values`, with those that are among `known` spelt as they are there."""
+    names = {fold(name): name for name in known}
+    return values.rename_categories(lambda name: names.get(fold(name), name))

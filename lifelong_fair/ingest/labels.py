@@ -1,6 +1,7 @@
 """Reads the label: two classes, many, or a number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,14 @@ class Classes:
             )
         return np.where(classes < 0, np.nan, classes).astype(np.float32)
 
+    def favourable(self, roles: Mapping[str, Any], values: Sequence[str], found: list[str]) -> int:
+        """The class that ``--favourable`` names. `found` are the label's own values."""
+        (match,) = matches(values, [spelling(roles["favourable"])])
+        if match is None:
+            kind = f"--favourable value of column {roles['label']!r}:"
+            raise DataError(unknown(kind, spelling(roles["favourable"]), found))
+        return list(values).index(match)
+
     def text(self, label: float, values: Sequence[str]) -> str:
         return values[int(label)]
 
@@ -158,6 +167,15 @@ class YesOrNo(Classes):
         classes = np.append(column.categories.isin(positives), np.nan).astype(np.float32)
         return classes.take(np.asarray(column.codes))
 
+    def favourable(self, roles: Mapping[str, Any], values: Sequence[str], found: list[str]) -> int:
+        """A class of several values is named by any one of them."""
+        if len(found) > 2 and (match := matches(found, [spelling(roles["favourable"])])[0]):
+            positives = (
+                roles["positive"] if isinstance(roles["positive"], list) else [roles["positive"]]
+            )
+            return int(match in matches(found, [spelling(value) for value in positives]))
+        return super().favourable(roles, values, found)
+
 
 def _counted(counts: pd.Series) -> str:
     return listed((f"{value!r} ({rows:,})" for value, rows in counts.items()), 8)
@@ -185,6 +203,9 @@ class Numbers:
                 f"{cells.where(int(huge.argmax()))}. Use a larger unit."
             )
         return label.astype(np.float32)
+
+    def favourable(self, roles: Mapping[str, Any], values: Sequence[str], found: list[str]) -> int:
+        raise ConfigError("--favourable names a class of the label, and --target is numeric.")
 
     def text(self, label: float, values: Sequence[str]) -> str:
         return f"{label:g}"

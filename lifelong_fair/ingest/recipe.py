@@ -58,6 +58,14 @@ class Recipe:
         """Their names, if a strategy gives a score for each."""
         return tuple(self.label_values) if READERS[self.target].has_score_per_value else ()
 
+    @property
+    def favourable(self) -> int | None:
+        """The class that ``--favourable`` names, if it was given."""
+        if self.roles.get("favourable") is None:
+            return None
+        found = self.values.get(fold(self.roles["label"]), self.label_values)
+        return READERS[self.target].favourable(self.roles, self.label_values, found)
+
     def for_new_rows(
         self, features: Mapping[str, list[str]], groups: Sequence[str], tasks: Sequence[str]
     ) -> Conventions:

@@ -25,7 +25,7 @@ ABOUT_MEDIA = {
 }
 WHERE_MEDIA_LIE = ("image_folder", "image_model", "text_model")
 LATER_ROLES = {
-    **dict.fromkeys(("split_by", "last_year", "image", *ABOUT_MEDIA)),
+    **dict.fromkeys(("split_by", "last_year", "image", *ABOUT_MEDIA, "favourable")),
     **{"not_missing": (), "text": (), "pixels": False},
 }
 """The options that the first release lacked, at the values that it had in effect."""
@@ -120,6 +120,9 @@ class Roles:
     text_model
         That model, as a name on the Hugging Face hub or a folder. Default:
         sentence-transformers/all-MiniLM-L6-v2.
+    favourable
+        The label's value that people want, such as 0 where 1 means a default. Ratios, their flags,
+        equal opportunity and the approval rate are about it. Default: the one that counts as 1.
     """
 
     label: Annotated[str, _NAMED] = ""
@@ -151,6 +154,7 @@ class Roles:
     pixels: bool = False
     text: Annotated[Names, _NAMED] = ()
     text_model: Annotated[str | None, _PLACE] = None
+    favourable: Value | None = None
 
     def __post_init__(self) -> None:
         options = options_of(Roles)

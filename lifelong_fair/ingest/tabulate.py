@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
-from lifelong_fair.ingest.audit import audit
 from lifelong_fair.ingest.categories import natural_key
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.groups_and_tasks import (
@@ -23,6 +22,7 @@ from lifelong_fair.ingest.groups_and_tasks import (
 )
 from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
 from lifelong_fair.ingest.labels import READERS, read_label
+from lifelong_fair.ingest.pitfalls import pitfalls
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import OWN_VALUES, Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -59,6 +59,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         )
     values = READERS[roles.target].values(cells, cells.find(roles.label, "label"))
     label = read_label(cells, values)
+    _ = Recipe.of(cells, {}, values).favourable  # Refuses a bad one before the slow part.
     task = task.reorder_categories(_arrival_order(cells, task, label), ordered=False)
     _require_varied_label(cells, task, label, values)
     # By name, so that the order of a file's columns cannot change a result.
@@ -90,7 +91,7 @@ def completed(table: TaskTable, cells: Cells, sensitive: Sensitive) -> TaskTable
     media = media_of(cells, table.recipe)
     recipe = replace(table.recipe, media={name: one.reading for name, one in media.items()})
     table = replace(table, media=media, recipe=recipe)
-    return replace(table, notices=(*cells.notices, *audit(table, sensitive)))
+    return replace(table, notices=(*cells.notices, *pitfalls(table, sensitive)))
 
 
 def media_of(cells: Cells, recipe: Recipe) -> dict[str, Medium]:

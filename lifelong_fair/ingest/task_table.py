@@ -122,4 +122,7 @@ class TaskTable:
         # Records name the classes, and two of them are not learned as a binary label is.
         if self.recipe.classes:
             digest.update(json.dumps([*map(fold, self.recipe.classes)]).encode())
+        # Counts are scored otherwise, so its runs must not share a leaderboard with the others.
+        if self.recipe.favourable is not None:
+            digest.update(json.dumps(["favourable", self.recipe.favourable]).encode())
         return digest.hexdigest()

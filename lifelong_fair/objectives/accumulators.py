@@ -77,10 +77,11 @@ class FairnessMetrics(OutcomeCounts):
         budget: float = DEFAULT_BUDGET,
         criterion: str = PARITY.name,
         n_classes: int = 2,
+        favourable: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(n_groups, n_tasks, n_classes, **kwargs)
-        self.budget, self.criterion = budget, criterion_named(criterion)
+        self.budget, self.criterion = budget, criterion_named(criterion).about(favourable)
 
     def compute(self) -> dict[str, Tensor]:
         figures = summarise(self.counts.cpu().numpy(), self.budget, self.criterion)

@@ -34,11 +34,14 @@ class Objective(ABC):
         The gap that is allowed.
     classes : tuple of str
         Their names, if the target is classes.
+    approval_rate : float or None
+        The share of each task that is to get the favourable outcome, if one is set.
     """
 
     criterion: Criterion = PARITY
     budget: float = DEFAULT_BUDGET
     classes: tuple[str, ...] = ()
+    approval_rate: float | None = None
 
     target: ClassVar[Target]
     words: ClassVar[str]
@@ -56,6 +59,11 @@ class Objective(ABC):
     @property
     def goal(self) -> dict[str, Any]:
         return {"criterion": self.criterion.name, "budget": self.budget}
+
+    @property
+    def favourable(self) -> int | None:
+        """The class that people want: the one named, or else 1 of two."""
+        return None
 
     @property
     def score_shape(self) -> tuple[int, ...]:
@@ -90,6 +98,10 @@ class Objective(ABC):
         """Figures by task: those of `tally`, and those that only the scores can give."""
 
     @abstractmethod
+    def group_rows(self, tally: np.ndarray, /) -> np.ndarray:
+        """By task and group."""
+
+    @abstractmethod
     def weights(self, tally: np.ndarray, figure: str, /) -> np.ndarray:
         """How many rows of each task measure a figure. Its mean is weighted by them."""
 
@@ -104,6 +116,10 @@ class Objective(ABC):
     @abstractmethod
     def by_group(self, tally: np.ndarray, /) -> dict[str, Any]:
         """The columns of ``groups.csv``, by task and group."""
+
+    def rate_notices(self, tally: np.ndarray, tasks: Sequence[Any], /) -> list[str]:
+        """Of any tasks that miss the approval rate."""
+        return []
 
     @abstractmethod
     def facts(self, tallies: Mapping[str, np.ndarray], header: Record) -> dict[str, Any]:

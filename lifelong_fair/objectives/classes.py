@@ -6,15 +6,20 @@ from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.objectives import estimates, figures
 from lifelong_fair.objectives.base import Columns, Objective, Record, Scores
-from lifelong_fair.objectives.criteria import PARITY, Target
+from lifelong_fair.objectives.criteria import Target, with_parity
 from lifelong_fair.objectives.estimates import SCORE, SQUARED_GAP, Figures, Pooled
 from lifelong_fair.objectives.figures import CHANCE, COIN_TOSS, Counts, Floats, PairGaps, share
 
 FOUR_FIFTHS = 0.8
+RATE_TOLERANCE = 0.02
+"""How far from an approval rate a task may be."""
+_ABOUT_THE_FAVOURABLE = "ratio", "ratio_low", "ratio_high", "flagged"
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,15 @@ class Classes(Objective):
 
     def __post_init__(self) -> None:
         self.criterion.sets(self.n_classes)  # Refuses one that does not suit them.
+        if self.approval_rate is not None and self.favourable is None:
+            raise ConfigError(
+                f"--approval-rate is the rate of the favourable class, and of {self.n_classes} "
+                "classes none is that. Name it with --favourable."
+            )
+
+    @property
+    def favourable(self) -> int | None:
+        return self.criterion.outcome(self.n_classes)
 
     @property
     def n_classes(self) -> int:
@@ -81,8 +95,11 @@ class Classes(Objective):
 
         return log_odds(scores.double())[:, figures.compared_classes(self.n_classes)]
 
+    def group_rows(self, counts: Counts) -> Counts:
+        return figures.group_rows(counts)
+
     def weights(self, counts: Counts, figure: str) -> Counts:
-        return figures.weights_of(counts, figure)
+        return figures.weights_of(counts, figure, self.criterion)
 
     def summarise(self, counts: Counts) -> dict[str, float]:
         return figures.summarise(counts, self.budget, self.criterion)
@@ -93,15 +110,22 @@ class Classes(Objective):
 
     def by_group(self, counts: Counts) -> dict[str, Any]:
         """Each ratio is to the task's highest rate. Of many classes, each has its own."""
-        by_class = [self._by_group(counts, positives) for positives in figures.positives(counts)]
-        columns = {name: np.array([one[name] for one in by_class]) for name in by_class[0]}
+        by_class = [self.rates_of(counts, positives) for positives in figures.positives(counts)]
         if len(by_class) > 1:
             # A low rate harms a group only if the class is one that people want.
-            columns["flagged"][:] = None
+            for label in set(range(len(by_class))) - {self.favourable}:
+                by_class[label]["flagged"][:] = None
+        elif (named := self.criterion.favourable) is not None:
+            wanted = self.rates_of(counts, figures.given(counts, named))
+            by_class[0] |= {name: wanted[name] for name in _ABOUT_THE_FAVOURABLE}
+            by_class[0]["favourable_rate"] = wanted["positive_rate"]
+        columns = {name: np.array([one[name] for one in by_class]) for name in by_class[0]}
         by_cell = {name: figures.class_last(values) for name, values in columns.items()}
         return {"rows": figures.group_rows(counts), **by_cell}
 
-    def _by_group(self, counts: Counts, positives: Counts) -> dict[str, Any]:
+    @staticmethod
+    def rates_of(counts: Counts, positives: Counts) -> dict[str, Any]:
+        """The rate and the ratio of one class, which `positives` counts by task and group."""
         rows = figures.group_rows(counts)
         rates, counted = share(positives, rows), rows >= figures.MIN_GROUP_ROWS
         best = np.where(counted, rates, -1).argmax(axis=1, keepdims=True)
@@ -122,6 +146,27 @@ class Classes(Objective):
             "ratio_high": np.where(is_other, ratio_ends[1], np.nan),
             "flagged": np.where(np.isnan(ratio), np.array(None), ratio < FOUR_FIFTHS),
         }
+
+    def misses_the_rate(self, counts: Counts) -> NDArray[np.bool_]:
+        """The tasks that are too far from the approval rate, by more than chance explains."""
+        if self.approval_rate is None or self.favourable is None:
+            return np.zeros(len(counts), dtype=bool)
+        approved = figures.given(counts, self.favourable).sum(axis=-1)
+        low, high = estimates.wilson_interval(approved, figures.task_rows(counts))
+        distance = np.maximum(low - self.approval_rate, self.approval_rate - high)
+        return np.asarray(distance > RATE_TOLERANCE)
+
+    def rate_notices(self, counts: Counts, tasks: Sequence[Any]) -> list[str]:
+        missed = np.flatnonzero(self.misses_the_rate(counts)).tolist()
+        if self.favourable is None or not missed:
+            return []
+        approved = figures.given(counts, self.favourable).sum(axis=-1)
+        rates = share(approved, figures.task_rows(counts))
+        return [
+            f"Warning: the approval rate of {self.approval_rate:g} is missed in "
+            f"{listed((f'{tasks[at]} ({rates[at]:.2f})' for at in missed), 8)}. A model cannot "
+            "part rows with equal scores, nor tasks that it cannot tell apart."
+        ]
 
     def facts(self, tallies: Mapping[str, Counts], header: Record) -> dict[str, Any]:
         return self.facts_of_runs({part: one[None] for part, one in tallies.items()}, header)[0]
@@ -163,7 +208,7 @@ class Classes(Objective):
         summaries = rows_of(figures.summaries(counts, budget, criterion))
         by_seed = zip(others or [{}] * len(counts), summaries, strict=True)
         means_of = estimates.pooled_means([{**other, **own} for other, own in by_seed])
-        criteria = dict.fromkeys((PARITY, criterion))
+        criteria = with_parity(criterion)
         gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in criteria}
 
         def pooled(kept: Sequence[int]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """What counts as fair. A new criterion is one more entry in `CRITERIA`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
@@ -26,12 +26,26 @@ class Criterion:
         What a report calls the gap.
     among : tuple of tuples
         For each set of rows, the true labels that it holds, where there are two classes.
+    favourable : int or None
+        The class that people want, if one was named. Of two, it is otherwise taken to be 1.
     """
 
     name: str
     gap: str
     words: str
     among: tuple[tuple[int, ...], ...]
+    favourable: int | None = None
+
+    def about(self, favourable: int | None) -> "Criterion":
+        return self if favourable == self.favourable else replace(self, favourable=favourable)
+
+    def outcome(self, n_classes: int) -> int | None:
+        """The class that ratios, their flags and an approval rate are about."""
+        return POSITIVE if self.favourable is None and n_classes == 2 else self.favourable
+
+    @property
+    def is_among_the_favourable(self) -> bool:
+        return self.among == ((POSITIVE,),)
 
     @property
     def corrected(self) -> str:
@@ -47,15 +61,18 @@ class Criterion:
 
     def sets(self, n_classes: int) -> tuple[tuple[int, ...], ...]:
         """`among`, for any number of classes. The number after the last stands for no label."""
+        if self.is_among_the_favourable:
+            if (outcome := self.outcome(n_classes)) is None:
+                raise ConfigError(
+                    f"--criterion {self.name} is about the favourable class, and of {n_classes} "
+                    "classes none is that. Name it with --favourable, or use equalised_odds, "
+                    "which covers each of them."
+                )
+            return ((outcome,),)
         if n_classes == 2:
             return self.among
         if not self.needs_labels:
             return (tuple(range(n_classes + 1)),)
-        if len(self.among) == 1:
-            raise ConfigError(
-                f"--criterion {self.name} is about the positive class, and of {n_classes} classes "
-                "none is that. Use equalised_odds, which covers each of them."
-            )
         return tuple((label,) for label in range(n_classes))
 
     def masks(self, y: Any, n_classes: int = 2) -> list[Any]:
@@ -84,3 +101,8 @@ def criterion_named(name: str) -> Criterion:
 
 
 CriterionName = Annotated[str, AfterValidator(lambda name: criterion_named(name).name)]
+
+
+def with_parity(criterion: Criterion) -> tuple[Criterion, ...]:
+    """Parity's figures are reported under every criterion."""
+    return (PARITY, criterion) if criterion.needs_labels else (criterion,)

@@ -146,6 +146,17 @@ def wilson_interval(hits: Counts, rows: Counts) -> tuple[Floats, Floats]:
     return np.where(rate == 0, 0, centre - half), np.where(rate == 1, 1, centre + half)
 
 
+def least_difference(hits: Counts, rows: Counts) -> Floats:
+    """Along the last axis, the largest gap between two rates that is beyond chance.
+
+    It is the low end of Newcombe's interval, which is recovered from the two Wilson intervals.
+    """
+    rate, (low, high) = share(hits, rows), wilson_interval(hits, rows)
+    slack = np.hypot((rate - low)[..., :, None], (high - rate)[..., None, :])
+    ends = rate[..., :, None] - rate[..., None, :] - slack
+    return np.asarray(np.fmax.reduce(ends, axis=(-2, -1)))
+
+
 def ratio_interval(
     hits: Counts, rows: Counts, base_hits: Counts, base_rows: Counts
 ) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lifelong_fair.objectives.criteria import CRITERIA, ODDS, PARITY, Criterion
+from lifelong_fair.objectives.criteria import CRITERIA, ODDS, PARITY, Criterion, with_parity
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -38,11 +38,11 @@ def labelled_rows(counts: Counts) -> Counts:
     return task_rows(counts[..., :-1, :])
 
 
-def weights_of(counts: Counts, figure: str) -> Counts:
+def weights_of(counts: Counts, figure: str, criterion: Criterion = PARITY) -> Counts:
     """How many rows of each task measure a figure, or one that is derived from it."""
-    for criterion in CRITERIA.values():
-        if figure.endswith(criterion.gap):
-            return np.asarray(sum(map(task_rows, _sets(counts, criterion))))
+    for one in (criterion, *CRITERIA.values()):
+        if figure.endswith(one.gap):
+            return np.asarray(sum(map(task_rows, _sets(counts, one))))
     return labelled_rows(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
 
 
@@ -66,6 +66,11 @@ def positives(counts: Counts) -> Counts:
     """How many rows are predicted to be of each compared class, by class, and then as `counts`."""
     predicted = counts.take(compared_classes(counts.shape[-1]), axis=-1).sum(axis=-2)
     return np.asarray(np.moveaxis(predicted, -1, 0))
+
+
+def given(counts: Counts, outcome: int) -> Counts:
+    """How many rows of each task and group are predicted to be of one class."""
+    return np.asarray(counts[..., outcome].sum(axis=-1))
 
 
 def class_last(by_class: np.ndarray) -> np.ndarray:
@@ -143,13 +148,18 @@ def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
 def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]:
     """Each figure that has one value per task."""
     confusion = _confusion(counts)
-    lowest, highest = extremes(class_rates(counts), group_rows(counts) >= MIN_GROUP_ROWS)
-    others = (one for one in dict.fromkeys((ODDS, criterion)) if one is not PARITY)
+    counted = group_rows(counts) >= MIN_GROUP_ROWS
+    lowest, highest = extremes(class_rates(counts), counted)
+    ratios = share(lowest, highest)
+    if criterion.favourable is not None:
+        rates = share(given(counts, criterion.favourable), group_rows(counts))
+        ratios = share(*extremes(rates[None], counted))
+    others = {one.gap: one for one in (ODDS, criterion) if one.needs_labels}.values()
     return {
         "accuracy": share(confusion.trace(axis1=-2, axis2=-1), confusion.sum(axis=(-2, -1))),
         "balanced_accuracy": balanced_accuracies(counts),
         "dp_gap": (highest - lowest).max(axis=0),
-        "dp_ratio": np.fmin.reduce(share(lowest, highest), axis=0),
+        "dp_ratio": np.fmin.reduce(ratios, axis=0),
         **{one.gap: task_gaps(counts, one) for one in others},
     }
 
@@ -270,7 +280,7 @@ def scores_per_task(
     """`per_task`, with the positive rate, corrected gap and score of each task on its own."""
     figures = per_task(counts, criterion)
     figures["positive_rate"] = task_positive_rates(counts)
-    for one in dict.fromkeys((PARITY, criterion)):
+    for one in with_parity(criterion):
         squared, variance, _ = pair_terms(counts, one)
         pairs = PairGaps(squared, 2**0.5 * variance, len(one.sets(counts.shape[-1])))
         figures[one.corrected] = gaps = pairs.corrected_gaps(budget)
@@ -291,8 +301,11 @@ def fair_accuracy(
 def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> dict[str, Floats]:
     """Every figure that follows from counts, over all tasks. Parity's are always among them."""
     by_task, together = per_task(counts, criterion), counts.sum(axis=-4)
-    figures = {name: means_over_tasks(v, weights_of(counts, name)) for name, v in by_task.items()}
-    for one in dict.fromkeys((PARITY, criterion)):
+    figures = {
+        name: means_over_tasks(values, weights_of(counts, name, criterion))
+        for name, values in by_task.items()
+    }
+    for one in with_parity(criterion):
         figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
         figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)
     if counts.shape[-1] > 2:

@@ -16,11 +16,22 @@ def objective_for(
     criterion: str = PARITY.name,
     budget: float = DEFAULT_BUDGET,
     classes: Sequence[str] = (),
+    favourable: int | None = None,
+    approval_rate: float | None = None,
 ) -> Objective:
-    return KINDS[target](criterion_named(criterion), budget, tuple(classes))
+    about = criterion_named(criterion).about(favourable)
+    return KINDS[target](about, budget, tuple(classes), approval_rate)
 
 
 def objective_of(record: Record) -> Objective:
     """The one that a run was scored by. Its header will do."""
-    goal = record["config"].get("criterion", PARITY.name), record["config"]["budget"]
-    return objective_for(record["target"], *goal, record.get("classes", ()))
+    config = record["config"]
+    goal = config.get("criterion", PARITY.name), config["budget"]
+    outcome = record.get("favourable"), config.get("approval_rate")
+    return objective_for(record["target"], *goal, record.get("classes", ()), *outcome)
+
+
+def named_outcome(record: Record) -> str:
+    """The label's value that ``--favourable`` named; empty if it was not given."""
+    favourable = record.get("favourable")
+    return "" if favourable is None else str(record["label_values"][favourable])

@@ -116,6 +116,7 @@ class Numeric(Objective):
     columns = {name: name for name in ("mae", "rmse", "mean_gap", "ks_gap", "output_gap")}
     headlines = "mae", "mean_gap_corrected", "mean_gap_worst_task"
 
+    group_rows = staticmethod(group_rows)
     weights = staticmethod(weights_of)
     summarise = staticmethod(summarise)
     squared_gaps = staticmethod(squared_gaps)
@@ -126,6 +127,8 @@ class Numeric(Objective):
                 f"--criterion {self.criterion.name} divides rows by their class, and the label is "
                 "numeric. Leave it out."
             )
+        if self.approval_rate is not None:
+            raise ConfigError("--approval-rate is the rate of a class, and the label is numeric.")
 
     def decide(self, scores: Scores) -> Scores:
         return scores

@@ -14,6 +14,7 @@ import pandas as pd
 from lifelong_fair.objectives.estimates import SCORE, Estimate, mean_of_independent
 from lifelong_fair.objectives.figures import CHANCE
 from lifelong_fair.objectives.frontier_area import AREA
+from lifelong_fair.objectives.kinds import named_outcome
 from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking import columns, notes
 from lifelong_fair.ranking.boards import Board, Track
@@ -136,6 +137,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         **_figures(entry, columns.gaps_of(entry.criterion)),
         "classes": entry.n_classes,
         CHANCE: entry.search.chance(),
+        "favourable": next((named_outcome(one) for one in records), ""),
     }
 
 

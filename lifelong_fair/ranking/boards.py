@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lifelong_fair.errors import concerning
@@ -63,6 +63,7 @@ def tracks_of(cells: Sequence[Cell], objective: Classes) -> list[Track]:
 
 def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Classes) -> Board:
     own = {id(cell) for cell in cells}
+    objective = replace(objective, criterion=objective.criterion.about(cells[0].favourable))
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     with concerning(title):
         entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]

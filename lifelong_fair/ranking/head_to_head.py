@@ -9,7 +9,7 @@ from statistics import fmean
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.objectives.criteria import PARITY, Criterion, criterion_named
+from lifelong_fair.objectives.criteria import Criterion, criterion_named
 from lifelong_fair.objectives.estimates import KINKED, mean_of_independent
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import LEVEL
@@ -164,7 +164,7 @@ def _notes(a: str, ones: list[Entry], b: str, others: list[Entry], metric: str) 
             yield f"More can only raise the area, which favours {a if ours > theirs else b}."
     for name, entry in (*product([a], ones), *product([b], others)):
         facts = [*run_notes(entry), *(frontier_notes(entry) if metric == AREA else ())]
-        if entry.criterion is not PARITY:
+        if entry.criterion.needs_labels:
             facts += [f"not trained for {entry.criterion.name}"] * (not entry.cell.goal)
             facts += ["no pair of groups is resolved"] * entry.gap_is_noisy
         yield from (f"{name} on {entry.cell.benchmark}: {fact}." for fact in facts)

@@ -156,6 +156,11 @@ class View:
         rows = [row for board in boards for row in board.rows if row["seeds"]]
         if (criterion := CRITERIA[self.rows[0]["criterion"]]) is PARITY or not rows:
             return
+        if criterion.is_among_the_favourable:
+            named = {f"{r['favourable']!r} on {r['benchmark']}" for r in rows if r["favourable"]}
+            assumed = ["assumed to be label 1" + " elsewhere" * bool(named)]
+            said = [*sorted(named), *assumed * any(not row["favourable"] for row in rows)]
+            yield f"The gap is among rows with the favourable outcome: {listed(said)}."
         others = {r["strategy"] for r in rows if not r["trained_for"] and r["kind"] != FLOOR}
         if others:
             is_all = not any(row["trained_for"] for row in rows)

@@ -6,7 +6,6 @@ from itertools import count
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
@@ -14,7 +13,7 @@ from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.ranking.noise_tests import p_text
 from lifelong_fair.report.chart_files import Chart
 from lifelong_fair.report.display import Column, TrackViews, View, cell_text, key
-from lifelong_fair.report.markup import markdown_table, markdown_text
+from lifelong_fair.report.markup import markdown_table, markdown_text, templates
 
 
 def markdown(tracks: Sequence[TrackViews]) -> str:
@@ -34,13 +33,7 @@ def page(
     tracks: Sequence[TrackViews], focus: Focus, charts: Mapping[tuple[str, str], Sequence[Chart]]
 ) -> str:
     """`charts` are by track and benchmark."""
-    environment = Environment(
-        loader=PackageLoader("lifelong_fair.report", "template"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates("lifelong_fair.report", "template")
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     numbers = count()
 

@@ -1,8 +1,9 @@
-"""Tables as Markdown and LaTeX, in which users' text stays text."""
+"""Markdown, LaTeX and HTML in which users' text stays text."""
 
 import re
 
 import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 # An underscore between two letters or digits is not emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -32,3 +33,13 @@ def markdown_table(frame: pd.DataFrame) -> str:
     rows = [frame.columns, *frame.itertuples(index=False)]
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
     return "\n".join([lines[0], "|---" * frame.shape[1] + "|", *lines[1:]])
+
+
+def templates(package: str, folder: str) -> Environment:
+    return Environment(
+        loader=PackageLoader(package, folder),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

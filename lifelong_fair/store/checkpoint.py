@@ -14,12 +14,15 @@ from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.store.lineage import pending_tasks
 from lifelong_fair.store.result import GROUPS_FILE, PREDICTIONS_FILE, RESULT_FILE
 from lifelong_fair.store.step_journal import StepJournal, journal_of, read_steps
 from lifelong_fair.store.upgrades import upgraded
 
 CHECKPOINT_FORMAT = 3
 CHECKPOINT_FILE = "checkpoint.pt"
+MODEL_FILE = "model.pt"
+"""An exported model: a last checkpoint, less whatever may hold rows."""
 _DAMAGED = OSError, EOFError, KeyError, RuntimeError, TypeError, ValueError
 
 
@@ -39,7 +42,7 @@ class Checkpoint:
 
     @property
     def is_finished(self) -> bool:
-        return sum(len(step["tasks"]) for step in self.steps) >= len(self.header["tasks"])
+        return not pending_tasks(self.header, self.steps)
 
     def save(self, path: Path, journal: StepJournal) -> None:
         """A run gives the same `journal` each time. Its last checkpoint stands alone."""
@@ -107,6 +110,8 @@ def way_to_a_model(folder: Path) -> str:
     """Advice. Any of these files, if it were left, would keep the run from training again."""
     names = (CHECKPOINT_FILE, RESULT_FILE, PREDICTIONS_FILE, GROUPS_FILE)
     in_the_way = listed(name for name in names if (folder / name).exists())
+    if not in_the_way:
+        return "Restore it from a copy, or export it again."
     return (
         "Restore it from a copy, or train again: repeat the run's command with another --out, "
         f"or delete {in_the_way} from {folder} and repeat it as it was."

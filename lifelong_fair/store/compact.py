@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.json_values import to_json
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.objectives.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
 from lifelong_fair.store.result import RESULT_FORMAT
@@ -46,7 +46,8 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
 
 
 def _whole(record: Record) -> dict[str, Any]:
-    return {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"})}
+    named = ("favourable", "label_values") if named_outcome(record) else ()
+    return {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"}, *named)}
 
 
 def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -13,9 +13,14 @@ from lifelong_fair.json_values import rows_of, to_json, unstacked
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.classes import Classes
-from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.store.lineage import (
+    WHEN_LEARNED,
+    earlier_tasks,
+    inherited_steps,
+    unchecked_tasks,
+)
 from lifelong_fair.store.result import RESULT_FORMAT
 from lifelong_fair.store.reweighting import reweighted
 
@@ -29,7 +34,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
-_NOT_KEPT = ("per_task", "workshop")
+_NOT_KEPT = ("per_task", "workshop", WHEN_LEARNED)
 _PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.
@@ -59,6 +64,9 @@ def build_record(
     matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}
     transfer = transfer_per_task(matrices, np.array([step_of[name] for name in tasks]))
+    # An earlier task's would come from the earlier run's rows.
+    for name in (name for name in transfer if name.startswith("forward")):
+        transfer[name][: len(earlier_tasks(header))] = np.nan
     by_task = {name: matrix[-1] for name, matrix in matrices.items()} | transfer
     objective = objective_of(header)
     by_group = objective.by_group(tallies["test"])
@@ -77,6 +85,7 @@ def build_record(
         **header,
         **_hardware_used(header, steps),
         "order": list(step_of),
+        "unchecked_tasks": unchecked_tasks(header),
         "metrics": metrics,
         "undefined_tasks": {name: np.isnan(values).sum() for name, values in by_task.items()},
         "per_task": _by_task(by_task, header),
@@ -99,8 +108,7 @@ def build_record(
 
 def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
     """The configuration says what was asked for, and this what the strategy took up."""
-    earlier = (header["continues"] or {}).get("tasks", ())
-    own = [step.get("workshop") for step in steps if step["tasks"][0] not in earlier]
+    own = [step.get("workshop") for step in steps[inherited_steps(header) :]]
     used = [state["hardware"] for state in own if state and state["hardware"]]
     if used or not all(own):
         return {"trained_on": used[-1] if used else None}
@@ -120,7 +128,7 @@ def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list
     `counts` are those of several runs on the same tasks and groups, stacked.
     """
     test, config = counts["test"], header["config"]
-    criterion, budget = criterion_named(config["criterion"]), config["budget"]
+    criterion, budget = objective_of(header).criterion, config["budget"]
     by_run = zip(
         unstacked(figures.summaries(test, budget, criterion)),
         to_json(figures.positive_rates(test)),

@@ -38,6 +38,8 @@ class Cell:
         How many settings of the strategy's ``search_space`` were left out.
     goal
         The criterion and budget that it was trained for, if the strategy reads them.
+    favourable
+        The class that its benchmark names as favourable, if any.
     """
 
     root: Path
@@ -56,6 +58,7 @@ class Cell:
     strategy_version: int | None
     unsearched: int = 0
     goal: dict[str, Any] | None = None
+    favourable: int | None = None
 
     @classmethod
     def from_stored(cls, root: Path, stored: dict[str, Any]) -> "Cell":
@@ -66,9 +69,9 @@ class Cell:
         # A merge writes to these names, and the file may be a stranger's.
         if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
             raise TypeError("a run's name is not a plain folder's")
-        version = self.strategy_version
-        if not (isinstance(self.unsearched, int) and isinstance(version, int | None)):
-            raise TypeError("unsearched or strategy_version is not a whole number")
+        optional = self.strategy_version, self.favourable
+        if not all(isinstance(n, int) for n in (self.unsearched, *filter(None, optional))):
+            raise TypeError("unsearched, strategy_version or favourable is not a whole number")
 
     @cached_property
     def folders(self) -> list[Path]:

@@ -10,7 +10,7 @@ from lifelong_fair.registry import is_built_in
 
 Header = Mapping[str, Any]
 IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
-IMPLIED_SETTINGS = {"criterion": "demographic_parity"}
+IMPLIED_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
 """Each setting that the first release lacked, at the value that its runs had in effect."""
 EDITED = "its code has changed since some of its runs, and its version has not"
 # The fingerprint says whether the data is the same, wherever it lies.

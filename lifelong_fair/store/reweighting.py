@@ -9,6 +9,7 @@ from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.figures import CHANCE, COIN_TOSS, fair_accuracy, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.store.lineage import inherited_steps
 
 CORRECTED = (
     "This run was saved when a partly labelled task was weighted by all its rows. Its means are "
@@ -35,10 +36,10 @@ def reweighted(record: dict[str, Any]) -> dict[str, Any]:
             means[SCORE] = float(fair_accuracy(accuracy, gap, objective.budget, chance))
         return dict(metrics | to_json(means))
 
-    steps, earlier = [], (record["continues"] or {}).get("tasks", ())
+    steps = []
     for at, step in enumerate(record["steps"]):
         # The tallies do not cover the rows of a run that this one added tasks to.
-        if step["tasks"][0] not in earlier:
+        if at >= inherited_steps(record):
             by_task = {name: matrix[at] for name, matrix in record["matrices"].items()}
             step = step | {"metrics": with_means(step["metrics"], by_task)}
         steps.append(step)

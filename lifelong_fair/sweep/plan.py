@@ -211,6 +211,7 @@ def plan(config: GridConfig) -> Plan:
             candidates=candidates,
             unsearched=one.unsearched,
             goal=goal or None,
+            favourable=header["favourable"],
             **{key: header[key] for key in ("seed", "target", "data_fingerprint", "needs")},
             **one.candidates[-1].method.code,
         )
@@ -248,7 +249,10 @@ def _checked_benchmarks(suite: Suite) -> list[tuple[str, Choice, Loaded]]:
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
         with concerning(title):  # Refuses a goal that does not suit it.
-            objective_for(data.table.recipe.target, classes=data.table.recipe.classes, **suite.goal)
+            recipe = data.table.recipe
+            objective_for(
+                recipe.target, suite.criterion, suite.budget, recipe.classes, recipe.favourable
+            )
         for notice in data.table.notices:
             log.warning("%s: %s", title, notice)
     return benchmarks

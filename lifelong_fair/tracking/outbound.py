@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from lifelong_fair.contract.state import is_declared
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 from lifelong_fair.store.identity import identity_of
@@ -13,7 +14,7 @@ AXIS = "stream_step"
 _AGGREGATES = (
     *("format_version", "benchmark", "strategy", "seed", "config", "versions", "needs", "target"),
     *("data_fingerprint", "source_fingerprint", "strategy_version", "strategy_id"),
-    *("tasks", "groups", "classes", "order", "kept_rows"),
+    *("tasks", "groups", "classes", "favourable", "order", "kept_rows"),
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
     "trained_on",
 )
@@ -82,12 +83,10 @@ def aggregates(record: Record) -> dict[str, Any]:
 
 def weights(state: Record, declared: list[str]) -> dict[str, Any]:
     """Parameters, and the state that the strategy declares free of rows. A buffer may hold some."""
-
-    def is_declared(path: str) -> bool:
-        return any(f"{path}.".startswith(f"{name}.") for name in declared)
-
     tensors, attributes = state["tensors"].items(), state["attributes"].items()
     return {
-        "tensors": {p: v for p, v in tensors if p in state["trainable"] or is_declared(p)},
-        "attributes": {path: value for path, value in attributes if is_declared(path)},
+        "tensors": {
+            p: v for p, v in tensors if p in state["trainable"] or is_declared(p, declared)
+        },
+        "attributes": {path: value for path, value in attributes if is_declared(path, declared)},
     }

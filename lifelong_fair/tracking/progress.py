@@ -8,6 +8,7 @@ from datetime import timedelta
 from rich import progress
 
 from lifelong_fair.errors import listed
+from lifelong_fair.store.lineage import pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.tracking.observer import Header, Observer, Steps
 from lifelong_fair.tracking.terminal import plain_console
@@ -37,14 +38,15 @@ class ProgressBar(Observer):
     def started(self, header: Header, steps: Steps) -> None:
         if steps:
             self._say(f"Resuming after step {len(steps)}.")
-        self._progress.update(self._bar, total=len(header["tasks"]), completed=_done(steps))
+        done, total = _counted(header, steps)
+        self._progress.update(self._bar, total=total, completed=done)
         self._progress.start()
 
     def learning(self, tasks: list[str]) -> None:
         self._progress.update(self._bar, description=f"learning {listed(tasks, 3)}")
 
     def learned(self, header: Header, steps: Steps) -> None:
-        done, total = _done(steps), len(header["tasks"])
+        done, total = _counted(header, steps)
         doing = "choosing the next task" if done < total else "scoring"
         self._progress.update(self._bar, completed=done, description=doing)
         if not self._console.is_terminal:
@@ -58,8 +60,10 @@ class ProgressBar(Observer):
         self._console.print(text, soft_wrap=True)
 
 
-def _done(steps: Steps) -> int:
-    return sum(len(step["tasks"]) for step in steps)
+def _counted(header: Header, steps: Steps) -> tuple[int, int]:
+    """The tasks that are done, and all of them."""
+    done = sum(len(step["tasks"]) for step in steps)
+    return done, done + len(pending_tasks(header, steps))
 
 
 @contextmanager

@@ -113,8 +113,8 @@ def _divergences(axes: Axes, record: Record) -> None:
         colour = "white" if values[row, column] > dark else "black"
         text = f"{values[row, column]:.2f}"
         axes.text(column + 1, row, text, ha="center", va="center", fontsize=7, color=colour)
-    at = np.arange(len(order))
-    axes.plot(at + 0.6, at, "o", color="#D55E00", markersize=min(4, 90 / len(order)))
+    learned = [(at + 0.6, order.index(t)) for at, step in enumerate(steps) for t in step["tasks"]]
+    axes.plot(*np.transpose(learned), "o", color="#D55E00", markersize=min(4, 90 / len(order)))
     axes.figure.colorbar(image)
     name_ticks(axes, order)
     axes.set(title="divergence of each pending task")

@@ -1,16 +1,18 @@
 """A finished run, for the terminal."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from rich.table import Table
 
 from lifelong_fair.errors import listed
 from lifelong_fair.objectives.classes import FOUR_FIFTHS
-from lifelong_fair.objectives.criteria import PARITY
-from lifelong_fair.objectives.figures import CHANCE
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.objectives.figures import CHANCE, given, task_rows
+from lifelong_fair.objectives.kinds import named_outcome, objective_of
+from lifelong_fair.store.lineage import unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
 
@@ -20,12 +22,15 @@ def print_result(result: Result) -> None:
     console.print(
         f"\n{record['strategy']} on {record['benchmark']}, seed {record['seed']}", style="bold"
     )
-    console.print(_task_table(record))
+    is_final = record["config"]["all_rows"]
+    if not is_final:
+        console.print(_task_table(record))
     if not record["needs"]["offline"]:
         console.print(f"Order: {' > '.join(result.order)}")
-    for at, name in enumerate((*objective_of(record).headlines, "probe_auc")):
+    headlines = () if is_final else (*objective_of(record).headlines, "probe_auc")
+    for at, name in enumerate(headlines):
         console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
-    if CHANCE in record["metrics"]:
+    if CHANCE in record["metrics"] and not is_final:
         console.print(f"{CHANCE:<21}{_figure(record['metrics'][CHANCE])}")
     console.print(f"{'train_seconds':<21}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
@@ -49,23 +54,60 @@ def _task_table(record: dict[str, Any]) -> Table:
 
 
 def _tasks_with_data(record: dict[str, Any]) -> list[str]:
-    earlier = record["continues"]["tasks"] if record["continues"] else []
-    return [task for task in record["order"] if task not in earlier]
+    unchecked = unchecked_tasks(record)
+    return [task for task in record["order"] if task not in unchecked]
 
 
-def _remarks(result: Result) -> Iterator[str]:
+def _coverage(result: Result) -> Iterator[str]:
+    """Which tasks its figures are about."""
     record, tasks = result.record, _tasks_with_data(result.record)
-    if record["continues"]:
-        yield "The figures cover the new data only: the earlier tasks' rows are not kept."
+    audit = f"`lifelong-fair audit {shlex.quote(str(result.folder))} --data FILES --out DIR`"
+    if record["config"]["all_rows"]:
+        yield f"Every row was trained on, so no task was checked. Measure it with {audit}."
+        return
+    if unchecked := unchecked_tasks(record):
+        yield (
+            f"The figures cover the new data only. Not checked, though their predictions may have "
+            f"changed: {listed(unchecked, 8)}. Measure them with {audit}."
+        )
     objective = objective_of(record)
     names = next(iter(objective.columns)), objective.headlines[1].removesuffix("_corrected")
     accuracy, gap = (sum(record["per_task"][t][name] is not None for t in tasks) for name in names)
-    yield f"Accuracy was measured on {accuracy} of {len(tasks)} tasks, and the gap on {gap}."
+    total = len(record["tasks"])
+    yield f"Accuracy was measured on {accuracy} of {total} tasks, and the gap on {gap}."
+
+
+def _outcome(record: dict[str, Any]) -> Iterator[str]:
+    objective = objective_of(record)
+    if (favourable := objective.favourable) is None:
+        return
+    if named := named_outcome(record):
+        yield f"The favourable outcome is {named!r}."
+    else:
+        other, assumed = record.get("label_values", "01")
+        yield (
+            f"The favourable outcome was assumed to be {assumed!r}, which counts as 1. If people "
+            f"would rather have {other!r}, name that with --favourable."
+        )
+    counts = np.array(record["counts"]["test"])
+    if objective.approval_rate is not None and counts.any():
+        approved, rows = given(counts, favourable).sum(axis=1), task_rows(counts)
+        rates = approved[rows > 0] / rows[rows > 0]
+        yield (
+            f"It goes to {approved.sum() / rows.sum():.3f} of the test rows, for an approval rate "
+            f"of {objective.approval_rate:g}; by task, from {rates.min():.3f} to {rates.max():.3f}."
+        )
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    record, objective = result.record, objective_of(result.record)
+    yield from _coverage(result)
+    yield from _outcome(record)
     if record["needs"]["offline"]:
         yield "This strategy saw all tasks and labels at once: it is an upper bound."
     if record["sees_group"]:
         yield "This run sees each row's group when it predicts."
-    if objective.criterion is not PARITY and not record["needs"]["objective"]:
+    if objective.criterion.needs_labels and not record["needs"]["objective"]:
         yield f"It is scored by {objective.criterion.name}, which the strategy did not train for."
     if record.get("gap_is_noisy"):
         yield "The groups are too small to resolve a gap within the budget: the score is noisy."
@@ -77,8 +119,9 @@ def _remarks(result: Result) -> Iterator[str]:
     groups = result.groups
     if "flagged" in groups and len(flagged := groups.query("flagged.fillna(False)")):
         cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
+        rate = f"rate of {named!r}" if (named := named_outcome(record)) else "positive rate"
         yield (
-            f"Warning: the positive rate is under {FOUR_FIFTHS} of the task's highest for "
+            f"Warning: the {rate} is under {FOUR_FIFTHS} of the task's highest for "
             f"{listed(cases, 4)}. {GROUPS_FILE} has the intervals."
         )
     if result.folder:

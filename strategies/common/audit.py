@@ -45,10 +45,16 @@ class Audit(nn.Module):
         tasks = max(len(self.sizes), int(rows.task.max()) + 1 if len(rows) else 0)
         return self.cells(rows).bincount(minlength=tasks * self.n_groups).view(-1, self.n_groups)
 
+    def make_way_for(self, rows: Rows) -> Tensor:
+        """Let go of the cells that `rows` bring again. Gives the sizes that will then hold."""
+        if (is_stale := torch.isin(self.cells(self.rows), self.cells(rows))).any():
+            self.rows = self.rows[~is_stale]
+        counts = self.counts(rows)
+        return counts.where(counts > 0, pad(self.sizes, (0, 0, 0, len(counts) - len(self.sizes))))
+
     def add(self, rows: Rows, scores: Callable[[Tensor], Tensor]) -> None:
         """A cell keeps rows evenly along their `scores`, and so keeps the rates that it had."""
-        counts = self.counts(rows)
-        self.sizes = counts + pad(self.sizes, (0, 0, 0, len(counts) - len(self.sizes)))
+        self.sizes = self.make_way_for(rows)
         rows = Rows.concat([self.rows, rows.without_labels()])
         if len(rows) > self.limit:
             with torch.no_grad():

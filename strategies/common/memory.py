@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lifelong_fair import Rows
+from lifelong_fair import Rows, Step
 
 
 def spread(candidates: Tensor, cell: Tensor, room: int) -> Tensor:
@@ -35,6 +35,15 @@ def task_group_cells(rows: Rows) -> Tensor:
     return rows.task * (int(rows.group.max()) + 1) + rows.group
 
 
+def outlasting(kept: Rows, step: Step) -> Tensor:
+    """Marks the kept rows that stay: a task that comes again brings its rows afresh.
+
+    If it is the only one they all stay, since a later step may count on having some.
+    """
+    others = kept.task != step.task
+    return others if others.any() else ~others
+
+
 class Memory(nn.Module):
     """At most `limit` rows, spread over tasks and, with `by_group`, over their groups."""
 
@@ -42,6 +51,10 @@ class Memory(nn.Module):
         super().__init__()
         self.limit, self.by_group = limit, by_group
         self.rows = Rows.empty(n_features)
+
+    def make_way_for(self, step: Step) -> None:
+        if step.again:
+            self.rows = self.rows[outlasting(self.rows, step)]
 
     def add(self, rows: Rows) -> None:
         if len(rows):

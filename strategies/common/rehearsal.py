@@ -96,6 +96,7 @@ class Rehearsing(Classifier):
         self.labelled = Memory(schema.n_features, self.memory)
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
+        self.labelled.make_way_for(step)
         new = self.labels_for(step)
         rows = Rows.concat([self.labelled.rows, new])
         count = self.batches if step.index else self.first_batches

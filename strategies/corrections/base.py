@@ -18,6 +18,7 @@ from ..common.small_tasks import SMALL_TASK_ROWS
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
 from .multipliers import cheapest_multipliers, shift
+from .quota import Quota
 from .scorers import Scorer
 from .scoring import FOLDS, Scoring, snapshot
 
@@ -26,8 +27,9 @@ Rule = dict[str, Any]
 
 
 def gain_by(rule: Rule, logits: Tensor) -> Tensor:
-    """A rule of version 1 has no tilt."""
-    return gains(logits, rule["threshold"], rule.get("tilt", 0.0))
+    """A rule of version 1 has no tilt, and only one for an approval rate has a cut."""
+    gain = gains(logits, rule["threshold"], rule.get("tilt", 0.0))
+    return gain - rule["cut"] if "cut" in rule else gain
 
 
 class Corrected(Scoring):
@@ -46,7 +48,9 @@ class Corrected(Scoring):
     """
 
     version = 2
-    needs = Needs(task_at_prediction=True, objective=True, weights=("scorers", "rules"))
+    needs = Needs(
+        task_at_prediction=True, objective=True, approval_rate=True, weights=("scorers", "rules")
+    )
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"budget_share": BUDGET_SHARES}
     implied_options = Scoring.implied_options | {"budget_share": BUDGET_SHARE}
     budget_share = BUDGET_SHARE
@@ -91,12 +95,15 @@ class Corrected(Scoring):
         goal = goal_of(schema)
         self.criterion, self.n_groups = goal.criterion, schema.n_groups
         self.rules: dict[int, Rule] = {}
+        self.quota = Quota.of(goal)
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
         if self.tolerance is None:
             self.tolerance = self._constructed["tolerance"] = self.budget_share * goal.budget
 
     def learn(self, step: Step, fit: Fit) -> Report:
         rule, logits = self.rule_for(step, fit)
+        if self.quota:
+            rule["cut"] = self.quota.cut_for(gain_by(rule, logits))
         rule |= self.fit_correction(step.rows, gain_by(rule, logits), fit)
         return {"threshold": rule["threshold"]}
 
@@ -145,19 +152,22 @@ class Corrected(Scoring):
         self, rows: Rows, gain: Tensor, posterior: Tensor, groups: list[int]
     ) -> Rule:
         """What `shift_by` needs for one task. `posterior` is each row's P(s | x), for every s."""
-        likely, own = self.sets_of(rows, self.rules[int(rows.task[0])])
+        likely, own = self.sets_of(rows, rule := self.rules[int(rows.task[0])])
         sizes = rows.group.bincount(minlength=self.n_groups).float().unsqueeze(0)
         meter = GapMeter(Rows(rows.held, rows.y, rows.group, 0 * rows.task), own, sizes, sizes)
         shares = meter.sizes[0, groups].clamp(min=1) / len(rows)
         leanings = (posterior.unsqueeze(2) * likely)[:, groups] / shares
         cells = torch.tensor([(0, group) for group in groups])
         evenly = torch.full((len(rows),), 1 / len(rows))
+        sure = torch.ones(len(rows), 1)
+        held = self.quota.over(0 * rows.task, evenly, sure) if self.quota else None
         found = cheapest_multipliers(
-            gain, evenly, leanings, cells, meter, self.tolerance, self.fairness_weight
+            gain, evenly, leanings, cells, meter, self.tolerance, self.fairness_weight, held
         )
-        return (
-            {} if found is None else {"groups": groups, "set_shares": shares, "multipliers": found}
-        )
+        if found is None:
+            return {}
+        more = {"cut": rule["cut"] + held.cuts[0]} if held else {}
+        return {"groups": groups, "set_shares": shares, "multipliers": found, **more}
 
     def shift_by(self, rule: Rule, x: Tensor, posterior: Tensor) -> Tensor:
         joint = posterior.unsqueeze(2) * self.set_probabilities(x, rule)

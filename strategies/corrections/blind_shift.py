@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
@@ -38,7 +39,7 @@ class BlindShift(Corrected):
         Corrected.needs,
         task_at_prediction=False,
         targets=ANY_CLASSES,
-        weights=("scorers", "rules", "cells", "prior", "scales", "multipliers"),
+        weights=("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
     )
     implied_options = {}
 
@@ -63,6 +64,8 @@ class BlindShift(Corrected):
         self.multipliers: Tensor | None = None
         # By cell and set of rows: its task's size over its own.
         self.scales = torch.empty(0)
+        # By cell, what an approval rate takes off the gain. A task's cells share theirs.
+        self.cuts: Tensor | None = None
 
     def learn(self, step: Step, fit: Fit) -> Report:
         rule, logits = self.rule_for(step, fit)
@@ -74,32 +77,34 @@ class BlindShift(Corrected):
             self._meet(rows, fit)
         if len(self.cells):
             self._close()
+        elif self.quota:
+            rule["cut"] = self.quota.cut_for(gain_by(rule, logits))
         return {"threshold": rule["threshold"], "corrects": self.multipliers is not None}
 
     def _meet(self, rows: Rows, fit: Fit) -> None:
         """Teach the cell model a task's cells, and keep some of their rows."""
         new = torch.column_stack([rows.task, rows.group]).unique(dim=0)
+        new = new[~(new[:, None] == self.cells).all(2).any(1)]
         self.cells = torch.cat([self.cells, new])
         if (least := MIN_GROUP_ROWS * len(self.cells)) > self.memory:
             raise ConfigError(
                 f"A memory of {self.memory} rows cannot hold {MIN_GROUP_ROWS} of each group of "
                 f"each task: that takes {least} by now. Raise --strategy.memory."
             )
+        sizes = self.audit.make_way_for(rows)[self.cells.unbind(1)]
         taught = Rows.concat([self.audit.rows, rows])
         taught, fold, _ = self._unpacked(taught)
         self.cell_model.resize(len(self.cells))
         count = min(self.cell_batches, self.batches_for(len(taught), len(self.rules) == 1))
         self.cell_model.learn(taught, self._cell_of(taught), fold, self.batch_size, count, fit)
 
-        sizes = self.audit.sizes[self.cells[: -len(new)].unbind(1)]
-        sizes = torch.cat([sizes, rows.group.bincount()[new[:, 1]]])
         self.prior = (sizes / sizes.sum()).log()
         if self.multipliers is not None:
-            idle = self.multipliers.new_zeros(len(new), *self.multipliers.shape[1:])
-            self.multipliers = torch.cat([self.multipliers, idle])
-            self.scales = torch.cat(
-                [self.scales, self.scales.new_zeros(len(new), self.scales.shape[1])]
+            self.multipliers, self.scales = (
+                _with_zeros(values, len(new)) for values in (self.multipliers, self.scales)
             )
+        if self.cuts is not None:
+            self.cuts = _with_zeros(self.cuts, len(new))
         self.eval()
         self.audit.add(rows, lambda x: self(x[:, : self.n_features]))
 
@@ -127,9 +132,23 @@ class BlindShift(Corrected):
         self.scales = meter.sizes.sum((1, 2))[task, None] / meter.sizes[task, group].clamp(min=1)
         shares = (self.prior.exp() / cell.bincount())[cell]
         leanings = posterior.unsqueeze(2) * likely * self.scales
+        held = None
+        if self.quota:
+            of_cell = task.unique(return_inverse=True)[1]
+            held = self.quota.over(of_cell[cell], shares, posterior @ one_hot(of_cell).float())
+            held.meet(gain)
         self.multipliers = cheapest_multipliers(
-            gain, shares, leanings, self.cells, meter, self.tolerance, self.fairness_weight
+            gain, shares, leanings, self.cells, meter, self.tolerance, self.fairness_weight, held
         )
+        if held:
+            self.cuts = held.cuts[of_cell]
+            # A new row gets the mean of the folds' guesses at its task, which is less extreme.
+            as_new = rows.with_features(surprise.view(len(rows), -1)).map(self._as_new)
+            self.cuts += held.quota.cut_for(as_new, shares)
+
+    def _as_new(self, packed: Tensor) -> Tensor:
+        x, surprise = packed.split([self.n_features, self.n_scores], 1)
+        return self._scores(x, surprise.squeeze(1))
 
     def _held_out_terms(self, packed: Tensor) -> Tensor:
         x, posterior, surprise = packed.split([self.n_features, len(self.cells), self.n_scores], 1)
@@ -161,8 +180,17 @@ class BlindShift(Corrected):
         if not len(self.cells):
             rule = next(iter(self.rules.values()))
             return gain_by(rule, self.log_odds(x, rule))
+        return self._scores(x)
+
+    def _scores(self, x: Tensor, surprise: Tensor | float = 0) -> Tensor:
         posterior = (self.cell_model.network(x) + self.prior).softmax(1)
-        gain, likely = self._terms(x, posterior)
+        gain, likely = self._terms(x, posterior, surprise)
+        if self.cuts is not None:
+            gain = gain - posterior @ self.cuts
         if self.multipliers is None:
             return gain
         return gain - shift(posterior.unsqueeze(2) * likely * self.scales, self.multipliers)
+
+
+def _with_zeros(values: Tensor, count: int) -> Tensor:
+    return torch.cat([values, values.new_zeros(count, *values.shape[1:])])

@@ -17,6 +17,13 @@ from ..common.goal import MIN_GROUP_ROWS
 # Decisions are smoothed over this much gain, so that rates have a gradient.
 _SMOOTHING = (0.3, 0.05)
 _PREFER_SMALL = 3e-3
+_ITERATIONS = 25
+
+
+def searcher(free: list[Tensor]) -> torch.optim.LBFGS:
+    return torch.optim.LBFGS(
+        free, max_iter=_ITERATIONS, tolerance_change=1e-6, line_search_fn="strong_wolfe"
+    )
 
 
 def correctable_groups(rows: Rows) -> list[int]:

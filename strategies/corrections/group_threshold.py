@@ -57,8 +57,9 @@ class GroupThreshold(Corrected):
         cuts, groups = torch.zeros(self.n_groups), correctable_groups(rows)
         if not groups:
             return {"cuts": cuts}
-        if self.soft_labels:
-            # One threshold cannot even out two rates, so the likely label counts too.
+        if self.soft_labels or self.quota:
+            # The common rate is not free under a quota. And one threshold cannot even out two
+            # rates, so the likely label counts too.
             return self.multipliers_for(rows, gain, self._known(rows.group), groups)
         ladders = [_Ladder.of(gain[rows.group == group]) for group in groups]
         sizes = torch.stack([(rows.group == group).sum() for group in groups]).float()

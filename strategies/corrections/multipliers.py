@@ -12,13 +12,14 @@ from torch import Tensor
 from ..common.decisions import decisions_of
 from ..common.gaps import GapMeter
 from ..common.goal import allowed_gaps
+from .closing import searcher
+from .quota import HeldRates
 
 # Decisions are smoothed over these shares of the gains' spread, so that rates have a gradient.
 _SMOOTHING = (0.3, 0.1, 0.03)
 # Where many rows are all but certain they crowd at the threshold, and it takes these too.
 _FINER = (0.01, 0.003, 0.001, 0.0003)
 _NEAR_ENOUGH = 0.005
-_ITERATIONS = 25
 # At this price, a gap settles about 0.001 over what is allowed.
 _PRICE = 500.0
 _PREFER_SMALL = 1e-4
@@ -37,13 +38,15 @@ def cheapest_multipliers(
     meter: GapMeter,
     aim: float,
     weight: float,
+    held: HeldRates | None = None,
 ) -> Tensor | None:
     """By cell, set and any class; None if the gaps need no closing.
 
     `shares` are the rows' weights, and `cells` is the task and the group of each cell. A task's
-    multipliers add up to 0, so that they part its groups and do not move its threshold.
+    multipliers add up to 0, so that they part its groups and do not move its threshold. Rates that
+    are `held` get their cuts in the same search.
     """
-    uncorrected = decisions_of(gain)
+    uncorrected = decisions_of(held.lowered(gain) if held else gain)
     squared = meter.squared(uncorrected)
     allowed = allowed_gaps(squared, meter.variance(uncorrected), aim, weight)
     if (squared.sqrt() <= allowed).all():
@@ -69,25 +72,32 @@ def cheapest_multipliers(
     def multipliers() -> Tensor:
         return used * (unit * free - of_task(unit * free) / members)
 
+    def scores() -> Tensor:
+        shifted = gain - shift(leanings, multipliers())
+        return held.lowered(shifted) if held else shifted
+
     def cost(smoothing: float) -> Tensor:
-        free.grad = None
-        decisions = decisions_of(gain - shift(leanings, multipliers()), smoothing * spread)
+        solver.zero_grad()
+        decisions = decisions_of(scores(), smoothing * spread)
         excess = ((meter.squared(decisions) + 1e-8).sqrt() - allowed).relu()
         loss = _PRICE * excess.square().sum() - (decisions * worth).sum()
+        loss = loss + held.cost(decisions) if held else loss
         (loss := loss + _PREFER_SMALL * free.square().mean()).backward()
         return loss
 
     @torch.no_grad()
     def is_closed() -> bool:
-        decisions = decisions_of(gain - shift(leanings, multipliers()))
-        return bool((meter.squared(decisions).sqrt() <= allowed + _NEAR_ENOUGH).all())
+        if held:
+            held.settle(gain - shift(leanings, multipliers()))
+        gaps = meter.squared(decisions_of(scores())).sqrt()
+        return bool((gaps <= allowed + _NEAR_ENOUGH).all())
 
     with torch.enable_grad():
         for smoothing in (*_SMOOTHING, *_FINER):
             if smoothing in _FINER and is_closed():
                 break
-            solver = torch.optim.LBFGS(
-                [free], max_iter=_ITERATIONS, tolerance_change=1e-6, line_search_fn="strong_wolfe"
-            )
+            solver = searcher([free, held.free] if held else [free])
             solver.step(partial(cost, smoothing))
+    if held:
+        held.settle(gain - shift(leanings, multipliers()))
     return multipliers().detach()

@@ -1,6 +1,6 @@
 """Trains the scorer under a correction, and keeps it as it was after each step that changed it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -85,6 +85,18 @@ class Scoring(Classifier):
 
     def _wrapped(self) -> Strategy | None:
         return self.inner
+
+    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        kept = super()._row_free(state)
+        if self.inner is None:
+            return kept
+        own = {p.removeprefix("inner."): v for p, v in state.items() if p.startswith("inner.")}
+        kept |= {f"inner.{path}": value for path, value in self.inner._row_free(own).items()}
+        kept["scorers"] = [
+            scorer | {"members": list(map(self.inner._row_free, scorer["members"]))}
+            for scorer in state["scorers"]
+        ]
+        return kept
 
     def _notices(self) -> Iterable[str]:
         return () if self.inner is None else self.inner._notices()

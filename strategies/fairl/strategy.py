@@ -30,6 +30,7 @@ from ..common.adversaries import TaskAdversary, frozen
 from ..common.audit import GAP_MEMORY, Audit
 from ..common.audited import Audited
 from ..common.decisions import ANY_CLASSES, predicted
+from ..common.memory import outlasting
 from ..common.terms import log_terms
 from .rates import drift_terms, reduction_terms, total
 
@@ -140,6 +141,8 @@ class Fairl(Audited):
         return logits
 
     def learn(self, step: Step, fit: Fit) -> None:
+        if step.again:
+            self.exemplars = self.exemplars[outlasting(self.exemplars, step)]
         rows = self._with_labels(step)
         count = self.batches if step.index else self.first_batches
         draws = [

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lifelong_fair import Rows
+from lifelong_fair import Rows, Step
 
-from ..common.memory import spread, task_group_cells
+from ..common.memory import outlasting, spread, task_group_cells
 
 
 class RetainedSet(nn.Module):
@@ -18,6 +18,11 @@ class RetainedSet(nn.Module):
         self.limit = limit
         self.rows = Rows.empty(n_features)
         self.truly_labelled = torch.empty(0, dtype=torch.bool)
+
+    def make_way_for(self, step: Step) -> None:
+        if step.again:
+            stays = outlasting(self.rows, step)
+            self.rows, self.truly_labelled = self.rows[stays], self.truly_labelled[stays]
 
     def add(self, rows: Rows, truly_labelled: Tensor) -> None:
         """Add rows. Over the limit, truly labelled ones keep at least half of the room."""

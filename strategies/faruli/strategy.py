@@ -170,6 +170,7 @@ class UnFaIRL(Audited):
 
     def learn(self, step: Step, fit: Fit) -> Report:
         incoming = step.rows
+        self.retained.make_way_for(step)
         distance = self._distance(incoming, fit) if step.index else None
         n_compared = min(len(self.retained.rows), len(incoming))
         labelled = incoming.labelled()

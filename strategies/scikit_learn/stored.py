@@ -28,6 +28,8 @@ _TRUSTED = (
 )
 # These hand rows to their trees, which do not check their width again.
 _ENSEMBLES = ("sklearn.ensemble._gb.", "sklearn.ensemble._forest.")
+# Where scikit-learn's neighbours, kernel machines and kernel maps keep training rows.
+_ROWS = {"_fit_X", "X_", "X_fit_", "X_train_", "component_indices_", "support_vectors_"}
 
 
 def to_bytes(estimator: Any, trusted: tuple[str, ...]) -> np.ndarray:
@@ -54,6 +56,18 @@ def from_bytes(data: bytes, n_features: int, trusted: tuple[str, ...]) -> Any:
     if not is_sound:
         raise RecordError("The saved scorer is damaged: one of its trees points outside itself.")
     return estimator
+
+
+def holder_of_rows(estimator: Any) -> str | None:
+    """The class of a part of it that holds training rows, if any does."""
+    waiting, seen = [estimator], set()
+    while waiting:
+        if id(value := waiting.pop()) not in seen:
+            seen.add(id(value))
+            if _ROWS & getattr(value, "__dict__", {}).keys():
+                return type(value).__name__
+            waiting += _parts(value)
+    return None
 
 
 def _trees(

@@ -1,5 +1,6 @@
 """Makes a strategy of a scikit-learn classifier."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from lifelong_fair.options import NamesCode
 from ..common import Memory
 from ..common.decisions import ANY_CLASSES
 from .estimators import estimator_from, names_known_estimators
-from .stored import from_bytes, to_bytes
+from .stored import from_bytes, holder_of_rows, to_bytes
 
 MEMORY = 8000
 # A tree's leaf may claim certainty.
@@ -51,6 +52,7 @@ class ScikitLearn(Strategy):
     def learn(self, step: Step, fit: Fit) -> None:
         if not step.labelled:
             return
+        self.labelled.make_way_for(step)
         rows, estimator = (
             Rows.concat([self.labelled.rows, step.rows.labelled()]),
             self.new_estimator(),
@@ -63,6 +65,15 @@ class ScikitLearn(Strategy):
             raise StrategyError(f"{name} could not be fitted: {first_line(error)}") from error
         self.fitted = to_bytes(estimator, _classes_in(self.new_estimator()))
         self.labelled.add(step.rows.labelled())
+
+    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        trusted = _classes_in(self.new_estimator())
+        estimator = from_bytes(state["fitted"].tobytes(), self.labelled.rows.x.shape[1], trusted)
+        if holder := holder_of_rows(estimator):
+            raise StrategyError(
+                f"{holder} predicts from training rows that it keeps, so it cannot be exported."
+            )
+        return super()._row_free(state) | {"fitted": state["fitted"]}
 
     def forward(self, x: Tensor) -> Tensor:
         trusted = _classes_in(self.new_estimator())

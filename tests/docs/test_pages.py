@@ -2,24 +2,58 @@
 
 import doctest
 import re
+import shlex
 from importlib import import_module
 
+import pandas as pd
 import pytest
 from manual import Reader
 
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALK_THROUGH = ROOT / "docs/deploying.md"
+WITH_BLOCKS = [page for page in PAGES if "```" in page.read_text() and page != WALK_THROUGH]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
+def blocks_of(page):
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S)
+
+
+@pytest.mark.parametrize("page", WITH_BLOCKS, ids=lambda p: p.name)
 def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypatch, request):
     if "[pretrained]" in page.read_text():
         request.getfixturevalue("pretrained")
     reader = Reader(cli, tmp_path, monkeypatch)
-    for language, text in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S):
+    for language, text in blocks_of(page):
         {"console": reader.shell, "python": reader.python, "yaml": reader.yaml}[language](text)
+
+
+def test_the_walk_through_ends_in_a_fair_model(cli, in_process, tmp_path, monkeypatch):
+    """On its real data with nothing cut short, except that the leaderboard tries one setting."""
+    monkeypatch.chdir(tmp_path)
+    (_, code), *commands = blocks_of(WALK_THROUGH)
+    exec(code, {})
+    for line in "".join(text for _, text in commands).splitlines():
+        shorter = ["--settings", "1", "--no-figures", "--no-probes"] * ("leaderboard" in line)
+        status, _, err = cli(*shlex.split(line)[1:], *shorter)
+        assert status == 0, err
+    board = pd.read_csv("runs/compared/leaderboard.csv")
+    assert board.loc[board["frontier_area"].idxmax(), "strategy"] == "parity_shift"
+    assert (pd.read_csv("decisions.csv")["predicted_value"] == 0).mean() == pytest.approx(
+        0.25, abs=0.01
+    )
+    audit = pd.read_csv("audits/october/audit.csv")
+    assert (
+        audit["standing"].tolist() == ["learned with labels"] * 2 + ["learned without labels"] * 4
+    )
+    assert audit["approved_rate"].tolist() == pytest.approx([0.25] * 6, abs=0.035)
+    assert audit["error_rate"].max() < 0.25
+    assert not audit["flagged"].any()
+    # June's rule is as it was when June was decided.
+    decided = pd.read_csv("decisions.csv").query("source.str.endswith('06.csv')")
+    assert pd.read_csv("june.csv")["prediction"].tolist() == decided["prediction"].tolist()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
@@ -27,7 +61,9 @@ def test_a_packaged_config_runs(path, cli, tmp_path, monkeypatch):
     Reader(cli, tmp_path, monkeypatch).shell(f"lifelong-fair run --config {path.stem}")
 
 
-@pytest.mark.parametrize("module", ["api", "metrics.accumulators", "metrics.distributions"])
+@pytest.mark.parametrize(
+    "module", ["api", "estimator.fair_classifier", "metrics.accumulators", "metrics.distributions"]
+)
 def test_docstring_examples(module):
     outcome = doctest.testmod(import_module(f"lifelong_fair.{module}"))
     assert outcome.attempted

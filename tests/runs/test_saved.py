@@ -127,7 +127,7 @@ def test_a_task_learned_later_equals_one_that_was_there_all_along(frame, tmp_pat
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (NEW_CITY.assign(city="köln"), "already learned"),
+        (NEW_CITY.assign(city="köln", hired=None), "already learned"),
         (NEW_CITY.assign(sex="Other"), "knows only: Female, Male"),
         (NEW_CITY.drop(columns="city"), "task_name="),
         (NEW_CITY.assign(hired="Maybe"), "Maybe"),

@@ -18,7 +18,7 @@ _BIN_ROWS, _MOST_BINS = 5, 200
 _MANY_REPEATS = 0.01
 
 
-def audit(table: TaskTable, sensitive: Mapping[str, pd.Categorical]) -> Iterator[str]:
+def pitfalls(table: TaskTable, sensitive: Mapping[str, pd.Categorical]) -> Iterator[str]:
     """`sensitive` are the columns that the group is made of."""
     yield from _small_tasks(table)
     yield from _unlearnable_classes(table)

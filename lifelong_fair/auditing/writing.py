@@ -1,0 +1,116 @@
+"""``lifelong-fair audit``: its page and its table."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lifelong_fair import __version__
+from lifelong_fair.auditing import findings
+from lifelong_fair.auditing.group_figures import THEN, of_counts, table_of
+from lifelong_fair.auditing.measuring import Measured, measure
+from lifelong_fair.engine.model import Model, load
+from lifelong_fair.errors import ConfigError, listed, log
+from lifelong_fair.ingest.user_files import Data
+from lifelong_fair.report.markup import templates
+from lifelong_fair.safe_writes import write_text
+from lifelong_fair.store.identity import run_id
+from lifelong_fair.store.table_files import write_table
+
+PAGE_FILE, TABLE_FILE = "audit.html", "audit.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What a model decides on some files.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The content of ``audit.csv``: a row for each task and group.
+    outcome : str
+        Says which outcome the rates and flags are about.
+    findings : dict
+        The page's sentences, by heading: what is flagged, has changed, and could not be measured.
+    page : Path or None
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    outcome: str
+    findings: dict[str, list[str]]
+    page: Path | None
+
+
+def audit(
+    model: Model | str | Path,
+    data: Data,
+    *,
+    out: str | Path | None = None,
+    favourable: object = None,
+    **reading: Any,
+) -> Audit:
+    """Measure a saved model on every row of `data`, whose tasks may be old or new.
+
+    Parameters
+    ----------
+    model
+        A run's folder or an exported model's, or what `load` gave.
+    out
+        The folder for ``audit.html`` and ``audit.csv``. Without it, nothing is written.
+    favourable
+        The label's value that people want, in place of the run's.
+    **reading
+        The keywords of `Model.predict`.
+    """
+    if out is not None and isinstance(data, str | Path):
+        _refuse_among_the_data(Path(out), Path(data))
+    model = model if isinstance(model, Model) else load(model)
+    measured = measure(model, data, favourable, reading)
+    for notice in measured.notices:
+        log.warning(notice)
+    table, page = table_of(measured), None if out is None else Path(out, PAGE_FILE)
+    found = Audit(table, findings.outcome_of(measured), findings.findings_of(measured, table), page)
+    if page:
+        text = _page(found, measured, model.saved.header)
+        write_table(table, page.with_name(TABLE_FILE))
+        write_text(page, text)
+    return found
+
+
+def _refuse_among_the_data(out: Path, data: Path) -> None:
+    table, data = (out / TABLE_FILE).resolve(), data.resolve()
+    if data == table.parent or table.match(str(data)):
+        raise ConfigError(f"{out / TABLE_FILE} would be one of the data's files. Change --out.")
+
+
+def _page(found: Audit, measured: Measured, header: dict[str, Any]) -> str:
+    objective, everyone = measured.objective, {}
+    if objective.has_classes:
+        sums = of_counts(measured.tally.sum(axis=1, keepdims=True), objective.favourable)
+        by_task = pd.DataFrame({name: v[:, 0] for name, v in sums.items()}, measured.tasks)
+        everyone = by_task.to_dict("index")
+    by_name = found.table.groupby("task", sort=False)
+    return (
+        templates("lifelong_fair.auditing", ".")
+        .get_template("page.html")
+        .render(
+            audit=found,
+            tasks=[(task, rows.to_dict("records"), everyone.get(task)) for task, rows in by_name],
+            columns=set(found.table),
+            objective=objective,
+            strategy=header["strategy"].rpartition(":")[2],
+            run=header.get("exported") or run_id(header)[:10],
+            sees_group=header["sees_group"],
+            rows=int(measured.rows.sum()),
+            sensitive=listed(measured.recipe.roles["sensitive"]),
+            sources=listed(measured.sources, 12),
+            notices=measured.notices,
+            made=f"{date.today():%Y-%m-%d} by lifelong_fair {__version__}",
+            then=THEN,
+            known=pd.notna,
+            percent=findings.percent,
+            ratio=findings.ratio_text,
+        )
+    )

@@ -1,0 +1,1 @@
+"""Any strategy as a scikit-learn classifier."""

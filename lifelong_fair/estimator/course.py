@@ -1,0 +1,112 @@
+"""The tasks that a `FairClassifier` has taken, and the rules for taking more."""
+
+from copy import copy
+from typing import Any
+
+import pandas as pd
+import torch
+
+from lifelong_fair import limits
+from lifelong_fair.config import Choice, Settings
+from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.engine.continuation import check_takes_late_labels, fewer_rows
+from lifelong_fair.engine.hand_over import without_rows
+from lifelong_fair.engine.preparation import Method, check_settings, check_tasks
+from lifelong_fair.engine.trainee import Trainee
+from lifelong_fair.errors import ConfigError, listed, log
+from lifelong_fair.estimator.inputs import InputError, numbers_in
+from lifelong_fair.estimator.probabilities import Calibration, Twin
+from lifelong_fair.ingest.categories import spelt_as
+
+
+class Course:
+    """Hands tasks to a trainee by name and, if it `calibrates`, to its twin."""
+
+    def __init__(
+        self, choice: Choice, schema: Schema, settings: Settings, calibrates: bool
+    ) -> None:
+        method = Method.of(choice, settings.seed)
+        self.name, self.needs, self._choice = method.name, method.strategy.needs, choice
+        _check_goal(method, settings)
+        check_tasks(method.name, method.strategy, schema, {})
+        for notice in method.notices:
+            log.warning(notice)
+        self.trainee = Trainee(method.strategy, schema, settings)
+        self.tasks: list[str] = []
+        self.calibration: Calibration | None = None
+        self._twin = Twin(self._untrained()) if calibrates else None
+        # By task, how many rows and labels it last had.
+        self._met: dict[str, tuple[int, int]] = {}
+        self._why_closed = ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self.needs.resumable:
+            self._why_closed = f"{self.name} loses what learning needs when it is copied."
+
+    def learn(
+        self, x: torch.Tensor, y: torch.Tensor, group: torch.Tensor, task: pd.Categorical
+    ) -> None:
+        """Tasks arrive in the order of their categories."""
+        if self._why_closed:
+            raise ConfigError(f"{self._why_closed} Call fit with every task.")
+        task = spelt_as(self.tasks, task)
+        names = list(dict.fromkeys([*self.tasks, *task.categories]))
+        limits.require_at_most(len(names), limits.TASKS, "Tasks", "Merge some.")
+        rows = Rows(x, y, group, numbers_in(names, task))
+        pending = {number: rows[rows.task == number] for number in rows.task.unique().tolist()}
+        self._check({names[number]: own for number, own in pending.items()})
+        self.tasks, self._why_closed = names, "An earlier call left the strategy half trained."
+        while pending:
+            chosen = list(pending) if self.needs.offline else [self.trainee.choose(pending).task]
+            self._take_step({number: pending.pop(number) for number in chosen})
+        self.calibration = self._twin.calibration() if self._twin else None
+        self._why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
+
+    def without_rows(self) -> "Course":
+        other = copy(self)
+        other.trainee, other._twin = self._untrained(), None
+        without_rows(self.trainee, other.trainee)
+        other._why_closed = "This copy lacks the kept rows that learning needs."
+        return other
+
+    def _untrained(self) -> Trainee:
+        schema, settings = self.trainee.schema, self.trainee.settings
+        return Trainee(Method.of(self._choice, settings.seed).strategy, schema, settings)
+
+    def _take_step(self, step: dict[int, Rows]) -> None:
+        self.trainee.learn(step, [self.tasks[number] for number in step])
+        if self._twin:
+            self._twin.learn(step)
+        for number, rows in step.items():
+            self._met[self.tasks[number]] = len(rows), int(rows.has_label.sum())
+            for notice in self.trainee.rate_notices(rows, self.tasks[number]):
+                log.warning(notice)
+
+    def _check(self, tasks: dict[str, Rows]) -> None:
+        labels = {name: int(rows.has_label.sum()) for name, rows in tasks.items()}
+        for name in filter(self._met.__contains__, tasks):
+            rows_before, labels_before = self._met[name]
+            if labels[name] <= labels_before:
+                raise InputError(
+                    f"The task {name!r} has been learned already, and may come again only with "
+                    "more labels than it had: give all its rows, with every label known so far."
+                )
+            check_takes_late_labels(self.name, self.trainee.strategy)
+            for notice in fewer_rows(name, len(tasks[name]), rows_before):
+                log.warning(notice)
+        check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks)
+        later = list(tasks) if self._met else list(tasks)[1:]
+        if self.needs.later_labels == "unused" and (unused := list(filter(labels.get, later))):
+            log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
+
+
+def _check_goal(method: Method, settings: Settings) -> None:
+    """Nothing is scored here, so a goal that the strategy does not read would have no effect."""
+    check_settings(method.name, method.strategy, settings)
+    is_set = (settings.criterion, settings.budget) != (Settings.criterion, Settings.budget)
+    if is_set and not method.strategy.needs.objective:
+        raise ConfigError(
+            f"{method.name} reads neither criterion nor budget. Set its own options, or correct "
+            f"it: {{'name': 'blind_shift', 'scorer': {method.name!r}}}."
+        )

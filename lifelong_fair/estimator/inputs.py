@@ -1,0 +1,144 @@
+"""What scikit-learn hands an estimator, as `Rows`. Features are read as a user's files are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from scipy.sparse import issparse
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from lifelong_fair import limits
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.errors import DataError, listed, log
+from lifelong_fair.ingest.categories import Spelt, natural_key, positions_in
+from lifelong_fair.ingest.features import infer_features
+from lifelong_fair.ingest.frames import as_frame
+from lifelong_fair.ingest.groups_and_tasks import crossed
+from lifelong_fair.ingest.raw_cells import Cells
+from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.ingest.roles import Roles
+from lifelong_fair.ingest.sheet import Sheet
+
+_ROLES: dict[str, Any] = {"label": "the label y", "sensitive": "the sensitive_features"}
+
+
+class InputError(DataError, ValueError):
+    """scikit-learn's tools expect a ValueError."""
+
+
+def frame_of(X: Any, estimator: Any) -> pd.DataFrame:
+    """A table keeps its columns' types, and anything else must be numbers."""
+    if hasattr(X, "columns"):
+        if 0 in (frame := as_frame(X, "X")).shape:
+            raise InputError(f"X is empty: its shape is {frame.shape}.")
+        return frame
+    X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=estimator)
+    if issparse(X):
+        cells = X.shape[0] * X.shape[1]
+        limits.require_at_most(cells, limits.ENCODED_CELLS, "Rows x columns", "Keep fewer.")
+        X = X.toarray()
+    return pd.DataFrame(X.astype(float)).add_prefix("x")
+
+
+@dataclass(frozen=True)
+class Features:
+    """Reads and encodes tables with the columns of the first one, in their order."""
+
+    names: list[str]
+    recipe: Recipe
+    encoding: Encoding
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, first_task: np.ndarray) -> "Features":
+        """Numbers are scaled by the rows at the positions `first_task`."""
+        sheet = Sheet.of_frame(frame, "X", ())
+        types = zip(sheet.header, frame.dtypes, strict=True)
+        numeric = [
+            n for n, kind in types if n and is_numeric_dtype(kind) and not is_bool_dtype(kind)
+        ]
+        cells = Cells([sheet], Roles(**_ROLES, numeric=tuple(numeric)))
+        features, kinds = infer_features(cells, sorted(cells.columns, key=natural_key))
+        for notice in cells.notices:
+            log.warning(notice)
+        encoding = Encoding.fit(features, first_task, [])
+        return cls(list(sheet.header), Recipe.of(cells, kinds, ()), encoding)
+
+    def encode(self, frame: pd.DataFrame) -> torch.Tensor:
+        sheet = Sheet.of_frame(frame.set_axis(self.names, axis=1), "X", ())
+        saved = self.recipe.for_new_rows(self.encoding.categories, ["any"], [])
+        cells = Cells([sheet], Roles(**_ROLES), saved)
+        features = self.recipe.read_features(cells)
+        for notice in (*cells.notices, *self.encoding.surprises(features)):
+            log.warning(notice)
+        return torch.from_numpy(self.encoding.transform(features, np.empty(0, dtype=np.int64)))
+
+
+def labels_of(y: Any, frame: pd.DataFrame) -> np.ndarray:
+    """As an array, in which NaN or None is no label."""
+    if y is None:
+        return np.full(len(frame), np.nan)
+    values = column_or_1d(
+        y.to_numpy(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True
+    )
+    check_consistent_length(frame, values)
+    return np.asarray(values)
+
+
+def known_labels(y: np.ndarray) -> np.ndarray:
+    """Those that are not blank, in the type that they would have alone."""
+    known = y[pd.notna(y)]
+    return np.array(known.tolist()) if len(known) < len(y) else known
+
+
+def classes_of(y: np.ndarray, classes: np.ndarray) -> torch.Tensor:
+    positions = pd.Index(classes, dtype=object).get_indexer(y.astype(object))
+    if (is_new := (positions < 0) & pd.notna(y)).any():
+        raise InputError(
+            f"y holds {y[is_new].tolist()[0]!r}, which is none of the classes: {listed(classes)}."
+        )
+    return torch.from_numpy(np.where(positions < 0, np.nan, positions)).float()
+
+
+def _named(values: Any, what: str, frame: pd.DataFrame) -> pd.Categorical:
+    """Each value as text, so that 1, 1.0 and "1" are one name."""
+    column = pd.Series(values)
+    if len(column) != len(frame):
+        raise InputError(f"{what} has {len(column):,} rows, and X has {len(frame):,}.")
+    spelt = Spelt.of(column)
+    named = spelt.named(spelt.values({""}))
+    if named.isna().any():
+        raise InputError(f"{what} is blank in row {int(named.isna().argmax())} (from 0).")
+    return named
+
+
+def groups_of(sensitive: Any, frame: pd.DataFrame, known: Sequence[str] = ()) -> pd.Categorical:
+    """Several columns are crossed."""
+    if np.ndim(sensitive) not in (1, 2):
+        raise InputError("sensitive_features must hold each row's group, and not a column's name.")
+    is_table = hasattr(sensitive, "columns")
+    table = (
+        as_frame(sensitive, "sensitive_features")
+        if is_table
+        else pd.DataFrame(np.asarray(sensitive, object))
+    )
+    columns = (_named(column, "sensitive_features", frame) for _, column in table.items())
+    return crossed({f"sensitive_features[{at}]": one for at, one in enumerate(columns)}, known)
+
+
+def tasks_of(task: Any, frame: pd.DataFrame) -> pd.Categorical:
+    """From one name for all rows, or one for each."""
+    values = column_or_1d(np.asarray(task, object)) if np.ndim(task) else [task] * len(frame)
+    return _named(values, "task", frame)
+
+
+def numbers_in(known: Sequence[str], values: pd.Categorical, refusal: str = "") -> torch.Tensor:
+    """Each value's position in `known`. `refusal` has a place for one that is not there."""
+    positions = positions_in(known, values)
+    if (positions < 0).any():
+        stranger = values[int(positions.argmin())]
+        raise InputError(f"{refusal.format(repr(stranger))} It knows: {listed(known)}.")
+    return torch.from_numpy(positions)

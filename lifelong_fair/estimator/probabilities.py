@@ -1,0 +1,68 @@
+"""From a strategy's scores to probabilities, by labelled rows that a twin of it never saw."""
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from lifelong_fair.contract.rows import Rows
+from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.trainee import Trainee
+
+HELD_SHARE, MOST_HELD = 0.2, 4000
+
+
+class Twin:
+    """Learns every step less some labelled rows, and so shows what scores mean on new ones.
+
+    A model is surer of the rows that it was trained on, so those cannot calibrate it.
+    """
+
+    def __init__(self, untrained: Trainee) -> None:
+        self.trainee = untrained
+        self.held: dict[int, Rows] = {}
+
+    def learn(self, tasks: dict[int, Rows]) -> None:
+        taught = {}
+        for task, rows in tasks.items():
+            with seeded(self.trainee.settings.seed, "calibrate", task):
+                is_held = _held_out(rows.y)
+            self.held[task], taught[task] = rows[is_held], rows[~is_held]
+        self.trainee.learn(taught)
+
+    def calibration(self) -> "Calibration":
+        rows = Rows.concat(list(self.held.values()))
+        return Calibration(self.trainee.predict(rows)[0], rows.y, self.trainee.schema.n_classes)
+
+
+def _held_out(y: Tensor) -> Tensor:
+    """The same share of each class, rounded down, so that none is taken whole."""
+    share = min(HELD_SHARE, MOST_HELD / max(1, int(y.isfinite().sum())))
+    order, is_held = torch.randperm(len(y)), torch.zeros(len(y), dtype=torch.bool)
+    for label in y[y.isfinite()].unique():
+        own = order[y[order] == label]
+        is_held[own[: int(share * len(own))]] = True
+    return is_held
+
+
+class Calibration:
+    """A logistic regression on the scores."""
+
+    def __init__(self, scores: Tensor, y: Tensor, n_classes: int) -> None:
+        x = _columns(scores)
+        # One made-up row of each class, or a class with no held row would be impossible.
+        middle = np.median(x, axis=0) if len(x) else np.zeros(x.shape[1])
+        x = np.vstack([x, np.tile(middle, (n_classes, 1))])
+        self._logistic = make_pipeline(StandardScaler(), LogisticRegression(C=10, max_iter=1000))
+        self._logistic.fit(x, np.concatenate([y.long().numpy(), np.arange(n_classes)]))
+
+    def __call__(self, scores: Tensor) -> np.ndarray:
+        return np.asarray(self._logistic.predict_proba(_columns(scores)))
+
+
+def _columns(scores: Tensor) -> np.ndarray:
+    """Only the differences between classes' scores mean anything."""
+    centred = scores.unsqueeze(1) if scores.ndim == 1 else scores - scores.mean(1, keepdim=True)
+    return centred.double().numpy()

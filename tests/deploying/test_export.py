@@ -1,0 +1,165 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from torch import nn
+
+import lifelong_fair as lf
+from support import ROLES, TESTS, Linear, applicants, quick, stripes
+
+ROWS = applicants(400).assign(secret=np.random.default_rng(0).normal(size=400))
+FIXTURES = TESTS / "fixtures"
+WRAPPED = {
+    "over_a_strategy": quick("blind_shift") | {"scorer": quick("gap_replay")},
+    "over_trees": quick("parity_shift") | {"scorer": HistGradientBoostingClassifier(max_iter=5)},
+}
+
+
+def train(strategy, out, **settings):
+    options = {"labelled": "all", "probes": False} | settings
+    lf.run(data=ROWS, **ROLES, strategy=strategy, out=out, **options)
+    return lf.load(out)
+
+
+def rows_found(model, path):
+    """How many rows' value of `secret`, as the strategy saw it, lies anywhere in the file."""
+    with model.reader.cells(ROWS, {}) as cells:
+        x = model.reader.rows(cells, None).x.numpy()
+    values, content = x[:, model.reader.encoding.outputs.index("secret")], path.read_bytes()
+    forms = np.float32, np.float64, ">f8"
+    return sum(any(np.array(v, form).tobytes() in content for form in forms) for v in values)
+
+
+@pytest.mark.parametrize("name", [*lf.list_strategies(), *WRAPPED])
+def test_an_exported_built_in_predicts_the_same_and_holds_no_row(name, tmp_path):
+    model = train(WRAPPED.get(name) or quick(name), tmp_path / "run")
+    path = model.export(tmp_path / "out")
+    assert list(path.parent.iterdir()) == [path]
+    assert lf.load(path.parent).predict(ROWS).equals(model.predict(ROWS))
+    # Four bytes can match by chance.
+    assert rows_found(model, path) <= 1
+    if lf.load_result(model.folder).record["kept_rows"] and model.strategy.needs.resumable:
+        assert rows_found(model, model.folder / "checkpoint.pt") > 100
+
+
+class Hoarding(Linear):
+    """Keeps rows in forms that are not `Rows`, and predicts through running statistics."""
+
+    def build(self, schema):
+        super().build(schema)
+        self.norm = nn.BatchNorm1d(schema.n_features)
+
+    def forward(self, x):
+        return super().forward(self.norm(x))
+
+    def choose_next(self, lookahead, fit):
+        lookahead.notes["rows"] = [rows.x for rows in lookahead.pending.values()]
+        return super().choose_next(lookahead, fit)
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.register_buffer("kept", step.rows.x)
+        self.listed = step.rows.x.tolist()
+        return {"rows": "a report that quotes a row"}
+
+
+def test_rows_in_any_form_stay_behind_and_so_do_reports_and_paths(tmp_path):
+    ROWS.to_csv(tmp_path / "customers.csv", index=False)
+    lf.run(data=tmp_path / "customers.csv", **ROLES, strategy=Hoarding, out=tmp_path / "run")
+    model = lf.load(tmp_path / "run")
+    path = model.export(tmp_path / "out")
+    assert rows_found(model, path) <= 1
+    assert b"quotes a row" not in path.read_bytes()
+    assert b"customers.csv" not in path.read_bytes()
+    assert lf.load(path.parent).predict(ROWS).equals(model.predict(ROWS))
+
+
+class Nearest(lf.Strategy):
+    def learn(self, step, fit):
+        self.kept = step.rows.labelled()
+
+    def forward(self, x):
+        return self.kept.y[torch.cdist(x, self.kept.x).argmin(1)] - 0.5
+
+
+class Shifted(Linear):
+    offset = torch.zeros(())
+
+    def learn(self, step, fit):
+        self.offset = torch.ones(())
+
+    def forward(self, x):
+        return super().forward(x) + self.offset
+
+
+class Declared(Shifted):
+    needs = lf.Needs(weights=("offset",))
+
+
+class DeclaresRows(Nearest):
+    needs = lf.Needs(weights=("kept",))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [
+        (Nearest, "Nearest predicts differently without what may be rows: kept"),
+        (DeclaresRows, "without what may be rows: kept"),
+        (Shifted, r"without what may be rows: offset.*Needs\(weights="),
+        (
+            quick("parity_shift") | {"scorer": make_pipeline(StandardScaler(), SVC())},
+            "SVC predicts from training rows",
+        ),
+    ],
+)
+def test_a_model_that_needs_what_may_be_rows_is_refused(strategy, message, tmp_path):
+    with pytest.raises(lf.StrategyError, match=message):
+        train(strategy, tmp_path / "run").export(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_what_a_plug_in_declares_goes_along(tmp_path):
+    model = train(Declared, tmp_path / "run")
+    assert lf.load(model.export(tmp_path / "out").parent).predict(ROWS).equals(model.predict(ROWS))
+
+
+def test_a_model_of_pixels_leaves_its_images_behind(tmp_path):
+    benchmark = stripes()
+    lf.run(**benchmark, strategy=quick("gap_replay"), probes=False, out=tmp_path / "run")
+    model = lf.load(tmp_path / "run")
+    exported = lf.load(model.export(tmp_path / "out").parent)
+    assert exported.strategy.kept_rows() == 0 < model.strategy.kept_rows()
+    assert exported.predict(benchmark["data"]).equals(model.predict(benchmark["data"]))
+
+
+def test_the_command_exports_a_released_model_once_and_that_cannot_learn(cli, refusal, tmp_path):
+    run, rows = (
+        shutil.copytree(FIXTURES / "v1/gap_replay", tmp_path / "run"),
+        FIXTURES / "v1/rows.csv",
+    )
+    out = tmp_path / "out"
+    assert cli("export", run, "--out", out)[0] == 0
+    assert lf.load(out).strategy.kept_rows() == 0
+    assert lf.load(out).predict(rows).equals(lf.load(run).predict(rows))
+    with pytest.raises(lf.ConfigError, match="exists already"):
+        lf.load(run).export(out)
+    with pytest.raises(lf.ConfigError, match="holds a run"):
+        lf.load(run).export(run)
+    with pytest.raises(lf.ConfigError, match="holds an exported model"):
+        lf.load(out).learn(rows, task_name="Oslo", out=tmp_path / "new")
+    (out / "model.pt").write_bytes(b"cut")
+    assert "export it again" in refusal("predict", out, "--data", rows, "--out", tmp_path / "p.csv")
+
+
+def test_a_stored_export_predicts_and_is_audited_as_when_it_was_made():
+    folder = FIXTURES / "v3/exported"
+    stored = pd.read_csv(folder / "audit.csv")
+    table = lf.audit(folder, FIXTURES / "v1/rows.csv").table
+    columns = ["task", "group", "standing", "favourable", "approved", "approved_rate_when_learned"]
+    pd.testing.assert_frame_equal(table[columns], stored[columns], check_dtype=False)
