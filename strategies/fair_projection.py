@@ -43,6 +43,8 @@ class FairProjection(Strategy):
         # Scaled so that D^T D is the sum over tasks of their rows times c c^T.
         self.differences = torch.zeros(0, width + 1, dtype=torch.float64)
         self.rows_seen = 0
+        # The part of `grams` from each partly labelled task, which may come again with more.
+        self.provisional: dict[int, Tensor] = {}
 
     def _inputs(self, x: Tensor) -> Tensor:
         return nn.functional.pad(self.encoder(x).double(), (0, 1), value=1.0)
@@ -51,8 +53,10 @@ class FairProjection(Strategy):
     def learn(self, step: Step, fit: Fit) -> None:
         rows = step.rows
         x = self.eval()._inputs(rows.x)
-        for label in (0, 1):
-            self.grams[label] += x[rows.y == label].T @ x[rows.y == label]
+        grams = torch.stack([x[rows.y == label].T @ x[rows.y == label] for label in (0, 1)])
+        self.grams += grams - self.provisional.pop(step.task, 0)
+        if step.labelled and not rows.has_label.all():
+            self.provisional[step.task] = grams
         if not step.again:
             differences = len(x) ** 0.5 * _group_differences(x, rows)
             self.differences = torch.cat([self.differences, differences])

@@ -70,9 +70,10 @@ def _flags(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
     objective, counts, tasks = measured.objective, measured.tally, measured.tasks
     if not isinstance(objective, Classes) or objective.favourable is None:
         return
-    best = table[table["ratio"] == 1].groupby("task")[["group", "approved_rate"]].first()
+    best = table[table["ratio"] == 1].groupby("task")[["group", "approved_rate", "rows"]].first()
     for row in table[table["flagged"].fillna(False)].sort_values("ratio_high").itertuples():
-        other, its_rate = best.loc[row.task]
+        other, its_rate, rows = best.loc[row.task]
+        other += f", which has only {rows} rows" * bool(rows < FEW_ROWS)
         is_clear = row.ratio_high < FOUR_FIFTHS
         yield (
             f"In {row.task}, {percent(row.approved_rate)} of {row.group} are approved, against "
@@ -107,8 +108,8 @@ def _changes(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
         now, before = own["rows"].sum(), own["rows" + THEN].sum()
         if not (own["rows"] == own["rows" + THEN]).all():
             moves.append(
-                f"these {now:,} rows are not the {before:,} that it was learned from, so a "
-                "difference may lie in the rows"
+                f"the groups' sizes differ from when it was learned ({now:,} rows in all, against "
+                f"{before:,}), so a difference may lie in the rows"
             )
         if moves:
             yield f"In {task}, {'; '.join(moves)}."
@@ -142,6 +143,9 @@ def _moves(row: dict[str, float], figure: str) -> Iterator[str]:
 def _unknowns(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
     if measured.absent:
         yield f"Not checked, since the files lack them: {_named(measured.absent)}."
+    if measured.blank:
+        counted = (f"{what} ({rows:,} rows)" for what, rows in measured.blank.items())
+        yield f"Rows were left out where this is blank: {_named(counted)}."
     for kind, unscored in measured.unscored.items():
         if unscored:
             way_out = " Learn them first, with lifelong-fair learn." * (kind == "task")
@@ -155,6 +159,7 @@ def _unknowns(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
     sums = table.groupby("task")[["rows", "labelled_rows"]].sum().reindex(measured.tasks)
     rows, labelled = sums.fillna(0).to_numpy().T
     standing, groups = np.array(measured.standing), (measured.rows >= figures.MIN_GROUP_ROWS)
+    criterion, tally = measured.objective.criterion, measured.tally
     has_past = measured.objective.group_rows(measured.then).any(axis=1)
     cases = {
         "There are no labels in {}, so errors there are not known.": labelled == 0,
@@ -168,6 +173,8 @@ def _unknowns(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
         "The model may have been trained on labels of {}, which would flatter its errors there.": (
             (standing == LEARNED) & (labelled > 0)
         ),
+        f"The model's own {criterion.words} needs labels in two groups, so its budget could not be "
+        "checked in {}.": criterion.needs_labels and np.isnan(figures.task_gaps(tally, criterion)),
         "There are no two groups to compare in {}.": groups.sum(axis=1) < 2,
         "The model has not learned {}, so there is no past to compare with.": standing == NEW,
         "An earlier release learned {}, and kept no figures to compare with.": (

@@ -12,7 +12,7 @@ from lifelong_fair import limits
 from lifelong_fair.engine.model import Model
 from lifelong_fair.ingest.categories import positions_in, spelt_as
 from lifelong_fair.ingest.groups_and_tasks import crossed
-from lifelong_fair.ingest.labels import read_label
+from lifelong_fair.ingest.labels import read_label, why_unlabelled
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.tabulate import keep_assigned_rows
@@ -43,6 +43,8 @@ class Measured:
         The tasks that it has learned, and that the files lack.
     unscored : mapping
         By "task" and "group": the names that it needs and does not know, with their rows.
+    blank : mapping
+        By what is blank, the rows that were left out for it.
     """
 
     objective: Objective
@@ -54,6 +56,7 @@ class Measured:
     standing: list[str]
     absent: list[str]
     unscored: Mapping[str, Mapping[str, int]]
+    blank: Mapping[str, int]
     sources: list[str]
     notices: list[str]
 
@@ -66,14 +69,17 @@ def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, 
     reader, name = model.reader, reading.get("task_name")
     recipe, objective = _about(model, favourable)
     with reader.cells(data, reading) as cells:
-        sensitive, _, task = keep_assigned_rows(cells, reader.task(cells, name))
-        task = spelt_as(model.tasks, task)
+        of_all = spelt_as(model.tasks, reader.task(cells, name))
+        sensitive, _, task = keep_assigned_rows(cells, of_all)
+        lost = of_all.value_counts().sub(task.value_counts(), fill_value=0)
+        blank = {f"the group in {one}": int(rows) for one, rows in lost.items() if rows}
+        blank |= {"the task": int(of_all.isna().sum())} if of_all.isna().any() else {}
         group = spelt_as(reader.groups, crossed(sensitive, reader.groups))
-        given = set(task.categories)
+        given = set(of_all.categories)
         needed = {"task": (task, model.tasks)} if reader.needs_task else {}
         needed |= {"group": (group, reader.groups)} if reader.needs_group else {}
         unscored, usable = _leave_out_unknown(cells, needed)
-        tasks = [one for one in dict.fromkeys([*model.tasks, *task.categories]) if one in given]
+        tasks = [one for one in dict.fromkeys([*model.tasks, *of_all.categories]) if one in given]
         groups = list(dict.fromkeys([*reader.groups, *group.categories]))
         cell = len(recipe.classes) * (len(recipe.classes) + 1)
         way_out = "Audit fewer tasks at a time."
@@ -82,6 +88,8 @@ def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, 
         if len(cells):
             scores = model.trainee.predict(reader.rows(cells, name))[0]
             label = read_label(cells, recipe.label_values)
+            if np.isnan(label).all():
+                cells.note(f"The rows have no labels. {why_unlabelled(cells)}")
     places = positions_in(groups, group[usable]), positions_in(tasks, task[usable])
     y, of_group, of_task = map(torch.tensor, (label, *places))
     tally = objective.tally((scores, y, of_group, of_task), len(groups), len(tasks))
@@ -99,6 +107,7 @@ def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, 
         standing=[_standing(noted.get(one)) for one in tasks],
         absent=[one for one in model.tasks if one not in given],
         unscored=unscored,
+        blank=blank,
         sources=[sheet.name for sheet in cells.sheets],
         notices=cells.notices,
     )

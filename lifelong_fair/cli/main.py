@@ -168,8 +168,12 @@ def _audit(arguments: dict[str, Any]) -> None:
 
 
 def _export(arguments: dict[str, Any]) -> None:
-    path = _load(arguments).export(**arguments)
+    model = _load(arguments)
+    path = model.export(**arguments)
     print(f"Wrote {path}. It predicts and can be audited, holds no kept rows, and cannot learn.")
+    if columns := model.reader.encoding.categories:
+        counted = (f"{name} ({len(values)})" for name, values in columns.items())
+        print(f"It names every value of these columns, even one person's: {listed(counted)}.")
 
 
 def _reproduce(arguments: dict[str, Any]) -> None:

@@ -220,7 +220,9 @@ def _audit(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     _add_saved_run(parser)
-    parser.add_argument("--out", metavar="DIR", required=True, help="A folder for model.pt.")
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="A folder for exported_model.pt."
+    )
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:

@@ -119,7 +119,8 @@ def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
             setattr(owner, name, nn.Parameter(tensor.clone(), state["trainable"][path]))
     for path, packed in state["attributes"].items():
         if not _is_inside(path, lost):
-            setattr(*_owner(strategy, path), unpack(packed))
+            # A copy, or learning in place would change `state`, which may be restored again.
+            setattr(*_owner(strategy, path), unpack(deepcopy(packed)))
     for path in (path for path in lost if not _is_inside(path, lost)):
         owner, name = _owner(strategy, path)
         where = f"{type(strategy).__name__}.{path}"

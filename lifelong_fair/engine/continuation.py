@@ -1,16 +1,15 @@
 """Prepares a run that adds new tasks to a saved one, or labels to its earlier ones."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 
 from lifelong_fair import limits
-from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.split import Split, split_tasks
 from lifelong_fair.data.stream import assemble_stream
+from lifelong_fair.engine.late_labels import check_late_labels
 from lifelong_fair.engine.preparation import (
     Method,
     PreparedRun,
@@ -20,11 +19,11 @@ from lifelong_fair.engine.preparation import (
     unused_labels,
 )
 from lifelong_fair.engine.trainee import Trainee
-from lifelong_fair.errors import ConfigError, NeedsError, listed, unknown
+from lifelong_fair.errors import ConfigError
 from lifelong_fair.ingest.categories import spelt_as
 from lifelong_fair.ingest.groups_and_tasks import known_groups
 from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
-from lifelong_fair.ingest.labels import read_label
+from lifelong_fair.ingest.labels import read_label, why_unlabelled
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.tabulate import completed, keep_assigned_rows, origin
@@ -35,8 +34,6 @@ from lifelong_fair.options import implied_keys
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.identity import run_id
 from lifelong_fair.store.lineage import lessons
-
-_NEARLY_ALL = 0.9
 
 
 def prepare_continuation(
@@ -64,7 +61,8 @@ def prepare_continuation(
             "The new labels only measure accuracy. To train on them, add --labelled all."
         )
     if settings.labelled == "all" and has_new and not new_labels:
-        notices.append(f"The new rows have no labels, and are learned without. {_why_none(cells)}")
+        why = why_unlabelled(cells)
+        notices.append(f"The new rows have no labels, and are learned without. {why}")
     header = saved.header | {
         "config": saved.header["config"]
         | settings.recorded()
@@ -84,57 +82,26 @@ def prepare_continuation(
     return PreparedRun(settings, stream, trainee, to_json(header), start=saved)
 
 
-def _why_none(cells: Cells) -> str:
-    """Only a column that is like the label's suggests a slip."""
-    if (label := cells.roles.label) in cells:
-        return f"{label!r} is blank."
-    alike = get_close_matches(label, cells.columns)
-    return unknown("label column", label, alike) if alike else f"They have no column {label!r}."
-
-
 def _check_late_labels(
     saved: Checkpoint, method: Method, table: TaskTable, again: Mapping[str, Split]
 ) -> list[str]:
-    """Refuses tasks that come `again` with nothing to teach, and gives notices of the others."""
-    labels = {task: int(pd.notna(table.label[split.train]).sum()) for task, split in again.items()}
-    last = {task: noted[-1] for task, noted in lessons(saved.steps).items()}
-    if stale := [task for task in again if labels[task] <= last[task].get("labels", 0)]:
-        raise ConfigError(
-            f"The run has already learned: {listed(stale)}. A task may come again only with more "
-            "labels than it had: give all its rows, with every label known so far. If these are "
-            "a new task's rows, name it with --task-name."
-        )
-    if again:
-        check_takes_late_labels(method.name, method.strategy)
-    notices = []
+    objective, noted, before = objective_of(saved.header), lessons(saved.steps), {}
+    for task in again:
+        last = noted[task][-1]
+        rows = objective.group_rows(np.array([last["tally"]])).sum() if last else 0
+        before[task] = int(rows), last.get("labels", 0)
+    labels = {task: table.label[table.task == task] for task in again}
+    notices = check_late_labels(method.name, method.strategy, labels, before)
     for task, split in again.items():
         # An earlier release did not count them.
         was_labelled = task == table.tasks[0] or saved.header["config"]["labelled"] == "all"
-        if last[task].get("labels", was_labelled) and len(split.test):
+        if noted[task][-1].get("labels", was_labelled) and len(split.test):
             notices.append(
-                f"Warning: {task!r} may have been trained on with labels before. Unless these are "
-                "the same rows in the same order, that flatters its accuracy here."
+                f"Warning: {task!r} may have been trained on with labels before. That flatters "
+                "its accuracy here, unless these are the same rows in the same order, and were "
+                "learned without --all-rows."
             )
-        if "tally" in last[task]:
-            before = objective_of(saved.header).group_rows(np.array([last[task]["tally"]])).sum()
-            notices += fewer_rows(task, sum(map(len, split)), int(before))
     return notices
-
-
-def check_takes_late_labels(name: str, strategy: Strategy) -> None:
-    if strategy.needs.later_labels == "unused":
-        raise NeedsError(f"{name} learns labels in its first step only, so late ones are no use.")
-
-
-def fewer_rows(task: object, rows: int, before: int) -> list[str]:
-    """A notice, if a task has come again without many of its rows."""
-    if rows >= _NEARLY_ALL * before:
-        return []
-    return [
-        f"Warning: {task!r} had {before:,} rows, and these {rows:,} now stand for all of it. If "
-        "they are not a random sample, as where only the approved have an outcome, its rates and "
-        "gap will be set wrongly. Give all its rows, with the label blank where it is not known."
-    ]
 
 
 def _table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:

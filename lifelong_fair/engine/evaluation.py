@@ -86,8 +86,8 @@ class Evaluator:
             scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
             tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
             hides = task and strategy.needs.later_labels == "unused"
-            labels = 0 if hides else int(stream.train_rows(task).has_label.sum())
-            found[name] = {"tally": tally.tolist(), "labels": labels}
+            is_taught = not hides and bool(stream.train_rows(task).has_label.any())
+            found[name] = {"tally": tally.tolist(), "labels": is_taught * int(rows.has_label.sum())}
         return found
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:

@@ -63,5 +63,17 @@ def handed_over(saved: Checkpoint, state: Mapping[str, Any]) -> Checkpoint:
         "notices": [],
         "exported": name,
     }
-    steps = [{key: s[key] for key in ("tasks", WHEN_LEARNED) if key in s} for s in saved.steps]
+    steps = _without_later_tallies(saved.steps)
     return replace(saved, header=header, steps=steps, strategy_state=dict(state), ordering_notes={})
+
+
+def _without_later_tallies(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An audit needs only a task's first. The difference of two could show one person's label."""
+    met: set[str] = set()
+    kept = []
+    for step in steps:
+        noted = dict(step.get(WHEN_LEARNED, {}))
+        noted |= {task: {"labels": bool(noted[task]["labels"])} for task in met & noted.keys()}
+        kept.append({"tasks": step["tasks"], WHEN_LEARNED: noted})
+        met.update(step["tasks"])
+    return kept

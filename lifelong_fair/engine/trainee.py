@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from typing import Any
 
 from torch import Tensor, nn
@@ -118,7 +119,7 @@ class Trainee:
 
     def restore(self, saved: Checkpoint) -> None:
         self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
-        self.notes = dict(saved.ordering_notes)
+        self.notes = deepcopy(saved.ordering_notes)
         if "workshop" in (last := saved.steps[-1]):
             self.workshop.curves.position = last["train_step"]
             self.workshop.loss_scales = dict(last["workshop"]["loss_scales"])

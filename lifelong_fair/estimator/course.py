@@ -9,12 +9,12 @@ import torch
 from lifelong_fair import limits
 from lifelong_fair.config import Choice, Settings
 from lifelong_fair.contract.rows import Rows, Schema
-from lifelong_fair.engine.continuation import check_takes_late_labels, fewer_rows
 from lifelong_fair.engine.hand_over import without_rows
+from lifelong_fair.engine.late_labels import Counted, check_late_labels
 from lifelong_fair.engine.preparation import Method, check_settings, check_tasks
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, log
-from lifelong_fair.estimator.inputs import InputError, numbers_in
+from lifelong_fair.estimator.inputs import numbers_in
 from lifelong_fair.estimator.probabilities import Calibration, Twin
 from lifelong_fair.ingest.categories import spelt_as
 
@@ -35,8 +35,7 @@ class Course:
         self.tasks: list[str] = []
         self.calibration: Calibration | None = None
         self._twin = Twin(self._untrained()) if calibrates else None
-        # By task, how many rows and labels it last had.
-        self._met: dict[str, tuple[int, int]] = {}
+        self._met: dict[str, Counted] = {}
         self._why_closed = ""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -84,20 +83,13 @@ class Course:
                 log.warning(notice)
 
     def _check(self, tasks: dict[str, Rows]) -> None:
-        labels = {name: int(rows.has_label.sum()) for name, rows in tasks.items()}
-        for name in filter(self._met.__contains__, tasks):
-            rows_before, labels_before = self._met[name]
-            if labels[name] <= labels_before:
-                raise InputError(
-                    f"The task {name!r} has been learned already, and may come again only with "
-                    "more labels than it had: give all its rows, with every label known so far."
-                )
-            check_takes_late_labels(self.name, self.trainee.strategy)
-            for notice in fewer_rows(name, len(tasks[name]), rows_before):
-                log.warning(notice)
+        again = {name: rows.y.numpy() for name, rows in tasks.items() if name in self._met}
+        for notice in check_late_labels(self.name, self.trainee.strategy, again, self._met):
+            log.warning(notice)
         check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks)
         later = list(tasks) if self._met else list(tasks)[1:]
-        if self.needs.later_labels == "unused" and (unused := list(filter(labels.get, later))):
+        unused = [name for name in later if tasks[name].has_label.any()]
+        if unused and self.needs.later_labels == "unused":
             log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
 
 

@@ -1,6 +1,7 @@
 """`FairClassifier`: scikit-learn's interface to a `Trainee`."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from itertools import count
@@ -27,7 +28,7 @@ from lifelong_fair.estimator.course import Course
 from lifelong_fair.estimator.inputs import Features, InputError
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Target
-from lifelong_fair.options import instantiate
+from lifelong_fair.options import given_options, instantiate
 
 _ROUTED = {"sensitive_features": True, "task": True}
 _EVERYONE = "everyone"
@@ -116,6 +117,19 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return list(self._course.tasks)
 
+    def set_params(self, **params: Any) -> Self:
+        """``strategy__NAME`` sets an option of the strategy, as a search does."""
+        nested = [key for key in params if key.startswith("strategy__")]
+        options = {key.removeprefix("strategy__"): params.pop(key) for key in nested}
+        super().set_params(**params)
+        if options:
+            given = self.strategy
+            if isinstance(given, Strategy):
+                given = {"name": type(given), **given_options(given)}
+            named = given if isinstance(given, Mapping) else {"name": given}
+            self.strategy = {**named, **options}
+        return self
+
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, task: Any = None) -> Self:
         """Start afresh. Of several tasks, the one with most labels is learned first."""
         return self._begin(X, y, sensitive_features, task, classes=None)
@@ -154,11 +168,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         The group and the task are read only if the strategy predicts from them.
         """
-        return self._scores(X, sensitive_features, task).double().numpy()
+        return self._scores(X, sensitive_features, task)[0].double().numpy()
 
     def predict(self, X: Any, *, sensitive_features: Any = None, task: Any = None) -> np.ndarray:
         """The fair decision."""
-        scores = self._scores(X, sensitive_features, task)
+        scores, _ = self._scores(X, sensitive_features, task)
         return np.asarray(self.classes_[self._course.trainee.objective.decide(scores).numpy()])
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
@@ -170,10 +184,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `predict` is not "the likeliest class". It cuts these probabilities at the one level that
         is fair, which is seldom 0.5, and cutting them anywhere else reopens the gap.
         """
-        scores = self._scores(X, sensitive_features, task)
+        scored = self._scores(X, sensitive_features, task)
         if self._course.calibration is None:
             raise ConfigError("It was fitted with probability=False. Call fit again.")
-        return self._course.calibration(scores)
+        return self._course.calibration(*scored)
 
     def score(
         self,
@@ -184,9 +198,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sensitive_features: Any = None,
         task: Any = None,
     ) -> float:
-        """Plain accuracy, as for every classifier. Strategies aim at balanced accuracy."""
+        """Plain accuracy, on the rows that have a label. Strategies aim at balanced accuracy."""
         predicted = self.predict(X, sensitive_features=sensitive_features, task=task)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        known = pd.notna(labels := inputs.labels_of(y, predicted))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(
+            accuracy_score(inputs.known_labels(labels), predicted[known], sample_weight=weights)
+        )
 
     def without_rows(self) -> Self:
         """A copy to hand over: it predicts the same, holds no kept rows, and cannot go on."""
@@ -271,7 +289,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         y, group = inputs.classes_of(labels, self.classes_), self._groups(sensitive, frame)
         return self._features.encode(frame), y, group
 
-    def _scores(self, X: Any, sensitive: Any, task: Any) -> torch.Tensor:
+    def _scores(self, X: Any, sensitive: Any, task: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """And the task's number, which is 0 unless the strategy predicts from it."""
         check_is_fitted(self)
         course, frame = self._course, self._frame(X, reset=False)
         group = number = torch.zeros(len(frame), dtype=torch.long)
@@ -283,7 +302,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif course.needs.task_at_prediction and len(course.tasks) > 1:
             raise InputError(f"{course.name} needs task=, as one of: {listed(course.tasks)}.")
         x, no_labels = self._features.encode(frame), torch.full((len(frame),), torch.nan)
-        return course.trainee.predict(Rows(x, no_labels, group, number))[0]
+        return course.trainee.predict(Rows(x, no_labels, group, number))[0], number
 
 
 def _classes(labels: np.ndarray, of_first_task: np.ndarray, declared: Any) -> np.ndarray:

@@ -77,13 +77,13 @@ class Features:
         return torch.from_numpy(self.encoding.transform(features, np.empty(0, dtype=np.int64)))
 
 
-def labels_of(y: Any, frame: pd.DataFrame) -> np.ndarray:
+def labels_of(y: Any, frame: pd.DataFrame | np.ndarray) -> np.ndarray:
     """As an array, in which NaN or None is no label."""
     if y is None:
         return np.full(len(frame), np.nan)
-    values = column_or_1d(
-        y.to_numpy(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True
-    )
+    # As objects, or NumPy would make the text "nan" of a blank among texts.
+    is_typed = isinstance(y, np.ndarray) or not hasattr(y, "__len__")
+    values = column_or_1d(y if is_typed else np.asarray(y, dtype=object), warn=True)
     check_consistent_length(frame, values)
     return np.asarray(values)
 
@@ -91,7 +91,7 @@ def labels_of(y: Any, frame: pd.DataFrame) -> np.ndarray:
 def known_labels(y: np.ndarray) -> np.ndarray:
     """Those that are not blank, in the type that they would have alone."""
     known = y[pd.notna(y)]
-    return np.array(known.tolist()) if len(known) < len(y) else known
+    return np.array(known.tolist()) if y.dtype == object else known
 
 
 def classes_of(y: np.ndarray, classes: np.ndarray) -> torch.Tensor:

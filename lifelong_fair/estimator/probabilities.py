@@ -34,7 +34,10 @@ class Twin:
 
     def calibration(self) -> "Calibration":
         rows = Rows.concat(list(self.held.values()))
-        return Calibration(self.trainee.predict(rows)[0], rows.y, self.trainee.schema.n_classes)
+        scores, n_classes = self.trainee.predict(rows)[0], self.trainee.schema.n_classes
+        # Only a strategy that predicts from the task is told it.
+        task = rows.task * self.trainee.strategy.needs.task_at_prediction
+        return Calibration(scores, rows.y, task, n_classes)
 
 
 def _held_out(y: Tensor) -> Tensor:
@@ -48,21 +51,24 @@ def _held_out(y: Tensor) -> Tensor:
 
 
 class Calibration:
-    """A logistic regression on the scores."""
+    """A logistic regression on the scores, with a level for each task that has labels."""
 
-    def __init__(self, scores: Tensor, y: Tensor, n_classes: int) -> None:
-        x = _columns(scores)
+    def __init__(self, scores: Tensor, y: Tensor, task: Tensor, n_classes: int) -> None:
+        self._tasks, sizes = task.unique(return_counts=True)
+        self._shares = sizes / len(task)
+        x = self._columns(scores, task)
         # One made-up row of each class, or a class with no held row would be impossible.
-        middle = np.median(x, axis=0) if len(x) else np.zeros(x.shape[1])
+        middle = x.mean(axis=0) if len(x) else np.zeros(x.shape[1])
         x = np.vstack([x, np.tile(middle, (n_classes, 1))])
         self._logistic = make_pipeline(StandardScaler(), LogisticRegression(C=10, max_iter=1000))
         self._logistic.fit(x, np.concatenate([y.long().numpy(), np.arange(n_classes)]))
 
-    def __call__(self, scores: Tensor) -> np.ndarray:
-        return np.asarray(self._logistic.predict_proba(_columns(scores)))
+    def __call__(self, scores: Tensor, task: Tensor) -> np.ndarray:
+        return np.asarray(self._logistic.predict_proba(self._columns(scores, task)))
 
-
-def _columns(scores: Tensor) -> np.ndarray:
-    """Only the differences between classes' scores mean anything."""
-    centred = scores.unsqueeze(1) if scores.ndim == 1 else scores - scores.mean(1, keepdim=True)
-    return centred.double().numpy()
+    def _columns(self, scores: Tensor, task: Tensor) -> np.ndarray:
+        """Only the differences of classes' scores count. Any other task gets the mean level."""
+        centred = scores if scores.ndim == 1 else scores - scores.mean(1, keepdim=True)
+        is_in = task.unsqueeze(1) == self._tasks
+        levels = is_in.float().where(is_in.any(1, keepdim=True), self._shares)
+        return torch.column_stack([centred, levels]).double().numpy()

@@ -1,6 +1,7 @@
 """Reads the label: two classes, many, or a number."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -231,3 +232,11 @@ def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
     if cells.roles.label not in cells:
         return np.full(len(cells), np.nan, dtype=np.float32)
     return READERS[cells.roles.target].read(cells, cells.find(cells.roles.label), values)
+
+
+def why_unlabelled(cells: Cells) -> str:
+    """Only a column with a name like the label's suggests a slip."""
+    if (label := cells.roles.label) in cells:
+        return f"{label!r} is blank."
+    alike = get_close_matches(label, cells.columns)
+    return unknown("label column", label, alike) if alike else f"They have no column {label!r}."

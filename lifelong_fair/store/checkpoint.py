@@ -21,7 +21,7 @@ from lifelong_fair.store.upgrades import upgraded
 
 CHECKPOINT_FORMAT = 3
 CHECKPOINT_FILE = "checkpoint.pt"
-MODEL_FILE = "model.pt"
+MODEL_FILE = "exported_model.pt"
 """An exported model: a last checkpoint, less whatever may hold rows."""
 _DAMAGED = OSError, EOFError, KeyError, RuntimeError, TypeError, ValueError
 

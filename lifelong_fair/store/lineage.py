@@ -6,7 +6,10 @@ from typing import Any
 Header = Mapping[str, Any]
 Steps = Sequence[Mapping[str, Any]]
 WHEN_LEARNED = "when_learned"
-"""In a checkpoint's step, by task: the ``tally`` of all its rows, and the ``labels`` trained on."""
+"""In a checkpoint's step, by task: the ``tally`` of all its rows, and how many ``labels`` they had.
+
+The last is 0 unless labels were trained on.
+"""
 
 
 def earlier_tasks(header: Header) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.safe_writes import locked, write_text
-from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint
 from lifelong_fair.store.identity import differences, is_edited, run_id, warn_of_edits
 from lifelong_fair.store.result import (
     GROUPS_FILE,
@@ -41,6 +41,11 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
             found = load_result(folder)
         elif (folder / CHECKPOINT_FILE).exists():
             found = Checkpoint.load(folder / CHECKPOINT_FILE)
+        elif (folder / MODEL_FILE).exists():
+            raise RecordError(
+                f"{folder} holds an exported model, and a run would put rows beside it. "
+                "Choose another --out."
+            )
         elif theirs := [n for n in (PREDICTIONS_FILE, GROUPS_FILE) if (folder / n).exists()]:
             raise RecordError(
                 f"{folder} holds no run, but its {theirs[0]} would be overwritten. "

@@ -28,8 +28,12 @@ _TRUSTED = (
 )
 # These hand rows to their trees, which do not check their width again.
 _ENSEMBLES = ("sklearn.ensemble._gb.", "sklearn.ensemble._forest.")
-# Where scikit-learn's neighbours, kernel machines and kernel maps keep training rows.
-_ROWS = {"_fit_X", "X_", "X_fit_", "X_train_", "component_indices_", "support_vectors_"}
+# Where scikit-learn's neighbours, kernel machines and kernel maps keep training rows, and its
+# ensembles a prediction for each.
+_ROWS = {
+    *("_fit_X", "X_", "X_fit_", "X_train_", "component_indices_", "support_vectors_"),
+    *("oob_decision_function_", "oob_prediction_"),
+}
 
 
 def to_bytes(estimator: Any, trusted: tuple[str, ...]) -> np.ndarray:

@@ -71,7 +71,7 @@ class ScikitLearn(Strategy):
         estimator = from_bytes(state["fitted"].tobytes(), self.labelled.rows.x.shape[1], trusted)
         if holder := holder_of_rows(estimator):
             raise StrategyError(
-                f"{holder} predicts from training rows that it keeps, so it cannot be exported."
+                f"{holder} holds training rows, or a figure for each, so it cannot be exported."
             )
         return super()._row_free(state) | {"fitted": state["fitted"]}
 

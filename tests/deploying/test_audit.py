@@ -230,3 +230,14 @@ def test_in_a_browser_the_page_stands_alone_and_shows_the_tables_figures(model, 
     assert (
         f"{woman.wrongly_refused_rate:.1%} {100 * woman.wrongly_refused_rate_low:.1f} to" in errors
     )
+
+
+def test_rows_that_are_left_out_and_a_criterion_that_is_not_checked_are_named(tmp_path):
+    model = train(Linear, tmp_path / "run", criterion="equal_opportunity")
+    rows = ROWS.rename(columns={"hired": "hire"})
+    rows = rows.assign(sex=rows["sex"].mask(rows["city"] == "Köln"), city=rows["city"][:-5])
+    audit, lost = lf.audit(model, rows, out=tmp_path), (rows["city"] == "Köln").sum()
+    assert f"blank: the group in Köln ({lost} rows), the task (5 rows)." in said(audit, UNKNOWN)
+    assert "files lack" not in said(audit, UNKNOWN)
+    assert "its budget could not be checked in Zürich, São Paulo." in said(audit, UNKNOWN)
+    assert "Did you mean &#39;hire&#39;?" in audit.page.read_text()

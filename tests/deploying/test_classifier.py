@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -224,12 +225,12 @@ def test_what_would_have_no_effect_is_pointed_out(caplog):
         ({"sensitive_features": NEW["degree"]}, "not in the first call. It knows: Female, Male"),
         ({"y": NEW["degree"]}, "none of the classes: No, Yes"),
         ({"X": NEW[FEATURES[::-1]]}, "feature names should match"),
-        ({"task": "a"}, "'a' has been learned already"),
+        ({"task": "a"}, "already learned: a"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(change, message):
     model = fitted()
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, lf.ConfigError), match=message):
         model.partial_fit(**given(NEW) | change)
     assert scores(model.partial_fit(**given(NEW))) == scores(fitted().partial_fit(**given(NEW)))
 
@@ -242,3 +243,33 @@ def test_a_strategy_that_predicts_from_the_task_asks_for_a_learned_one():
         scores(model, task=None)
     with pytest.raises(ValueError, match="'c' has not been learned"):
         scores(model, task="c")
+
+
+@pytest.mark.parametrize("kind", [list, pd.Series, partial(pd.Series, dtype="category")])
+@pytest.mark.parametrize("values", [("No", "Yes"), (0, 1), (False, True)])
+def test_a_blank_is_no_class_and_classes_keep_their_type(kind, values):
+    y = [np.nan if at % 3 else values[yes] for at, yes in enumerate(ROWS["hired"] == "Yes")]
+    model = lf.FairClassifier(Linear, probability=False).fit(**given(ROWS) | {"y": kind(y)})
+    assert model.classes_.tolist() == list(values)
+    known = ROWS[::3]
+    right = model.predict(known[FEATURES]) == np.array(y[::3])
+    assert model.score(ROWS[FEATURES], kind(y)) == pytest.approx(right.mean())
+
+
+def test_each_labelled_task_is_calibrated_at_its_own_level():
+    rows = applicants(6000)
+    rows["hired"] = rows["skill"] > np.where(rows["city"] == "Köln", 1, -0.3)
+    model = lf.FairClassifier({"name": "parity_shift", "batches": 60}, approval_rate=0.3)
+    model.fit(**given(rows, rows["city"]))
+    claimed = pd.Series(model.predict_proba(rows[FEATURES], task=rows["city"])[:, 1])
+    means = [column.groupby(rows["city"]).mean().tolist() for column in (claimed, rows["hired"])]
+    assert means[0] == pytest.approx(means[1], abs=0.05)
+
+
+@pytest.mark.parametrize("strategy", [Linear, Linear(0.1), {"name": Linear, "learning_rate": 0.2}])
+def test_a_search_sets_the_strategys_options(strategy):
+    model = lf.FairClassifier(strategy, probability=False)
+    search = GridSearchCV(model, {"strategy__learning_rate": [1e-6, 0.05]}, cv=2)
+    search.fit(ROWS[FEATURES], ROWS["hired"], sensitive_features=ROWS["sex"])
+    assert search.best_estimator_.strategy_.learning_rate == 0.05
+    assert model.strategy is strategy

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -114,7 +114,11 @@ class DeclaresRows(Nearest):
         (Shifted, r"without what may be rows: offset.*Needs\(weights="),
         (
             quick("parity_shift") | {"scorer": make_pipeline(StandardScaler(), SVC())},
-            "SVC predicts from training rows",
+            "SVC holds training rows",
+        ),
+        (
+            quick("parity_shift") | {"scorer": RandomForestClassifier(25, oob_score=True)},
+            "RandomForestClassifier holds training rows, or a figure for each",
         ),
     ],
 )
@@ -149,11 +153,13 @@ def test_the_command_exports_a_released_model_once_and_that_cannot_learn(cli, re
     assert lf.load(out).predict(rows).equals(lf.load(run).predict(rows))
     with pytest.raises(lf.ConfigError, match="exists already"):
         lf.load(run).export(out)
+    with pytest.raises(lf.RecordError, match="would put rows beside it"):
+        lf.load(run).learn(rows, task_name="Oslo", out=out)
     with pytest.raises(lf.ConfigError, match="holds a run"):
         lf.load(run).export(run)
     with pytest.raises(lf.ConfigError, match="holds an exported model"):
         lf.load(out).learn(rows, task_name="Oslo", out=tmp_path / "new")
-    (out / "model.pt").write_bytes(b"cut")
+    (out / "exported_model.pt").write_bytes(b"cut")
     assert "export it again" in refusal("predict", out, "--data", rows, "--out", tmp_path / "p.csv")
 
 
@@ -163,3 +169,11 @@ def test_a_stored_export_predicts_and_is_audited_as_when_it_was_made():
     table = lf.audit(folder, FIXTURES / "v1/rows.csv").table
     columns = ["task", "group", "standing", "favourable", "approved", "approved_rate_when_learned"]
     pd.testing.assert_frame_equal(table[columns], stored[columns], check_dtype=False)
+
+
+def test_of_a_task_that_came_again_only_the_first_counts_go_along(tmp_path):
+    koln = ROWS[ROWS["city"] == "Köln"]
+    train(Linear, tmp_path / "first", labelled=1).learn(koln, out=tmp_path / "late")
+    exported = lf.load(lf.load(tmp_path / "late").export(tmp_path / "out").parent)
+    assert exported.saved.steps[-1]["when_learned"] == {"Köln": {"labels": True}}
+    assert lf.audit(exported, ROWS).table.equals(lf.audit(tmp_path / "late", ROWS).table)

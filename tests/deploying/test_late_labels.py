@@ -193,3 +193,26 @@ def test_a_slip_in_the_labels_name_is_pointed_out(tmp_path, caplog):
     model.learn(KOLN.rename(columns={"hired": "hire"}), task_name="Oslo", out=tmp_path / "new")
     assert "have no labels" in caplog.text
     assert "Did you mean 'hire'?" in caplog.text
+
+
+def test_labels_that_would_not_be_learned_are_refused(tmp_path):
+    model = train(quick("parity_shift"), tmp_path / "own")
+    with pytest.raises(lf.ConfigError, match="labels of Köln all have one value"):
+        model.learn(KOLN.replace({"hired": {"Yes": None}}), out=tmp_path / "no")
+    model = train(quick("parity_shift") | {"scorer": quick("source_only")}, tmp_path / "wrapped")
+    with pytest.raises(lf.NeedsError, match="first step only"):
+        model.learn(KOLN, out=tmp_path / "no")
+
+
+def test_labels_in_batches_count_once_whichever_rows_are_held_out(tmp_path, caplog):
+    model = train("fair_projection", tmp_path / "first", all_rows=True)
+    most = KOLN.assign(hired=KOLN["hired"][:200])
+    halfway = lf.load(model.learn(most, out=tmp_path / "most").folder)
+    assert f"200 of the {len(KOLN)} rows of 'Köln' have a label" in caplog.text
+    in_batches, at_once = (
+        lf.load(one.learn(KOLN, out=tmp_path / name).folder).predict(ROWS)["score"].tolist()
+        for name, one in (("batches", halfway), ("once", model))
+    )
+    assert in_batches == pytest.approx(at_once, abs=1e-5)
+    halfway.learn(KOLN, all_rows=False, out=tmp_path / "measured")
+    assert "flatters its accuracy here" in caplog.text

@@ -119,9 +119,8 @@ def test_every_built_in_declares_its_own_version():
 def test_every_setting_since_the_first_release_has_an_implied_value():
     released = json.loads((V1 / "faruli/result.json").read_bytes())["config"]
     assert Settings().recorded().keys() - released.keys() == IMPLIED_SETTINGS.keys()
-    assert [field.name for field in fields(Settings)][-2:] == ["criterion", "curves"], (
-        "Add new fields last."
-    )
+    later = ["criterion", "curves", "approval_rate", "all_rows"]
+    assert [field.name for field in fields(Settings)][-len(later) :] == later, "Add fields last."
 
 
 def test_an_edit_under_one_version_is_the_same_run_and_is_pointed_out(mine, tmp_path, caplog):

@@ -104,7 +104,7 @@ def test_a_leaderboard_scores_each_benchmark_against_its_own_chance(in_process, 
         assert "4 classes: the best constant scores 0.250" in (tmp_path / name).read_text().replace(
             "\\", ""
         )
-    with pytest.raises(lf.ConfigError, match=r"grades: .* Use equalised_odds"):
+    with pytest.raises(lf.ConfigError, match=r"grades: .* use equalised_odds"):
         lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity")
 
 

@@ -211,3 +211,10 @@ def test_an_encoder_of_ones_own_needs_trust_too(frame, tmp_path):
     with pytest.raises(lf.RecordError, match=r"narrow.*--trust-code"):
         lf.load(tmp_path)
     assert list(lf.load(tmp_path, trust_code=True).represent(frame)) == ["z0", "z1", "z2"]
+
+
+def test_learning_leaves_the_loaded_model_as_it_was(tmp_path):
+    """fair_projection adds to its sums in place."""
+    model = lf.load(train("fair_projection", tmp_path / "run", labelled="all").folder)
+    first, second = (model.learn(NEW_CITY, out=tmp_path / name) for name in "ab")
+    assert scores(second.predictions) == scores(first.predictions)
