@@ -12,7 +12,7 @@ from lifelong_fair.engine.guard import CHECK_EVERY
 from lifelong_fair.media.frozen_models import ImageModel
 from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
-from support import ROOT, SMALL, Crash, Linear, crash_at_step, quick, stripes
+from support import ROLES, ROOT, SMALL, Crash, Linear, applicants, crash_at_step, quick, stripes
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
@@ -269,3 +269,11 @@ def test_a_sum_over_devices_hands_the_backend_a_tensor_of_the_gpu():
         patch.setattr(torch.distributed, "all_reduce", lambda total: total.mul_(1 + total.is_cuda))
         total = run(Sums).strategy.total
     assert (total.is_cpu, total.tolist()) == (True, [2, 2])
+
+
+@pytest.mark.parametrize("name", ["blind_shift", "parity_shift"])
+@on_simulated_gpu
+def test_a_final_model_with_an_approval_rate_trains_there_and_is_audited_here(name, tmp_path):
+    rows, options = applicants(), {"approval_rate": 0.3, "all_rows": True, "out": tmp_path}
+    run(quick(name), {"data": rows, **ROLES}, **options)
+    assert lf.audit(tmp_path, rows).table["approved"].sum() == pytest.approx(108, abs=15)
