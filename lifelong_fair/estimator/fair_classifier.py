@@ -49,7 +49,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     approval_rate
         The share of each task that gets the favourable class. Only for the corrections.
     favourable
-        The class that people want. Of two, the default is ``classes_[1]``.
+        The class that people want, which the approval rate and equal opportunity are about. Of
+        two, the default is ``classes_[1]``.
     probability
         Offer `predict_proba`. It doubles the time to train.
     random_state
@@ -181,8 +182,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> np.ndarray:
         """How often each class is the label, among labelled rows with such a fair score.
 
-        `predict` is not "the likeliest class". It cuts these probabilities at the one level that
-        is fair, which is seldom 0.5, and cutting them anywhere else reopens the gap.
+        `predict` is not "the likeliest class". In each task it cuts these probabilities at the one
+        level that is fair, which is seldom 0.5, and cutting them anywhere else reopens the gap.
         """
         scored = self._scores(X, sensitive_features, task)
         if self._course.calibration is None:
@@ -231,10 +232,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError("The first task requires y to be passed, but the target y is None.")
         frame = self._frame(X, reset=True)
-        labels, tasks = (
-            inputs.labels_of(y, frame),
-            inputs.tasks_of(0 if task is None else task, frame),
-        )
+        labels = inputs.labels_of(y, frame)
+        tasks = inputs.tasks_of(0 if task is None else task, frame)
         first = tasks[pd.notna(labels)].value_counts().idxmax()
         tasks = tasks.reorder_categories(list(dict.fromkeys([first, *tasks.categories])))
         self.classes_ = _classes(labels, labels[tasks == first], classes)
@@ -244,7 +243,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{len(self.classes_)} classes. `lifelong-fair list` shows those that serve more."
             )
         self.groups_ = _groups_in(sensitive, frame)
-        self._features = Features.fit(frame, np.flatnonzero(tasks == first))
+        self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
         course.learn(*self._encoded(frame, labels, sensitive), tasks)

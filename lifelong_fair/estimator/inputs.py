@@ -18,6 +18,7 @@ from lifelong_fair.ingest.categories import Spelt, natural_key, positions_in
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.frames import as_frame
 from lifelong_fair.ingest.groups_and_tasks import crossed
+from lifelong_fair.ingest.pitfalls import group_copies
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -53,7 +54,7 @@ class Features:
     encoding: Encoding
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, first_task: np.ndarray) -> "Features":
+    def fit(cls, frame: pd.DataFrame, first_task: np.ndarray, sensitive: Any) -> "Features":
         """Numbers are scaled by the rows at the positions `first_task`."""
         sheet = Sheet.of_frame(frame, "X", ())
         types = zip(sheet.header, frame.dtypes, strict=True)
@@ -64,6 +65,9 @@ class Features:
         features, kinds = infer_features(cells, sorted(cells.columns, key=natural_key))
         for notice in cells.notices:
             log.warning(notice)
+        groups = {} if sensitive is None else _sensitive_columns(sensitive, frame)
+        for name, _ in group_copies(features, groups):
+            log.warning("Warning: %r of X gives the group away, so predictions see it.", name)
         encoding = Encoding.fit(features, first_task, [])
         return cls(list(sheet.header), Recipe.of(cells, kinds, ()), encoding)
 
@@ -117,6 +121,10 @@ def _named(values: Any, what: str, frame: pd.DataFrame) -> pd.Categorical:
 
 def groups_of(sensitive: Any, frame: pd.DataFrame, known: Sequence[str] = ()) -> pd.Categorical:
     """Several columns are crossed."""
+    return crossed(_sensitive_columns(sensitive, frame), known)
+
+
+def _sensitive_columns(sensitive: Any, frame: pd.DataFrame) -> dict[str, pd.Categorical]:
     if np.ndim(sensitive) not in (1, 2):
         raise InputError("sensitive_features must hold each row's group, and not a column's name.")
     is_table = hasattr(sensitive, "columns")
@@ -126,7 +134,7 @@ def groups_of(sensitive: Any, frame: pd.DataFrame, known: Sequence[str] = ()) ->
         else pd.DataFrame(np.asarray(sensitive, object))
     )
     columns = (_named(column, "sensitive_features", frame) for _, column in table.items())
-    return crossed({f"sensitive_features[{at}]": one for at, one in enumerate(columns)}, known)
+    return {f"sensitive_features[{at}]": one for at, one in enumerate(columns)}
 
 
 def tasks_of(task: Any, frame: pd.DataFrame) -> pd.Categorical:

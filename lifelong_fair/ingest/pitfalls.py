@@ -107,6 +107,17 @@ def _counts_by_bin(bins: np.ndarray, codes: np.ndarray, values: int) -> np.ndarr
 
 
 def _group_leaks(features: pd.DataFrame, sensitive: Mapping[str, pd.Categorical]) -> Iterator[str]:
+    for name, source in group_copies(features, sensitive):
+        yield (
+            f"Warning: {name!r} gives away the sensitive column {source!r}, so a strategy "
+            f"that is said not to see the group does. Leave it out with --drop {name!r}."
+        )
+
+
+def group_copies(
+    features: pd.DataFrame, sensitive: Mapping[str, pd.Categorical]
+) -> Iterator[tuple[str, str]]:
+    """Each feature that gives a sensitive column away, with that column."""
     rows = slice(None, None, max(1, len(features) // _SAMPLE))
     for name, column in features.iloc[rows].items():
         bins = _bins(column)
@@ -114,10 +125,7 @@ def _group_leaks(features: pd.DataFrame, sensitive: Mapping[str, pd.Categorical]
             counts = _counts_by_bin(bins, groups.codes[rows], len(groups.categories))
             # A blank may tell the group, or may be a gap in a copy that does.
             if _tells_a_group(counts) or _tells_a_group(counts[1:]):
-                yield (
-                    f"Warning: {name!r} gives away the sensitive column {source!r}, so a strategy "
-                    f"that is said not to see the group does. Leave it out with --drop {name!r}."
-                )
+                yield name, source
 
 
 def _bins(column: pd.Series) -> np.ndarray:

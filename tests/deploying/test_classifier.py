@@ -273,3 +273,10 @@ def test_a_search_sets_the_strategys_options(strategy):
     search.fit(ROWS[FEATURES], ROWS["hired"], sensitive_features=ROWS["sex"])
     assert search.best_estimator_.strategy_.learning_rate == 0.05
     assert model.strategy is strategy
+
+
+def test_a_group_that_is_left_among_the_features_is_pointed_out(caplog):
+    model = fitted()
+    assert "gives the group away" not in caplog.text
+    model.fit(**given(ROWS) | {"X": ROWS[[*FEATURES, "sex"]]})
+    assert "'sex' of X gives the group away" in caplog.text
