@@ -81,7 +81,7 @@ def _flags(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
             f"fifths, {'by more than chance explains' if is_clear else 'which could be chance'}."
         )
     criterion, budget = objective.criterion, objective.budget
-    parts = [counts.take(labels, axis=-2) for labels in criterion.sets(objective.n_classes)]
+    parts = figures.by_set(counts, criterion)
     ends = (least_difference(n, figures.group_rows(p)) for p in parts for n in figures.positives(p))
     gaps = figures.task_gaps(counts, criterion)
     for at in np.flatnonzero((np.fmax.reduce(list(ends)) > budget) & ~np.isnan(gaps)):
@@ -89,8 +89,7 @@ def _flags(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
             f"In {tasks[at]}, the {criterion.words} is {100 * gaps[at]:.1f} points. That is over "
             f"the budget of {100 * budget:g}, by more than chance explains."
         )
-    approved = figures.given(counts, objective.favourable).sum(axis=1)
-    rates = figures.share(approved, figures.task_rows(counts))
+    rates = figures.task_rates(counts, objective.favourable)
     for at in np.flatnonzero(objective.misses_the_rate(counts)):
         wanted = percent(objective.approval_rate or 0)
         yield f"In {tasks[at]}, {percent(rates[at])} are approved, and the aim is {wanted}."

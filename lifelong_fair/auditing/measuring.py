@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lifelong_fair import limits
 from lifelong_fair.engine.model import Model
 from lifelong_fair.ingest.categories import positions_in, spelt_as
 from lifelong_fair.ingest.groups_and_tasks import crossed
 from lifelong_fair.ingest.labels import read_label, why_unlabelled
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
-from lifelong_fair.ingest.tabulate import keep_assigned_rows
+from lifelong_fair.ingest.tabulate import keep_assigned_rows, require_room_for_counts
 from lifelong_fair.ingest.user_files import Data
 from lifelong_fair.objectives.base import Objective
 from lifelong_fair.store.lineage import lessons
@@ -81,9 +80,7 @@ def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, 
         unscored, usable = _leave_out_unknown(cells, needed)
         tasks = [one for one in dict.fromkeys([*model.tasks, *of_all.categories]) if one in given]
         groups = list(dict.fromkeys([*reader.groups, *group.categories]))
-        cell = len(recipe.classes) * (len(recipe.classes) + 1)
-        way_out = "Audit fewer tasks at a time."
-        limits.require_at_most(len(tasks) * len(groups) * cell, limits.COUNTS, "Counts", way_out)
+        require_room_for_counts(recipe, len(tasks), len(groups), "Audit fewer tasks at a time.")
         scores, label = torch.empty(0, *objective.score_shape), np.empty(0, np.float32)
         if len(cells):
             scores = model.trainee.predict(reader.rows(cells, name))[0]

@@ -84,14 +84,17 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
 
 def completed(table: TaskTable, cells: Cells, sensitive: Sensitive) -> TaskTable:
     """With its images and texts, which are slow to read and so come last, and its notices."""
-    classes = len(table.recipe.classes)
-    counts = len(table.tasks) * len(table.groups) * classes * (classes + 1)
-    what, way_out = "Tasks x groups x labels x predictions", "Merge some tasks, groups or classes."
-    limits.require_at_most(counts, limits.COUNTS, what, way_out)
+    way_out = "Merge some tasks, groups or classes."
+    require_room_for_counts(table.recipe, len(table.tasks), len(table.groups), way_out)
     media = media_of(cells, table.recipe)
     recipe = replace(table.recipe, media={name: one.reading for name, one in media.items()})
     table = replace(table, media=media, recipe=recipe)
     return replace(table, notices=(*cells.notices, *pitfalls(table, sensitive)))
+
+
+def require_room_for_counts(recipe: Recipe, tasks: int, groups: int, way_out: str) -> None:
+    classes, what = len(recipe.classes), "Tasks x groups x labels x predictions"
+    limits.require_at_most(tasks * groups * classes * (classes + 1), limits.COUNTS, what, way_out)
 
 
 def media_of(cells: Cells, recipe: Recipe) -> dict[str, Medium]:

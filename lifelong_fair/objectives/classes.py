@@ -160,8 +160,7 @@ class Classes(Objective):
         missed = np.flatnonzero(self.misses_the_rate(counts)).tolist()
         if self.favourable is None or not missed:
             return []
-        approved = figures.given(counts, self.favourable).sum(axis=-1)
-        rates = share(approved, figures.task_rows(counts))
+        rates = figures.task_rates(counts, self.favourable)
         return [
             f"Warning: the approval rate of {self.approval_rate:g} is missed in "
             f"{listed((f'{tasks[at]} ({rates[at]:.2f})' for at in missed), 8)}. A model cannot "

@@ -42,7 +42,7 @@ def weights_of(counts: Counts, figure: str, criterion: Criterion = PARITY) -> Co
     """How many rows of each task measure a figure, or one that is derived from it."""
     for one in (criterion, *CRITERIA.values()):
         if figure.endswith(one.gap):
-            return np.asarray(sum(map(task_rows, _sets(counts, one))))
+            return np.asarray(sum(map(task_rows, by_set(counts, one))))
     return labelled_rows(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
 
 
@@ -88,9 +88,14 @@ def positive_rates(counts: Counts) -> Floats:
     return class_last(class_rates(counts))
 
 
+def task_rates(counts: Counts, outcome: int) -> Floats:
+    """The share of each task's rows that is predicted to be of one class."""
+    return share(given(counts, outcome).sum(axis=-1), task_rows(counts))
+
+
 def task_positive_rates(counts: Counts) -> Floats:
     """The share of each task's rows predicted 1. Of many classes, none is the positive one."""
-    rates = share(counts[..., 1].sum(axis=(-2, -1)), task_rows(counts))
+    rates = task_rates(counts, 1)
     return rates if counts.shape[-1] == 2 else np.full_like(rates, np.nan)
 
 
@@ -167,11 +172,12 @@ def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]
 def task_gaps(counts: Counts, criterion: Criterion) -> Floats:
     """Uncorrected."""
     counted = group_rows(counts) >= MIN_GROUP_ROWS
-    ends = [extremes(class_rates(part), counted) for part in _sets(counts, criterion)]
+    ends = [extremes(class_rates(part), counted) for part in by_set(counts, criterion)]
     return _largest_of_sets(np.stack([(high - low).max(axis=0) for low, high in ends], axis=-1))
 
 
-def _sets(counts: Counts, criterion: Criterion) -> list[Counts]:
+def by_set(counts: Counts, criterion: Criterion) -> list[Counts]:
+    """The counts of each set of rows that the criterion compares among."""
     return [counts.take(labels, axis=-2) for labels in criterion.sets(counts.shape[-1])]
 
 
@@ -263,7 +269,7 @@ def pairs_of(groups: int) -> tuple[Counts, ...]:
 def pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
     """Per task, as in `PairGaps`: the estimate q, the gap's variance at rates of 0.5, the rows."""
     (a, b), terms = pairs_of(counts.shape[-3]), []
-    for part in _sets(counts, criterion):
+    for part in by_set(counts, criterion):
         sizes, p = group_rows(part), class_rates(part)
         n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
         variance = p * (1 - p) / (n - 1)

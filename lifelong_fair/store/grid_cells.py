@@ -70,7 +70,9 @@ class Cell:
         if not all(re.fullmatch(r"[\w-]+", one["run"]) for one in self.candidates):
             raise TypeError("a run's name is not a plain folder's")
         optional = self.strategy_version, self.favourable
-        if not all(isinstance(n, int) for n in (self.unsearched, *filter(None, optional))):
+        if not (
+            isinstance(self.unsearched, int) and all(isinstance(n, int | None) for n in optional)
+        ):
             raise TypeError("unsearched, strategy_version or favourable is not a whole number")
 
     @cached_property

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from lifelong_fair.errors import listed
 from lifelong_fair.objectives.classes import FOUR_FIFTHS
-from lifelong_fair.objectives.figures import CHANCE, given, task_rows
+from lifelong_fair.objectives.figures import CHANCE, task_rates, task_rows
 from lifelong_fair.objectives.kinds import named_outcome, objective_of
 from lifelong_fair.store.lineage import unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
@@ -91,10 +91,10 @@ def _outcome(record: dict[str, Any]) -> Iterator[str]:
         )
     counts = np.array(record["counts"]["test"])
     if objective.approval_rate is not None and counts.any():
-        approved, rows = given(counts, favourable).sum(axis=1), task_rows(counts)
-        rates = approved[rows > 0] / rows[rows > 0]
+        rates, rows = task_rates(counts, favourable), task_rows(counts)
+        overall, rates = task_rates(counts.sum(axis=0), favourable), rates[rows > 0]
         yield (
-            f"It goes to {approved.sum() / rows.sum():.3f} of the test rows, for an approval rate "
+            f"It goes to {overall:.3f} of the test rows, for an approval rate "
             f"of {objective.approval_rate:g}; by task, from {rates.min():.3f} to {rates.max():.3f}."
         )
 
