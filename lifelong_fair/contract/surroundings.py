@@ -1,11 +1,12 @@
 """What the runner offers a strategy while it learns: a device, and somewhere to log."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 import torch
+from torch import nn
 
 
 class Surroundings(Protocol):
@@ -16,6 +17,11 @@ class Surroundings(Protocol):
         """Do what ``self.log`` was asked to, for whichever module is being fitted."""
 
     def log_curves(self, values: Mapping[str, Any], batches: int) -> None: ...
+
+    def fit_once(
+        self, train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
+    ) -> None:
+        """Call `train`, or give `module` what an earlier run got from these very `inputs`."""
 
 
 _CURRENT: ContextVar[Surroundings | None] = ContextVar("surroundings", default=None)

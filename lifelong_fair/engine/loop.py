@@ -18,6 +18,7 @@ from lifelong_fair.engine.evaluation import Evaluator
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.engine.shared_fits import SharedFits
 from lifelong_fair.engine.workshop import Workshop
 from lifelong_fair.errors import log
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -33,6 +34,9 @@ from lifelong_fair.tracking.observer import Observer
 from lifelong_fair.tracking.progress import ProgressBar
 from lifelong_fair.tracking.wandb_log import WandbLog
 
+# The most work that an interruption can cost a run whose model is not kept, beyond its last step.
+UNSAVED_SECONDS = 30
+
 
 def execute(config: RunConfig, name_folder: bool = False) -> Result:
     """Run `config`, resuming from its folder if that holds part of the same run.
@@ -47,8 +51,18 @@ def execute(config: RunConfig, name_folder: bool = False) -> Result:
         return walk(run, devices, out)
 
 
-def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observer) -> Result:
-    """Take the steps of `run` that `out` does not hold yet."""
+def walk(
+    run: PreparedRun,
+    devices: Devices,
+    out: Path | None,
+    *watching: Observer,
+    keeps_model: bool = True,
+    shared: SharedFits | None = None,
+) -> Result:
+    """Take the steps of `run` that `out` does not hold yet.
+
+    Unless it `keeps_model`, it saves checkpoints only to be resumed from, and no predictions.
+    """
     with ExitStack() as cleanup:
         cleanup.enter_context(devices.launched())
         cleanup.callback(note_imports)
@@ -73,14 +87,19 @@ def walk(run: PreparedRun, devices: Devices, out: Path | None, *watching: Observ
                 observer.found_finished(found)
             return found
         start = found if found and run.strategy.needs.resumable else run.start
-        return _Walk(run, devices, out, observers).finish(start)
+        return _Walk(run, devices, out, observers, keeps_model).finish(start, shared)
 
 
 class _Walk:
     """The steps of a run that remain."""
 
     def __init__(
-        self, run: PreparedRun, devices: Devices, folder: Path | None, observers: list[Observer]
+        self,
+        run: PreparedRun,
+        devices: Devices,
+        folder: Path | None,
+        observers: list[Observer],
+        keeps_model: bool,
     ) -> None:
         self.run, self.devices, self.folder, self.observers = run, devices, folder, observers
         self.trainee, self.replicas = run.trainee, Replicas(run.strategy, devices)
@@ -88,12 +107,13 @@ class _Walk:
         self.steps: list[dict[str, Any]] = []
         self.points: list[Point] = []
         self.journal = StepJournal()
+        self.keeps_model, self.saved_at = keeps_model, time.monotonic()
 
-    def finish(self, start: Checkpoint | None) -> Result:
+    def finish(self, start: Checkpoint | None, shared: SharedFits | None) -> Result:
         self.steps += start.steps if start else []
         for observer in self.observers:
             observer.started(self.run.header, self.steps)
-        self.trainee.workshop = Workshop(self._curves())
+        self.trainee.workshop = Workshop(self._curves(), shared)
         if start:
             self.trainee.restore(start)
         while pending := pending_tasks(self.run.header, self.steps):
@@ -119,6 +139,7 @@ class _Walk:
         stream, trainee = self.run.stream, self.trainee
         pending = {t: stream.train_rows(t) for t in stream.arrival if stream.tasks[t] in left}
         start, self.points, trainee.workshop.used_device = time.perf_counter(), [], False
+        trainee.workshop.borrowed_seconds = 0.0
         choice = trainee.choose(pending)
         tasks = pending if self.run.strategy.needs.offline else {choice.task: pending[choice.task]}
         names = [stream.tasks[task] for task in tasks]
@@ -128,7 +149,7 @@ class _Walk:
         self.replicas.reconcile()
         step = {
             "tasks": names,
-            "train_seconds": time.perf_counter() - start,
+            "train_seconds": time.perf_counter() - start + trainee.workshop.borrowed_seconds,
             "divergences": {stream.tasks[int(t)]: v for t, v in choice.divergences.items()},
             "kept_rows": int(self.run.strategy.kept_rows()),
             "report": report,
@@ -161,20 +182,23 @@ class _Walk:
         self._choose_where_to_score()
         with seeded(run.settings.seed, "evaluate"):
             self.steps[-1] |= self.evaluator.measure(run.strategy)
-            if self.folder:
+            if self.folder and self.keeps_model:
                 step = self.steps[-1]
                 step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step["tasks"])
         if self.folder:
             save_curves(self.folder, len(self.steps) - 1, self.points)
+        is_due = self.keeps_model or time.monotonic() - self.saved_at >= UNSAVED_SECONDS
+        if self.folder and is_due:
             reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
             checkpoint = Checkpoint(run.header, self.steps, *reading, state, self.trainee.notes)
             checkpoint.save(self.folder / CHECKPOINT_FILE, self.journal)
+            self.saved_at = time.monotonic()
 
     def _conclude(self) -> Result:
         run, seed = self.run, self.run.settings.seed
         self._choose_where_to_score()
         with seeded(seed, "evaluate"):
-            predictions = self.evaluator.predictions(run.strategy)
+            predictions = self.evaluator.predictions(run.strategy) if self.keeps_model else None
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         changes = changed_later(run.strategy, run.header["config"]["strategy"])

@@ -1,6 +1,6 @@
 """What all the fits of one stream share: the curves, the loss scale, and the warnings given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any
@@ -13,6 +13,7 @@ from torchmetrics import Metric
 
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.engine.curves import LOG_EVERY, Curves
+from lifelong_fair.engine.shared_fits import SharedFits
 from lifelong_fair.errors import StrategyError, log
 
 # Those that change nothing about a single number of a single batch.
@@ -29,9 +30,12 @@ class Workshop:
         Whether anything has asked for the run's device.
     loss_scales : dict
         The state of 16-bit training's GradScaler, by the class that is fitted.
+    borrowed_seconds : float
+        The time that other runs spent on the fits that this one took from `shared`.
     """
 
-    def __init__(self, curves: Curves | None = None) -> None:
+    def __init__(self, curves: Curves | None = None, shared: SharedFits | None = None) -> None:
+        self._shared, self.borrowed_seconds = shared, 0.0
         self.curves, self.device, self.speaks = curves or Curves(), CPU, True
         self.used_device = False
         self.loss_scales: dict[str, dict[str, Any]] = {}
@@ -41,6 +45,17 @@ class Workshop:
     def claim_device(self) -> torch.device:
         self.used_device = True
         return self.device
+
+    def fit_once(
+        self, train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
+    ) -> None:
+        # A borrowed fit has no curves, and restores only the CPU's generator.
+        if self._shared is None or self.curves.is_read or self.device != CPU:
+            train()
+        elif earlier := self._shared.fit(module, inputs, train):
+            self.claim_device()
+            self.curves.position += batches
+            self.borrowed_seconds += earlier.seconds
 
     def warn_once(self, message: str) -> None:
         if self.speaks and message not in self.warnings:

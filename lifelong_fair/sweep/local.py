@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import torch
@@ -21,12 +21,13 @@ from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.preparation import prepare
+from lifelong_fair.engine.shared_fits import SharedFits
 from lifelong_fair.errors import ConfigError, Failure, NeedsError
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE
 from lifelong_fair.store.grid_cells import INAPPLICABLE, record_failure
-from lifelong_fair.store.result import PREDICTIONS_FILE
 from lifelong_fair.store.run_folder import folder_name
+from lifelong_fair.store.step_journal import journal_of
 from lifelong_fair.sweep.pool import run_all
 
 LOG_FILE = "output.log"
@@ -60,11 +61,16 @@ def run_locally(jobs: Sequence[Job], workers: int | None, time_limit: float) -> 
     if not jobs:
         return
     environments = worker_environments(jobs[0].config.settings, workers)
-    with closing(run_all(do, jobs, environments, time_limit)) as outcomes:
+    with closing(run_all(do, jobs, environments, time_limit, _stream_name)) as outcomes:
         for job, failure in outcomes:
             if failure:
                 record_failure(job.folder, failure)
             yield job
+
+
+def _stream_name(job: Job) -> object:
+    """Jobs with the same one share their data, and may share fits."""
+    return id(job.config.benchmark), job.config.settings.seed, job.config.settings.labelled
 
 
 def worker_environments(settings: Settings, workers: int | None) -> list[dict[str, str]]:
@@ -86,9 +92,11 @@ def do(job: Job) -> Failure | None:
             return Failure(INAPPLICABLE, str(error))
         if folder_name(run.header) != job.folder.name:
             raise ConfigError("The data or the strategy's code changed after the grid started.")
-        walk(run, Devices(run.settings), job.folder)
-    for name in () if job.keep_models else (CHECKPOINT_FILE, PREDICTIONS_FILE):
-        (job.folder / name).unlink(missing_ok=True)
+        shared = _last_stream[0].fits
+        walk(run, Devices(run.settings), job.folder, keeps_model=job.keep_models, shared=shared)
+    checkpoint = job.folder / CHECKPOINT_FILE
+    for path in () if job.keep_models else (checkpoint, journal_of(checkpoint)):
+        path.unlink(missing_ok=True)
     return None
 
 
@@ -102,15 +110,22 @@ def _load_pickled(choice: bytes) -> Loaded:
     return load_benchmark(pickle.loads(choice))
 
 
-_last_stream: list[tuple[TaskTable, Settings, Stream]] = []
+class _Built(NamedTuple):
+    table: TaskTable
+    settings: Settings
+    stream: Stream
+    fits: SharedFits
+
+
+_last_stream: list[_Built] = []
 
 
 def _stream_of(table: TaskTable, settings: Settings) -> Stream:
     """So do those of a seed. A strategy gets only copies of its rows."""
-    if not any(table is its_table and settings == its for its_table, its, _ in _last_stream):
+    if not any(table is last.table and settings == last.settings for last in _last_stream):
         _last_stream.clear()
-        _last_stream.append((table, settings, build_stream(table, settings)))
-    return _last_stream[0][2]
+        _last_stream.append(_Built(table, settings, build_stream(table, settings), SharedFits()))
+    return _last_stream[0].stream
 
 
 @contextmanager

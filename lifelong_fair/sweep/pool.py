@@ -17,6 +17,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeVar
 
@@ -41,18 +42,24 @@ def run_all(
     jobs: Iterable[Job],
     environments: Sequence[Mapping[str, str]],
     time_limit: float = math.inf,
+    kin: Callable[[Job], object] = id,
 ) -> Generator[tuple[Job, T | Failure]]:
     """Each job with its outcome, as they end. There is a worker per environment.
 
+    Neighbouring jobs of equal `kin` go to one worker, until the others have nothing left to do.
     Close the generator to end the workers.
     """
     require_posix("A pool of workers")
-    waiting, workers = deque(jobs), [_Worker(one, time_limit) for one in environments]
+    workers = [_Worker(one, time_limit) for one in environments]
+    unclaimed = deque(deque(family) for _, family in groupby(jobs, kin))
+    claimed: dict[_Worker, deque[Job]] = {worker: deque() for worker in workers}
     busy: dict[_Worker, Job] = {}
     try:
-        while waiting or busy:
-            for worker in workers:
-                if waiting and worker not in busy:
+        while unclaimed or any(claimed.values()) or busy:
+            for worker in (worker for worker in workers if worker not in busy):
+                if unclaimed and not claimed[worker]:
+                    claimed[worker] = unclaimed.popleft()
+                if waiting := claimed[worker] or max(claimed.values(), key=len):
                     busy[worker] = waiting.popleft()
                     worker.give(work, busy[worker])
             wait([worker.connection for worker in busy], _POLL_SECONDS)

@@ -7,11 +7,12 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from lifelong_fair import Batches, Fit, Learner, Rows, Schema, build_encoder, mlp
+from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
 from lifelong_fair.objectives.criteria import Criterion
 
 from .decisions import by_class
 from .rehearsal import cosine_adam
+from .sharing import fit_balanced
 
 WIDTH, BATCH_SIZE, WEIGHT_DECAY = 32, 256, 1.0
 EPOCHS, MIN_BATCHES, MAX_BATCHES = 12, 50, 300
@@ -40,7 +41,7 @@ class SoftLabels(Learner):
         """From the `rows` that have a label. The scorer's `logits` should be held-out ones."""
         rows = rows.with_features(by_class(logits)).labelled()
         count = min(MAX_BATCHES, max(MIN_BATCHES, EPOCHS * len(rows) // BATCH_SIZE))
-        fit(self, Batches.balanced(rows, rows.group, BATCH_SIZE, count))
+        fit_balanced(fit, self, (rows, rows.group, BATCH_SIZE, count), (self.learning_rate,))
 
     def loss(self, batch: Rows) -> Tensor:
         logits = self(batch.x[:, : -self.n_classes], batch.x[:, -self.n_classes :])

@@ -8,9 +8,10 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
-from lifelong_fair import Batches, Fit, Learner, Rows, Schema, build_encoder, mlp
+from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from ..common import cosine_adam
+from ..common.sharing import fit_balanced
 from ..common.soft_labels import of_own_group
 
 
@@ -68,7 +69,8 @@ class GroupModel(Learner):
         self._drawn = pad(drawn, (0, len(self.network[1].bias) - len(drawn))).clamp(min=1e-9).log()
         # A batch carries the kind as its label, and the fold as its task.
         lessons = Rows(rows.held, kind.float(), rows.group, fold)
-        fit(self, Batches.balanced(lessons, rows.group, size, count))
+        options = self.learning_rate, self.weight_decay, self.folds
+        fit_balanced(fit, self, (lessons, rows.group, size, count), options)
 
     def loss(self, batch: Rows) -> Tensor:
         logits, kind = self.by_fold(batch.x) + self._drawn, batch.y.long()

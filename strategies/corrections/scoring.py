@@ -10,10 +10,11 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lifelong_fair import Batches, ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
+from lifelong_fair import ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
 from lifelong_fair.contract.state import copy_of
 
 from ..common import Classifier, cosine_adam
+from ..common.sharing import fit_balanced
 from ..common.soft_labels import of_own_group
 from .calibration import calibrated, class_rates, log_prior
 from .folds import dealt
@@ -175,7 +176,9 @@ class Scoring(Classifier):
             inner.train().learn(replace(step, rows=rows.clone()), fit)
         elif self.is_trainable:
             rows = step.rows.labelled()
-            fit(self, Batches.balanced(rows, rows.y, self.batch_size, self.batch_count(rows)))
+            drawn = rows, rows.y, self.batch_size, self.batch_count(rows)
+            network = nn.Sequential(self.encoder, self.head)
+            fit_balanced(fit, self, drawn, (self.learning_rate, self.weight_decay), network)
 
     def train_members(self, step: Step, fold: Tensor, fit: Fit) -> list[State]:
         """The scorer as it would be without each fold. Its own network is left as the last."""
