@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu test-slurm test-lowest lint speed publish pins catalogue setup
+.PHONY: demo test test-gpu test-slurm test-lowest lint speed publish site api pins catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
@@ -29,9 +29,17 @@ speed: $(READY)
 # It starts from the published records, so it runs only what they lack or what has changed.
 publish: $(READY)
 	$(BIN)/lifelong-fair leaderboard --published --no-run --no-figures --out runs/published
-	$(BIN)/lifelong-fair grid --suite paper --out runs/published
-	$(BIN)/lifelong-fair grid --suite full --out runs/published
+	$(BIN)/lifelong-fair grid --suite core --part still --out runs/published
+	$(BIN)/lifelong-fair grid --suite core --out runs/published
+	$(BIN)/lifelong-fair grid --suite extras --out runs/published
+	$(BIN)/lifelong-fair grid --suite odds --out runs/published
 	$(BIN)/python -m scripts.publish runs/published
+
+site: $(READY)
+	$(BIN)/mkdocs build --strict
+
+api: $(READY)
+	$(BIN)/python -m scripts.site.api_page > docs/api.md
 
 pins: $(READY)
 	$(BIN)/python tests/pins.py

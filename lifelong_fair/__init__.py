@@ -7,7 +7,7 @@ import lazy_loader
 
 from lifelong_fair.moved import MovedModules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # In a checkout, strategies/, benchmarks/ and the like lie beside this folder, not inside it.
 _checkout = Path(__file__).parent.parent

@@ -34,6 +34,9 @@ from .engine.checks import Outcome as Outcome
 from .engine.checks import check as check
 from .engine.model import Model as Model
 from .engine.model import load as load
+from .entering.entry_checks import verify as verify
+from .entering.entry_file import PackedEntry as PackedEntry
+from .entering.pack_entry import pack as pack
 from .errors import ConfigError as ConfigError
 from .errors import DataError as DataError
 from .errors import LifelongFairError as LifelongFairError

@@ -32,7 +32,7 @@ SHORTER = {
     "scripts.publish": "--root .",
 }
 # Their recipes are the checks that run this, and the environment that it is in.
-THE_CHECKS = ("pytest", "ruff", "mypy", "lint-imports", "lowest")
+THE_CHECKS = ("pytest", "ruff", "mypy", "lint-imports", "mkdocs", "lowest")
 
 
 class Reader:
@@ -149,13 +149,17 @@ def _cut_short(patch):
         # A study compares all of its own, and published records exist for real data alone.
         is_study = not hasattr(extra, "published") and "title" in str(asked.strategies[:1])
         is_real = (
-            is_study or getattr(extra, "published", False) or execution.out.name == "published"
+            is_study
+            or getattr(extra, "published", False)
+            or execution.out.name == "published"
+            or asked.part is not None
         )
         asked = replace(
             asked,
             benchmarks=({"name": "adult"} if is_real else SMALL,),
             strategies=asked.strategies if is_study else asked.strategies[-1:],
             seeds=1,
+            parts={},
             labelled=asked.labelled[:1],
         )
         if hasattr(extra, "figures"):

@@ -117,6 +117,24 @@ def _compare(arguments: dict[str, Any]) -> None:
     print_comparison(lf.compare(**arguments))
 
 
+def _pack(arguments: dict[str, Any]) -> None:
+    entry = lf.pack(**arguments)
+    files = listed(entry.source) or "no source, since the strategy is a built-in"
+    print(f"Wrote {entry.archive.path}: {len(entry.archive.records):,} runs, and {files}.")
+
+
+def _verify(arguments: dict[str, Any]) -> int:
+    outcomes = lf.verify(arguments.pop("entry"), **{"progress": True} | arguments)
+    print(*outcomes, sep="\n")
+    if failures := sum(outcome.failed for outcome in outcomes):
+        print(f"{failures} check(s) failed.")
+    elif any(outcome.status == "skipped" for outcome in outcomes):
+        print("No check failed, but its scores are unverified until a sample is re-run.")
+    else:
+        print("All checks passed.")
+    return int(failures > 0)
+
+
 def _log(arguments: dict[str, Any]) -> int:
     return int(not lf.log_result(**arguments))
 
@@ -209,6 +227,8 @@ _HANDLERS: dict[str, Callable[[dict[str, Any]], int | None]] = {
     "run": _run,
     "leaderboard": _leaderboard,
     "compare": _compare,
+    "pack": _pack,
+    "verify": _verify,
     "grid": _grid,
     "log": _log,
     "predict": _predict,

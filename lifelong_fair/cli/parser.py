@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 
 from lifelong_fair import __version__
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
+from lifelong_fair.entering.verification import Verification
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.roles import LISTS, Roles
 from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.options import option_help, options_of
 from lifelong_fair.reproduction import STUDIES
-from lifelong_fair.sweep.suite import SHARED, Execution, Publishing, Suite
+from lifelong_fair.sweep.suite import HEADLINE_SUITE, SHARED, Execution, Publishing, Suite
 
 _MANY = (*LISTS, "cut", "positive")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
@@ -51,6 +52,12 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
         ("leaderboard", "Run a suite, rank the strategies, and write a report.", _leaderboard),
         ("compare", "Say whether one row of a leaderboard is better than another.", _compare),
+        ("pack", "Put a strategy's records and source in one file, to submit it.", _pack),
+        (
+            "verify",
+            "Check an entry's protocol, data and seeds, and re-run a sample.",
+            _verify,
+        ),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, or labels to one that it has met.", _learn),
@@ -149,8 +156,8 @@ def _grid(parser: argparse.ArgumentParser) -> None:
         "sbatch's options are --slurm.NAME VALUE, as in --slurm.time MINUTES. "
         "Exits with 1 if a run failed."
     )
-    text = "quick, paper, full, shifting, or a YAML file of these flags. Flags override it."
-    parser.add_argument("--suite", metavar="NAME", help=text)
+    text = "quick, core, paper, full, shifting, extras, odds, or a YAML file of these flags."
+    parser.add_argument("--suite", metavar="NAME", help=f"{text} Flags override it.")
     _add_options(parser, Suite)
     _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])
     _add_options(parser.add_argument_group("for every run"), Settings, SHARED)
@@ -170,6 +177,21 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metric", metavar="NAME", help=text)
     for flag in ("--budget", "--criterion"):
         parser.add_argument(flag, help="Default: that of the folder's last ranking.")
+
+
+def _pack(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="A leaderboard's or a grid's folder.")
+    parser.add_argument("strategy", metavar="STRATEGY", help="As it was given to --strategies.")
+    parser.add_argument("--out", metavar="FILE", required=True, help="Ends in .json.xz.")
+    text = f"The suite that it was run on. Default: {HEADLINE_SUITE}."
+    parser.add_argument("--suite", metavar="NAME", help=text)
+    _add_options(parser, Suite, ["part"])
+
+
+def _verify(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 if a check fails."
+    parser.add_argument("entry", metavar="FILE", help="What `lifelong-fair pack` wrote.")
+    _add_options(parser, Verification)
 
 
 def _log(parser: argparse.ArgumentParser) -> None:
@@ -234,6 +256,8 @@ def _reproduce(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repetitions", metavar="N", help="Default: 5; 30 with --grid paper.")
     text = "For faruli: take from the published records the runs that they hold."
     parser.add_argument("--published", action="store_true", help=text)
+    text = "For faruli: also run oulad, rotated_digits and fairface, which stay out of the mean."
+    parser.add_argument("--shifting", action="store_true", help=text)
     text = "Names or YAML benchmarks, instead of the paper's."
     parser.add_argument("--benchmarks", metavar="NAME", nargs="+", help=text)
     parser.add_argument("--seed", help="The first repetition's. Default: 0.")

@@ -22,6 +22,7 @@ from lifelong_fair.objectives.criteria import Target
 from lifelong_fair.options import Configurable
 
 Report = Mapping[str, Any]
+"""What `Strategy.learn` may return: JSON values by name, which go in the run's record."""
 
 
 @dataclass(frozen=True, kw_only=True)

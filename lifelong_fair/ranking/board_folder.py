@@ -1,8 +1,9 @@
 """A leaderboard's folder: the names of its tables, and what it holds to rank."""
 
 import gc
+import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from lifelong_fair.errors import RecordError, listed, log
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import PARITY, criterion_named
 from lifelong_fair.objectives.kinds import KINDS
-from lifelong_fair.ranking.boards import Track, tracks_of
+from lifelong_fair.ranking.boards import PartTitles, Track, tracks_of
 from lifelong_fair.store.grid_cells import Cell, read_cells
 
 TABLE_FILES = {
@@ -21,6 +22,7 @@ TABLE_FILES = {
     "comparisons": "comparisons.csv",
     "frontiers": "frontiers.csv",
 }
+PARTS_FILE = "parts.csv"
 
 
 @contextmanager
@@ -41,6 +43,16 @@ def earlier_goal(folder: Path) -> dict[str, Any]:
         return {"budget": float(first["budget"]), "criterion": first.get("criterion", PARITY.name)}
     except (OSError, LookupError, ValueError):
         return {}
+
+
+def earlier_parts(folder: Path) -> PartTitles:
+    """Those that its last ranking showed."""
+    parts: dict[str, list[str]] = {}
+    with suppress(OSError, LookupError, ValueError):
+        table = pd.read_csv(folder / PARTS_FILE, dtype=str, keep_default_na=False)
+        for name, titles in table[["part", "part_benchmarks"]].drop_duplicates().to_numpy():
+            parts[name] = [*parts.get(name, ()), *json.loads(titles)]
+    return parts
 
 
 def no_results(folder: Path) -> RecordError:

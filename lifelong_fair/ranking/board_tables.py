@@ -17,8 +17,8 @@ from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.kinds import named_outcome
 from lifelong_fair.objectives.significance import Jackknifed
 from lifelong_fair.ranking import columns, notes
-from lifelong_fair.ranking.boards import Board, Track
-from lifelong_fair.ranking.columns import OVERALL, Row, with_interval
+from lifelong_fair.ranking.boards import Board, PartTitles, Track
+from lifelong_fair.ranking.columns import OVERALL, Row, part_label, with_interval
 from lifelong_fair.ranking.entry import KINDS, UNDEFINED, Entry
 from lifelong_fair.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.ranking.notes import frontier_notes, handicaps, run_notes
@@ -37,9 +37,11 @@ class Tables:
     overall: pd.DataFrame
     comparisons: pd.DataFrame
     frontiers: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+    parts: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
 
     @classmethod
-    def of(cls, tracks: Sequence[Track]) -> "Tables":
+    def of(cls, tracks: Sequence[Track], parts: PartTitles | None = None) -> "Tables":
+        by_part: list[Row] = []
         rows: list[Row] = []
         overall: list[Row] = []
         pairs: list[Row] = []
@@ -56,6 +58,11 @@ class Tables:
             contest = Contest(track.boards, compare)
             overall += _overall_rows(track.boards, contest, where)
             pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
+            for name, boards in track.parts(parts or {}).items():
+                contest, titles = Contest(boards, compare), [board.benchmark for board in boards]
+                part = {"part": name, "part_benchmarks": json.dumps(titles)}
+                by_part += (part | row for row in _overall_rows(boards, contest, where))
+                pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(contest))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
         counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
         point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
@@ -65,6 +72,7 @@ class Tables:
             pd.DataFrame(overall).astype(whole),
             pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
             frontiers=pd.DataFrame(points, columns=frontier_columns),
+            parts=pd.DataFrame(by_part).astype(whole if by_part else {}),
         )
 
 

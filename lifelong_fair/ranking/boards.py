@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,8 @@ from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
 Titled = tuple[str, list[Cell]]
+PartTitles = Mapping[str, Sequence[str]]
+"""The benchmarks of each part of a suite."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class Track:
             f"protocol version {protocol['version']}": protocol["version"] != PROTOCOL_VERSION,
         }
         return ", ".join(fact for fact, holds in facts.items() if holds)
+
+    def parts(self, titles: PartTitles) -> dict[str, list[Board]]:
+        """Those whose mean would repeat neither one board nor the whole track."""
+        found = {
+            name: [board for board in self.boards if board.entries[0].cell.benchmark in own]
+            for name, own in titles.items()
+        }
+        return {name: own for name, own in found.items() if 1 < len(own) < len(self.boards)}
 
 
 def tracks_of(cells: Sequence[Cell], objective: Classes) -> list[Track]:

@@ -42,3 +42,8 @@ def with_interval(name: str, estimate: Estimate, least: float = -1, most: float 
     low, high = (end if math.isnan(end) else min(max(end, least), most) for end in (low, high))
     error = math.nan if estimate.standard_error is None else estimate.standard_error
     return {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_se": error}
+
+
+def part_label(name: str) -> str:
+    """The ``benchmark`` of a comparison over one part of a suite."""
+    return f"({name})"

@@ -15,8 +15,22 @@ from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.objectives.significance import LEVEL
 from lifelong_fair.options import instantiate
 from lifelong_fair.ranking import columns, noise_tests
-from lifelong_fair.ranking.board_folder import earlier_goal, holding_many_records, read_tracks
-from lifelong_fair.ranking.columns import HIGHER, LOWER, NEITHER, OVERALL, Row, with_interval
+from lifelong_fair.ranking.board_folder import (
+    earlier_goal,
+    earlier_parts,
+    holding_many_records,
+    read_tracks,
+)
+from lifelong_fair.ranking.boards import PartTitles
+from lifelong_fair.ranking.columns import (
+    HIGHER,
+    LOWER,
+    NEITHER,
+    OVERALL,
+    Row,
+    part_label,
+    with_interval,
+)
 from lifelong_fair.ranking.entry import BLIND, Entry
 from lifelong_fair.ranking.named_rows import Side, meetings, sides_named, why_apart
 from lifelong_fair.ranking.noise_tests import BETTER, NOISE, UNTESTED, WORSE, Tested, p_text
@@ -52,7 +66,8 @@ def compare(
 ) -> pd.DataFrame:
     """Row `a` less row `b` of a leaderboard's or a grid's folder, paired by seed.
 
-    It gives a row per track and benchmark, and one for each track's mean. Nothing is written.
+    It gives a row per track and benchmark, then for each part that the last ranking showed, and
+    last for each track's mean. Nothing is written.
 
     Parameters
     ----------
@@ -70,7 +85,8 @@ def compare(
         raise ConfigError(unknown("metric", metric, known))
     tracks = read_tracks(folder, **suite.goal)
     ones, others = sides_named(a, tracks), sides_named(b, tracks)
-    rows = [row for one, other in meetings(ones, others) for row in _rows(one, other, metric)]
+    parts = earlier_parts(folder)
+    rows = [row for pair in meetings(ones, others) for row in _rows(*pair, metric, parts)]
     if not rows:
         raise ConfigError(why_apart(ones, others))
     table = pd.DataFrame(rows)
@@ -79,11 +95,14 @@ def compare(
     return table
 
 
-def _rows(one: Side, other: Side, metric: str) -> Iterator[Row]:
+def _rows(one: Side, other: Side, metric: str, parts: PartTitles) -> Iterator[Row]:
     ours, theirs = one.boards, other.boards
     shared = [key for key in ours if key in theirs]
     tracks = " against ".join(dict.fromkeys([one.track.title, other.track.title]))
-    for benchmark, keys in [*((ours[key].benchmark, [key]) for key in shared), (OVERALL, shared)]:
+    by_part = {part_label(n): [key for key in shared if key[0] in own] for n, own in parts.items()}
+    means = {label: keys for label, keys in by_part.items() if 1 < len(keys) < len(shared)}
+    cases = [*((ours[key].benchmark, [key]) for key in shared), *means.items(), (OVERALL, shared)]
+    for at, (benchmark, keys) in enumerate(cases):
         fields = [on_every([boards[key] for key in keys]) for boards in (ours, theirs)]
         ones, others = fields[0][one.title], fields[1][other.title]
         row: Row = {"track": tracks, "benchmark": benchmark}
@@ -93,8 +112,8 @@ def _rows(one: Side, other: Side, metric: str) -> Iterator[Row]:
         notes = list(_notes(one.name, ones, other.name, others, metric))
         if benchmark == OVERALL and (alone := sorted(n for n, _ in ours.keys() ^ theirs.keys())):
             notes.append(f"Only one of them has a score on {listed(dict.fromkeys(alone))}.")
-        criterion = ones[0].criterion.name
-        yield row | {"words": _words(row), "note": " ".join(notes), "criterion": criterion}
+        row |= {"words": _words(row), "note": " ".join(notes), "criterion": ones[0].criterion.name}
+        yield row | {"is_mean": at >= len(shared)}
 
 
 def _values(ones: list[Entry], others: list[Entry], metric: str) -> Row:

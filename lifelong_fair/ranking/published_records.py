@@ -47,8 +47,8 @@ def published_beside(planned: Sequence[Cell]) -> list[Archive]:
     """What shares a benchmark, a protocol and a seed with `planned`, and so meets it on a board."""
     paths, archives, unmatched = _paths(), [], {}
     boards = {(cell.benchmark, str(cell.protocol["labelled"])): cell for cell in planned}
-    seeds = {cell.seed for cell in planned}
     for board, ours in boards.items():
+        seeds = {cell.seed for cell in planned if cell.benchmark == ours.benchmark}
         if board not in paths:
             unmatched[board[0]] = f"it is not published with --labelled {board[1]}"
             continue
@@ -78,4 +78,4 @@ def _difference(ours: Cell, seeds: set[int], theirs: Sequence[Cell]) -> str:
 
 
 def _held() -> str:
-    return f"Published are {listed(sorted(published_titles()), 12)}."
+    return f"Published are {listed(sorted(published_titles()))}."

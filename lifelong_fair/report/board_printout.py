@@ -38,12 +38,12 @@ _HOLM = (
 
 
 def print_leaderboard(tables: Tables, focus: Focus) -> None:
-    """With many benchmarks, only each track's summary."""
+    """With many benchmarks, only each track's summaries."""
     console, tracks = plain_console(), display.views(tables)
     sources = _SHOWN + _IF_WIDE * (console.width >= _WIDE)
     console.print(f"\n{display.what_the_area_is(tracks[0].objective)}\n{INTERVAL}")
     for track in tracks:
-        for view in track.shown if len(track.boards) <= _MOST_BOARDS else [track.overall]:
+        for view in track.shown if len(track.boards) <= _MOST_BOARDS else track.summaries:
             goal = _goal(track.objective.criterion.name, track.objective.budget)
             console.print(f"\n{view.title}: {view.track}, {goal}", style="bold")
             console.print(_ranking(view, sources, focus))
@@ -84,11 +84,12 @@ def print_comparison(found: pd.DataFrame) -> None:
     console, first = plain_console(), found.iloc[0]
     one, other, metric = first["strategy"], first["other"], first["metric"]
     for track, part in found.groupby("track", sort=False):
-        *boards, overall = part.to_dict("records")
+        *rows, overall = part.to_dict("records")
+        boards = [row for row in rows if not row["is_mean"]]
         console.print(f"\n{metric} of {one} (A) and {other} (B)", style="bold")
         console.print(f"{track.capitalize()}, {_goal(first['criterion'], first['budget'])}")
         has_mean = len(boards) > 1
-        shown = [*boards, overall | {"benchmark": "mean"}] if has_mean else boards
+        shown = [*rows, overall | {"benchmark": "mean"}] if has_mean else boards
         lines = [_compared(row) for row in shown]
         table = plain_table({name: name in ("", "verdict") for name in lines[0]}, show_edge=False)
         for line in lines:

@@ -1,6 +1,6 @@
 """Which figures a board gets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from lifelong_fair.data.benchmark import Loaded
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.ranking.boards import Board, Track
-from lifelong_fair.ranking.columns import OVERALL
 from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.report import embedding, frontier_chart, score_charts
 from lifelong_fair.report.chart_files import Chart, file_name
@@ -34,19 +33,21 @@ Drawn = tuple[str, str, str, Figure | None]
 
 
 def charts_of(
-    out: Path, track: Track, overall: View, focus: Focus, data: Mapping[str, Loaded]
+    out: Path, track: Track, summaries: Sequence[View], focus: Focus, data: Mapping[str, Loaded]
 ) -> dict[str, list[Chart]]:
     """By benchmark. A track's only board stands for its summary too."""
-    charts, folders = {}, {OVERALL: f"figures/{file_name(OVERALL, track.title)}"}
+    charts, folders = {}, {}
     for board in track.boards:
         folder = f"figures/{file_name(board.benchmark, track.title + board.data_fingerprint)}"
         found = _saved(out, folder, _figures(board, focus))
         charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
         folders[board.benchmark] = folder
-    where = OVERALL if len(track.boards) > 1 else track.boards[0].benchmark
-    title, figure = "Which ranks cannot be told apart", score_charts.ties(overall, focus)
-    summary = _saved(out, folders[where], [("ranks", title, _CAPTIONS["ranks"], figure)])
-    charts.setdefault(where, [])[1:1] = summary
+    for view in summaries:
+        where = view.benchmark if len(track.boards) > 1 else track.boards[0].benchmark
+        folder = folders.get(where, f"figures/{file_name(where, track.title)}")
+        title, figure = "Which ranks cannot be told apart", score_charts.ties(view, focus)
+        summary = _saved(out, folder, [("ranks", title, _CAPTIONS["ranks"], figure)])
+        charts.setdefault(where, [])[1:1] = summary
     return charts
 
 

@@ -18,7 +18,7 @@ from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.figures import CHANCE, COIN_TOSS
 from lifelong_fair.objectives.frontier_area import AREA, BAND
 from lifelong_fair.ranking.board_tables import Tables
-from lifelong_fair.ranking.columns import OVERALL, Row
+from lifelong_fair.ranking.columns import OVERALL, Row, part_label
 from lifelong_fair.ranking.entry import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.ranking.notes import setting_text
 
@@ -103,7 +103,7 @@ _BY_BENCHMARK = (
 
 @dataclass(frozen=True)
 class View:
-    """One table. `benchmark` is `OVERALL` for a track's summary.
+    """One table. `benchmark` is `OVERALL` for a track's summary, and a `part_label` for a part's.
 
     `rows` are by kind and then by area, and `pairs` compare them, by their titles.
     """
@@ -117,7 +117,12 @@ class View:
 
     @property
     def title(self) -> str:
-        return "All benchmarks" if self.benchmark == OVERALL else self.benchmark
+        return f"{self.part.capitalize()} benchmarks" if self.boards else self.benchmark
+
+    @property
+    def part(self) -> str:
+        """Of a summary."""
+        return self.benchmark[1:-1]
 
     @property
     def is_noisy(self) -> bool:
@@ -198,11 +203,16 @@ class TrackViews:
     objective: Objective
     overall: View
     boards: list[View]
+    parts: Sequence[View] = ()
+
+    @property
+    def summaries(self) -> list[View]:
+        return [self.overall, *self.parts]
 
     @property
     def shown(self) -> list[View]:
         """The summary of one board would only repeat it."""
-        return [self.overall, *self.boards] if len(self.boards) > 1 else self.boards
+        return [*self.summaries, *self.boards] if len(self.boards) > 1 else self.boards
 
 
 def cell_text(row: Row, column: Column) -> str:
@@ -228,14 +238,20 @@ def views(tables: Tables) -> list[TrackViews]:
             for name, own in groupby(rows, itemgetter("benchmark"))
         ]
         means = (row for row in overall if row["track"] == track)
-        summary = _summary(means, boards, pairs[track, OVERALL])
+        summary, parts = _summary(OVERALL, means, boards, pairs[track, OVERALL]), []
+        by_part = (row for row in tables.parts.to_dict("records") if row["track"] == track)
+        for (name, titles), own in groupby(by_part, itemgetter("part", "part_benchmarks")):
+            among = [board for board in boards if board.benchmark in json.loads(titles)]
+            parts.append(_summary(label := part_label(name), own, among, pairs[track, label]))
         first = boards[0].rows[0]
         objective = Classes(CRITERIA[first["criterion"]], first["budget"])
-        tracks.append(TrackViews(track, objective, summary, boards))
+        tracks.append(TrackViews(track, objective, summary, boards, parts))
     return tracks
 
 
-def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, str], Row]) -> View:
+def _summary(
+    label: str, means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, str], Row]
+) -> View:
     areas = [Column(board.benchmark, f"on {board.benchmark}", 3) for board in boards]
     blank: Row = {"seeds": 0} | {column.source: None for column in areas}
     rows = {row["strategy"]: row | blank for row in means}
@@ -245,7 +261,7 @@ def _summary(means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, st
             mean[column.source] = row[AREA] if row["comparable"] else row["status"]
             mean["seeds"] = max(mean["seeds"], row["seeds"])
     columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
-    return View(boards[0].track, OVERALL, _readable(rows.values()), pairs, columns, boards)
+    return View(boards[0].track, label, _readable(rows.values()), pairs, columns, boards)
 
 
 def has_area(row: Row) -> bool:

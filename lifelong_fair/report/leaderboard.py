@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.ranking import board_folder
 from lifelong_fair.ranking.board_tables import Tables
-from lifelong_fair.ranking.boards import Track
+from lifelong_fair.ranking.boards import PartTitles, Track
 from lifelong_fair.ranking.merging import cells_of, keep, merge, sources_in
 from lifelong_fair.ranking.named_rows import Focus, check_named
 from lifelong_fair.ranking.published_records import published_beside, published_of
@@ -20,7 +20,7 @@ from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.store.table_files import write_table
-from lifelong_fair.sweep.suite import GridConfig, Publishing, Suite, grid_config
+from lifelong_fair.sweep.suite import HEADLINE_SUITE, GridConfig, Publishing, Suite, grid_config
 
 if TYPE_CHECKING:
     from lifelong_fair.data.benchmark import Loaded
@@ -35,6 +35,8 @@ class Leaderboard(Tables):
     ----------
     table, overall, comparisons, frontiers : DataFrame
         A row per benchmark and strategy; per strategy; per pair of strategies; and per setting.
+    parts : DataFrame
+        As `overall`, for each part of the suite. It is empty if there are none to show.
     page : Path
         The report.
     failures : int
@@ -74,7 +76,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
         failures = _carry_out(planned, config) if planned else 0
         keep(merged)  # A run replaces the cells that it is an edit of.
         tracks = board_folder.read_tracks(out, **config.suite.goal)
-        tables, focus = vars(Tables.of(tracks)), Focus.of(tracks, publishing.show)
+        tables, focus = vars(Tables.of(tracks, _parts(config))), Focus.of(tracks, publishing.show)
         ranked = Leaderboard(**tables, page=out / "index.html", failures=failures, focus=focus)
         charts = _write_report(config, tracks, ranked, planned.data if planned else {})
         if publishing.wandb or publishing.logger:
@@ -88,6 +90,16 @@ def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
     if options.get("published"):
         return {"labelled": (1, "all")} if options.get("run") is False else "paper"
     return {} if {"benchmarks", "strategies"} <= options.keys() else "quick"
+
+
+def _parts(config: GridConfig) -> PartTitles:
+    """The suite's own; or else the last ranking's, or those of the published records."""
+    out, parts = config.execution.out, config.suite.parts
+    if not parts and (earlier := board_folder.earlier_parts(out)):
+        return earlier
+    if not parts and config.extra.published:
+        parts = grid_config(HEADLINE_SUITE, {"out": out}).suite.parts
+    return {name: part.benchmarks for name, part in parts.items()}
 
 
 def _published(suite: Suite) -> list[Archive]:
@@ -122,6 +134,10 @@ def _write_report(
     out, focus = config.execution.out, ranked.focus
     for name, file in board_folder.TABLE_FILES.items():
         write_table(getattr(ranked, name), out / file)
+    if len(ranked.parts):
+        write_table(ranked.parts, out / board_folder.PARTS_FILE)
+    else:
+        (out / board_folder.PARTS_FILE).unlink(missing_ok=True)
     shown = views(ranked)
     write_text(out / "leaderboard.md", markdown(shown))
     write_text(out / "leaderboard.tex", latex(shown, focus))
@@ -130,7 +146,7 @@ def _write_report(
         # Imported late: matplotlib and scikit-learn take longer than most rankings.
         from lifelong_fair.report.charts import charts_of
 
-        for benchmark, found in charts_of(out, track, own.overall, focus, data).items():
+        for benchmark, found in charts_of(out, track, own.summaries, focus, data).items():
             charts[track.title, benchmark] = found
     write_text(ranked.page, page(shown, focus, charts))
     drawn = [chart for found in charts.values() for chart in found]

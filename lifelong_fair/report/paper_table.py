@@ -75,7 +75,8 @@ def _group(view: View, titles: set[str]) -> _Group:
         for row in field if len(field) > 1 else ():
             if row[AREA] == field[0][AREA] or (is_tested and view.verdict(field[0], row) != BETTER):
                 bold.add(row["strategy"])
-    name = "mean" if view.benchmark == OVERALL else latex_text(_shortened(view.benchmark))
+    name = f"mean: {view.part}" if view.boards else view.benchmark
+    name = "mean" if view.benchmark == OVERALL else latex_text(_shortened(name))
     return _Group(name + _marked([r"\ast"] * view.is_noisy), rows, bold)
 
 

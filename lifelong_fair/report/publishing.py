@@ -67,6 +67,7 @@ def _log_summary(out: Path, tables: Tables, charts: Sequence[Chart], project: st
     run = start_run(project, out, name="leaderboard", job_type="leaderboard", config=config)
     with run:
         frames = {Path(file).stem: getattr(tables, name) for name, file in TABLE_FILES.items()}
+        frames |= {"parts": tables.parts} if len(tables.parts) else {}
         pictures = {c.stem.partition("/")[2]: c.png for c in charts if not c.shows_rows}
         # A note may quote an error, and an error a row.
         notes = ["note", "frontier_note"]

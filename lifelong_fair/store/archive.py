@@ -3,7 +3,7 @@
 import json
 import lzma
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,13 @@ MAX_BYTES = 500_000_000
 
 @dataclass(frozen=True)
 class Archive:
-    """`records` and `failures` are by the name of the run."""
+    """`records` and `failures` are by the name of the run. `entry` is what `pack` adds."""
 
     path: Path
     cells: list[Cell]
     records: dict[str, dict[str, Any]]
     failures: dict[str, Failure]
+    entry: dict[str, Any] | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, cells: Sequence[Cell], path: Path) -> "Archive":
@@ -51,6 +52,7 @@ class Archive:
             "cells": [cell.content for cell in self.cells],
             "records": self.records,
             "failures": {name: [one.status, one.message] for name, one in self.failures.items()},
+            **({"entry": self.entry} if self.entry else {}),
         }
         with atomic_write(self.path) as file:
             file.write(lzma.compress(_dense(content).encode()))
@@ -66,7 +68,7 @@ class Archive:
             check_format(stored, ARCHIVE_FORMAT, path)
             cells = [Cell.from_stored(path, cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
-            return cls(path, cells, dict(stored["records"]), failures)
+            return cls(path, cells, dict(stored["records"]), failures, entry=stored.get("entry"))
         except (OSError, EOFError, lzma.LZMAError, *_MALFORMED) as error:
             raise _damaged(path, error) from error
 

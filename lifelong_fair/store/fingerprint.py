@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import BUILT_IN
 from lifelong_fair.options import options_of
-from lifelong_fair.store.source_files import file_of, sources
+from lifelong_fair.store.source_files import file_of, import_root, sources
 from lifelong_fair.store.upgrades import released_sources
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
@@ -39,8 +39,7 @@ def code_folders(name: str, strategy: Strategy) -> list[str]:
     for code in (type(strategy), *filter(inspect.isroutine, strategy._given_options.values())):
         module = sys.modules.get(code.__module__)
         if module and _is_helper(module) and not code.__module__.startswith(BUILT_IN):
-            file = Path(str(module.__file__)).absolute()
-            found.append(file.parents[code.__module__.count(".") + (file.stem == "__init__")])
+            found.append(import_root(module))
     return list(dict.fromkeys(map(str, found)))
 
 
@@ -128,7 +127,7 @@ def _parts(value: Any) -> list[Any]:
 def _code_parts(code: Any) -> list[Any]:
     """A module's files; from a script or notebook, just this code and what it refers to."""
     name = code.__module__ or "__main__"
-    if name != "__main__" and _is_library(name):
+    if name != "__main__" and is_library(name):
         return []
     module = sys.modules.get(name)
     if module and file_of(module) and name != "__main__" and "<" not in code.__qualname__:
@@ -149,10 +148,10 @@ def _code_parts(code: Any) -> list[Any]:
 def _is_helper(value: Any) -> bool:
     """A module of the user's own, and not an installed one."""
     file = file_of(value) if isinstance(value, ModuleType) else None
-    return bool(file and "site-packages" not in file.parts and not _is_library(value.__name__))
+    return bool(file and "site-packages" not in file.parts and not is_library(value.__name__))
 
 
-def _is_library(module: str) -> bool:
+def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES and not module.startswith(BUILT_IN)
 
 

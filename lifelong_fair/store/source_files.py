@@ -18,10 +18,20 @@ def file_of(module: ModuleType | None) -> Path | None:
     return file if file.suffix == ".py" and file.is_file() else None
 
 
+def import_root(module: ModuleType) -> Path:
+    """The folder from which its name starts."""
+    file = Path(str(module.__file__)).absolute()
+    return file.parents[module.__name__.count(".") + (file.stem == "__init__")]
+
+
 def sources(module: ModuleType) -> list[bytes]:
+    return list(sources_by_file(module).values())
+
+
+def sources_by_file(module: ModuleType) -> dict[Path, bytes]:
     """Of its file, and of those that it imports from its own package or folder, in turn."""
     if (first := file_of(module)) is None:
-        return []
+        return {}
     package = module.__name__.partition(".")[0]
     root = next((folder for folder in first.parents if folder.name == package), None)
     # The built-ins' files import one another relatively, and the rest is the library.
@@ -31,7 +41,7 @@ def sources(module: ModuleType) -> list[bytes]:
         if (file := waiting.pop(0)) not in found:
             found[file] = _read(file, imports.get(str(file)))
             waiting += _imported_files(file, found[file], root)
-    return list(found.values())
+    return found
 
 
 def _imports_by_file() -> dict[object, object]:

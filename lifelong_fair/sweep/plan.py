@@ -59,13 +59,22 @@ class Entrant:
     def strategy(self) -> Strategy:
         return self.candidates[0].method.strategy
 
+    def is_that_of(self, cell: Cell) -> bool:
+        """Whether `cell` was run with this code, these options and these settings."""
+        method = self.candidates[-1].method
+        return (
+            cell.strategy_id == method.code["strategy_id"]
+            and [one["setting"] for one in cell.candidates] == [c.setting for c in self.candidates]
+            and cell.options.items() <= method.options.items()
+        )
+
 
 def entrant_of(given: object, most: int) -> Entrant:
     """`given` is what `run` takes. As a mapping it may also have a ``title`` and a ``search``."""
     if isinstance(given, Strategy):
         Method.of(Choice(given), 0)  # Refuses one that has been trained.
         given = {"name": type(given), **given_options(given)}
-    choice = strategy_config({"strategy": _from_json(given)})
+    choice = strategy_config({"strategy": from_json(given)})
     fixed = dict(choice.options)
     title, search = fixed.pop("title", None), fixed.pop("search", None)
     method = Method.of(Choice(choice.what, fixed), 0)
@@ -101,7 +110,7 @@ def _is_ablated(strategy: Strategy, name: str, values: object) -> bool:
 
 def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
     """Its title, how to load it, and its table."""
-    choice = benchmark_config({"benchmark": _from_json(given)})[0]
+    choice = benchmark_config({"benchmark": from_json(given)})[0]
     fixed = dict(choice.options)
     # Own data keeps its title, which its records carry too.
     is_own = choice.what in (OWN_DATA, FROM_AVALANCHE)
@@ -113,7 +122,7 @@ def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
     return str(title), choice, data
 
 
-def _from_json(given: object) -> object:
+def from_json(given: object) -> object:
     if not (isinstance(given, str) and given.lstrip().startswith("{")):
         return given
     try:
@@ -184,6 +193,8 @@ def plan(config: GridConfig) -> Plan:
     for seed, (title, choice, data), track, one in product(
         suite.seed_list, benchmarks, tracks, field
     ):
+        if seed not in suite.seeds_of(title):
+            continue
         # Or another criterion or budget would repeat runs that it cannot change.
         goal = suite.goal if one.strategy.needs.objective else {}
         settings, candidates = replace(config.shared, seed=seed, labelled=track, **goal), []

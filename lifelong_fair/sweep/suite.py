@@ -1,7 +1,7 @@
 """What a grid or a leaderboard is asked to do: from keywords, flags or a suite's YAML."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +14,7 @@ from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.ingest.yaml_file import read_yaml
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
 from lifelong_fair.options import instantiate, options_of
+from lifelong_fair.sweep.parts import Part, check_parts, kept_to, plain_title
 
 SHARED = (
     *("lookahead", "order", "sensitive_input", "probes"),
@@ -21,6 +22,7 @@ SHARED = (
 )
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000
+HEADLINE_SUITE = "core"
 
 
 def _as_list(value: Any) -> Any:
@@ -54,6 +56,11 @@ class Suite:
         The gap that scores allow. Only a strategy that reads it is trained again for another.
     criterion
         What counts as fair. Only a strategy that reads it is trained again for another.
+    parts
+        Sets of the benchmarks that get a mean of their own, as JSON such as
+        '{"census": {"benchmarks": ["adult", "dutch"], "seeds": 2}}'.
+    part
+        Keep to this one of the suite's parts. Those of core are still and shifting.
     """
 
     benchmarks: Annotated[tuple[Any, ...], MANY] = ()
@@ -64,6 +71,8 @@ class Suite:
     settings: PositiveInt = 4
     budget: Budget = DEFAULT_BUDGET
     criterion: CriterionName = PARITY.name
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    part: str | None = None
 
     @property
     def goal(self) -> dict[str, Any]:
@@ -74,6 +83,10 @@ class Suite:
         if isinstance(self.seeds, int):
             return list(range(self.first_seed, self.first_seed + self.seeds))
         return sorted(set(self.seeds))
+
+    def seeds_of(self, benchmark: str) -> list[int]:
+        counts = (part.seeds for part in self.parts.values() if benchmark in part.benchmarks)
+        return self.seed_list[: min(filter(None, counts), default=None)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,11 +185,29 @@ def grid_config(
     if more.get("wandb") or more.get("logger"):
         shared.setdefault("curves", True)
     return GridConfig(
-        instantiate(Suite, what),
+        _with_its_parts(instantiate(Suite, what), given),
         instantiate(Settings, shared),
         instantiate(Execution, where),
         instantiate(extra, more),
     )
+
+
+def _with_its_parts(suite: Suite, given: Mapping[str, Any]) -> Suite:
+    """Benchmarks and seeds that are `given` override those of a suite's parts too."""
+    parts = suite.parts
+    if "parts" not in given and "benchmarks" in given:
+        parts = kept_to(parts, suite.benchmarks)
+    if "parts" not in given and "seeds" in given:
+        parts = {name: replace(part, seeds=None) for name, part in parts.items()}
+    if suite.benchmarks:  # A ranking alone needs none.
+        check_parts(parts, suite.benchmarks, len(suite.seed_list))
+    if suite.part is None:
+        return replace(suite, parts=parts)
+    if suite.part not in parts:
+        raise ConfigError(unknown("part", suite.part, parts))
+    titles = parts[suite.part].benchmarks
+    kept = tuple(one for one in suite.benchmarks or titles if plain_title(one) in titles)
+    return replace(suite, benchmarks=kept, parts=kept_to(parts, kept))
 
 
 def _read_suite(source: str | Path) -> dict[str, Any]:

@@ -5,10 +5,12 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lifelong_fair.objectives.binary import Binary
+from lifelong_fair.objectives.classes import Classes
+from lifelong_fair.objectives.criteria import PARITY, criterion_named
 from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.ranking.boards import Board, Track, tracks_of
 from lifelong_fair.ranking.named_rows import Focus
@@ -19,10 +21,10 @@ from lifelong_fair.safe_writes import write_text
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import INAPPLICABLE, Cell, read_cells, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
-from lifelong_fair.sweep.suite import grid_config
+from lifelong_fair.sweep.suite import Suite
 from lifelong_fair.tracking.plotting import rendered
 
-from . import agreement, tables
+from . import agreement, coverage, tables
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("README.md", "docs/results.md")
@@ -74,28 +76,21 @@ def main() -> None:
             archive.write()
             # Ranked as read back, so that the docs show what users will get.
             cells += Archive.read(archive.path).unpack(Path(scratch))
-        tracks = tracks_of(cells, Binary())
-    by_track = {str(t.protocol["labelled"]): {b.benchmark: b for b in t.boards} for t in tracks}
-    in_paper, in_full = (_benchmarks_of(suite, given.grid) for suite in ("paper", "full"))
-    paper = _in_order(in_paper, by_track.get("1", {}))
-    if not paper:
-        sys.exit(f"{given.grid} holds no board of the paper suite, so the docs are unchanged.")
-    others = [board for board in _in_order(in_full, by_track["1"]) if board not in paper]
-    leading = _shown(paper)
-    rest = {"other streams": others, "all labelled": _in_order(in_full, by_track.get("all", {}))}
-    blocks = {
-        "headline": tables.headline(leading),
-        "paper": tables.in_detail(leading.boards),
-        "agreement": agreement.table(paper),
-        **{name: tables.in_detail(_shown(own).boards if own else []) for name, own in rest.items()},
-    }
+        shown = {name: _boards(suite, cells) for name, suite in _suites().items()}
+    if not (still := shown["still"]):
+        sys.exit(f"{given.grid} holds no board of a still stream, so the docs are unchanged.")
+    blocks = {"agreement": agreement.table(still), "missing": coverage.missing(cells)}
+    viewed = {name: _viewed(boards) for name, boards in shown.items() if boards}
+    for name, table in product(shown, (tables.means, tables.areas)):
+        blocks[f"{name} {table.__name__}"] = table(viewed[name]) if shown[name] else tables.NOTHING
+    if not shown["shifting"]:
+        blocks["core means"] = "There is no such mean until shifting streams are published."
     for page in PAGES:
         fill(given.root / page, blocks)
+    pictured = next((board for board in still if board.benchmark == PICTURED), still[0])
     pictures = {
-        "ranks": score_charts.ties(leading.overall, Focus()),
-        "frontier": frontier_chart.by_strategy(
-            by_track["1"].get(PICTURED, paper[0]).entries, Focus()
-        ),
+        "ranks": score_charts.ties(viewed["still"].overall, Focus()),
+        "frontier": frontier_chart.by_strategy(pictured.entries, Focus()),
     }
     for name, figure in pictures.items():
         if figure:
@@ -104,17 +99,31 @@ def main() -> None:
     print(f"{sum(len(archive.records) for archive in archives):,} runs in {size / 1e6:.1f} MB.")
 
 
-def _shown(boards: list[Board]) -> TrackViews:
+def _suites() -> dict[str, Suite]:
+    """What the docs have tables of."""
+    named, core = coverage.suite_named, coverage.suite_named("core")
+    in_core = coverage.names(core.benchmarks)
+    others = [one for one in named("full").benchmarks if one["name"] not in in_core]
+    return {
+        **{name: named(name) for name in coverage.PUBLISHED_SUITES},
+        **{part: named("core", part=part) for part in core.parts},
+        "other streams": named("full", benchmarks=others, labelled=1),
+        "all labelled": named("full", labelled="all"),
+    }
+
+
+def _boards(suite: Suite, cells: list[Cell]) -> list[Board]:
+    """In the suite's order. A board for a criterion needs a strategy that trained for it."""
+    cells, order = coverage.cells_in(suite, cells), coverage.names(suite.benchmarks)
+    if not cells or (suite.criterion != PARITY.name and not any(cell.goal for cell in cells)):
+        return []
+    (track,) = tracks_of(cells, Classes(criterion_named(suite.criterion), suite.budget))
+    return sorted(track.boards, key=lambda board: order.index(board.benchmark))
+
+
+def _viewed(boards: list[Board]) -> TrackViews:
     """As a leaderboard of these boards alone would be."""
     return views(Tables.of([Track(boards[0].entries[0].cell.protocol, boards)]))[0]
-
-
-def _benchmarks_of(suite: str, grid: Path) -> list[str]:
-    return [one["name"] for one in grid_config(suite, {"out": grid}).suite.benchmarks]
-
-
-def _in_order(names: list[str], boards: Mapping[str, Board]) -> list[Board]:
-    return [boards[name] for name in names if name in boards]
 
 
 if __name__ == "__main__":

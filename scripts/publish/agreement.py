@@ -1,4 +1,4 @@
-"""How well each score tells apart the fair strategies that predict from x alone."""
+"""How precise the scores are, and how well they tell apart the fair x-only strategies."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -8,36 +8,59 @@ from scipy.stats import kendalltau
 
 from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA
-from lifelong_fair.objectives.significance import LEVEL, Jackknifed
+from lifelong_fair.objectives.significance import LEVEL, holm
 from lifelong_fair.ranking.boards import Board, base_title
-from lifelong_fair.ranking.entry import Entry
+from lifelong_fair.ranking.entry import BLIND, FLOOR, Entry
 from lifelong_fair.ranking.noise_tests import jackknifed_difference
 from lifelong_fair.ranking.standings import on_every
 
 from .tables import markdown
 
-FAIR = (
-    *("gap_replay", "fair_projection", "faruli", "unfairl", "fairl"),
-    *("adversarial_debiasing", "alfr", "laftr"),
-)
+# They ignore fairness, so any score puts them last, and would seem the better for it.
+UNFAIR = ("source_only", "self_training")
+# It predicts exactly as blind_shift does on still streams, and a tie is no ranking.
+REPEATED = ("parity_bridge",)
+
+
+def fair_field(boards: Sequence[Board]) -> dict[str, list[Entry]]:
+    """The fair x-only strategies that have the most seeds, with an entry on each board."""
+    field = {
+        title: own
+        for title, own in on_every(boards).items()
+        if (own[0].kind, own[0].predicts_from) == (BLIND, "x")
+        and base_title(title) not in (*UNFAIR, *REPEATED)
+    }
+    most = max((len(e.records) for own in field.values() for e in own), default=0)
+    return {title: own for title, own in field.items() if all(len(e.records) == most for e in own)}
 
 
 def table(boards: Sequence[Board]) -> str:
-    scored = {base_title(title): entries for title, entries in on_every(boards).items()}
-    field = [scored[title] for title in FAIR if title in scored]
-    if len(field) < 2 or len(field[0][0].records) < 2:
+    field = list(fair_field(boards).values())
+    if len(field) < 2 or len(field[0][0].records) < 4:
         return "Too few strategies or seeds are published."
     pairs = len(field) * (len(field) - 1) // 2
-    names = (
-        "Kendall's tau between the rankings from two halves of the seeds, over every such split",
-        f"pairs of {pairs} with p under {LEVEL}, when the mean is jackknifed as one figure",
-        "the same when each benchmark is jackknifed and the variances add, as on a board",
-    )
-    rows = zip(names, _figures(field, SCORE), _figures(field, AREA), strict=True)
-    return markdown(["", f"`{SCORE}`", f"`{AREA}`"], map(list, rows), text_columns=1)
+    names = {
+        "half-width of a strategy's interval on one stream: the median": "at most 0.015",
+        "the largest": "",
+        f"Kendall's tau for the {len(field)} fair x-only strategies: the mean over every split of "
+        f"the {len(field[0][0].records)} seeds into halves": "at least 0.75",
+        "the least": "",
+        f"pairs of those, out of {pairs}, that differ beyond noise": "",
+    }
+    entries = [e for board in boards for e in board.entries if e.records and e.kind != FLOOR]
+    columns = (_widths(entries, metric) + _agreement(field, metric) for metric in (AREA, SCORE))
+    rows = zip(names, *columns, names.values(), strict=True)
+    header = ["", "frontier area", "fair accuracy", "target for the area"]
+    return markdown(header, map(list, rows), text_columns=1)
 
 
-def _figures(field: list[list[Entry]], metric: str) -> list[str]:
+def _widths(entries: Sequence[Entry], metric: str) -> list[str]:
+    ends = np.array([entry.estimates[metric].ends for entry in entries])
+    halves = (ends[:, 2] - ends[:, 1]) / 2
+    return [f"{np.nanmedian(halves):.4f}", f"{np.nanmax(halves):.4f}"]
+
+
+def _agreement(field: list[list[Entry]], metric: str) -> list[str]:
     """`field` has each strategy's entry on each board."""
     seeds = tuple(field[0][0].records)
 
@@ -48,8 +71,7 @@ def _figures(field: list[list[Entry]], metric: str) -> list[str]:
         kendalltau(means(half), means([at for at in range(len(seeds)) if at not in half]))[0]
         for half in combinations(range(len(seeds)), len(seeds) // 2)
     ]
-    whole = [np.mean([e.replicates_on(seeds, metric) for e in own], axis=0) for own in field]
-    as_one = [Jackknifed.of(one - other) for one, other in combinations(whole, 2)]
-    added = [jackknifed_difference(one, other, metric) for one, other in combinations(field, 2)]
-    apart = (sum(one.p < LEVEL for one in found) for found in (as_one, added))
-    return [f"{np.mean(taus):.2f}", *map(str, apart)]
+    differences = (jackknifed_difference(*pair, metric) for pair in combinations(field, 2))
+    apart = sum(p < LEVEL for p in holm([one.p for one in differences]))
+    # A t-test would mislead for fair accuracy, which bends at the budget.
+    return [f"{np.mean(taus):.2f}", f"{min(taus):.2f}", str(apart) if metric == AREA else ""]

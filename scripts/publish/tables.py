@@ -2,55 +2,39 @@
 
 from collections.abc import Iterable, Sequence
 
-from lifelong_fair.objectives.estimates import SCORE
 from lifelong_fair.objectives.frontier_area import AREA
 from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
-from lifelong_fair.report.display import (
-    GAP,
-    WORST_GAP,
-    Column,
-    TrackViews,
-    View,
-    cell_text,
-    has_area,
-)
+from lifelong_fair.report.display import GAP, Column, TrackViews, View, cell_text, has_area
 
-_DETAILS = (
-    *(AREA, "interval", "could_rank", SCORE, "score_interval", "balanced_accuracy"),
-    *(GAP, "positive_rate", "dp_ratio", WORST_GAP, "seeds"),
-)
+NOTHING = "No runs of it are published."
+_BESIDE_THE_AREA = ("interval", "could_rank", "balanced_accuracy", GAP, "positive_rate")
 
 
-def headline(track: TrackViews) -> str:
-    sources = (f"on {board.benchmark}" for board in track.boards)
-    columns = _columns(track.overall, ["interval", "could_rank", SCORE, *sources])
+def means(track: TrackViews) -> str:
+    """With what must stand beside a score."""
+    columns = _columns(track.overall, _BESIDE_THE_AREA)
     header = ["strategy", "predicts from", "frontier area", *(one.heading for one in columns)]
-    rows = (
+    rows = [
         [
             _label(row),
             row["predicts_from"],
             f"**{row[AREA]:.3f}**",
             *(cell_text(row, column) for column in columns),
+            str(row["seeds"]),
         ]
         for row in filter(has_area, track.overall.rows)
-    )
-    return markdown(header, rows, text_columns=2)
+    ]
+    return markdown([*header, "seeds"], rows, text_columns=2) if rows else NOTHING
 
 
-def in_detail(boards: Sequence[View]) -> str:
-    """A table per board, folded, with what must stand beside a score."""
-    return "\n".join(map(_folded, boards)) or "None is published."
-
-
-def _folded(board: View) -> str:
-    columns = _columns(board, _DETAILS)
+def areas(track: TrackViews) -> str:
+    """A column per benchmark."""
+    columns = _columns(track.overall, [f"on {board.benchmark}" for board in track.boards])
     rows = (
-        [_label(row), *(cell_text(row, column) for column in columns)]
-        for row in filter(has_area, board.rows)
+        [_label(row), *(cell_text(row, column) for column in columns)] for row in track.overall.rows
     )
-    table = markdown(["strategy", *(one.heading for one in columns)], rows, 1)
-    return f"<details><summary>{board.benchmark}</summary>\n\n{table}\n\n</details>"
+    return markdown(["strategy", *(one.heading for one in columns)], rows, text_columns=1)
 
 
 def _columns(view: View, sources: Sequence[str]) -> list[Column]:

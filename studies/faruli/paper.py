@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 BENCHMARKS = ("law_school", "adult", "bank", "dutch", "census_kdd", "diabetes")
+# Not in the paper. Their tasks differ more, so the order has more to change.
+SHIFTING = ("oulad", "rotated_digits", "fairface")
 LAW_SCHOOL = "law_school"
 # Its T0, T3, T2, T1, T5, T4, which number the tiers in their given order.
 LAW_SCHOOL_ORDER = ("4", "6", "5", "3", "1", "2")

@@ -36,6 +36,8 @@ def trend(trends: pd.DataFrame, metric: str) -> Figure:
         axes = figure.add_subplot(rows, columns, at + 1)
         for method, colour in _COLOURS.items():
             line = board[board["method"] == method]
+            if line.empty:
+                continue
             if method in (FAIR_MTL, "constant"):
                 axes.axhline(line[metric].iloc[-1], color=colour, ls="--", lw=1, label=method)
             else:
@@ -59,7 +61,7 @@ def differences(table: pd.DataFrame) -> Figure:
             places, colour = rows["benchmark"].map(names.index) + 0.22 * (at - 1), _COLOURS[rival]
             axes.hlines(places, rows["difference_low"], rows["difference_high"], color=colour)
             axes.plot(rows["difference"], places, "o", color=colour, ms=4, label=f"less {rival}")
-        if metric in CLAIMED:
+        if metric in CLAIMED and OVERALL in names:
             axes.plot(CLAIMED[metric], names.index(OVERALL) - 0.22, "kx", label="claimed")
         axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
         axes.set(xlabel=label + " (less is better)" * (metric == "dp_gap"))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import pandas as pd
 
 from lifelong_fair.ranking.columns import OVERALL
+from lifelong_fair.ranking.noise_tests import BETTER, WORSE
 from lifelong_fair.report.markup import markdown_table
 
 from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
@@ -19,11 +20,16 @@ _CLAIMS = """\
 Each row is FaRULi less its rival, paired by seed, with a 95% interval; the verdict is on FaRULi. \
 Only the rows with a `claim` are asserted by the supplement, whose 0.6% and 2.4% we read as \
 points. There is no allowance for the number of rows."""
+_REORDERING = """\
+FaRULi less the same method in the given order, on each stream. A star marks an interval that \
+excludes 0."""
 
 
 def markdown(tables: Mapping[str, pd.DataFrame], figures: Iterable[str]) -> str:
     parts = ["# FaRULi's claims, tested", _KEY, "## The claims", _CLAIMS]
-    parts += [markdown_table(readable_claims(tables["claims"])), *_law_school(tables)]
+    parts += [markdown_table(readable_claims(tables["claims"]))]
+    parts += ["## Where re-ordering pays", _REORDERING]
+    parts += [markdown_table(readable_reordering(tables["reordering"])), *_law_school(tables)]
     parts += ["## Figures", *(f"![{name}]({name}.png)" for name in figures)]
     results = tables["results"]
     shown = {name: _with_interval(results, name, ".3f") for name in METRICS}
@@ -43,6 +49,13 @@ def readable_claims(claims: pd.DataFrame) -> pd.DataFrame:
         claim=claims["claim"],
         size=["" if pd.isna(s) else f"{s:+.3f}{where.get(inside, '')}" for s, inside in sizes],
     )
+
+
+def readable_reordering(table: pd.DataFrame) -> pd.DataFrame:
+    stars = table["verdict"].isin([BETTER, WORSE]).map({True: " *", False: ""})
+    table = table.assign(text=_with_interval(table, "difference", "+.3f") + stars)
+    wide = table.pivot(index="benchmark", columns="metric", values="text")
+    return wide.loc[table["benchmark"].unique(), list(METRICS)].reset_index()
 
 
 def _with_interval(table: pd.DataFrame, name: str, style: str) -> list[str]:

@@ -44,6 +44,8 @@ class FaruliStudy:
         Take from the published records the runs that they hold.
     strategy
         FaRULi's options, for every order.
+    shifting
+        Also run oulad, rotated_digits and fairface, which stay out of the mean.
     """
 
     def __init__(
@@ -56,7 +58,10 @@ class FaruliStudy:
         progress: bool = False,
         published: bool = False,
         strategy: Mapping[str, Any] | None = None,
+        shifting: bool = False,
     ) -> None:
+        self.apart = paper.SHIFTING if shifting else ()
+        benchmarks = (*(one for one in benchmarks if one not in self.apart), *self.apart)
         self.out, self.benchmarks, self.published = out, benchmarks, published
         self.options = dict(strategy or {})
         self.grid = {"out": out, "seeds": repetitions, "first_seed": seed, "settings": 1}
@@ -67,10 +72,11 @@ class FaruliStudy:
         planned = self._plan()
         with locked(self.out):
             entries = self._entries(planned)
-            differences = tables.differences(entries)
+            differences = tables.differences(entries, self.apart)
             found = {
                 "claims": tables.claims(differences),
                 "differences": differences,
+                "reordering": tables.reordering(differences),
                 "results": tables.results(entries),
                 "trends": tables.trends(entries),
                 "orders": tables.orders(entries),
@@ -118,6 +124,14 @@ class FaruliStudy:
                 cells = [cell for cell in planned.cells if cell.benchmark in held]
                 replace(archive, cells=cells).unpack(self.out)
         carry_out(planned, self._config().execution)
+        # fair_mtl learns from no pixels, and the orders can be compared without it.
+        planned = planned.without(
+            cell
+            for cell in planned.cells
+            if cell.benchmark in self.apart
+            and cell.strategy == paper.FAIR_MTL
+            and status_of(cell.folders[0])[0] == INAPPLICABLE
+        )
         for job in planned.jobs:
             status, message = status_of(job.folder)
             if status != FINISHED:

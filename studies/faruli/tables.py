@@ -1,6 +1,6 @@
 """The study's tables, from its entries by benchmark and method."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -53,13 +53,18 @@ def trends(entries: Entries) -> pd.DataFrame:
     return table.groupby(["benchmark", "method", "tasks"], sort=False).mean().reset_index()
 
 
-def differences(entries: Entries) -> pd.DataFrame:
-    """FaRULi less each rival, paired by seed. A verdict is on FaRULi."""
+def differences(entries: Entries, apart: Collection[str] = ()) -> pd.DataFrame:
+    """FaRULi less each rival, paired by seed. A verdict is on FaRULi.
+
+    The mean leaves out the benchmarks that are `apart`.
+    """
     rows = []
     for rival in RIVALS:
+        boards = {name: board for name, board in entries.items() if rival in board}
         for metric, sign in METRICS.items():
-            found = {name: _difference(b[FARULI], b[rival], metric) for name, b in entries.items()}
-            found[OVERALL] = mean_of_independent(list(found.values()))
+            found = {name: _difference(b[FARULI], b[rival], metric) for name, b in boards.items()}
+            if counted := [estimate for name, estimate in found.items() if name not in apart]:
+                found[OVERALL] = mean_of_independent(counted)
             for benchmark, estimate in found.items():
                 case = {"rival": rival, "metric": metric, "benchmark": benchmark}
                 verdict = {"verdict": _verdict(estimate, sign)}
@@ -99,6 +104,12 @@ def claims(differences: pd.DataFrame) -> pd.DataFrame:
     is_own = table["metric"].isin(list(CLAIMED)) & (has_size | (table["benchmark"] == LAW_SCHOOL))
     table["claim"] = table["verdict"].replace(_VERDICTS).where(is_own, "")
     return table
+
+
+def reordering(differences: pd.DataFrame) -> pd.DataFrame:
+    """What taking the nearest task first is worth on each stream, against the given order."""
+    is_shown = (differences["rival"] == UNFAIRL) & (differences["benchmark"] != OVERALL)
+    return differences[is_shown].drop(columns="rival").reset_index(drop=True)
 
 
 def orders(entries: Entries) -> pd.DataFrame:

@@ -9,16 +9,27 @@ import pandas as pd
 import pytest
 from manual import Reader
 
+import lifelong_fair as lf
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGH = ROOT / "docs/deploying.md"
 WITH_BLOCKS = [page for page in PAGES if "```" in page.read_text() and page != WALK_THROUGH]
+TERMS = {
+    "track": "track",
+    "board": "board",
+    "resolved pair": "resolved-pair",
+    "Q": "q",
+    "MOVER": "mover",
+    "Learner": "learner",
+}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks_of(page):
-    return re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S)
+    """A `text` block is output, or something to copy."""
+    blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.S)
+    return [(language, text) for language, text in blocks if language != "text"]
 
 
 @pytest.mark.parametrize("page", WITH_BLOCKS, ids=lambda p: p.name)
@@ -77,3 +88,21 @@ def test_links_lead_somewhere(page):
         headings = re.findall(r"^#+ (.*)", path.read_text(errors="replace"), re.M)
         slugs = (re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)
         assert anchor in ["", *slugs]
+
+
+def test_the_api_reference_is_that_of_todays_docstrings(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from scripts.site import api_page
+
+    page = (ROOT / "docs/api.md").read_text()
+    assert page == api_page.page(), "Run `make api`."
+    assert set(re.findall(r"^### `(\w+)`", page, re.M)) == set(lf.__all__)
+
+
+@each_page
+def test_a_page_links_the_glossary_before_it_uses_a_term_of_art(page):
+    prose = re.sub(r"```.*?```|`[^`]*`|^#.*?$|^    .*?$", "", page.read_text(), flags=re.S | re.M)
+    for term, anchor in TERMS.items():
+        first = re.search(rf"(\[[^]]*|\*\w*\s?)?\b{term}s?\b", prose)
+        is_defined = page.name in ("glossary.md", "api.md") or not first or first[1]
+        assert is_defined, f"{term}: define it in *italics*, or link glossary.md#{anchor}"

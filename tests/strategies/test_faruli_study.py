@@ -6,10 +6,11 @@ from scipy.stats import t as student_t
 import lifelong_fair as lf
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.objectives.estimates import Estimate
+from lifelong_fair.reproduction import create_study
 from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.strategies.faruli_orders import FarthestFirst, RandomOrder
 from lifelong_fair.studies.faruli import paper, tables
-from support import QUICK_FARULI, SMALL, flags, quick, run_here
+from support import QUICK_FARULI, SMALL, flags, quick, run_here, stripes
 
 OPTIONS = {key: value for key, value in QUICK_FARULI.items() if key != "name"}
 # Under Law School's name, so that its own claims are tested too.
@@ -65,6 +66,21 @@ def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkey
     monkeypatch.setattr("lifelong_fair.sweep.local.do", None)
     monkeypatch.setattr("lifelong_fair.studies.faruli.study.save_figure", lambda *_: None)
     assert lf.reproduce("faruli", out=tmp_path, **STUDY)["claims"].equals(found["claims"])
+
+
+def test_a_shifting_stream_stays_out_of_the_mean_and_needs_no_fair_mtl(tmp_path, monkeypatch):
+    digits = {"title": "digits", **stripes(rows=120)}
+    monkeypatch.setattr(paper, "SHIFTING", (digits,))
+    given = STUDY | {"benchmarks": STREAMS[1:], "repetitions": 1}
+    study = create_study("faruli", given | {"out": tmp_path, "shifting": True})
+    study.apart = ("digits",)
+    found = study.run()
+    gaps = found["differences"].query("metric == 'dp_gap'").set_index("benchmark")
+    own = gaps.query("rival == 'unfairl'")["difference"]
+    assert own.index.tolist() == ["<b>$x^", "digits", "(all)"]
+    assert own["(all)"] == own["<b>$x^"]
+    assert "digits" not in gaps.query("rival == 'fair_mtl'").index
+    assert "| digits " in (tmp_path / "report.md").read_text().partition("re-ordering pays")[2]
 
 
 def test_a_verdict_follows_the_metrics_direction():

@@ -1,0 +1,1 @@
+"""What turns the manual into a site."""

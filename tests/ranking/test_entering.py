@@ -1,0 +1,232 @@
+"""``pack`` and ``verify``: an honest entry passes, and each kind of false one fails."""
+
+import json
+import lzma
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import lifelong_fair as lf
+from lifelong_fair.entering.agreement import FALSE_ALARMS, Repeat, disagreements
+from lifelong_fair.entering.reruns import sample_of
+from lifelong_fair.store.archive import Archive
+from support import ROOT, run_here
+
+FIXTURE = ROOT / "tests/fixtures/v1/entry"
+STRATEGY = "leaning.py:Leaning"
+
+
+@pytest.fixture(autouse=True)
+def _own_imports(monkeypatch, in_process):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield
+    sys.modules.pop("leaning_helper", None)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """An entrant's folder, with their runs and their entry."""
+    home = tmp_path_factory.mktemp("entrant")
+    for name in ("leaning.py", "leaning_helper.py", "suite.yaml"):
+        shutil.copy(FIXTURE / name, home)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr(sys, "path", [*sys.path])
+        patch.chdir(home)
+        lf.run_grid("suite.yaml", strategies=[STRATEGY, "constant"], out="runs")
+        lf.pack("runs", STRATEGY, "entry.json.xz", suite="suite.yaml")
+    del sys.modules["leaning_helper"]
+    return home
+
+
+@pytest.fixture
+def verify(home, tmp_path, cli):
+    """Of the entry after `change` to its content; gives the exit status and all that is printed."""
+
+    def call(change=lambda stored: None, *more):
+        stored = json.loads(lzma.decompress((home / "entry.json.xz").read_bytes()))
+        change(stored)
+        (path := tmp_path / "sent.json.xz").write_bytes(lzma.compress(json.dumps(stored).encode()))
+        where = ["--out", tmp_path / "out", "--suite", home / "suite.yaml", "--no-progress"]
+        status, out, err = cli("verify", path, *where, *more)
+        return status, out + err
+
+    return call
+
+
+def test_an_honest_entry_passes_from_its_own_source_alone(verify, tmp_path, in_process):
+    status, printed = verify(lambda _: None, "--trust-code")
+    assert (status, printed.splitlines()[-1]) == (0, "All checks passed.")
+    assert "12 of 12 re-runs gave the very same counts" in printed
+    assert len(in_process) == 12
+    assert sys.modules["leaning_helper"].__file__.startswith(str(tmp_path / "out/source"))
+
+
+def test_no_code_runs_without_trust(verify, tmp_path, in_process):
+    mark = tmp_path / "ran"
+
+    def with_a_mark(stored):
+        stored["entry"]["source"]["leaning.py"] += f"\nopen({str(mark)!r}, 'w').close()"
+
+    status, printed = verify(with_a_mark)
+    assert (status, in_process, mark.exists()) == (0, [], False)
+    assert "unverified" in printed
+    assert "--trust-code" in printed
+    status, printed = verify(with_a_mark, "--trust-code")
+    assert (status, mark.exists()) == (1, True)
+    assert "differ in their code" in printed
+
+
+def test_an_entry_is_ranked_without_its_code_and_names_no_folder(home, tmp_path):
+    board = lf.leaderboard(merge=home / "entry.json.xz", run=False, figures=False, out=tmp_path)
+    assert board.table[["strategy", "seeds"]].to_numpy().tolist() == [["Leaning", 4]] * 2
+    assert "leaning_helper" not in sys.modules
+
+
+def test_the_first_version_of_an_entry_still_passes(tmp_path):
+    options = {"suite": FIXTURE / "suite.yaml", "trust_code": True, "sample": 4}
+    outcomes = lf.verify(FIXTURE / "entry.json.xz", out=tmp_path, **options)
+    assert [outcome.status for outcome in outcomes] == ["passed"] * 6
+
+
+def each_cell(**changes):
+    return lambda stored: [cell.update(changes) for cell in stored["cells"]]
+
+
+def first_record(stored):
+    return next(iter(stored["records"].values()))
+
+
+def drop_a_hard_row(stored):
+    first_record(stored)["counts"]["test"][0][0][1][0] -= 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: s["cells"].pop(), "On mild it lacks seed 3"),
+        (lambda s: s["cells"].append(s["cells"][0]), "On biased it repeats seed 0"),
+        (lambda s: s["records"].popitem(), "did not finish"),
+        (lambda s: [c["protocol"].update(settings=9) for c in s["cells"]], "settings is 9"),
+        (lambda s: first_record(s)["config"].update(labelled="all"), "labelled is all"),
+        (lambda s: first_record(s)["config"].update(sensitive_input=True), "sensitive_input is"),
+        (lambda s: first_record(s).update(seed=7), "another seed"),
+        (lambda s: s["cells"][0].update(strategy_id="0"), "several versions"),
+        (each_cell(strategy="faruli"), "that of the built-in faruli"),
+        (each_cell(data_fingerprint="0"), "not the suite's data"),
+        (drop_a_hard_row, "not of seed 0's test rows"),
+    ],
+)
+def test_false_records_fail_before_any_code_runs(verify, change, message, in_process):
+    status, printed = verify(change, "--trust-code")
+    assert (status, in_process) == (1, [])
+    assert message in printed
+    assert "leaning_helper" not in sys.modules
+
+
+def test_flattered_counts_fail_the_re_run(verify):
+    def flatter(stored):
+        for record in stored["records"].values():
+            counts = np.array(record["counts"]["test"])
+            counts[:, :, 1] += counts[:, :, 1, :1] // 4 * [-1, 1]
+            record["counts"]["test"] = counts.tolist()
+
+    status, printed = verify(flatter, "--trust-code", "--seed", 0)
+    assert status == 1
+    assert "test balanced accuracy is" in printed
+    assert "0 of 12 re-runs" in printed
+
+
+def test_settings_or_needs_that_are_not_the_sources_fail(verify):
+    def change(stored):
+        for cell in stored["cells"]:
+            cell["candidates"].pop()
+            cell["needs"]["task_at_prediction"] = True
+
+    status, printed = verify(change, "--trust-code")
+    assert status == 1
+    assert "their options or settings" in printed
+    assert "their needs" in printed
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: s.pop("entry"), "holds records and no entry"),
+        (lambda s: s["entry"].update(format_version=2), "version"),
+        (lambda s: s["entry"].update(source=[]), "its source is malformed"),
+        (lambda s: s["entry"]["source"].update({"../up.py": ""}), "no Python file inside"),
+        (lambda s: s["entry"]["source"].update({"/root.py": ""}), "no Python file inside"),
+        (lambda s: first_record(s).pop("counts"), "not a whole archive"),
+        (each_cell(protocol=None), "is damaged"),
+    ],
+)
+def test_a_damaged_entry_is_one_message(verify, change, message):
+    status, printed = verify(change)
+    assert (status, printed.count("\n")) == (2, 1)
+    assert message in printed
+
+
+def test_an_entry_cannot_choose_a_suite_file(home, refusal, tmp_path, monkeypatch):
+    monkeypatch.chdir(home)
+    assert "not a packaged suite" in refusal("verify", "entry.json.xz", "--out", tmp_path)
+
+
+def test_another_entrys_source_is_not_overwritten(verify):
+    verify()
+    status, printed = verify(lambda s: s["entry"]["source"].update({"leaning.py": ""}))
+    assert status == 2
+    assert "holds other source files" in printed
+
+
+def test_pack_refuses_what_would_not_pass(home, tmp_path, refusal, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(home, tmp_path / "copy"))
+    words = ["pack", "runs", STRATEGY, "--suite", "suite.yaml", "--out"]
+    assert "must end in .json.xz" in refusal(*words, "leaning.py")
+    assert "Unknown row 'source_only'" in refusal(
+        *words[:2], "source_only", *words[3:], "a.json.xz"
+    )
+    (suite := tmp_path / "copy/suite.yaml").write_text(suite.read_text().replace(": 4", ": 5"))
+    assert "lacks seed 4" in refusal(*words, "a.json.xz")
+    (code := tmp_path / "copy/leaning.py").write_text(code.read_text() + "# edited\n")
+    assert "changed since its runs" in refusal(*words, "a.json.xz")
+    assert not (tmp_path / "copy/a.json.xz").exists()
+
+
+def test_a_built_in_is_packed_with_no_source(home, tmp_path):
+    packed = lf.pack(home / "runs", "constant", tmp_path / "a.json.xz", suite=home / "suite.yaml")
+    assert (packed.source, len(packed.archive.records)) == ({}, 8)
+
+
+def test_a_sample_draws_on_every_benchmark_and_differs_by_seed(home):
+    archive = Archive.read(home / "entry.json.xz")
+    samples = [sample_of(archive, 4, seed) for seed in range(10)]
+    for sample in samples:
+        assert sorted(pick.cell.benchmark for pick in sample) == ["biased"] * 2 + ["mild"] * 2
+    assert len({frozenset(pick.name for pick in sample) for sample in samples}) > 5
+
+
+def failing_share(trials, noise, boost):
+    """Of entries whose 12 re-runs have this `noise`, where seeds differ by 0.01."""
+    random, failed = np.random.default_rng(0), 0
+    for _ in range(trials):
+        repeats = []
+        for figure in "abcd":
+            for by_seed in random.normal(0.7, 0.01, (12, 10)):
+                found = (
+                    random.normal(0.7, 0.01) if noise is None else random.normal(by_seed[0], noise)
+                )
+                claimed = by_seed + boost * (figure == "a")
+                repeats.append(Repeat("run", figure, claimed[0], found, claimed))
+        failed += any(disagreements(repeats))
+    return failed / trials
+
+
+def test_honest_entries_seldom_fail_even_if_a_re_run_is_as_unlike_as_another_seed():
+    assert failing_share(300, None, 0) <= 2 * FALSE_ALARMS
+
+
+def test_a_boost_of_one_seeds_spread_is_found():
+    assert failing_share(20, 0.004, 0.01) >= 0.9

@@ -1,0 +1,97 @@
+"""A suite's parts: their seeds, and their means."""
+
+import pandas as pd
+import pytest
+from rules import STREAM, Rule, entry
+
+import lifelong_fair as lf
+from lifelong_fair.sweep.suite import grid_config
+from support import run_here
+
+BIASES = {"a": 1.5, "b": 1.0, "c": 0.5, "d": 0.2}
+SUITE = {
+    "benchmarks": [STREAM | {"rows": 600, "title": name, "bias": b} for name, b in BIASES.items()],
+    "strategies": [entry(Rule, "sharp"), entry(Rule, "blurred", noise=1.5)],
+    "parts": {"<one>": {"benchmarks": ["a", "b"]}, "two": {"benchmarks": ["c", "d"], "seeds": 2}},
+    **{"seeds": 3, "settings": 2, "probes": False, "keep_models": False},
+}
+
+
+@pytest.fixture(scope="module")
+def parted(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        return lf.leaderboard(SUITE, out=tmp_path_factory.mktemp("parted"), figures=False)
+
+
+def test_a_part_runs_its_own_number_of_seeds(parted):
+    assert parted.table.groupby("benchmark")["seeds"].max().tolist() == [3, 3, 2, 2]
+    assert not parted.table["incomplete"].any()
+
+
+def test_a_parts_table_is_that_of_its_benchmarks_alone(parted, tmp_path, in_process):
+    alone = lf.leaderboard(SUITE, part="two", out=tmp_path, figures=False)
+    part = parted.parts.query("part == 'two'").drop(columns=["part", "part_benchmarks"])
+    pd.testing.assert_frame_equal(part.reset_index(drop=True), alone.overall, check_dtype=False)
+    areas = parted.table.query("benchmark in ['c', 'd']").groupby("strategy")["frontier_area"]
+    assert part.set_index("strategy")["frontier_area"].to_dict() == pytest.approx(
+        areas.mean().to_dict()
+    )
+    assert alone.parts.empty
+    assert not (tmp_path / "parts.csv").exists()
+
+
+def test_every_report_shows_the_parts_and_a_later_ranking_keeps_them(parted, cli):
+    out = parted.page.parent
+    status, printed, _ = cli("leaderboard", "--no-run", "--no-figures", "--out", out)
+    assert status == 0
+    for text in (printed, parted.page.read_text(), (out / "leaderboard.md").read_text()):
+        assert text.index("All benchmarks") < text.index("Two benchmarks")
+    assert "<one>" not in parted.page.read_text()
+    assert "mean: two" in (out / "leaderboard.tex").read_text()
+
+
+def test_compare_gives_each_parts_mean(parted, cli):
+    found = lf.compare(parted.page.parent, "sharp", "blurred").set_index("benchmark")
+    assert found.index.tolist() == [*BIASES, "(<one>)", "(two)", "(all)"]
+    assert found["difference"]["(two)"] == pytest.approx(found["difference"][["c", "d"]].mean())
+    listed = parted.comparisons.query("benchmark == '(two)' and strategy == 'sharp'")
+    assert found["p"]["(two)"] == pytest.approx(listed["frontier_p"].item())
+    assert "Over 4 benchmarks" in cli("compare", parted.page.parent, "sharp", "blurred")[1]
+
+
+@pytest.mark.parametrize(
+    ("given", "seeds"),
+    [
+        ({}, {"adult": 10, "oulad": 5}),
+        ({"seeds": 7}, {"adult": 7, "oulad": 7}),
+        ({"seeds": [3, 9]}, {"adult": 2, "oulad": 2}),
+        ({"benchmarks": ["oulad", "liar"]}, {"oulad": 5, "liar": 10}),
+    ],
+)
+def test_flags_override_the_parts_of_core(given, seeds):
+    suite = grid_config("core", given | {"out": "unused"}).suite
+    assert {name: len(suite.seeds_of(name)) for name in seeds} == seeds
+
+
+def test_the_still_part_of_core_is_the_papers_streams():
+    core, paper = (
+        grid_config("core", {"out": "", "part": "still"}),
+        grid_config("paper", {"out": ""}),
+    )
+    assert core.suite.benchmarks == paper.suite.benchmarks
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--part", "stil"], "Did you mean 'still'?"),
+        (["--part", "shifting", "--benchmarks", "adult"], "Unknown part 'shifting'"),
+        (["--parts", '{"x": {"benchmarks": ["adlt"]}}'], "Did you mean 'adult'?"),
+        (["--parts", '{"x": {"benchmarks": ["adult"], "seeds": 11}}'], "has 11 seeds"),
+        (["--parts", '{"x": {"benchmarks": ["adult"], "seed": 1}}'], "for --parts"),
+        (["--parts", '{"all": {"benchmarks": ["adult"]}}'], "cannot be called 'all'"),
+    ],
+)
+def test_a_bad_part_is_one_message(words, message, refusal, tmp_path):
+    assert message in refusal("grid", "--suite", "core", "--out", tmp_path, *words)
