@@ -130,6 +130,8 @@ def _verify(arguments: dict[str, Any]) -> int:
         print(f"{failures} check(s) failed.")
     elif any(outcome.status == "skipped" for outcome in outcomes):
         print("No check failed, but its scores are unverified until a sample is re-run.")
+    elif any(outcome.status == "warning" for outcome in outcomes):
+        print("No check failed, and one warned.")
     else:
         print("All checks passed.")
     return int(failures > 0)

@@ -1,16 +1,17 @@
 """Whether re-runs agree with an entry, given that another processor trains to other weights."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
-from scipy.special import stdtrit
+
+from lifelong_fair.objectives.significance import Jackknifed
 
 FALSE_ALARMS = 0.01
-"""How often an honest entry may fail, over all the tests here."""
+"""How often an honest entry may fail. The three tests here each get a third."""
 LEAST_SPREAD = 0.002
 
 
@@ -18,11 +19,17 @@ LEAST_SPREAD = 0.002
 class Repeat:
     """One figure of one run. `by_seed` is what the entry has for that setting on every seed."""
 
-    run: str
+    benchmark: str
+    seed: int
+    setting: int
     figure: str
     claimed: float
     found: float
     by_seed: Sequence[float]
+
+    @property
+    def excess(self) -> float:
+        return self.claimed - self.found
 
     @cached_property
     def spread(self) -> float:
@@ -30,29 +37,54 @@ class Repeat:
         known = [value for value in self.by_seed if not np.isnan(value)]
         return max(LEAST_SPREAD, float(np.std(known, ddof=1)) * 2**0.5 if known[1:] else 0)
 
+    def __str__(self) -> str:
+        return (
+            f"on {self.benchmark}, seed {self.seed}, setting {self.setting + 1}, its {self.figure} "
+            f"is {self.claimed:.4f} and the re-run's {self.found:.4f}."
+        )
+
 
 def disagreements(repeats: Sequence[Repeat]) -> Iterator[str]:
-    """Single runs that are far off, and figures that lean one way over the whole sample."""
+    """A run or a benchmark that is far off, or a figure that leans one way in the whole sample."""
     known = [one for one in repeats if not (np.isnan(one.claimed) and np.isnan(one.found))]
+    level = FALSE_ALARMS / 3
     for one in known:
-        level = FALSE_ALARMS / 2 / len(known)
-        allowed = one.spread * stdtrit(max(1, len(one.by_seed) - 1), 1 - level / 2)
-        if not abs(one.claimed - one.found) <= allowed:
-            yield (
-                f"{one.run}: its {one.figure} is {one.claimed:.3f}, and the re-run's "
-                f"{one.found:.3f}. Noise allows a difference of {allowed:.3f}."
-            )
-    by_figure = groupby(sorted(known, key=attrgetter("figure")), attrgetter("figure"))
-    figures = {figure: list(own) for figure, own in by_figure}
-    for figure, own in figures.items():
-        excess = np.array([one.claimed - one.found for one in own])
-        scaled = excess / [one.spread for one in own]
-        if len(own) < 2 or not abs(excess.mean()) > LEAST_SPREAD / 2:
-            continue
-        critical = stdtrit(len(own) - 1, 1 - FALSE_ALARMS / 4 / len(figures))
-        if abs(scaled.mean()) > critical * scaled.std(ddof=1) / len(own) ** 0.5:
-            yield (
-                f"Its {figure} is {abs(excess.mean()):.3f} "
-                f"{'higher' if excess.mean() > 0 else 'lower'} than the re-runs' on average, "
-                "which noise does not explain."
-            )
+        if not _against_seeds([one]).p >= level / len(known):
+            yield f"Beyond noise: {one}"
+    for own in (boards := _grouped(known, "benchmark", "figure")):
+        if _against_seeds(own).p < level / len(boards):
+            yield f"On {own[0].benchmark}, {_leaning(own)}"
+    for own in (figures := _grouped(known, "figure")):
+        scaled = np.array([one.excess / one.spread for one in own])
+        if own[1:] and abs(np.mean([one.excess for one in own])) > LEAST_SPREAD / 2:
+            error = float(scaled.std(ddof=1)) / len(own) ** 0.5
+            if Jackknifed(float(scaled.mean()), error, len(own) - 1).p < level / len(figures):
+                yield f"Over the sample, {_leaning(own)}"
+
+
+def _against_seeds(repeats: Sequence[Repeat]) -> Jackknifed:
+    """Their total excess, with the noise that the entry's own seeds have."""
+    totals = [
+        Jackknifed(
+            sum(one.excess for one in own),
+            own[0].spread * len(own) ** 0.5,
+            max(1, len(own[0].by_seed) - 1),
+        )
+        for own in _grouped(repeats, "setting")
+    ]
+    return Jackknifed.mean_of(totals)
+
+
+def _leaning(repeats: Sequence[Repeat]) -> str:
+    mean = np.mean([one.excess for one in repeats])
+    return (
+        f"its {repeats[0].figure} is {abs(mean):.3f} {'higher' if mean > 0 else 'lower'} than the "
+        "re-runs' on average, which noise does not explain."
+    )
+
+
+def _grouped(repeats: Iterable[Repeat], *names: str) -> list[list[Repeat]]:
+    groups = defaultdict(list)
+    for one in repeats:
+        groups[attrgetter(*names)(one)].append(one)
+    return list(groups.values())

@@ -6,10 +6,10 @@ from typing import Any
 
 from lifelong_fair.engine.checks import Outcome
 from lifelong_fair.entering.entry_file import PackedEntry
-from lifelong_fair.entering.record_checks import Demands
+from lifelong_fair.entering.record_checks import Demands, unserved_benchmarks
 from lifelong_fair.entering.reruns import RERUN_CHECK, SOURCE_CHECK, rerun
 from lifelong_fair.entering.verification import Verification
-from lifelong_fair.errors import ConfigError, RecordError, first_line
+from lifelong_fair.errors import ConfigError, RecordError, first_line, listed
 from lifelong_fair.options import instantiate
 
 
@@ -23,13 +23,15 @@ def verify(entry: str | Path, **options: Any) -> list[Outcome]:
     packed, out = PackedEntry.read(path), asked.out.expanduser().absolute()
     demands = Demands.of(asked.suite or _packaged(packed.suite), packed.part, out)
     try:
-        outcomes = demands.outcomes(packed.archive)
+        outcomes = demands.outcomes(packed)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise RecordError(f"{path} is damaged: {first_line(error)}.") from error
     packed.write_source(source := out / "source")
     title = packed.strategy.get("title")
     what = f"{title!r} on {asked.suite or packed.suite}" + f" ({packed.part})" * bool(packed.part)
     outcomes.insert(0, Outcome(f"a readable entry: {what}", "passed"))
+    if unserved := sorted(unserved_benchmarks(packed.archive)):
+        outcomes.append(Outcome(f"it says that it cannot run on {listed(unserved)}", "refused"))
     if any(outcome.failed for outcome in outcomes):
         why = "An earlier check failed."
     elif asked.trust_code:

@@ -17,7 +17,12 @@ ENTRY_FORMAT = 1
 MAX_SOURCE_FILES = 1000
 # These names are written to, and the file may be a stranger's.
 _SOURCE_NAME = re.compile(r"(\w+/)*[^./\\\0][^/\\\0]*\.py")
-_FIELDS: dict[str, Any] = {"strategy": dict[str, Any], "source": dict[str, str], "suite": str, "part": str | None}
+_FIELDS: dict[str, Any] = {
+    "strategy": dict[str, Any],
+    "source": dict[str, str],
+    "suite": str,
+    "part": str | None,
+}
 
 
 @dataclass(frozen=True)

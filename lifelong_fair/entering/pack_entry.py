@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.entering.entry_file import PackedEntry
-from lifelong_fair.entering.entry_source import source_of
+from lifelong_fair.entering.entry_source import has_other_source, source_of
 from lifelong_fair.entering.record_checks import Demands, case_of
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.options import as_json, import_path
@@ -50,12 +50,17 @@ def pack(
     entrant = entrant_of(strategy, demands.config.suite.settings)
     source, given = source_of(entrant), _from_its_source(strategy, entrant)
     archive = Archive.of(_cells_of(entrant, cells, demands), out)
-    for outcome in (outcome for outcome in demands.outcomes(archive) if outcome.failed):
+    if has_other_source(archive, entrant):
+        raise ConfigError(
+            f"The code of {entrant.title} has changed since its runs, and its version has not. "
+            "Restore the code, or raise the version and run it again."
+        )
+    entry = PackedEntry(archive, given, source, Path(suite).name, part)
+    for outcome in (outcome for outcome in demands.outcomes(entry) if outcome.failed):
         raise ConfigError(
             f"{entrant.title} does not meet {outcome.check}. {outcome.detail.splitlines()[0]} "
             "Run the whole suite, or name the one that you ran with --suite and --part."
         )
-    entry = PackedEntry(archive, given, source, Path(suite).name, part)
     entry.write()
     return entry
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.engine.checks import Outcome
+from lifelong_fair.entering.entry_file import PackedEntry
 from lifelong_fair.errors import listed
 from lifelong_fair.json_values import digest
 from lifelong_fair.ranking.published_records import published_of, published_titles
@@ -57,11 +58,12 @@ class Demands:
             }
         return cls(config, {case_of(cell): cell for cell in planned.cells}, settings)
 
-    def outcomes(self, archive: Archive) -> list[Outcome]:
+    def outcomes(self, entry: PackedEntry) -> list[Outcome]:
+        archive = entry.archive
         with TemporaryDirectory() as scratch:
             archive.unpack(Path(scratch))  # Refuses a record that no ranking could read.
         return [
-            outcome_of("the suite's protocol", self._protocol(archive)),
+            outcome_of("the suite's protocol", [*_naming(entry), *self._protocol(archive)]),
             outcome_of("the suite's data and splits", self._data(archive)),
             outcome_of("the suite's seeds, and every run of each", self._seeds(archive)),
         ]
@@ -76,12 +78,10 @@ class Demands:
     def _protocol(self, archive: Archive) -> Iterator[str]:
         if len({digest([cell.strategy, cell.version, cell.needs]) for cell in archive.cells}) > 1:
             yield "It holds several strategies, or several versions of one."
-        for cell in archive.cells:
-            if is_built_in(cell.strategy) and cell.registered_name != cell.strategy:
-                yield f"Its title is that of the built-in {cell.strategy}."
         goal, most = self.config.suite.goal, self.config.suite.settings
         for cell, due, records in self._known(archive):
             yield from _differences(cell.protocol, due.protocol)
+            yield from _differences({"precision": cell.precision}, {"precision": due.precision})
             if len(cell.candidates) > most:
                 yield f"It has {len(cell.candidates)} settings, and the suite allows {most}."
             if cell.goal not in (None, goal):
@@ -117,15 +117,28 @@ class Demands:
                 seeds[benchmark].add(seed)
             for benchmark, own in seeds.items():
                 yield f"On {benchmark} it {what} seed {listed(sorted(own), 10)}."
-        for cell in archive.cells:
-            for name in (
-                one["run"] for one in cell.candidates if one["run"] not in archive.records
-            ):
-                failure = archive.failures.get(name)
-                if not failure or failure.status != INAPPLICABLE:
-                    yield f"A run on {cell.benchmark}, seed {cell.seed}, did not finish."
+        unserved = unserved_benchmarks(archive)
+        for cell in (cell for cell in archive.cells if cell.benchmark not in unserved):
+            if any(one["run"] not in archive.records for one in cell.candidates):
+                yield f"A run on {cell.benchmark}, seed {cell.seed}, did not finish."
         if not archive.records:
             yield "It holds no finished run."
+
+
+def unserved_benchmarks(archive: Archive) -> set[str]:
+    """Those on which it says that every run was refused, for the strategy's own needs."""
+    refused = {name for name, one in archive.failures.items() if one.status == INAPPLICABLE}
+    runs = [(cell.benchmark, one["run"]) for cell in archive.cells for one in cell.candidates]
+    served = {title for title, name in runs if name not in refused or name in archive.records}
+    return {title for title, _ in runs} - served
+
+
+def _naming(entry: PackedEntry) -> Iterator[str]:
+    title = entry.strategy.get("title")
+    if any(cell.strategy != title for cell in entry.archive.cells):
+        yield f"Its records are not all titled {title!r}."
+    if is_built_in(str(title)) and entry.strategy != {"name": title, "title": title}:
+        yield f"Its title is that of the built-in {title}."
 
 
 def _differences(found: dict[str, Any], due: dict[str, Any]) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 import random
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +15,14 @@ import numpy as np
 from lifelong_fair.engine.checks import Outcome
 from lifelong_fair.entering.agreement import Repeat, disagreements
 from lifelong_fair.entering.entry_file import PackedEntry
-from lifelong_fair.entering.entry_source import source_of
+from lifelong_fair.entering.entry_source import has_other_source, source_of
 from lifelong_fair.entering.record_checks import Demands, case_of, outcome_of
 from lifelong_fair.entering.verification import Verification
 from lifelong_fair.errors import LifelongFairError
 from lifelong_fair.importing import make_importable
 from lifelong_fair.objectives.kinds import objective_for
-from lifelong_fair.safe_writes import locked
 from lifelong_fair.store.archive import Archive
-from lifelong_fair.store.grid_cells import FINISHED, Cell, status_of
+from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, Cell, status_of
 from lifelong_fair.store.result import read_record
 from lifelong_fair.sweep.grid import carry_out
 from lifelong_fair.sweep.plan import Plan, entrant_of, plan
@@ -48,25 +49,30 @@ def rerun(entry: PackedEntry, demands: Demands, asked: Verification, source: Pat
     strategy, config = dict(entry.strategy), demands.config
     if ".py:" in str(strategy.get("name")):
         strategy["name"] = str(source / Path(strategy["name"]).name)
-    execution = replace(
-        config.execution, workers=asked.workers, progress=asked.progress, keep_models=False
-    )
+    # A new folder each time: a run that is found finished would not be done.
+    out = Path(mkdtemp(prefix="reruns-", dir=config.execution.out))
+    options: dict[str, Any] = {"workers": asked.workers, "progress": asked.progress}
+    execution = replace(config.execution, out=out, keep_models=False, **options)
     suite, shared = replace(config.suite, strategies=(strategy,)), config.shared
     try:
-        imported = source_of(entrant_of(strategy, suite.settings))
+        entrant = entrant_of(strategy, suite.settings)
         planned = plan(GridConfig(suite, replace(shared, probes=False), execution))
-        faults = list(_source_faults(entry, imported, planned))
+        faults = list(_source_faults(entry, source_of(entrant), planned))
     except LifelongFairError as error:
         faults = [str(error)]
-    if faults:
-        return [outcome_of(SOURCE_CHECK, faults), Outcome(RERUN_CHECK, "skipped")]
+    if (of_source := outcome_of(SOURCE_CHECK, faults)).failed:
+        return [of_source, Outcome(RERUN_CHECK, "skipped")]
+    if has_other_source(entry.archive, entrant):
+        why = "It has the same declared version, but it or a built-in that it extends was edited."
+        of_source = Outcome(SOURCE_CHECK, "warning", why)
+
     seed = secrets.randbelow(10**6) if asked.seed is None else asked.seed
     cells = {case_of(cell): cell for cell in planned.cells}
     picks = sample_of(entry.archive, asked.sample, seed)
     folders = [cells[case_of(pick.cell)].folders[pick.setting] for pick in picks]
-    with locked(execution.out):
-        carry_out(Plan([], [job for job in planned.jobs if job.folder in folders], {}), execution)
-    return [Outcome(SOURCE_CHECK, "passed"), _compared(entry, demands, picks, folders, seed)]
+    carry_out(Plan([], [job for job in planned.jobs if job.folder in folders], {}), execution)
+    done = list(zip(picks, folders, strict=True))
+    return [of_source, _compared(entry.archive, suite.goal, done, seed)]
 
 
 def _source_faults(entry: PackedEntry, imported: dict[str, str], planned: Plan) -> Iterator[str]:
@@ -87,29 +93,33 @@ def _source_faults(entry: PackedEntry, imported: dict[str, str], planned: Plan) 
 
 
 def sample_of(archive: Archive, size: int, seed: int) -> list[Pick]:
-    """At random, from each benchmark in turn."""
+    """At random, from each benchmark in turn; and one more of each that it cannot run on."""
     picks = [Pick(cell, at) for cell in archive.cells for at in range(len(cell.candidates))]
-    picks = [pick for pick in picks if pick.name in archive.records]
     random.Random(seed).shuffle(picks)
-    turns: dict[str, Iterator[int]] = {p.cell.benchmark: iter(range(len(picks))) for p in picks}
-    return sorted(picks, key=lambda pick: next(turns[pick.cell.benchmark]))[:size]
+    refused = {pick.cell.benchmark: pick for pick in picks if pick.name not in archive.records}
+    picks = [pick for pick in picks if pick.name in archive.records]
+    turns: dict[str, Iterator[int]] = defaultdict(count)
+    return [*sorted(picks, key=lambda p: next(turns[p.cell.benchmark]))[:size], *refused.values()]
 
 
 def _compared(
-    entry: PackedEntry, demands: Demands, picks: list[Pick], folders: list[Path], seed: int
+    archive: Archive, goal: dict[str, Any], done: list[tuple[Pick, Path]], seed: int
 ) -> Outcome:
-    repeats, faults, identical = list[Repeat](), [], 0
-    for pick, folder in zip(picks, folders, strict=True):
+    repeats, faults, identical = list[Repeat](), [], []
+    for pick, folder in done:
         status, message = status_of(folder)
-        if status != FINISHED:
-            faults.append(f"{pick}: the re-run {status}. {message}")
-            continue
-        found = read_record(folder)
-        identical += found["counts"] == entry.archive.records[pick.name]["counts"]
-        repeats += _repeats(pick, found, entry.archive, demands.config.suite.goal)
-    detail = f"{identical} of {len(picks)} re-runs gave the very same counts (--seed {seed})."
+        if status != (due := FINISHED if pick.name in archive.records else INAPPLICABLE):
+            faults.append(f"{pick}: the entry has it as {due}, and the re-run {status}. {message}")
+        elif status == FINISHED:
+            found = read_record(folder)
+            identical.append(found["counts"] == archive.records[pick.name]["counts"])
+            repeats += _repeats(pick, found, archive, goal)
     outcome = outcome_of(RERUN_CHECK, [*faults, *disagreements(repeats)])
-    return replace(outcome, detail=f"{outcome.detail}\n{detail}".strip())
+    same = f"{sum(identical)} of {len(identical)}"
+    lines = [f"{same} re-runs gave the very same counts (--seed {seed})."]
+    if differing := [one for one in repeats if abs(one.excess) > 0]:
+        lines.append(f"The largest difference: {max(differing, key=lambda r: abs(r.excess))}")
+    return replace(outcome, detail="\n".join([outcome.detail, *lines]).strip())
 
 
 def _repeats(
@@ -125,4 +135,12 @@ def _repeats(
         key = objective.criterion.gap if name == "gap" else name
         values = [objective.summarise(np.array(one["counts"][part]))[key] for one in records]
         figure = f"{part} {name.replace('_', ' ')}"
-        yield Repeat(str(pick), figure, values[0], values[1], values[2:])
+        yield Repeat(
+            pick.cell.benchmark,
+            pick.cell.seed,
+            pick.setting,
+            figure,
+            values[0],
+            values[1],
+            values[2:],
+        )

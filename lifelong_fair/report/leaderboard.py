@@ -18,8 +18,9 @@ from lifelong_fair.report.documents import markdown, page
 from lifelong_fair.report.paper_table import latex
 from lifelong_fair.safe_writes import locked, write_text
 from lifelong_fair.store.archive import Archive
-from lifelong_fair.store.grid_cells import read_cells
+from lifelong_fair.store.grid_cells import Cell, read_cells
 from lifelong_fair.store.table_files import write_table
+from lifelong_fair.sweep.parts import check_parts
 from lifelong_fair.sweep.suite import HEADLINE_SUITE, GridConfig, Publishing, Suite, grid_config
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     if not cells:
         raise board_folder.no_results(out)
     check_named(publishing.show, cells)
+    if not publishing.run:
+        _check_parts_to_rank(config, cells)
     with locked(out):
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
@@ -89,7 +92,16 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
 def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
     if options.get("published"):
         return {"labelled": (1, "all")} if options.get("run") is False else "paper"
-    return {} if {"benchmarks", "strategies"} <= options.keys() else "quick"
+    has_parts = options.get("run") is False and "parts" in options
+    return {} if has_parts or {"benchmarks", "strategies"} <= options.keys() else "quick"
+
+
+def _check_parts_to_rank(config: GridConfig, cells: list[Cell]) -> None:
+    if config.suite.part and not config.extra.published:
+        raise ConfigError("--no-run ranks the whole folder, so --part would do nothing.")
+    if not config.suite.benchmarks:
+        held = [{"title": title} for title in sorted({cell.benchmark for cell in cells})]
+        check_parts(config.suite.parts, held, len({cell.seed for cell in cells}))
 
 
 def _parts(config: GridConfig) -> PartTitles:

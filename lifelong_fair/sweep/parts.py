@@ -28,7 +28,7 @@ def plain_title(benchmark: Any) -> str | None:
     if "title" in given:
         return str(given["title"])
     name = given.get("name")
-    is_plain = len(given) == 1 and isinstance(name, str) and name in registered("benchmark")
+    is_plain = given.keys() <= {"name", "folder"} and str(name) in registered("benchmark")
     return name if is_plain else None
 
 

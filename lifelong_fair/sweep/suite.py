@@ -207,6 +207,10 @@ def _with_its_parts(suite: Suite, given: Mapping[str, Any]) -> Suite:
         raise ConfigError(unknown("part", suite.part, parts))
     titles = parts[suite.part].benchmarks
     kept = tuple(one for one in suite.benchmarks or titles if plain_title(one) in titles)
+    if "benchmarks" in given and len(kept) < len(suite.benchmarks):
+        raise ConfigError(
+            f"Some of --benchmarks are not in the part {suite.part!r}. Drop them, or --part."
+        )
     return replace(suite, benchmarks=kept, parts=kept_to(parts, kept))
 
 

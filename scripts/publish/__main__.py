@@ -42,7 +42,7 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
     boards = {name: _newest(cells) for name, cells in boards.items()}
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}
-        versions = {(cell.strategy, cell.strategy_id) for cell in cells}
+        versions = {(_row_of(cell), cell.strategy_id) for cell in cells}
         if len(setups) > 1 or len(versions) > len(dict(versions)):
             sys.exit(f"{name} would mix versions of the data, the protocol or a strategy.")
     packed = (Archive.of(cells, folder / name) for name, cells in sorted(boards.items()))
@@ -51,8 +51,13 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
 
 def _newest(cells: list[Cell]) -> list[Cell]:
     by_age = sorted(cells, key=lambda cell: cell.strategy_version or 0)
-    newest = {cell.strategy: cell.strategy_version for cell in by_age}
-    return [cell for cell in cells if cell.strategy_version == newest[cell.strategy]]
+    newest = {_row_of(cell): cell.strategy_version for cell in by_age}
+    return [cell for cell in cells if cell.strategy_version == newest[_row_of(cell)]]
+
+
+def _row_of(cell: Cell) -> tuple[str, str]:
+    """Runs for another criterion do not replace an older version's for parity."""
+    return cell.strategy, cell.goal["criterion"] if cell.goal else PARITY.name
 
 
 def fill(page: Path, blocks: Mapping[str, str]) -> None:

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lifelong_fair import ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
+from lifelong_fair import Batches, ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
 from lifelong_fair.contract.state import copy_of
 
 from ..common import Classifier, cosine_adam
@@ -108,6 +108,8 @@ class Scoring(Classifier):
         if self.inner is not None:
             self.inner.build(schema if self.inner.needs.objective else schema.without_goal())
             return
+        # Two encoders of a user's may look alike and train differently.
+        self._shares_fits = self.encoder is mlp
         super().build(schema)
         if not self.has_head:
             if self.head.in_features != schema.n_scores:
@@ -177,8 +179,11 @@ class Scoring(Classifier):
         elif self.is_trainable:
             rows = step.rows.labelled()
             drawn = rows, rows.y, self.batch_size, self.batch_count(rows)
-            network = nn.Sequential(self.encoder, self.head)
-            fit_balanced(fit, self, drawn, (self.learning_rate, self.weight_decay), network)
+            if self._shares_fits:
+                network = nn.Sequential(self.encoder, self.head)
+                fit_balanced(fit, self, drawn, (self.learning_rate, self.weight_decay), network)
+            else:
+                fit(self, Batches.balanced(*drawn))
 
     def train_members(self, step: Step, fold: Tensor, fit: Fit) -> list[State]:
         """The scorer as it would be without each fold. Its own network is left as the last."""

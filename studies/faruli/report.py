@@ -19,7 +19,8 @@ our reconstruction, so a claim that fails here may yet hold for the authors' cod
 _CLAIMS = """\
 Each row is FaRULi less its rival, paired by seed, with a 95% interval; the verdict is on FaRULi. \
 Only the rows with a `claim` are asserted by the supplement, whose 0.6% and 2.4% we read as \
-points. There is no allowance for the number of rows."""
+points. There is no allowance for the number of rows. "all" is the mean over the streams, \
+leaving out any that `--shifting` added."""
 _REORDERING = """\
 FaRULi less the same method in the given order, on each stream. A star marks an interval that \
 excludes 0."""

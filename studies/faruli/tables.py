@@ -97,7 +97,7 @@ def claims(differences: pd.DataFrame) -> pd.DataFrame:
     )
     table = pd.concat([differences[overall], differences[on_law_school]], ignore_index=True)
     has_size = (table["benchmark"] == OVERALL) & (table["rival"] == UNFAIRL)
-    table["claimed"] = table["metric"].map(CLAIMED).where(has_size)
+    table["claimed"] = table["metric"].map(CLAIMED).astype(float).where(has_size)
     inside = table["claimed"].between(table["difference_low"], table["difference_high"])
     is_tested = table["claimed"].notna() & table["difference_low"].notna()
     table["claimed_is_inside"] = inside.astype("boolean").where(is_tested)

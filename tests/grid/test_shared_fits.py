@@ -15,7 +15,7 @@ from lifelong_fair.sweep.plan import plan
 from lifelong_fair.sweep.pool import run_all
 from lifelong_fair.sweep.suite import grid_config
 
-STREAM = {"name": "synthetic", "tasks": 2, "rows": 300}
+STREAM = {"name": "synthetic", "tasks": 2, "rows": 300, "features": 3}
 BRIEF = {"batches": 12, "small_task_rows": 0}
 
 
@@ -68,6 +68,12 @@ class Reweighted(ParityShift):
 def test_a_users_subclass_fits_its_own_scorer(tmp_path, fits):
     done_here(tmp_path, [{"name": Reweighted, **BRIEF}])
     assert fits.count("Reweighted") == 6
+
+
+def test_a_users_encoder_is_fitted_for_each_setting(tmp_path, fits):
+    encoder = nn.Sequential(nn.Linear(3, 4), nn.ReLU())
+    done_here(tmp_path, [{"name": "parity_shift", "encoder": encoder, "title": "own", **BRIEF}])
+    assert fits.count("ParityShift") == 6
 
 
 def test_a_run_with_curves_has_them_all(tmp_path, fits):

@@ -10,8 +10,10 @@ import pytest
 
 import lifelong_fair as lf
 from lifelong_fair.entering.agreement import FALSE_ALARMS, Repeat, disagreements
+from lifelong_fair.entering.entry_source import source_of
 from lifelong_fair.entering.reruns import sample_of
 from lifelong_fair.store.archive import Archive
+from lifelong_fair.sweep.plan import entrant_of
 from support import ROOT, run_here
 
 FIXTURE = ROOT / "tests/fixtures/v1/entry"
@@ -99,6 +101,15 @@ def first_record(stored):
     return next(iter(stored["records"].values()))
 
 
+def refusing(chosen):
+    def change(stored):
+        for name in (one["run"] for cell in stored["cells"] for one in chosen(cell)):
+            del stored["records"][name]
+            stored["failures"][name] = ["inapplicable", "It cannot."]
+
+    return change
+
+
 def drop_a_hard_row(stored):
     first_record(stored)["counts"]["test"][0][0][1][0] -= 1
 
@@ -114,7 +125,10 @@ def drop_a_hard_row(stored):
         (lambda s: first_record(s)["config"].update(sensitive_input=True), "sensitive_input is"),
         (lambda s: first_record(s).update(seed=7), "another seed"),
         (lambda s: s["cells"][0].update(strategy_id="0"), "several versions"),
-        (each_cell(strategy="faruli"), "that of the built-in faruli"),
+        (each_cell(strategy="Other"), "not all titled 'Leaning'"),
+        (lambda s: s["entry"]["strategy"].update(title="faruli"), "that of the built-in faruli"),
+        (each_cell(precision="bf16-mixed"), "precision is bf16-mixed"),
+        (refusing(lambda cell: cell["candidates"][:1]), "did not finish"),
         (each_cell(data_fingerprint="0"), "not the suite's data"),
         (drop_a_hard_row, "not of seed 0's test rows"),
     ],
@@ -126,17 +140,29 @@ def test_false_records_fail_before_any_code_runs(verify, change, message, in_pro
     assert "leaning_helper" not in sys.modules
 
 
-def test_flattered_counts_fail_the_re_run(verify):
-    def flatter(stored):
-        for record in stored["records"].values():
-            counts = np.array(record["counts"]["test"])
-            counts[:, :, 1] += counts[:, :, 1, :1] // 4 * [-1, 1]
-            record["counts"]["test"] = counts.tolist()
+def test_a_benchmark_that_is_left_out_must_really_be_refused(verify):
+    change = refusing(lambda cell: cell["candidates"] * (cell["benchmark"] == "mild"))
+    status, printed = verify(change, "--trust-code", "--sample", 4)
+    assert status == 1
+    assert "cannot run on mild" in printed
+    assert "has it as inapplicable, and the re-run finished" in printed
 
+
+def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(verify, tmp_path):
+    def flatter(stored):
+        for cell in (cell for cell in stored["cells"] if cell["benchmark"] == "mild"):
+            for record in (stored["records"][one["run"]] for one in cell["candidates"]):
+                counts = np.array(record["counts"]["test"])
+                counts[:, :, 1] += counts[:, :, 1, :1] // 2 * [-1, 1]
+                counts[:, :, 0] += counts[:, :, 0, 1:] // 2 * [1, -1]
+                record["counts"]["test"] = counts.tolist()
+
+    verify(flatter)
+    lf.leaderboard(merge=tmp_path / "sent.json.xz", run=False, figures=False, out=tmp_path / "out")
     status, printed = verify(flatter, "--trust-code", "--seed", 0)
     assert status == 1
-    assert "test balanced accuracy is" in printed
-    assert "0 of 12 re-runs" in printed
+    assert "On mild, its test balanced accuracy is" in printed
+    assert "6 of 12 re-runs" in printed
 
 
 def test_settings_or_needs_that_are_not_the_sources_fail(verify):
@@ -195,6 +221,34 @@ def test_pack_refuses_what_would_not_pass(home, tmp_path, refusal, monkeypatch):
     assert not (tmp_path / "copy/a.json.xz").exists()
 
 
+def test_code_that_options_and_packages_bring_is_packed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {
+        "wrapping.py": "import own_parts.first\nfrom lifelong_fair.strategies import corrections\n"
+        "class Wrapping(corrections.ParityShift): pass",
+        "own_net.py": "from torch import nn\ndef logit(n): return nn.Linear(n, 1)",
+        "own_parts/__init__.py": "",
+        "own_parts/first.py": "import own_parts.second",
+        "own_parts/second.py": "",
+    }
+    (tmp_path / "own_parts").mkdir()
+    for name, text in (files | {"unused.py": ""}).items():
+        (tmp_path / name).write_text(text)
+    entrant = entrant_of({"name": "wrapping.py:Wrapping", "scorer": "own_net:logit"}, 1)
+    assert source_of(entrant) == files
+
+
+def test_an_edit_under_one_version_is_not_packed(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(home, tmp_path / "copy"))
+    code = tmp_path / "copy/leaning.py"
+    code.write_text(code.read_text() + "\n    version = 1\n")
+    lf.run_grid("suite.yaml", strategies=STRATEGY, out="versioned")
+    code.write_text(code.read_text().replace("return score", "return -score"))
+    with pytest.raises(lf.ConfigError, match="its version has not"):
+        lf.pack("versioned", STRATEGY, "a.json.xz", suite="suite.yaml")
+
+
 def test_a_built_in_is_packed_with_no_source(home, tmp_path):
     packed = lf.pack(home / "runs", "constant", tmp_path / "a.json.xz", suite=home / "suite.yaml")
     assert (packed.source, len(packed.archive.records)) == ({}, 8)
@@ -214,12 +268,12 @@ def failing_share(trials, noise, boost):
     for _ in range(trials):
         repeats = []
         for figure in "abcd":
-            for by_seed in random.normal(0.7, 0.01, (12, 10)):
+            for at, by_seed in enumerate(random.normal(0.7, 0.01, (12, 10))):
                 found = (
                     random.normal(0.7, 0.01) if noise is None else random.normal(by_seed[0], noise)
                 )
                 claimed = by_seed + boost * (figure == "a")
-                repeats.append(Repeat("run", figure, claimed[0], found, claimed))
+                repeats.append(Repeat(str(at % 6), 0, at, figure, claimed[0], found, claimed))
         failed += any(disagreements(repeats))
     return failed / trials
 

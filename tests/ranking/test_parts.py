@@ -1,5 +1,7 @@
 """A suite's parts: their seeds, and their means."""
 
+import shutil
+
 import pandas as pd
 import pytest
 from rules import STREAM, Rule, entry
@@ -51,6 +53,17 @@ def test_every_report_shows_the_parts_and_a_later_ranking_keeps_them(parted, cli
     assert "mean: two" in (out / "leaderboard.tex").read_text()
 
 
+def test_a_ranking_alone_takes_new_parts_and_refuses_to_ignore_one(parted, tmp_path, refusal):
+    out = shutil.copytree(parted.page.parent, tmp_path / "copy")
+    board = lf.leaderboard(
+        out=out, run=False, figures=False, parts={"x": {"benchmarks": ["a", "d"]}}
+    )
+    assert set(board.parts["part_benchmarks"]) == {'["a", "d"]'}
+    words = ["leaderboard", "--no-run", "--out", out, "--parts"]
+    assert "Unknown benchmark 'e'" in refusal(*words, '{"x": {"benchmarks": ["a", "e"]}}')
+    assert "would do nothing" in refusal(*words, '{"x": {"benchmarks": ["a"]}}', "--part", "x")
+
+
 def test_compare_gives_each_parts_mean(parted, cli):
     found = lf.compare(parted.page.parent, "sharp", "blurred").set_index("benchmark")
     assert found.index.tolist() == [*BIASES, "(<one>)", "(two)", "(all)"]
@@ -64,6 +77,7 @@ def test_compare_gives_each_parts_mean(parted, cli):
     ("given", "seeds"),
     [
         ({}, {"adult": 10, "oulad": 5}),
+        ({"benchmarks": [{"name": "oulad", "folder": "here"}]}, {"oulad": 5}),
         ({"seeds": 7}, {"adult": 7, "oulad": 7}),
         ({"seeds": [3, 9]}, {"adult": 2, "oulad": 2}),
         ({"benchmarks": ["oulad", "liar"]}, {"oulad": 5, "liar": 10}),
@@ -87,6 +101,7 @@ def test_the_still_part_of_core_is_the_papers_streams():
     [
         (["--part", "stil"], "Did you mean 'still'?"),
         (["--part", "shifting", "--benchmarks", "adult"], "Unknown part 'shifting'"),
+        (["--part", "still", "--benchmarks", "adult", "oulad"], "not in the part 'still'"),
         (["--parts", '{"x": {"benchmarks": ["adlt"]}}'], "Did you mean 'adult'?"),
         (["--parts", '{"x": {"benchmarks": ["adult"], "seeds": 11}}'], "has 11 seeds"),
         (["--parts", '{"x": {"benchmarks": ["adult"], "seed": 1}}'], "for --parts"),

@@ -204,6 +204,13 @@ def test_only_the_newest_version_that_a_board_has_is_published(monkeypatch, tmp_
     assert published() == [1]
     lf.run_grid(strategies="fair_projection", **options)
     assert published() == [2]
+    # A later version's runs for another criterion stand beside those for parity.
+    monkeypatch.setattr(find_class("strategy", "fair_projection"), "version", 3)
+    monkeypatch.setattr(
+        find_class("strategy", "fair_projection"), "needs", lf.Needs(objective=True)
+    )
+    lf.run_grid(strategies="fair_projection", criterion="equalised_odds", **options)
+    assert sorted(published()) == [2, 3]
 
 
 def test_an_older_version_says_so_on_a_track_that_the_new_one_lacks(mine, in_process, tmp_path):

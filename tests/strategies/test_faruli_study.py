@@ -81,6 +81,7 @@ def test_a_shifting_stream_stays_out_of_the_mean_and_needs_no_fair_mtl(tmp_path,
     assert own["(all)"] == own["<b>$x^"]
     assert "digits" not in gaps.query("rival == 'fair_mtl'").index
     assert "| digits " in (tmp_path / "report.md").read_text().partition("re-ordering pays")[2]
+    assert tables.claims(found["differences"].query("benchmark == 'digits'")).empty
 
 
 def test_a_verdict_follows_the_metrics_direction():
