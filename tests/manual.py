@@ -151,7 +151,7 @@ def _cut_short(patch):
         is_real = (
             is_study
             or getattr(extra, "published", False)
-            or execution.out.name == "published"
+            or execution.out.name in ("published", "unused")
             or asked.part is not None
         )
         asked = replace(
@@ -159,7 +159,6 @@ def _cut_short(patch):
             benchmarks=({"name": "adult"} if is_real else SMALL,),
             strategies=asked.strategies if is_study else asked.strategies[-1:],
             seeds=1,
-            parts={},
             labelled=asked.labelled[:1],
         )
         if hasattr(extra, "figures"):

@@ -26,7 +26,6 @@ from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, Cell, status_
 from lifelong_fair.store.result import read_record
 from lifelong_fair.sweep.grid import carry_out
 from lifelong_fair.sweep.plan import Plan, entrant_of, plan
-from lifelong_fair.sweep.suite import GridConfig
 
 SOURCE_CHECK, RERUN_CHECK = "its source is the code that was run", "a re-run of a sample agrees"
 
@@ -53,10 +52,13 @@ def rerun(entry: PackedEntry, demands: Demands, asked: Verification, source: Pat
     out = Path(mkdtemp(prefix="reruns-", dir=config.execution.out))
     options: dict[str, Any] = {"workers": asked.workers, "progress": asked.progress}
     execution = replace(config.execution, out=out, keep_models=False, **options)
-    suite, shared = replace(config.suite, strategies=(strategy,)), config.shared
+    suite, shared = (
+        replace(config.suite, strategies=(strategy,)),
+        replace(config.shared, probes=False),
+    )
     try:
         entrant = entrant_of(strategy, suite.settings)
-        planned = plan(GridConfig(suite, replace(shared, probes=False), execution))
+        planned = plan(replace(config, suite=suite, shared=shared, execution=execution))
         faults = list(_source_faults(entry, source_of(entrant), planned))
     except LifelongFairError as error:
         faults = [str(error)]

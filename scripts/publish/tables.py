@@ -7,7 +7,7 @@ from lifelong_fair.ranking.columns import Row
 from lifelong_fair.ranking.entry import BLIND
 from lifelong_fair.report.display import GAP, Column, TrackViews, View, cell_text, has_area
 
-NOTHING = "No runs of it are published."
+NOTHING = "None is published."
 _BESIDE_THE_AREA = ("interval", "could_rank", "balanced_accuracy", GAP, "positive_rate")
 
 
