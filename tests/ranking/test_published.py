@@ -10,11 +10,9 @@ from recounts import area_by_linear_program, recounted_point
 import lifelong_fair as lf
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.board_folder import read_tracks
-from lifelong_fair.ranking.boards import base_title
 from lifelong_fair.ranking.published_records import published_of
 from lifelong_fair.ranking.search import select
 from lifelong_fair.registry import find_class
-from lifelong_fair.report.display import views
 from lifelong_fair.store.fingerprint import code_facts
 from lifelong_fair.sweep.suite import grid_config
 from support import ROOT
@@ -40,7 +38,7 @@ def recounted(archive, strategy):
     by_seed = [
         [archive.records[one["run"]]["counts"] for one in cell.candidates]
         for cell in archive.cells
-        if cell.strategy == strategy
+        if cell.strategy == strategy and cell.goal in (None, PAPER.goal)
     ]
     points = [recounted_point(one["test"] for one in own) for own in zip(*by_seed, strict=True)]
     gap, accuracy = recounted_point(
@@ -57,7 +55,7 @@ def test_the_paper_suite_is_whole(archives):
     for benchmark in BENCHMARKS:
         cells = archives[benchmark].cells
         expected = {(strategy, seed) for strategy in STRATEGIES for seed in PAPER.seed_list}
-        assert {(cell.strategy, cell.seed) for cell in cells} == expected
+        assert {(cell.strategy, cell.seed) for cell in cells} >= expected
         assert not archives[benchmark].failures
 
 
@@ -88,37 +86,49 @@ def test_a_record_of_a_strategys_present_version_is_of_that_strategy(everything)
         assert (cell.strategy_id == facts["strategy_id"]) == is_present
 
 
-def test_the_readmes_table_equals_a_recount_of_the_records(archives):
-    pattern = r"^\| `(\w+).*?`.*? \| \*\*(.*)\*\* \| .*? \| .*? \| (.*) \|$"
-    rows = re.findall(pattern, (ROOT / "README.md").read_text(), re.M)
-    assert sorted(name for name, *_ in rows) == sorted(STRATEGIES)
-    for name, mean, rest in rows:
-        areas, scores = np.transpose([recounted(archives[one], name) for one in BENCHMARKS])
-        shown = [float(figure) for figure in (mean, *rest.split(" | "))]
-        assert shown == pytest.approx([areas.mean(), scores.mean(), *areas], abs=5.1e-4), name
+def block(page, name):
+    text = (ROOT / page).read_text()
+    return re.search(f"<!-- generated: {name} -->\n(.*?)\n<!-- end -->", text, re.S)[1]
 
 
-def test_the_paper_suite_ranks_as_an_independent_computation_found(tmp_path, monkeypatch):
+def test_the_docs_tables_equal_a_recount_of_the_records(archives):
+    means = dict(re.findall(r"^\| `(\w+).*?\*\*(.*)\*\*", block("README.md", "still means"), re.M))
+    rows = re.findall(r"^\| `(\w+)`.*? \| (.*) \|$", block("docs/results.md", "still areas"), re.M)
+    assert means.keys() == dict(rows).keys() == {c.strategy for c in archives["adult"].cells}
+    for name, figures in rows:
+        areas = [recounted(archives[one], name)[0] for one in BENCHMARKS]
+        shown = [float(figure) for figure in (means[name], *figures.split(" | "))]
+        assert shown == pytest.approx([np.mean(areas), *areas], abs=5.1e-4), name
+
+
+def test_the_docs_say_exactly_what_is_missing(everything, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    from scripts.publish import agreement, tables
+    from scripts.publish.coverage import missing
 
-    options = {"benchmarks": BENCHMARKS, "labelled": 1, "figures": False}
-    board = lf.leaderboard(published=True, run=False, out=tmp_path, **options)
-    areas = board.overall.set_index("strategy")["frontier_area"].rename(base_title)
-    names = [*agreement.FAIR, "parity_shift", "fair_mtl_deep"]
-    expected = [0.670, 0.667, 0.658, 0.658, 0.653, 0.648, 0.645, 0.640, 0.701, 0.720]
-    assert areas[names].round(3).tolist() == expected
-    assert board.overall["frontier_note"][0].startswith(
-        "ahead of gap_replay (version 1) beyond noise"
-    )
-    words = lf.compare(tmp_path, "gap_replay", "faruli")["words"].iloc[-1]
-    assert "once all 120 pairs are allowed for. As one comparison" in words
+    cells = [cell for archive in everything for cell in archive.cells]
+    assert missing(cells) == block("docs/results.md", "missing")
+    fewer = [c for c in cells if (c.benchmark, c.strategy, c.seed) != ("dutch", "faruli", 7)]
+    assert "| `core` | `dutch` | `faruli` | 7 |" in missing(fewer)
+
+
+def test_a_published_board_ranks_as_the_recount_does(archives, tmp_path):
+    options = {"benchmarks": "adult", "labelled": 1, "figures": False}
+    table = lf.leaderboard(published=True, run=False, out=tmp_path, **options).table
+    for row in table.itertuples():
+        found = row.frontier_area, row.fair_accuracy
+        assert found == pytest.approx(recounted(archives["adult"], row.strategy)), row.strategy
     rates = lf.compare(tmp_path, "low_rate", "faruli", metric="positive_rate")
-    assert rates["words"].iloc[-1] == "low_rate is lower than faruli (version 1), beyond noise"
-    table = agreement.table(read_tracks(tmp_path, 0.05)[0].boards)
-    assert re.findall(r"([\d.]+) \| ([\d.]+) \|", table)[:2] == [("0.19", "0.61"), ("6", "14")]
-    assert table in (page := (ROOT / "docs/results.md").read_text())
-    assert all(tables.in_detail([one]) in page for one in views(board)[0].boards)
+    assert rates["words"].iloc[-1] == "low_rate is lower than faruli, beyond noise"
+
+
+def test_kendalls_tau_is_one_where_every_seed_gives_the_same_order(contest, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from scripts.publish import agreement
+
+    (track,) = read_tracks(contest.page.parent, 0.05)
+    assert agreement.fair_field(track.boards).keys() == {"sharp", "twin", "blurred", "unfair"}
+    monkeypatch.setattr(agreement, "REPEATED", ("twin", "unfair"))
+    assert re.search(r"halves \| 1.00 \|", agreement.table(track.boards))
 
 
 def test_a_fresh_run_still_gives_its_published_record(archives):

@@ -97,7 +97,20 @@ def test_list_shows_everything_and_then_ones_options(cli):
 
 
 @pytest.mark.parametrize(
-    "name", ["run", "leaderboard", "grid", "log", "predict", "learn", "reproduce", "check", "list"]
+    "name",
+    [
+        "run",
+        "leaderboard",
+        "grid",
+        "pack",
+        "verify",
+        "log",
+        "predict",
+        "learn",
+        "reproduce",
+        "check",
+        "list",
+    ],
 )
 def test_each_command_has_help(cli, capsys, name):
     with pytest.raises(SystemExit, match="0"):
