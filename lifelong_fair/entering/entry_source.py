@@ -57,7 +57,7 @@ def _modules_of(method: Method) -> Iterator[ModuleType]:
     strategies = filter(None, [method.strategy, method.strategy._wrapped()])
     classes = [cls for one in strategies for cls in type(one).__mro__]
     named = [(cls.__module__, cls.__qualname__, issubclass(cls, Strategy)) for cls in classes]
-    named += [(*pair, False) for pair in _IMPORT_PATH.findall(json.dumps(method.options))]
+    named += [(m, a, False) for m, a in _IMPORT_PATH.findall(json.dumps(method.options))]
     for name, attribute, is_strategy in named:
         module = sys.modules.get(name)
         if name == "__main__" or (is_strategy and not file_of(module)):
