@@ -6,6 +6,8 @@ import pytest
 PINS = json.loads(pins.FILE.read_bytes())
 # With and without vector instructions, a score differs by up to 6e-6, and a height by 2e-5.
 ACROSS_PROCESSORS = {"abs": 1e-4, "rel": 1e-5}
+# Their search for multipliers stops early, and rounding moves where: by up to 0.023 in a score.
+SEARCHING = dict.fromkeys(("blind_shift", "parity_bridge"), ACROSS_PROCESSORS | {"abs": 0.05})
 
 
 @pytest.mark.parametrize("name", pins.NAMES)
@@ -16,9 +18,8 @@ def test_a_built_in_behaves_as_its_version_did(name):
     assert runs.keys() == pinned.keys(), advice
     for protocol, run in runs.items():
         assert run["order"] == pinned[protocol]["order"], advice
-        assert run["scores"] == pytest.approx(pinned[protocol]["scores"], **ACROSS_PROCESSORS), (
-            advice
-        )
+        allowed = SEARCHING.get(name, ACROSS_PROCESSORS)
+        assert run["scores"] == pytest.approx(pinned[protocol]["scores"], **allowed), advice
 
 
 @pytest.mark.parametrize("name", ["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"])
