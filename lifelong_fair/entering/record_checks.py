@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.engine.checks import Outcome
+from lifelong_fair.engine.preparation import resolved_settings
 from lifelong_fair.entering.entry_file import PackedEntry
 from lifelong_fair.errors import listed
 from lifelong_fair.json_values import digest
@@ -51,11 +52,9 @@ class Demands:
         planned, settings = plan(config), {}
         jobs = {job.folder: job for job in planned.jobs}
         for cell in planned.cells:
-            own = jobs[cell.folders[0]].config.settings
-            lookahead = own.lookahead or planned.data[cell.data_fingerprint].table.lookahead
-            settings[case_of(cell)] = {name: getattr(own, name) for name in _OF_A_RUN} | {
-                "lookahead": lookahead or "all"
-            }
+            asked = jobs[cell.folders[0]].config.settings
+            own = resolved_settings(asked, planned.data[cell.data_fingerprint])
+            settings[case_of(cell)] = {name: getattr(own, name) for name in _OF_A_RUN}
         return cls(config, {case_of(cell): cell for cell in planned.cells}, settings)
 
     def outcomes(self, entry: PackedEntry) -> list[Outcome]:

@@ -5,7 +5,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -133,16 +133,12 @@ def _repeats(
     by_seed = [archive.records[one.name] for one in others if one.name in archive.records]
     records = [archive.records[pick.name], found, *by_seed]
     # Test rows give the scores, and validation rows choose the setting.
-    for part, name in product(("test", "validation"), ("balanced_accuracy", "gap")):
-        key = objective.criterion.gap if name == "gap" else name
-        values = [objective.summarise(np.array(one["counts"][part]))[key] for one in records]
-        figure = f"{part} {name.replace('_', ' ')}"
-        yield Repeat(
-            pick.cell.benchmark,
-            pick.cell.seed,
-            pick.setting,
-            figure,
-            values[0],
-            values[1],
-            values[2:],
-        )
+    for part in ("test", "validation"):
+        summaries = [objective.summarise(np.array(one["counts"][part])) for one in records]
+        for name, key in (
+            ("balanced accuracy", "balanced_accuracy"),
+            ("gap", objective.criterion.gap),
+        ):
+            claimed, again, *of_seeds = (summary[key] for summary in summaries)
+            run = pick.cell.benchmark, pick.cell.seed, pick.setting
+            yield Repeat(*run, f"{part} {name}", claimed, again, of_seeds)
