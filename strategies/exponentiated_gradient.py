@@ -1,6 +1,5 @@
 """Agarwal, Beygelzimer, Dudik, Langford and Wallach (2018), by fairlearn's own code."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,54 +7,28 @@ import pandas as pd
 import torch
 from fairlearn import reductions
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from lifelong_fair import Fit, Needs, Report, Rows, Schema, Step, Strategy
-from lifelong_fair.objectives.criteria import Criterion
 
 from .common import Memory
 from .common.audit import GAP_MEMORY
 from .common.goal import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS, goal_of
+from .common.moments import BalancedError, TaskParity
 
-_MOMENTS = {
-    "demographic_parity": reductions.DemographicParity,
-    "equalised_odds": reductions.EqualizedOdds,
-}
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
 _DRAWS_PER_UNIT = 20
 
 
-class BalancedError(reductions.ErrorRate):  # type: ignore[misc]
-    """The mean error of the two classes. A row without a label counts for nothing."""
+class LeastSquares(Ridge):  # type: ignore[misc]
+    """scikit-learn's RidgeClassifier, less the checks on labels that take half of its time."""
 
-    def __init__(self, labels: np.ndarray) -> None:
-        super().__init__()
-        self.costs = sum((labels == label) / (labels == label).mean() / 2 for label in (0, 1))
+    def fit(self, X: np.ndarray, y: pd.Series, sample_weight: pd.Series) -> Any:
+        return super().fit(X, 2.0 * y.to_numpy() - 1, sample_weight.to_numpy())
 
-    def gamma(self, predictor: Callable[..., Any]) -> pd.Series:
-        wrong = np.abs(self.tags["label"] - np.ravel(predictor(self.X)))
-        return pd.Series((self.costs * wrong).mean(), self.index)
-
-    def signed_weights(self, lambda_vec: pd.Series | None = None) -> pd.Series:
-        weights = self.costs * (2 * self.tags["label"] - 1)
-        return weights if lambda_vec is None else lambda_vec["all"] * weights
-
-
-class OpportunityParity(reductions.UtilityParity):  # type: ignore[misc]
-    """Equal rates among the rows of one label, in each task.
-
-    Given tasks, fairlearn's own TruePositiveRateParity constrains the other rows too.
-    """
-
-    def __init__(self, label: int | None, bound: float) -> None:
-        super().__init__(difference_bound=bound)
-        self.label = label
-
-    def load_data(self, X: Any, y: Any, *, sensitive_features: Any, control_features: Any) -> None:
-        y, groups = pd.Series(y), pd.Series(sensitive_features)
-        event = pd.Series(control_features).astype(str).where(y == self.label)
-        super().load_data(X, y, sensitive_features=groups, event=event)
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return np.where(X @ self.coef_ + self.intercept_ > 0, 1, 0)
 
 
 class ExponentiatedGradient(Strategy):
@@ -120,8 +93,8 @@ class ExponentiatedGradient(Strategy):
         rows = rows[rows.has_label | (cell.bincount()[cell] >= MIN_GROUP_ROWS)]
         # Its bound is on a group's distance from the overall rate, half a gap for equal groups.
         game = reductions.ExponentiatedGradient(
-            RidgeClassifier(self.ridge, solver="cholesky"),
-            _moment_for(self.criterion, self.aim / 2),
+            LeastSquares(self.ridge, solver="cholesky"),
+            TaskParity(self.criterion, self.aim / 2),
             objective=BalancedError(rows.y.numpy()),
             max_iter=self.iterations,
         )
@@ -149,14 +122,8 @@ class ExponentiatedGradient(Strategy):
         return self.acceptance(x) - draw
 
 
-def _moment_for(criterion: Criterion, bound: float) -> Any:
-    if criterion.is_among_the_favourable:
-        return OpportunityParity(criterion.outcome(2), bound)
-    return _MOMENTS[criterion.name](difference_bound=bound)
-
-
 def _affine(classifier: Any) -> np.ndarray:
     """Its weights, and then its intercept. Where one answer is best for all, that is a constant."""
-    if isinstance(classifier, RidgeClassifier):
+    if isinstance(classifier, LeastSquares):
         return np.append(classifier.coef_, classifier.intercept_).astype(float)
     return np.append(np.zeros(classifier.n_features_in_), classifier.constant - 0.5)

@@ -1,11 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from fairlearn import reductions
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
-from lifelong_fair.strategies.exponentiated_gradient import BalancedError
+from lifelong_fair.objectives.criteria import ODDS, PARITY
+from lifelong_fair.strategies.common.moments import BalancedError, TaskParity
+from lifelong_fair.strategies.exponentiated_gradient import LeastSquares
 from lifelong_fair.strategies.fair_consistency import balanced_consistency
 from support import SMALL
 
@@ -36,6 +40,35 @@ def test_its_objective_is_the_balanced_error_of_the_labelled_rows():
     expected = 1 - balanced_accuracy_score(labels[known], guesses[known])
     assert objective.gamma(lambda _: guesses).item() == pytest.approx(expected)
     assert objective.signed_weights().tolist() == pytest.approx([2, -1, -1, -1, 0, 0, 2, -1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("criterion", "theirs"),
+    [(PARITY, reductions.DemographicParity), (ODDS, reductions.EqualizedOdds)],
+)
+def test_its_constraints_and_their_projection_are_fairlearns(criterion, theirs, seed):
+    rng = np.random.default_rng(seed)
+    y, guesses, group, task = (rng.integers(n, size=601) for n in (2, 2, 2 + seed, 12))
+    group[task == 3] = 0
+    moments = [TaskParity(criterion, 0.02), theirs(difference_bound=0.02)]
+    multipliers, found = rng.exponential(size=200), []
+    for moment in moments:
+        moment.load_data(np.ones((601, 1)), y, sensitive_features=group, control_features=task)
+        given = pd.Series(multipliers[: len(moment.index)], moment.index)
+        gamma, projected = moment.gamma(lambda _: guesses), moment.project_lambda(given)
+        # Between groups of equal size several projections are as small, and all weigh alike.
+        found.append([*gamma, *moment.signed_weights(projected), projected.sum()])
+    assert found[0] == pytest.approx(found[1], abs=1e-9)
+
+
+def test_its_classifiers_are_scikit_learns_ridge_classifiers():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(300, 5)), pd.Series(rng.exponential(size=300))
+    y = pd.Series(x[:, 0] + rng.normal(size=300) > 0.5).astype(int)
+    ours, theirs = (kind(30.0).fit(x, y, weights) for kind in (LeastSquares, RidgeClassifier))
+    assert ours.coef_ == pytest.approx(theirs.coef_.ravel())
+    assert ours.predict(x).tolist() == theirs.predict(x).tolist()
 
 
 def test_a_cell_with_few_confident_rows_weighs_more():
