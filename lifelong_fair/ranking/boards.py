@@ -10,11 +10,13 @@ from typing import Any
 from lifelong_fair.errors import concerning
 from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.classes import Classes
+from lifelong_fair.objectives.criteria import CRITERIA
 from lifelong_fair.ranking.entry import KINDS, Entry
 from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
+Goal = Mapping[str, Any]
 Titled = tuple[str, list[Cell]]
 PartTitles = Mapping[str, Sequence[str]]
 """The benchmarks of each part of a suite."""
@@ -101,25 +103,39 @@ def _by_data(cells: Sequence[Cell]) -> Iterator[Titled]:
             yield same[0].benchmark + mark * (len(kinds) > 1), same
 
 
-def _by_version(cells: Sequence[Cell], goal: object, newest: dict[str, int]) -> Iterator[Titled]:
-    """By strategy. An older version is titled by its number, and any that share one by a mark."""
+def _by_version(cells: Sequence[Cell], goal: Goal, newest: dict[str, int]) -> Iterator[Titled]:
+    """By strategy. A title tells an older version, another criterion, or else a mark of its own."""
     for _, named in sorted(_grouped(cells, lambda cell: cell.strategy).items()):
-        # Where it was trained for this very goal, its runs for others would only crowd the board.
-        met = {(c.benchmark, c.strategy_id) for c in named if c.goal == goal}
-        named = [c for c in named if c.goal == goal or (c.benchmark, c.strategy_id) not in met]
-        kinds = _grouped(named, lambda cell: cell.version)
-        declared = {key: max(c.strategy_version or 0 for c in same) for key, same in kinds.items()}
+        versions = _grouped(_nearest(named, goal), lambda cell: cell.version)
+        kinds = [same for _, same in sorted(versions.items())]
         latest = max(built_in_version(named[0].registered_name), newest[named[0].strategy])
-        numbers = {key: str(n) if 0 < n < latest else "" for key, n in declared.items()}
-        for key, same in sorted(kinds.items()):
-            is_shared = list(numbers.values()).count(numbers[key]) > 1
-            version = f"{numbers[key]}.{digest(same[0].version)[:6] * is_shared}".strip(".")
-            yield same[0].strategy + f" (version {version})" * bool(version), same
+        declared = [max(cell.strategy_version or 0 for cell in same) for same in kinds]
+        criteria = [same[0].goal["criterion"] if same[0].goal else "" for same in kinds]
+        is_mixed = len(set(criteria) - {""}) > 1
+        tags = [
+            (str(n) * (0 < n < latest), criterion * (is_mixed and criterion != goal["criterion"]))
+            for n, criterion in zip(declared, criteria, strict=True)
+        ]
+        for same, (number, criterion) in zip(kinds, tags, strict=True):
+            is_shared = tags.count((number, criterion)) > 1
+            version = f"{number}.{digest(same[0].version)[:6] * is_shared}".strip(".")
+            title = same[0].strategy + f" (version {version})" * bool(version)
+            yield title + f" (for {criterion})" * bool(criterion), same
+
+
+def _nearest(cells: Sequence[Cell], goal: Goal) -> list[Cell]:
+    """Beside runs for this goal, or else for its criterion, others would only crowd a board."""
+
+    def nearness(cell: Cell) -> int:
+        return (cell.goal == goal) + ((cell.goal or {}).get("criterion") == goal["criterion"])
+
+    best = {(c.benchmark, c.strategy_id): nearness(c) for c in sorted(cells, key=nearness)}
+    return [cell for cell in cells if nearness(cell) == best[cell.benchmark, cell.strategy_id]]
 
 
 def base_title(title: str) -> str:
-    """Without the mark that tells versions of one strategy apart."""
-    return re.sub(r" \(version [\w.]+\)$", "", title)
+    """Without the marks that tell rows of one strategy apart."""
+    return re.sub(rf"( \(version [\w.]+\))?( \(for ({'|'.join(CRITERIA)})\))?$", "", title)
 
 
 def _grouped(cells: Iterable[Cell], key: Callable[[Cell], object]) -> dict[str, list[Cell]]:

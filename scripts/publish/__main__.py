@@ -4,7 +4,7 @@ import argparse
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,7 +39,7 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
         applies = any(status_of(run)[0] != INAPPLICABLE for run in cell.folders)
         if applies and cell.protocol["version"] == PROTOCOL_VERSION:
             boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
-    boards = {name: _newest(cells) for name, cells in boards.items()}
+    boards = {name: _newest(cells, _row_of) for name, cells in boards.items()}
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}
         versions = {(_row_of(cell), cell.strategy_id) for cell in cells}
@@ -49,10 +49,10 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
     return [archive for archive in packed if archive.cells]
 
 
-def _newest(cells: list[Cell]) -> list[Cell]:
+def _newest(cells: list[Cell], row_of: Callable[[Cell], tuple[str, str]]) -> list[Cell]:
     by_age = sorted(cells, key=lambda cell: cell.strategy_version or 0)
-    newest = {_row_of(cell): cell.strategy_version for cell in by_age}
-    return [cell for cell in cells if cell.strategy_version == newest[_row_of(cell)]]
+    newest = {row_of(cell): cell.strategy_version for cell in by_age}
+    return [cell for cell in cells if cell.strategy_version == newest[row_of(cell)]]
 
 
 def _row_of(cell: Cell) -> tuple[str, str]:
@@ -119,7 +119,8 @@ def _suites() -> dict[str, Suite]:
 
 def _boards(suite: Suite, cells: list[Cell]) -> list[Board]:
     """In the suite's order. A board for a criterion needs a strategy that trained for it."""
-    cells, order = coverage.cells_in(suite, cells), coverage.names(suite.benchmarks)
+    cells = _newest(coverage.cells_in(suite, cells), lambda cell: (cell.benchmark, cell.strategy))
+    order = coverage.names(suite.benchmarks)
     if not cells or (suite.criterion != PARITY.name and not any(cell.goal for cell in cells)):
         return []
     (track,) = tracks_of(cells, Classes(criterion_named(suite.criterion), suite.budget))

@@ -107,8 +107,25 @@ def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_proces
     assert (parity["trained_for"], odds["trained_for"]) == ("demographic_parity", "equalised_odds")
     assert "rule was trained for demographic" in (tmp_path / "leaderboard.md").read_text()
     assert aimed(run=False, criterion="demographic_parity")[0].equals(parity)
-    notes = lf.leaderboard(run=False, figures=False, budget=0.2, out=tmp_path).table["note"]
-    assert notes.str.contains("trained for equalised_odds at a budget of 0.05").sum() == 1
+    again = {"run": False, "figures": False, "out": tmp_path}
+    notes = lf.leaderboard(budget=0.2, **again).table.set_index("strategy")["note"]
+    assert sorted(notes.index) == ["aimed", "rule"]
+    assert "trained for demographic_parity at a budget of 0.05" in notes["aimed"]
+    titles = sorted(lf.leaderboard(criterion="equal_opportunity", **again).table["strategy"])
+    assert titles == ["aimed (for demographic_parity)", "aimed (for equalised_odds)", "rule"]
+
+
+def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(in_process, tmp_path):
+    given = SMALL | {"strategies": [entry(Aimed, "aimed"), LEANING], "out": tmp_path}
+    other = {"benchmarks": [STREAM | {"title": "other"}], "criterion": "equalised_odds"}
+    lf.run_grid(**{key: value for key, value in (given | other).items() if key != "figures"})
+    table = lf.leaderboard(**given).table
+    rows = table[table["strategy"] != "rule"].set_index("strategy")
+    assert rows["trained_for"].to_dict() == {
+        "aimed": "demographic_parity",
+        "aimed (for equalised_odds)": "equalised_odds",
+    }
+    assert lf.compare(tmp_path, "aimed", "rule")["benchmark"].iloc[0] != "other"
 
 
 def test_a_grid_and_a_comparison_use_the_criterion(in_process, tmp_path):
