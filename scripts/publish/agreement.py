@@ -1,6 +1,7 @@
 """How precise the scores are, and how well they tell apart the fair x-only strategies."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -63,13 +64,15 @@ def _widths(entries: Sequence[Entry], metric: str) -> list[str]:
 def _agreement(field: list[list[Entry]], metric: str) -> list[str]:
     """`field` has each strategy's entry on each board."""
     seeds = tuple(field[0][0].records)
+    places = range(len(seeds))
 
-    def means(kept: Sequence[int]) -> list[float]:
+    @cache
+    def means(kept: tuple[int, ...]) -> list[float]:
         return [float(np.mean([e.pooled_on(seeds)(kept)[metric] for e in own])) for own in field]
 
     taus = [
-        kendalltau(means(half), means([at for at in range(len(seeds)) if at not in half]))[0]
-        for half in combinations(range(len(seeds)), len(seeds) // 2)
+        kendalltau(means(half), means(tuple(at for at in places if at not in half)))[0]
+        for half in combinations(places, len(seeds) // 2)
     ]
     differences = (jackknifed_difference(*pair, metric) for pair in combinations(field, 2))
     apart = sum(p < LEVEL for p in holm([one.p for one in differences]))

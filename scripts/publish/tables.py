@@ -21,7 +21,7 @@ def means(track: TrackViews) -> str:
             row["predicts_from"],
             f"**{row[AREA]:.3f}**",
             *(cell_text(row, column) for column in columns),
-            str(row["seeds"]),
+            _seeds(row["strategy"], track),
         ]
         for row in filter(has_area, track.overall.rows)
     ]
@@ -35,6 +35,11 @@ def areas(track: TrackViews) -> str:
         [_label(row), *(cell_text(row, column) for column in columns)] for row in track.overall.rows
     )
     return markdown(["strategy", *(one.heading for one in columns)], rows, text_columns=1)
+
+
+def _seeds(title: str, track: TrackViews) -> str:
+    counts = [row["seeds"] for one in track.boards for row in one.rows if row["strategy"] == title]
+    return " to ".join(map(str, sorted({min(counts), max(counts)})))
 
 
 def _columns(view: View, sources: Sequence[str]) -> list[Column]:

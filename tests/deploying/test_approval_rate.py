@@ -35,7 +35,7 @@ def test_on_held_out_rows_of_adult_the_rate_and_the_budget_are_met_together(stra
 def test_each_task_meets_the_rate_of_an_outcome_that_is_0(strategy):
     rows = applicants(9000)
     # One threshold for all would refuse few in Köln, which can be told by its salaries.
-    rows.loc[rows["city"] == "Köln", ["skill", "salary"]] += 1, 100_000
+    rows.loc[rows["city"] == "Köln", ["skill", "salary"]] += [1, 100_000]
     options = {"favourable": "No", "approval_rate": 0.2, "probes": False}
     result = lf.run(data=rows, **ROLES, strategy={"name": strategy, "batches": 100}, **options)
     assert rates(result, 0).tolist() == pytest.approx([0.2] * 3, abs=0.045)
