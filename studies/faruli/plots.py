@@ -64,6 +64,7 @@ def differences(table: pd.DataFrame) -> Figure:
         if metric in CLAIMED and OVERALL in names:
             axes.plot(CLAIMED[metric], names.index(OVERALL) - 0.22, "kx", label="claimed")
         axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+        axes.locator_params(axis="x", nbins=4)
         axes.set(xlabel=label + " (less is better)" * (metric == "dp_gap"))
     panels[0].set_yticks(range(len(names)), [literal(name) for name in names])
     panels[0].invert_yaxis()
