@@ -127,7 +127,8 @@ def _nearest(cells: Sequence[Cell], goal: Goal) -> list[Cell]:
     """Beside runs for this goal, or else for its criterion, others would only crowd a board."""
 
     def nearness(cell: Cell) -> int:
-        return (cell.goal == goal) + ((cell.goal or {}).get("criterion") == goal["criterion"])
+        is_of_criterion: bool = (cell.goal or {}).get("criterion") == goal["criterion"]
+        return is_of_criterion + (cell.goal == goal)
 
     best = {(c.benchmark, c.strategy_id): nearness(c) for c in sorted(cells, key=nearness)}
     return [cell for cell in cells if nearness(cell) == best[cell.benchmark, cell.strategy_id]]
