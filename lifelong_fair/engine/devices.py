@@ -22,6 +22,7 @@ from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.engine.hardware import accelerator_for, cluster_environment
+from lifelong_fair.engine.seeding import PROCESS_STATE
 from lifelong_fair.engine.stopping import PARENT_VARIABLE, Signals, ending_with_parent, stop_for
 from lifelong_fair.errors import LifelongFairError, first_line
 from lifelong_fair.platforms import require_posix
@@ -172,7 +173,7 @@ class Devices:
 @contextmanager
 def run_environment(threads: int) -> Iterator[None]:
     """Fix the thread count, on which a float sum's last digits depend, and quieten Lightning."""
-    with ExitStack() as undo:
+    with PROCESS_STATE, ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
         for message in _LIGHTNING_NOISE:
             warnings.filterwarnings("ignore", message)

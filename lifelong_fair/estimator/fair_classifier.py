@@ -1,7 +1,7 @@
 """`FairClassifier`: scikit-learn's interface to a `Trainee`."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from itertools import count
@@ -26,9 +26,10 @@ from lifelong_fair.errors import ConfigError, LifelongFairError, listed
 from lifelong_fair.estimator import inputs
 from lifelong_fair.estimator.course import Course
 from lifelong_fair.estimator.inputs import Features, InputError
+from lifelong_fair.estimator.parameters import nested_parameters, with_parameters
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, Target
-from lifelong_fair.options import given_options, instantiate
+from lifelong_fair.options import instantiate
 
 _ROUTED = {"sensitive_features": True, "task": True}
 _EVERYONE = "everyone"
@@ -76,6 +77,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     _course: Course
+    _sensitive_names: Sequence[str] = ()
     __metadata_request__fit = __metadata_request__partial_fit = _ROUTED
     __metadata_request__predict = __metadata_request__predict_proba = _ROUTED
     __metadata_request__decision_function = __metadata_request__score = _ROUTED
@@ -118,17 +120,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return list(self._course.tasks)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the options that the strategy and its scorer were given."""
+        own: dict[str, Any] = super().get_params(deep=False)
+        return own | (nested_parameters({"strategy": self.strategy}) if deep else {})
+
     def set_params(self, **params: Any) -> Self:
-        """``strategy__NAME`` sets an option of the strategy, as a search does."""
+        """``strategy__NAME`` sets its option, and ``strategy__scorer__NAME`` its scorer's."""
         nested = [key for key in params if key.startswith("strategy__")]
         options = {key.removeprefix("strategy__"): params.pop(key) for key in nested}
         super().set_params(**params)
         if options:
-            given = self.strategy
-            if isinstance(given, Strategy):
-                given = {"name": type(given), **given_options(given)}
-            named = given if isinstance(given, Mapping) else {"name": given}
-            self.strategy = {**named, **options}
+            self.strategy = with_parameters(self.strategy, options)
         return self
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None, task: Any = None) -> Self:
@@ -243,6 +246,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"{len(self.classes_)} classes. `lifelong-fair list` shows those that serve more."
             )
         self.groups_ = _groups_in(sensitive, frame)
+        self._sensitive_names = inputs.column_names(sensitive)
         self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
@@ -274,6 +278,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _groups(self, sensitive: Any, frame: pd.DataFrame) -> torch.Tensor:
         if sensitive is not None:
+            sensitive = inputs.in_order(sensitive, self._sensitive_names)
             groups = inputs.groups_of(sensitive, frame, self.groups_)
             return inputs.numbers_in(
                 self.groups_, groups, "The group {} was not in the first call."

@@ -17,7 +17,7 @@ from lifelong_fair.errors import DataError, listed, log
 from lifelong_fair.ingest.categories import Spelt, natural_key, positions_in
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.frames import as_frame
-from lifelong_fair.ingest.groups_and_tasks import crossed
+from lifelong_fair.ingest.groups_and_tasks import crossed, in_declared_order
 from lifelong_fair.ingest.pitfalls import group_copies
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
@@ -107,9 +107,8 @@ def classes_of(y: np.ndarray, classes: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.where(positions < 0, np.nan, positions)).float()
 
 
-def _named(values: Any, what: str, frame: pd.DataFrame) -> pd.Categorical:
+def _named(column: pd.Series, what: str, frame: pd.DataFrame) -> pd.Categorical:
     """Each value as text, so that 1, 1.0 and "1" are one name."""
-    column = pd.Series(values)
     if len(column) != len(frame):
         raise InputError(f"{what} has {len(column):,} rows, and X has {len(frame):,}.")
     spelt = Spelt.of(column)
@@ -117,6 +116,30 @@ def _named(values: Any, what: str, frame: pd.DataFrame) -> pd.Categorical:
     if named.isna().any():
         raise InputError(f"{what} is blank in row {int(named.isna().argmax())} (from 0).")
     return named
+
+
+def _table_of(values: Any, what: str) -> pd.DataFrame:
+    """One column or several. Each keeps its type, so that dates stay dates and an order stays."""
+    table = values.to_frame() if hasattr(values, "to_frame") else values
+    return as_frame(table, what) if hasattr(table, "columns") else pd.DataFrame(table)
+
+
+def column_names(sensitive: Any) -> list[str]:
+    """None, unless there are several and they have names."""
+    names = list(getattr(sensitive, "columns", ()))
+    return names if len(names) > 1 and all(isinstance(name, str) for name in names) else []
+
+
+def in_order(sensitive: Any, names: Sequence[str]) -> Any:
+    """With its columns in the order of `names`, if both it and the first call name them."""
+    if not (names and (given := column_names(sensitive))) or given == list(names):
+        return sensitive
+    if sorted(given) != sorted(names):
+        raise InputError(
+            f"sensitive_features has the columns {listed(given)}, and had {listed(names)} in the "
+            "first call."
+        )
+    return _table_of(sensitive, "sensitive_features")[list(names)]
 
 
 def groups_of(sensitive: Any, frame: pd.DataFrame, known: Sequence[str] = ()) -> pd.Categorical:
@@ -127,20 +150,18 @@ def groups_of(sensitive: Any, frame: pd.DataFrame, known: Sequence[str] = ()) ->
 def _sensitive_columns(sensitive: Any, frame: pd.DataFrame) -> dict[str, pd.Categorical]:
     if np.ndim(sensitive) not in (1, 2):
         raise InputError("sensitive_features must hold each row's group, and not a column's name.")
-    is_table = hasattr(sensitive, "columns")
-    table = (
-        as_frame(sensitive, "sensitive_features")
-        if is_table
-        else pd.DataFrame(np.asarray(sensitive, object))
-    )
+    table = _table_of(sensitive, "sensitive_features")
     columns = (_named(column, "sensitive_features", frame) for _, column in table.items())
     return {f"sensitive_features[{at}]": one for at, one in enumerate(columns)}
 
 
 def tasks_of(task: Any, frame: pd.DataFrame) -> pd.Categorical:
-    """From one name for all rows, or one for each."""
-    values = column_or_1d(np.asarray(task, object)) if np.ndim(task) else [task] * len(frame)
-    return _named(values, "task", frame)
+    """From one name for all rows, or one for each. An ordered categorical keeps its order."""
+    table = _table_of(task if np.ndim(task) else [task] * len(frame), "task")
+    if table.shape[1] != 1:
+        raise InputError(f"task must be one column, and has {table.shape[1]}.")
+    column = table.iloc[:, 0]
+    return in_declared_order(_named(column, "task", frame), [column])
 
 
 def numbers_in(known: Sequence[str], values: pd.Categorical, refusal: str = "") -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 import calendar
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -104,21 +104,22 @@ def read_task(cells: Cells) -> pd.Categorical:
         return period_names(days_of(cells, name, way_out, bare_numbers=True), roles.period)
     if roles.min_task_rows == 1:
         _refuse_early(cells, name, limits.TASKS, f"Tasks in column {name!r}", FEWER_TASKS)
-    return _in_their_own_order(cells, name, categories_of(cells, name))
+    task = in_declared_order(categories_of(cells, name), cells.parts(name))
+    tasks, named = list(task.categories), {fold(word) for words in _CALENDAR for word in words}
+    if len(tasks) > 2 and set(map(fold, tasks)) <= named and not (task.ordered or roles.task_order):
+        cells.note(
+            f"The tasks in {name!r} arrive by name ({listed(tasks, 4)}), and not in time "
+            "order. For that, give --task-order."
+        )
+    return task
 
 
-def _in_their_own_order(cells: Cells, name: str, task: pd.Categorical) -> pd.Categorical:
-    """That of an ordered categorical column. The result is ordered only if the column is."""
-    types = [part.dtype for part in cells.parts(name) if getattr(part.dtype, "ordered", False)]
-    tasks = list(task.categories)
+def in_declared_order(task: pd.Categorical, columns: Iterable[pd.Series]) -> pd.Categorical:
+    """That of the ordered categorical columns that it was read from. Only then is it ordered."""
+    types = [one.dtype for one in columns if getattr(one.dtype, "ordered", False)]
     if not types:
-        named = {fold(word) for words in _CALENDAR for word in words}
-        if len(tasks) > 2 and set(map(fold, tasks)) <= named and not cells.roles.task_order:
-            cells.note(
-                f"The tasks in {name!r} arrive by name ({listed(tasks, 4)}), and not in time "
-                "order. For that, give --task-order."
-            )
         return task
+    tasks = list(task.categories)
     # A file may list only the categories that it has.
     types.sort(key=lambda one: -len(one.categories))
     declared = matches(tasks, [spelling(value) for one in types for value in one.categories])

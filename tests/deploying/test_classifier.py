@@ -1,6 +1,7 @@
 import pickle
 from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars
@@ -280,3 +281,63 @@ def test_a_group_that_is_left_among_the_features_is_pointed_out(caplog):
     assert "gives the group away" not in caplog.text
     model.fit(**given(ROWS) | {"X": ROWS[[*FEATURES, "sex"]]})
     assert "'sex' of X gives the group away" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, polars.DataFrame])
+def test_named_sensitive_columns_are_matched_by_name(kind):
+    columns = {"male": ROWS["sex"] == "Male", "north": ROWS["city"] == "Köln"}
+    X, sensitive = ROWS[FEATURES], kind({name: c.to_numpy() for name, c in columns.items()})
+    model = lf.FairClassifier(quick("group_threshold"), probability=False)
+    model.fit(X, ROWS["hired"], sensitive_features=sensitive)
+    right = model.decision_function(X, sensitive_features=sensitive.to_numpy())
+    swapped = sensitive[["north", "male"]]
+    assert (model.decision_function(X, sensitive_features=swapped) == right).all()
+    assert (model.decision_function(X, sensitive_features=swapped.to_numpy()) != right).any()
+    with pytest.raises(ValueError, match="has the columns male, old, and had male, north"):
+        model.predict(X, sensitive_features=pd.DataFrame(columns).set_axis(["male", "old"], axis=1))
+
+
+@pytest.mark.parametrize("unit", ["ns", "us", "s", "D"])
+@pytest.mark.parametrize("kind", [np.asarray, list, pd.Series, pd.Index])
+def test_a_date_is_named_by_its_day_in_any_container(kind, unit):
+    names = ["2024-01-01", "2024-03-01"]
+    days = kind(np.array(names * 300, f"datetime64[{unit}]"))
+    model = lf.FairClassifier("constant", probability=False)
+    model.fit(ROWS[FEATURES], ROWS["hired"], sensitive_features=days, task=days)
+    model.partial_fit(
+        NEW[FEATURES], sensitive_features=days[:300], task=np.datetime64("2025", unit)
+    )
+    assert (model.groups_, model.tasks_) == (names, [*names, "2025-01-01"])
+
+
+@pytest.mark.parametrize("kind", [lambda values: values, pd.Series, polars.Series])
+def test_an_ordered_task_is_learned_in_its_order(kind):
+    months = ["Jan", "Feb", "Mar", "Apr"]
+    task = pd.Categorical(np.repeat(months[::-1], 150), [*months, "May"], ordered=True)
+    if kind is polars.Series:
+        kind = partial(polars.Series, dtype=polars.Enum([*months, "May"]))
+        task = list(task)
+    model = lf.FairClassifier(Linear, probability=False).fit(**given(ROWS, kind(task)))
+    assert model.tasks_ == months
+
+
+def test_fits_in_threads_give_the_model_that_one_alone_gives():
+    with joblib.parallel_config(backend="threading"):
+        models = joblib.Parallel(4)(joblib.delayed(fitted)(Quick) for _ in range(4))
+    assert [scores(one) for one in models] == [scores(fitted(Quick))] * 4
+
+
+@pytest.mark.parametrize(
+    "scorer", [ExtraTreesClassifier(3), {"name": "ExtraTreesClassifier", "n_estimators": 3}]
+)
+def test_a_search_reaches_the_scorers_parameters(scorer):
+    strategy = quick("parity_shift") | {"scorer": scorer}
+    model = lf.FairClassifier(strategy, probability=False)
+    assert model.get_params()["strategy__scorer__n_estimators"] == 3
+    grid = {"strategy__scorer__min_samples_leaf": [1000, 5]}
+    search = GridSearchCV(model, grid, cv=2, error_score="raise")
+    search.fit(ROWS[FEATURES], ROWS["hired"], sensitive_features=ROWS["sex"])
+    assert search.best_estimator_.get_params()["strategy__scorer__min_samples_leaf"] == 5
+    assert model.get_params().get("strategy__scorer__min_samples_leaf", 1) == 1
+    with pytest.raises(lf.ConfigError, match="no scorer was given"):
+        lf.FairClassifier().set_params(strategy__scorer__C=1)
