@@ -29,12 +29,7 @@ def outcome_of(measured: Measured) -> str:
     if favourable is None:
         return f"The model predicts “{label}”. No outcome is named as the one that people want."
     outcome = f"A row is approved when the model predicts “{recipe.label_values[favourable]}”"
-    if recipe.favourable is not None:
-        return f"{outcome} for “{label}”, which is the outcome that people want."
-    return (
-        f"{outcome} for “{label}”. It was assumed that people want this outcome. If they do not, "
-        "the flags name the wrong groups: audit again with --favourable."
-    )
+    return f"{outcome} for “{label}”, which is the outcome that people want."
 
 
 def findings_of(measured: Measured, table: pd.DataFrame) -> dict[str, list[str]]:

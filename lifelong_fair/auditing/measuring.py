@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
 from lifelong_fair.engine.model import Model
 from lifelong_fair.ingest.categories import positions_in, spelt_as
 from lifelong_fair.ingest.groups_and_tasks import crossed
@@ -114,6 +115,9 @@ def _about(model: Model, favourable: object) -> tuple[Recipe, Objective]:
     """The run's, unless another outcome is named. Its approval rate is for its own outcome."""
     recipe, own = model.reader.recipe, model.objective
     if favourable is None:
+        benchmark = model.saved.header["config"]["benchmark"]["name"]
+        if own.has_classes and not is_stated(benchmark, recipe.roles, recipe.label_values):
+            refuse_unstated("An audit", recipe.label_values)
         return recipe, own
     recipe = replace(recipe, roles=recipe.roles | {"favourable": favourable})
     rate = own.approval_rate if recipe.favourable == own.favourable else None

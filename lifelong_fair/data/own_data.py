@@ -77,7 +77,7 @@ class FromAvalanche(Benchmark):
     target
         binary, classes, or numeric if the label is a number to regress on.
     favourable
-        The label's value that people want. Default: the one that counts as 1.
+        The label's value that people want. Equal opportunity and an approval rate need it.
     """
 
     implied_options = {"positive": None, "target": "binary", "favourable": None}

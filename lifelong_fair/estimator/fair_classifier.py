@@ -21,6 +21,7 @@ from lifelong_fair import limits
 from lifelong_fair.config import Settings, strategy_config
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.data.stated_outcome import check_goal_without_outcome
 from lifelong_fair.engine.preparation import Method
 from lifelong_fair.errors import ConfigError, LifelongFairError, listed
 from lifelong_fair.estimator import inputs
@@ -50,8 +51,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     approval_rate
         The share of each task that gets the favourable class. Only for the corrections.
     favourable
-        The class that people want, which the approval rate and equal opportunity are about. Of
-        two, the default is ``classes_[1]``.
+        The class that people want, which an approval rate and equal opportunity need.
     probability
         Offer `predict_proba`. It doubles the time to train.
     random_state
@@ -250,6 +250,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
+        if self.favourable is None:
+            goal = settings.criterion, settings.approval_rate
+            check_goal_without_outcome(*goal, self.classes_.tolist(), "favourable=")
         course.learn(*self._encoded(frame, labels, sensitive), tasks)
         self._course, self._fitted_with = course, self.get_params(deep=False)
         return self

@@ -122,7 +122,7 @@ class Roles:
         sentence-transformers/all-MiniLM-L6-v2.
     favourable
         The label's value that people want, such as 0 where 1 means a default. Ratios, their flags,
-        equal opportunity and the approval rate are about it. Default: the one that counts as 1.
+        equal opportunity, an approval rate and an audit are about it. The last three need it.
     """
 
     label: Annotated[str, _NAMED] = ""

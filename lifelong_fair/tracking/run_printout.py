@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from rich.table import Table
 
+from lifelong_fair.data.stated_outcome import is_stated
 from lifelong_fair.errors import listed
-from lifelong_fair.objectives.classes import FOUR_FIFTHS
-from lifelong_fair.objectives.figures import CHANCE, task_rates, task_rows
-from lifelong_fair.objectives.kinds import named_outcome, objective_of
+from lifelong_fair.objectives.classes import FOUR_FIFTHS, Classes
+from lifelong_fair.objectives.figures import CHANCE, given, task_rates, task_rows
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.lineage import unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
@@ -77,17 +78,45 @@ def _coverage(result: Result) -> Iterator[str]:
     yield f"Accuracy was measured on {accuracy} of {total} tasks, and the gap on {gap}."
 
 
+def _values(record: dict[str, Any]) -> list[str]:
+    return list(record.get("label_values", "01"))
+
+
+def _is_stated(record: dict[str, Any]) -> bool:
+    benchmark = record["config"]["benchmark"]
+    roles = benchmark | {"favourable": record.get("favourable")}
+    return is_stated(benchmark["name"], roles, _values(record))
+
+
+def _low_ratios(record: dict[str, Any]) -> Iterator[str]:
+    """Of either class, unless it is known which one people want."""
+    if (favourable := objective_of(record).favourable) is None:
+        return
+    counts = np.array(record["counts"]["test"])
+    for outcome in [favourable] if _is_stated(record) else [1, 0]:
+        ratios = Classes.rates_of(counts, given(counts, outcome))["ratio"]
+        if cases := [
+            f"{record['groups'][group]} in {record['tasks'][task]} ({ratios[task, group]:.2f})"
+            for task, group in np.argwhere(ratios < FOUR_FIFTHS)
+        ]:
+            more = f" {GROUPS_FILE} has the intervals." * (outcome == favourable)
+            yield (
+                f"Warning: the rate of {_values(record)[outcome]!r} is under {FOUR_FIFTHS} of the "
+                f"task's highest for {listed(cases, 4)}.{more}"
+            )
+
+
 def _outcome(record: dict[str, Any]) -> Iterator[str]:
     objective = objective_of(record)
     if (favourable := objective.favourable) is None:
         return
-    if named := named_outcome(record):
-        yield f"The favourable outcome is {named!r}."
+    values = _values(record)
+    if _is_stated(record):
+        yield f"The favourable outcome is {values[favourable]!r}."
     else:
-        other, assumed = record.get("label_values", "01")
         yield (
-            f"The favourable outcome was assumed to be {assumed!r}, which counts as 1. If people "
-            f"would rather have {other!r}, name that with --favourable."
+            f"No --favourable outcome was named. The rates and ratios in {GROUPS_FILE} are "
+            f"of {values[favourable]!r}."
         )
     counts = np.array(record["counts"]["test"])
     if objective.approval_rate is not None and counts.any():
@@ -116,14 +145,7 @@ def _remarks(result: Result) -> Iterator[str]:
             f"Warning: predictions are {objective.constant} on {len(constant)} task(s), where a "
             f"small gap means little: {listed(constant, 8)}."
         )
-    groups = result.groups
-    if "flagged" in groups and len(flagged := groups.query("flagged.fillna(False)")):
-        cases = (f"{row.group} in {row.task} ({row.ratio:.2f})" for row in flagged.itertuples())
-        rate = f"rate of {named!r}" if (named := named_outcome(record)) else "positive rate"
-        yield (
-            f"Warning: the {rate} is under {FOUR_FIFTHS} of the task's highest for "
-            f"{listed(cases, 4)}. {GROUPS_FILE} has the intervals."
-        )
+    yield from _low_ratios(record)
     if result.folder:
         yield f"Saved in {result.folder}"
 

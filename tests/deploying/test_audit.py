@@ -79,15 +79,14 @@ def test_a_ratio_reads_as_under_four_fifths_just_when_it_is(ratio):
     assert float(ratio_text(0.7999)) < 0.8
 
 
-def test_flags_name_the_worse_off_and_say_what_was_assumed(model):
-    assumed, named = lf.audit(model, OSLO), lf.audit(model, OSLO, favourable="no")
-    assert "It was assumed" in assumed.outcome
+def test_flags_name_the_worse_off_under_either_outcome(model):
+    stated, named = lf.audit(model, OSLO), lf.audit(model, OSLO, favourable="no")
+    assert "“Yes”" in stated.outcome
     assert "“No”" in named.outcome
-    assert "assumed" not in named.outcome
-    assert "of Female are approved, against" in said(assumed, FLAGGED)
+    assert "of Female are approved, against" in said(stated, FLAGGED)
     assert "of Male are approved, against" in said(named, FLAGGED)
-    assert "by more than chance explains" in assumed.findings[FLAGGED][0]
-    assert "In Oslo, the parity gap is" in said(assumed, FLAGGED)
+    assert "by more than chance explains" in stated.findings[FLAGGED][0]
+    assert "In Oslo, the parity gap is" in said(stated, FLAGGED)
     assert "which could be chance" in said(lf.audit(model, OSLO[:12]), FLAGGED)
 
 

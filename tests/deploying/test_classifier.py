@@ -135,7 +135,9 @@ def test_in_a_pipeline_and_a_search_the_group_and_the_task_are_routed():
 def test_probabilities_are_calibrated_on_new_rows_and_the_decision_is_one_cut_of_them():
     # These trees are sure of every row that they were trained on.
     strategy = {"name": "parity_shift", "batches": 60, "scorer": ExtraTreesClassifier(20)}
-    model = lf.FairClassifier(strategy, approval_rate=0.2).fit(**given(applicants(4000)))
+    model = lf.FairClassifier(strategy, approval_rate=0.2, favourable="Yes").fit(
+        **given(applicants(4000))
+    )
     new = applicants(8000, seed=1)
     probability, approved = (
         model.predict_proba(new[FEATURES])[:, 1],
@@ -210,6 +212,9 @@ def test_what_would_have_no_effect_is_pointed_out(caplog):
         fitted("faruli", budget=0.1)
     with pytest.raises(lf.NeedsError, match="faruli cannot meet an approval rate"):
         fitted("faruli", approval_rate=0.3)
+    for goal in ({"approval_rate": 0.3}, {"criterion": "equal_opportunity"}):
+        with pytest.raises(lf.ConfigError, match=r"'No' or 'Yes'. Name it with favourable="):
+            fitted("parity_shift", **goal)
     with pytest.raises(ValueError, match="favourable='yes' is none of"):
         fitted(favourable="yes")
     with pytest.raises(lf.ConfigError, match="Changed since fit: approval_rate"):
@@ -260,7 +265,9 @@ def test_a_blank_is_no_class_and_classes_keep_their_type(kind, values):
 def test_each_labelled_task_is_calibrated_at_its_own_level():
     rows = applicants(6000)
     rows["hired"] = rows["skill"] > np.where(rows["city"] == "Köln", 1, -0.3)
-    model = lf.FairClassifier({"name": "parity_shift", "batches": 60}, approval_rate=0.3)
+    model = lf.FairClassifier(
+        {"name": "parity_shift", "batches": 60}, approval_rate=0.3, favourable="Yes"
+    )
     model.fit(**given(rows, rows["city"]))
     claimed = pd.Series(model.predict_proba(rows[FEATURES], task=rows["city"])[:, 1])
     means = [column.groupby(rows["city"]).mean().tolist() for column in (claimed, rows["hired"])]

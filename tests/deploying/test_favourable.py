@@ -8,11 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
+from lifelong_fair.data.stated_outcome import is_stated
+from lifelong_fair.options import resolved_options
+from lifelong_fair.registry import find_class
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
-from support import GRADE_ROLES, ROLE_FLAGS, ROLES, Linear, applicants, graded, quick
+from support import GRADE_ROLES, ROLE_FLAGS, ROLES, SMALL, Linear, applicants, graded, quick
 
 ROWS = applicants(1500)
+DEFAULTS = ROWS.drop(columns="hired").assign(defaulted=(ROWS["hired"] == "No").astype(int))
+DEFAULT_ROLES = ROLES | {"label": "defaulted"}
 
 
 def run(strategy=Linear, data=ROWS, **options):
@@ -111,21 +116,69 @@ def test_a_value_that_is_no_class_is_refused(options, message):
         lf.tabulate(ROWS, **ROLES | options)
 
 
-def test_the_command_says_which_outcome_it_took(cli, tmp_path):
-    ROWS.to_csv(tmp_path / "rows.csv", index=False)
-    words = "run", "--data", tmp_path / "rows.csv", *ROLE_FLAGS, "--strategy", "support:Linear"
-    _, assumed, _ = cli(*words, "--no-probes", "--out", tmp_path / "assumed")
-    assert "The favourable outcome was assumed to be 'Yes'" in assumed
-    _, named, _ = cli(*words, "--no-probes", "--favourable", "no", "--out", tmp_path / "named")
-    assert "The favourable outcome is 'No'." in named
-    assert "assumed" not in named.replace(str(tmp_path), "")
-    assert "the rate of 'No' is under 0.8 of the task's highest for Male in" in named
+def test_the_command_flags_both_outcomes_unless_it_knows_which_is_wanted(cli, tmp_path):
+    DEFAULTS.to_csv(tmp_path / "rows.csv", index=False)
+    words = "run", "--data", tmp_path / "rows.csv", *ROLE_FLAGS[2:], "--label", "defaulted"
+    words += "--strategy", "support:Linear", "--no-probes"
+    low = "the rate of '{}' is under 0.8 of the task's highest for {} in"
+    _, unnamed, _ = cli(*words, "--out", tmp_path / "unnamed")
+    assert low.format(0, "Female") in unnamed
+    assert low.format(1, "Male") in unnamed
+    _, named, _ = cli(*words, "--favourable", 0, "--out", tmp_path / "named")
+    assert "The favourable outcome is '0'." in named
+    assert low.format(0, "Female") in named
+    assert low.format(1, "Male") not in named
+
+
+@pytest.mark.parametrize("goal", [{"approval_rate": 0.25}, {"criterion": "equal_opportunity"}])
+def test_a_goal_about_the_favourable_outcome_needs_one_that_is_stated(goal):
+    strategy = quick("group_threshold")
+    for unstated in (
+        {"data": DEFAULTS, **DEFAULT_ROLES},
+        {"data": ROWS, **ROLES, "positive": "No"},
+        {"benchmark": {"name": "adult", "positive": "<=50K"}},
+    ):
+        with pytest.raises(lf.ConfigError, match=r"nothing says whether.*with --favourable"):
+            lf.run(**unstated, strategy=strategy, **goal)
+    for stated in ({"data": ROWS, **ROLES}, {"benchmark": SMALL}):
+        assert (
+            lf.run(**stated, strategy=strategy, **goal, probes=False).record["favourable"] is None
+        )
+
+
+def test_so_does_a_grid_and_an_audit(tmp_path):
+    benchmark = {"data": DEFAULTS, **DEFAULT_ROLES}
+    with pytest.raises(lf.ConfigError, match="with --favourable"):
+        lf.run_grid(
+            benchmarks=benchmark, strategies="constant", criterion="equal_opportunity", out=tmp_path
+        )
+    lf.run(**benchmark, strategy=Linear, probes=False, out=tmp_path / "run")
+    with pytest.raises(lf.ConfigError, match=r"An audit is about.*'0' or '1'.*--favourable"):
+        lf.audit(tmp_path / "run", DEFAULTS)
+    table = lf.audit(tmp_path / "run", DEFAULTS, favourable=0).table
+    assert set(table.query("flagged")["group"]) == {"Female"}
+
+
+def test_every_built_in_of_two_classes_states_its_outcome():
+    for name in lf.list_benchmarks():
+        roles = resolved_options(find_class("benchmark", name)())
+        assert is_stated(name, roles, ["a", "b"])
+
+
+def test_a_model_that_was_stored_with_a_rate_and_no_outcome_goes_on(tmp_path, monkeypatch):
+    options = {"data": DEFAULTS, **DEFAULT_ROLES, "approval_rate": 0.25, "all_rows": True}
+    with monkeypatch.context() as patch:
+        patch.setattr("lifelong_fair.engine.preparation.check_outcome", lambda *_: None)
+        lf.run(**options, strategy=quick("group_threshold"), out=tmp_path / "old")
+    lf.load(tmp_path / "old").learn(DEFAULTS, task_name="Oslo", out=tmp_path / "new")
+    predicted = lf.load(tmp_path / "new").predict(DEFAULTS, task_name="Oslo")["prediction"]
+    assert predicted.mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_a_leaderboard_and_its_archive_go_by_each_benchmarks_outcome(in_process, tmp_path):
     benchmarks = [
         {"data": ROWS, **ROLES, "title": "named", "favourable": "No"},
-        {"data": ROWS, **ROLES, "title": "swapped", "positive": "No"},
+        {"data": ROWS, **ROLES, "title": "swapped", "positive": "No", "favourable": "No"},
         {"data": ROWS, **ROLES, "title": "assumed"},
     ]
     goal = {"criterion": "equal_opportunity", "figures": False}
