@@ -266,7 +266,7 @@ def test_each_labelled_task_is_calibrated_at_its_own_level():
     rows = applicants(6000)
     rows["hired"] = rows["skill"] > np.where(rows["city"] == "Köln", 1, -0.3)
     model = lf.FairClassifier(
-        {"name": "parity_shift", "batches": 60}, approval_rate=0.3, favourable="Yes"
+        {"name": "parity_shift", "batches": 60}, approval_rate=0.3, favourable=True
     )
     model.fit(**given(rows, rows["city"]))
     claimed = pd.Series(model.predict_proba(rows[FEATURES], task=rows["city"])[:, 1])
