@@ -27,7 +27,9 @@ def total(*terms: Rates) -> Tensor:
     grams, rows, weights = (torch.cat(parts) for parts in zip(*terms, strict=True))
     width = grams.shape[-1]
     scale = (width / DISTORTION / rows.clamp(min=1)).view(-1, 1, 1)
-    return torch.eye(width, device=grams.device).addcmul(scale, grams).logdet() @ (weights / 2)
+    # The terms nearly cancel, so half precision would leave little but their rounding.
+    with torch.autocast(grams.device.type, enabled=False):
+        return torch.eye(width, device=grams.device).addcmul(scale, grams).logdet() @ (weights / 2)
 
 
 def reduction_terms(z: Tensor, classes: Tensor, n_classes: int) -> Rates:
@@ -55,7 +57,8 @@ def drift(now: Tensor, then: Tensor, y: Tensor, n_classes: int = 2) -> Tensor:
 
 def _moments(z: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
     """Z^T Z and the number of rows, of each column of `membership`."""
-    width, weights = z.shape[1], membership.float()
+    z, width, weights = z.float(), z.shape[1], membership.float()
     by_set = (weights.unsqueeze(2) * z.unsqueeze(1)).flatten(1)
-    grams = (by_set.T @ z).view(-1, width, width).float()
+    with torch.autocast(z.device.type, enabled=False):
+        grams = (by_set.T @ z).view(-1, width, width)
     return sum_over_devices(grams), sum_over_devices(weights.sum(0))

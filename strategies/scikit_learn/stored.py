@@ -25,6 +25,7 @@ _TRUSTED = (
     "sklearn.model_selection._split.StratifiedKFold",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.utils._bunch.Bunch",
 )
 # These hand rows to their trees, which do not check their width again.
 _ENSEMBLES = ("sklearn.ensemble._gb.", "sklearn.ensemble._forest.")

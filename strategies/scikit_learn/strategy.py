@@ -37,12 +37,9 @@ class ScikitLearn(Strategy):
         super().__init__()
         # Made again by the constructor, so a checkpoint can change neither it nor what is trusted.
         self.new_estimator = partial(estimator_from, estimator)
-        example = self.new_estimator()
-        scores = hasattr(example, "predict_proba") or hasattr(example, "decision_function")
-        if not (scores and is_classifier(example)):
+        if not is_classifier(example := self.new_estimator()):
             raise ConfigError(
-                f"{type(example).__name__} cannot be a scorer, which must be a classifier with "
-                "predict_proba or decision_function."
+                f"{type(example).__name__} cannot be a scorer, which must be a classifier."
             )
 
     def build(self, schema: Schema) -> None:
@@ -57,12 +54,18 @@ class ScikitLearn(Strategy):
             Rows.concat([self.labelled.rows, step.rows.labelled()]),
             self.new_estimator(),
         )
+        name = type(estimator).__name__
         try:
             # It draws from NumPy's generator, which the runner seeds.
             estimator.fit(rows.x.numpy(), rows.y.long().numpy())
         except (TypeError, ValueError) as error:
-            name = type(estimator).__name__
             raise StrategyError(f"{name} could not be fitted: {first_line(error)}") from error
+        # Some, such as a stack, have these only once they are fitted.
+        if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
+            advice = " Give it voting='soft'." * hasattr(estimator, "voting")
+            raise ConfigError(
+                f"{name} cannot be a scorer without predict_proba or decision_function.{advice}"
+            )
         self.fitted = to_bytes(estimator, _classes_in(self.new_estimator()))
         self.labelled.add(step.rows.labelled())
 

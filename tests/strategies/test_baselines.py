@@ -72,6 +72,14 @@ def test_rate_reduction_and_drift_follow_their_definitions(seed):
     assert drift(z, z, classes) == pytest.approx(0, abs=1e-4)
 
 
+def test_mixed_precision_leaves_the_rates_as_they_are():
+    generator, classes = torch.Generator().manual_seed(0), torch.arange(256) % 2
+    z = normalize(1 + 0.02 * torch.randn(256, 8, generator=generator))
+    exact = rate_reduction(z, classes, 2), drift(z, z.roll(1, 1), classes)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (rate_reduction(z, classes, 2), drift(z, z.roll(1, 1), classes)) == exact
+
+
 def test_self_training_keeps_its_own_labels_for_confident_rows():
     result = lf.run(
         SMALL, {"name": "self_training", "first_batches": 60, "batches": 10}, probes=False

@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 import torch
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -29,6 +34,7 @@ from support import GRADE_ROLES, QUICK_FARULI, ROLES, SMALL, Linear, applicants,
 
 STREAM = {"name": "synthetic", "rows": 3000, "tasks": 2, "shift": 1}
 TREES = HistGradientBoostingClassifier(max_iter=15, max_depth=3, learning_rate=0.3)
+PAIR = [("line", LogisticRegression()), ("tree", DecisionTreeClassifier(max_depth=2))]
 
 
 def linear(n_features):
@@ -66,6 +72,8 @@ def test_the_gap_of_any_scorer_is_closed(cls, scorer):
         make_pipeline(StandardScaler(), RandomForestClassifier(3, class_weight={0: 1, 1: 2})),
         make_pipeline(MinMaxScaler((-1, 1)), SelectKBest(k=2), MLPClassifier(4, max_iter=5)),
         GridSearchCV(CalibratedClassifierCV(LinearSVC(), cv=2), {"estimator__C": [1]}, cv=2),
+        VotingClassifier(PAIR, voting="soft"),
+        StackingClassifier(PAIR, cv=2),
         SelfTraining(first_batches=8, batches=4),
     ],
 )
@@ -174,6 +182,7 @@ def test_a_scorers_needs_are_the_corrections_too():
         ({"scorer": {"C": 1}}, "needs its name"),
         ({"scorer": LinearRegression()}, "must be a classifier"),
         ({"scorer": LogisticRegression().fit([[0], [1]], [0, 1])}, "has been fitted"),
+        ({"scorer": VotingClassifier(PAIR)}, "without predict_proba.*voting='soft'"),
         ({"scorer": "low_rate"}, "predict from x alone"),
         ({"scorer": 3}, "must be a strategy"),
         ({"scorer": lf.mlp}, "gives 64 numbers for a row"),
