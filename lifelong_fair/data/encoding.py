@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -117,6 +117,14 @@ class EmbeddedColumn:
             out[:, -1] = medium.codes < 0
 
 
+class Usual(NamedTuple):
+    """The least share of a task's rows with a known value, and the sizes that are not far, or 0."""
+
+    known: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Encoding:
     """The fitted encoding of a table. With `groups`, the group is appended as one-hot inputs.
@@ -125,6 +133,9 @@ class Encoding:
     ----------
     image, image_shape
         The column whose pixels come before all other inputs, if there is one.
+    rare, usual
+        By column: the positions of the categories that few people have, and what its values are
+        like. Neither changes an input. They are None in a model of checkpoint format 3 or less.
     """
 
     columns: list[NumericColumn | CategoryColumn]
@@ -132,6 +143,8 @@ class Encoding:
     embedded: list[EmbeddedColumn] = field(default_factory=list)
     image: str | None = None
     image_shape: tuple[int, ...] = ()
+    rare: dict[str, list[int]] | None = None
+    usual: dict[str, Usual] | None = None
 
     @classmethod
     def fit(
@@ -223,4 +236,6 @@ class Encoding:
         ]
         embedded = [EmbeddedColumn(**column) for column in stored.get("embedded", ())]
         image = stored.get("image"), tuple(stored.get("image_shape", ()))
-        return cls(columns, stored["groups"], embedded, *image)
+        if (usual := stored.get("usual")) is not None:
+            usual = {name: Usual(*one) for name, one in usual.items()}
+        return cls(columns, stored["groups"], embedded, *image, stored.get("rare"), usual)

@@ -12,8 +12,10 @@ import torch
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.data.drift import with_usual
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.experiences import avalanche_benchmark
+from lifelong_fair.data.rarity import with_rare
 from lifelong_fair.data.split import Positions, Split, split_tasks
 from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.labels import READERS
@@ -75,6 +77,8 @@ def build_stream(table: TaskTable, settings: Settings) -> Stream:
         )
     inputs = list(table.groups) if settings.sensitive_input else []
     encoding = Encoding.fit(table.features, splits[0].train, inputs, table.media)
+    encoding = with_rare(encoding, table.features, table.group.codes, table.people)
+    encoding = with_usual(encoding, table.features, table.task.codes)
     later = np.arange(1, len(table.tasks))
     if settings.order == "shuffled":
         later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]

@@ -18,6 +18,7 @@ from lifelong_fair.contract.rows import Rows
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.stream import Stream
 from lifelong_fair.engine.prediction import Predictor
+from lifelong_fair.engine.sketches import digest_of, sketch_of
 from lifelong_fair.errors import first_line, log
 from lifelong_fair.objectives.accumulators import TaskAUC
 from lifelong_fair.objectives.base import Columns
@@ -77,7 +78,7 @@ class Evaluator:
         }
 
     def as_learned(self, strategy: Strategy, names: list[str]) -> dict[str, Any]:
-        """What an audit compares with, for the tasks of a step."""
+        """What an audit and late labels are compared with, for the tasks of a step."""
         stream, predictor, found = self._stream, self._predictor(strategy), {}
         for name in names:
             task = stream.tasks.index(name)
@@ -86,8 +87,15 @@ class Evaluator:
             scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
             tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
             hides = task and strategy.needs.later_labels == "unused"
-            is_taught = not hides and bool(stream.train_rows(task).has_label.any())
-            found[name] = {"tally": tally.tolist(), "labels": is_taught * int(rows.has_label.sum())}
+            trained = stream.train_rows(task)
+            is_taught = not hides and bool(trained.has_label.any())
+            found[name] = {
+                "tally": tally.tolist(),
+                "labels": is_taught * int(rows.has_label.sum()),
+                "sketch": sketch_of(rows),
+                "trained": digest_of(trained),
+                "held_out": len(rows) - len(trained),
+            }
         return found
 
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:

@@ -72,7 +72,10 @@ def _without_later_tallies(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
     met: set[str] = set()
     kept = []
     for step in steps:
-        noted = dict(step.get(WHEN_LEARNED, {}))
+        noted = {
+            task: {key: one[key] for key in ("tally", "labels") if key in one}
+            for task, one in step.get(WHEN_LEARNED, {}).items()
+        }
         noted |= {task: {"labels": bool(noted[task]["labels"])} for task in met & noted.keys()}
         kept.append({"tasks": step["tasks"], WHEN_LEARNED: noted})
         met.update(step["tasks"])

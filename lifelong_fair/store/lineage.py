@@ -8,7 +8,8 @@ Steps = Sequence[Mapping[str, Any]]
 WHEN_LEARNED = "when_learned"
 """In a checkpoint's step, by task: the ``tally`` of all its rows, and how many ``labels`` they had.
 
-The last is 0 unless labels were trained on.
+The last is 0 unless labels were trained on. From format 4 there are also a ``sketch`` of the rows,
+a digest of those ``trained`` on, and how many were ``held_out``. No export has these three.
 """
 
 
