@@ -171,8 +171,7 @@ def _cut_short(patch):
     # The scripts silence it, which would outlast them here.
     patch.setattr(logging.getLogger("lifelong_fair"), "setLevel", lambda _: None)
     patch.setattr("os.fsync", lambda _: None)
-    for name in ("faruli", "fair_mtl"):
-        patch.setattr(f"lifelong_fair.studies.{name}.study.save_figure", lambda *_: None)
+    patch.setattr("lifelong_fair.studies.outputs.figure_files", lambda *_: {})
     patch.setattr(study, "run_all", run_here)
     patch.setattr(adversarial, "ROUNDS", 2)
     patch.setitem(methods.GRIDS, "quick", methods.Grid((-2.0,), (0,), 2, 1, new_share=0.25))

@@ -15,11 +15,12 @@ from lifelong_fair.engine.model import Model, load
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.ingest.user_files import Data
 from lifelong_fair.report.markup import templates
-from lifelong_fair.safe_writes import write_text
+from lifelong_fair.safe_writes import Marks, opening_with, replace_all, require_ours
 from lifelong_fair.store.identity import run_id
-from lifelong_fair.store.table_files import write_table
+from lifelong_fair.store.table_files import first_columns, table_bytes, tables_in
 
 PAGE_FILE, TABLE_FILE = "audit.html", "audit.csv"
+_PAGE_OPENING = rb"(?s)\s*<!doctype html>.*default-src 'none'; img-src data:.*<title>Audit of "
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +65,9 @@ def audit(
     **reading
         The keywords of `Model.predict`.
     """
-    if out is not None and isinstance(data, str | Path):
-        _refuse_among_the_data(Path(out), Path(data))
+    if out is not None:
+        _refuse_among_the_data(Path(out), data)
+        require_ours(_marks(Path(out)), tables_in(data))
     model = model if isinstance(model, Model) else load(model)
     measured = measure(model, data, favourable, reading)
     for notice in measured.notices:
@@ -73,14 +75,23 @@ def audit(
     table, page = table_of(measured), None if out is None else Path(out, PAGE_FILE)
     found = Audit(table, findings.outcome_of(measured), findings.findings_of(measured, table), page)
     if page:
-        text = _page(found, measured, model.saved.header)
-        write_table(table, page.with_name(TABLE_FILE))
-        write_text(page, text)
+        text, csv = _page(found, measured, model.saved.header), page.with_name(TABLE_FILE)
+        replace_all(_marks(page.parent), {csv: table_bytes(table, csv), page: text.encode()})
     return found
 
 
-def _refuse_among_the_data(out: Path, data: Path) -> None:
-    table, data = (out / TABLE_FILE).resolve(), data.resolve()
+def _marks(out: Path) -> Marks:
+    return {
+        out / TABLE_FILE: first_columns("task,group,standing,(favourable,)?rows,"),
+        out / PAGE_FILE: opening_with(_PAGE_OPENING),
+    }
+
+
+def _refuse_among_the_data(out: Path, data: Data) -> None:
+    """The next audit would read this one's table."""
+    if not isinstance(data, str | Path):
+        return
+    table, data = (out / TABLE_FILE).resolve(), Path(data).expanduser().resolve()
     if data == table.parent or table.match(str(data)):
         raise ConfigError(f"{out / TABLE_FILE} would be one of the data's files. Change --out.")
 

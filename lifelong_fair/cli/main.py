@@ -7,20 +7,25 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import lifelong_fair as lf
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
-from lifelong_fair.engine.stopping import Terminated
-from lifelong_fair.errors import ConfigError, LifelongFairError, listed, log
+from lifelong_fair.engine.stopping import Signals, Terminated
+from lifelong_fair.errors import LifelongFairError, listed, log
 from lifelong_fair.sweep.suite import grid_config
 
 BAD_INPUT = 2
-_RESUMES = "The same command resumes after the last whole step."
+_RESUMES = "The same command goes on from what was saved."
 _SECONDS_FOR_RANK_ZERO = 3
 _MOST_FINDINGS = 8
+# These defer a signal until all ranks can stop together.
+_HANDLE_SIGNALS = ("run", "learn")
+# Between `row` and the scores are an ID and an image's path, at most.
+_DECISIONS = r"(source,)?row,([^,]*,){0,2}(score(_[^,]*)?,)+prediction(,predicted_value)?(,z\d+)*$"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(to_stderr := logging.StreamHandler())
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        return _HANDLERS[command](arguments) or 0
+        with nullcontext() if command in _HANDLE_SIGNALS else Signals().handled():
+            return _HANDLERS[command](arguments) or 0
     except LifelongFairError as error:
         return _stop(f"Error: {error}", BAD_INPUT)
     except KeyboardInterrupt:
@@ -147,17 +153,21 @@ def _load(arguments: dict[str, Any]) -> Any:
 
 
 def _predict(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.store.result import GROUPS_FILE, PREDICTIONS_FILE
-    from lifelong_fair.store.table_files import check_table_name, write_table
+    from lifelong_fair.safe_writes import replace_all, require_ours
+    from lifelong_fair.store.table_files import (
+        check_table_name,
+        first_columns,
+        table_bytes,
+        tables_in,
+    )
 
     out = Path(arguments.pop("out"))
     check_table_name(out)
-    own_files = [Path(arguments["folder"]) / name for name in (PREDICTIONS_FILE, GROUPS_FILE)]
-    if out.resolve() in [path.resolve() for path in (Path(arguments["data"]), *own_files)]:
-        raise ConfigError(f"--out would overwrite {out}. Choose another file.")
+    marks = {out: first_columns(_DECISIONS)}
+    require_ours(marks, tables_in(arguments["data"]))
     model = _load(arguments)
     predictions = model.predict(**arguments)
-    write_table(predictions, out)
+    replace_all(marks, {out: table_bytes(predictions, out)})
     mean = predictions["prediction"].mean()
     summary = f"their mean is {mean:.4g}"
     if model.objective.classes:

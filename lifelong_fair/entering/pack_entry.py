@@ -11,6 +11,7 @@ from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.options import as_json, import_path
 from lifelong_fair.ranking.board_folder import no_results
 from lifelong_fair.registry import is_built_in, registered
+from lifelong_fair.safe_writes import remove_leftovers, require_ours
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
 from lifelong_fair.store.grid_cells import Cell, read_cells
 from lifelong_fair.sweep.plan import Entrant, entrant_of, from_json
@@ -44,6 +45,7 @@ def pack(
     folder, out = Path(folder).expanduser(), Path(out).expanduser()
     if not out.name.endswith(ARCHIVE_SUFFIX):
         raise ConfigError(f"An entry's name must end in {ARCHIVE_SUFFIX}, unlike {out}.")
+    require_ours({out: lambda path: bool(PackedEntry.read(path))})
     if not (cells := read_cells(folder)):
         raise no_results(folder)
     demands = Demands.of(suite, part, folder)
@@ -61,6 +63,7 @@ def pack(
             f"{entrant.title} does not meet {outcome.check}. {outcome.detail.splitlines()[0]} "
             "Run the whole suite, or name the one that you ran with --suite and --part."
         )
+    remove_leftovers([out])
     entry.write()
     return entry
 

@@ -16,9 +16,10 @@ _LOCK, _COPIES = "lock", "copies"
 def scratch_folder() -> Iterator[Path]:
     """It first removes those of runs that were killed. A lock ends with its process."""
     for copies in Path(gettempdir()).glob(f"{_PREFIX}*/{_COPIES}"):
-        # A lock that is held times out, which is an OSError too.
-        with suppress(OSError), FileLock(copies.with_name(_LOCK), timeout=0):
-            shutil.rmtree(copies.parent)
+        # A folder with no lock file is not ours. A lock that is held times out, as an OSError.
+        if (lock := copies.with_name(_LOCK)).is_file():
+            with suppress(OSError), FileLock(lock, timeout=0):
+                shutil.rmtree(copies.parent)
     # Another run may remove it first, once the lock is released.
     temporary = TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
     with temporary as folder, FileLock(Path(folder, _LOCK)):

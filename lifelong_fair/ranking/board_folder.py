@@ -23,6 +23,14 @@ TABLE_FILES = {
     "frontiers": "frontiers.csv",
 }
 PARTS_FILE = "parts.csv"
+_OVERALL = "strategy,kind,rank,benchmarks,fair_accuracy,"
+FIRST_COLUMNS = {
+    TABLE_FILES["table"]: "benchmark,strategy,seeds,kind,rank,status,comparable,",
+    TABLE_FILES["overall"]: _OVERALL,
+    TABLE_FILES["comparisons"]: "track,benchmark,strategy,other,verdict,",
+    TABLE_FILES["frontiers"]: "track,benchmark,strategy,setting,.*,is_corner,deploy",
+    PARTS_FILE: f"part,part_benchmarks,{_OVERALL}",
+}
 
 
 @contextmanager

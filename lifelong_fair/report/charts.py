@@ -10,12 +10,11 @@ from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.ranking.boards import Board, Track
 from lifelong_fair.ranking.named_rows import Focus
 from lifelong_fair.report import embedding, frontier_chart, score_charts
-from lifelong_fair.report.chart_files import Chart, file_name
+from lifelong_fair.report.chart_files import TSNE, Chart, file_name
 from lifelong_fair.report.display import View
 from lifelong_fair.tracking import run_charts
-from lifelong_fair.tracking.plotting import save_figure
+from lifelong_fair.tracking.plotting import figure_files
 
-_TSNE = "tsne"
 _CAPTIONS = {
     "frontier": "A line is the most accuracy that a strategy delivers at each gap, by mixing its "
     "settings and a constant. Its mean height over the shaded band is the frontier area, given "
@@ -39,35 +38,36 @@ def charts_of(
     charts, folders = {}, {}
     for board in track.boards:
         folder = f"figures/{file_name(board.benchmark, track.title + board.data_fingerprint)}"
-        found = _saved(out, folder, _figures(board, focus))
+        found = _charts(out, folder, _figures(board, focus))
         charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
         folders[board.benchmark] = folder
     for view in summaries:
         where = view.benchmark if len(track.boards) > 1 else track.boards[0].benchmark
         folder = folders.get(where, f"figures/{file_name(where, track.title)}")
         title, figure = "Which ranks cannot be told apart", score_charts.ties(view, focus)
-        summary = _saved(out, folder, [("ranks", title, _CAPTIONS["ranks"], figure)])
+        summary = _charts(out, folder, [("ranks", title, _CAPTIONS["ranks"], figure)])
         charts.setdefault(where, [])[1:1] = summary
     return charts
 
 
-def _saved(out: Path, folder: str, figures: Iterable[Drawn]) -> list[Chart]:
-    return [
-        Chart(title, caption, f"{folder}/{name}", save_figure(figure, out / folder / name))
-        for name, title, caption, figure in figures
-        if figure
-    ]
+def _charts(out: Path, folder: str, figures: Iterable[Drawn]) -> list[Chart]:
+    charts = []
+    for name, title, caption, figure in figures:
+        if figure:
+            files = figure_files(figure, out / (stem := f"{folder}/{name}"))
+            charts.append(Chart(title, caption, stem, files[out / f"{stem}.png"], files))
+    return charts
 
 
 def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
-    if data is not None:
-        save_figure(embedding.tasks(data.table), out / folder / _TSNE)
+    stem = f"{folder}/{TSNE}"
+    files = figure_files(embedding.tasks(data.table), out / stem) if data else {}
     # Without the data at hand, the one drawn earlier.
-    if not (file := out / folder / f"{_TSNE}.png").exists():
+    if not (files or (out / f"{stem}.png").exists()):
         return []
+    png = files.get(out / f"{stem}.png") or (out / f"{stem}.png").read_bytes()
     caption = "A sample of encoded training rows, with each task picked out in turn."
-    stem = f"{folder}/{_TSNE}"
-    return [Chart("The tasks, by t-SNE", caption, stem, file.read_bytes(), shows_rows=True)]
+    return [Chart("The tasks, by t-SNE", caption, stem, png, files, shows_rows=True)]
 
 
 def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:

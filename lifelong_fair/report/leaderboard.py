@@ -12,20 +12,27 @@ from lifelong_fair.ranking.boards import PartTitles, Track
 from lifelong_fair.ranking.merging import cells_of, keep, merge, sources_in
 from lifelong_fair.ranking.named_rows import Focus, check_named
 from lifelong_fair.ranking.published_records import published_beside, published_of
-from lifelong_fair.report.chart_files import Chart, remove_stale
+from lifelong_fair.report.chart_files import TSNE, Chart, earlier_figures, is_our_figure
 from lifelong_fair.report.display import views
 from lifelong_fair.report.documents import markdown, page
 from lifelong_fair.report.paper_table import latex
-from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import Cell, read_cells
-from lifelong_fair.store.table_files import write_table
+from lifelong_fair.store.table_files import first_columns, table_bytes
 from lifelong_fair.sweep.parts import check_parts
 from lifelong_fair.sweep.suite import HEADLINE_SUITE, GridConfig, Publishing, Suite, grid_config
 
 if TYPE_CHECKING:
     from lifelong_fair.data.benchmark import Loaded
     from lifelong_fair.sweep.plan import Plan
+
+_PAGE, _MARKDOWN, _LATEX = "index.html", "leaderboard.md", "leaderboard.tex"
+_OPENINGS = {
+    _MARKDOWN: rb"# Leaderboard\n\nThe (frontier area is the balanced|score is fair_accuracy:) ",
+    _LATEX: rb"\\begin{table.*\n.*\n\\caption{(\\footnotesize Frontier area:|Fair accuracy at a) ",
+    _PAGE: rb"(?s)<!doctype html>.*<title>Fair lifelong learning: leaderboard</title>",
+}
 
 
 @dataclass(frozen=True)
@@ -74,13 +81,14 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     check_named(publishing.show, cells)
     if not publishing.run:
         _check_parts_to_rank(config, cells)
+    require_ours(_marks(out), planned.inputs() if planned else ())
     with locked(out):
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0
         keep(merged)  # A run replaces the cells that it is an edit of.
         tracks = board_folder.read_tracks(out, **config.suite.goal)
         tables, focus = vars(Tables.of(tracks, _parts(config))), Focus.of(tracks, publishing.show)
-        ranked = Leaderboard(**tables, page=out / "index.html", failures=failures, focus=focus)
+        ranked = Leaderboard(**tables, page=out / _PAGE, failures=failures, focus=focus)
         charts = _write_report(config, tracks, ranked, planned.data if planned else {})
         if publishing.wandb or publishing.logger:
             from lifelong_fair.report.publishing import publish
@@ -139,20 +147,22 @@ def _carry_out(planned: "Plan", config: GridConfig) -> int:
     return carry_out(planned, config.execution)
 
 
+def _marks(out: Path) -> Marks:
+    return {
+        **{out / file: first_columns(one) for file, one in board_folder.FIRST_COLUMNS.items()},
+        **earlier_figures(out),
+        **{out / file: opening_with(one) for file, one in _OPENINGS.items()},
+    }
+
+
 def _write_report(
     config: GridConfig, tracks: list[Track], ranked: Leaderboard, data: Mapping[str, "Loaded"]
 ) -> list[Chart]:
     """`data` holds, by fingerprint, the tables that are at hand."""
-    out, focus = config.execution.out, ranked.focus
-    for name, file in board_folder.TABLE_FILES.items():
-        write_table(getattr(ranked, name), out / file)
+    out, focus, shown = config.execution.out, ranked.focus, views(ranked)
+    tables = {out / file: getattr(ranked, name) for name, file in board_folder.TABLE_FILES.items()}
     if len(ranked.parts):
-        write_table(ranked.parts, out / board_folder.PARTS_FILE)
-    else:
-        (out / board_folder.PARTS_FILE).unlink(missing_ok=True)
-    shown = views(ranked)
-    write_text(out / "leaderboard.md", markdown(shown))
-    write_text(out / "leaderboard.tex", latex(shown, focus))
+        tables[out / board_folder.PARTS_FILE] = ranked.parts
     charts = {}
     for track, own in zip(tracks, shown, strict=True) if config.extra.figures else ():
         # Imported late: matplotlib and scikit-learn take longer than most rankings.
@@ -160,7 +170,16 @@ def _write_report(
 
         for benchmark, found in charts_of(out, track, own.summaries, focus, data).items():
             charts[track.title, benchmark] = found
-    write_text(ranked.page, page(shown, focus, charts))
     drawn = [chart for found in charts.values() for chart in found]
-    remove_stale(out, drawn)
+    figures = {path: content for chart in drawn for path, content in chart.files.items()}
+    contents = {
+        **{path: table_bytes(table, path) for path, table in tables.items()},
+        **figures,
+        out / _MARKDOWN: markdown(shown).encode(),
+        out / _LATEX: latex(shown, focus).encode(),
+        out / _PAGE: page(shown, focus, charts).encode(),
+    }
+    # An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone.
+    earlier = {path: mark for path, mark in _marks(out).items() if path.stem != TSNE}
+    replace_all(dict.fromkeys(figures, is_our_figure) | earlier, contents)
     return drawn

@@ -13,10 +13,10 @@ import torch
 from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
-from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.safe_writes import atomic_write, remove_leftovers, replace_all
 from lifelong_fair.store.lineage import pending_tasks
-from lifelong_fair.store.result import GROUPS_FILE, PREDICTIONS_FILE, RESULT_FILE
-from lifelong_fair.store.step_journal import StepJournal, journal_of, read_steps
+from lifelong_fair.store.result import PREDICTIONS_FILE, RESULT_FILE
+from lifelong_fair.store.step_journal import StepJournal, is_journal, journal_of, read_steps
 from lifelong_fair.store.upgrades import upgraded
 
 CHECKPOINT_FORMAT = 3
@@ -66,10 +66,11 @@ class Checkpoint:
         # Through memory, because torch turns a full disk into an error that does not say so.
         buffer = io.BytesIO()
         torch.save(content, buffer)
+        remove_leftovers([path])
         with atomic_write(path) as file:
             file.write(buffer.getbuffer())
         if not is_apart:
-            journal_of(path).unlink(missing_ok=True)
+            replace_all({journal_of(path): is_journal}, {})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -108,7 +109,7 @@ def _stored_steps(path: Path, stored: str | dict[str, int]) -> Any:
 
 def way_to_a_model(folder: Path) -> str:
     """Advice. Any of these files, if it were left, would keep the run from training again."""
-    names = (CHECKPOINT_FILE, RESULT_FILE, PREDICTIONS_FILE, GROUPS_FILE)
+    names = (CHECKPOINT_FILE, RESULT_FILE, PREDICTIONS_FILE)
     in_the_way = listed(name for name in names if (folder / name).exists())
     if not in_the_way:
         return "Restore it from a copy, or export it again."

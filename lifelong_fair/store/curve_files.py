@@ -1,23 +1,27 @@
 """``curves/``: what a strategy logged, a file per step, kept so that it can be logged again."""
 
 import math
+import re
 from pathlib import Path
 
-from lifelong_fair.json_values import read_stored, write_stored
+from lifelong_fair.json_values import read_stored, stored_text
+from lifelong_fair.safe_writes import Marks, opening_with, replace_all
 
 CURVES_FORMAT = 1
 TRAIN_AXIS = "train_step"
 Point = dict[str, float]
+_is_curve = opening_with(rb'{\s*"format_version": \d+,\s*"points": ')
+
+
+def earlier_curves(folder: Path) -> Marks:
+    files = (folder / "curves").glob("step-*.json")
+    return {path: _is_curve for path in files if re.fullmatch(r"step-\d+", path.stem)}
 
 
 def save_curves(folder: Path, step: int, points: list[Point]) -> None:
-    path = _path(folder, step)
-    if points:
-        path.parent.mkdir(exist_ok=True)
-        write_stored(path, CURVES_FORMAT, {"points": points})
-    else:
-        # An interrupted attempt may have left one.
-        path.unlink(missing_ok=True)
+    """With no points, it removes the file that an interrupted attempt may have left."""
+    path, text = _path(folder, step), stored_text(CURVES_FORMAT, {"points": points})
+    replace_all({path: _is_curve}, {path: text.encode()} if points else {})
 
 
 def read_curves(folder: Path | None, step: int) -> list[Point]:

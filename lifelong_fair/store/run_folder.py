@@ -9,18 +9,31 @@ from typing import Any
 
 from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import readable_json
-from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.safe_writes import (
+    Marks,
+    locked,
+    never,
+    remove_leftovers,
+    replace_all,
+    require_ours,
+)
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint
+from lifelong_fair.store.curve_files import earlier_curves
 from lifelong_fair.store.identity import differences, is_edited, run_id, warn_of_edits
 from lifelong_fair.store.result import (
     GROUPS_FILE,
+    LEDGER_FILE,
     PREDICTIONS_FILE,
     RESULT_FILE,
     Result,
     load_result,
     read_record,
 )
-from lifelong_fair.store.table_files import write_table
+from lifelong_fair.store.step_journal import is_journal, journal_of
+from lifelong_fair.store.table_files import first_columns, table_bytes, tables_in
+
+_are_predictions = first_columns("(source,)?row,([^,]*,){0,2}task,group,label,score")
+_are_groups = first_columns("task,group,(class,)?rows,(positives,positive_rate|mean_prediction),")
 
 
 def folder_name(header: dict[str, Any]) -> str:
@@ -46,11 +59,6 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
                 f"{folder} holds an exported model, and a run would put rows beside it. "
                 "Choose another --out."
             )
-        elif theirs := [n for n in (PREDICTIONS_FILE, GROUPS_FILE) if (folder / n).exists()]:
-            raise RecordError(
-                f"{folder} holds no run, but its {theirs[0]} would be overwritten. "
-                "Choose another --out."
-            )
         stored = found.record if isinstance(found, Result) else found.header if found else header
         if differing := differences(stored, header):
             raise RecordError(
@@ -58,7 +66,26 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
                 "Choose another --out, or delete that folder."
             )
         warn_of_edits([header["strategy"]] * is_edited(stored, header))
+        if not isinstance(found, Result):
+            _prepare(folder, header)
         yield found
+
+
+def _prepare(folder: Path, header: dict[str, Any]) -> None:
+    checkpoint = folder / CHECKPOINT_FILE
+    marks = {**_last_files(folder), **earlier_curves(folder), journal_of(checkpoint): is_journal}
+    require_ours(marks, tables_in(header["config"]["benchmark"].get("data")))
+    remove_leftovers([*marks, checkpoint, folder / LEDGER_FILE])
+
+
+def _last_files(folder: Path) -> Marks:
+    """Predictions come after a checkpoint. Without one, they are all that is left of some run."""
+    is_begun = (folder / CHECKPOINT_FILE).exists()
+    return {
+        folder / PREDICTIONS_FILE: _are_predictions if is_begun else never,
+        folder / GROUPS_FILE: _are_groups,
+        folder / RESULT_FILE: never,
+    }
 
 
 def stored_header(folder: Path) -> dict[str, Any] | None:
@@ -70,8 +97,8 @@ def stored_header(folder: Path) -> dict[str, Any] | None:
 
 
 def save_result(folder: Path, result: Result) -> Result:
-    if result.predictions is not None:
-        write_table(result.predictions, folder / PREDICTIONS_FILE)
-    write_table(result.groups, folder / GROUPS_FILE)
-    write_text(folder / RESULT_FILE, f"{readable_json(result.record)}\n")
+    tables = {folder / PREDICTIONS_FILE: result.predictions, folder / GROUPS_FILE: result.groups}
+    contents = {path: table_bytes(one, path) for path, one in tables.items() if one is not None}
+    contents[folder / RESULT_FILE] = f"{readable_json(result.record)}\n".encode()
+    replace_all(_last_files(folder), contents)
     return replace(result, folder=folder)

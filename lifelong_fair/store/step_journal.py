@@ -8,11 +8,12 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from lifelong_fair.safe_writes import append, atomic_write
+from lifelong_fair.safe_writes import append, atomic_write, opening_with
 
 Steps = list[dict[str, Any]]
 # Up to this size, writing the steps again costs less than a second file does.
 INLINE_BYTES = 500_000
+is_journal = opening_with(rb'{"tasks":\[')
 
 
 def journal_of(checkpoint: Path) -> Path:

@@ -1,12 +1,18 @@
-"""Writes a DataFrame in the format that its file name asks for."""
+"""A DataFrame as a file, in the format that its name asks for, and how such a file is known."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from lifelong_fair.errors import ConfigError
-from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.errors import ConfigError, DataError
+from lifelong_fair.ingest.file_finding import find_files
+from lifelong_fair.safe_writes import Mark
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^[=+\-@\t\r]"
@@ -18,16 +24,13 @@ def check_table_name(path: Path) -> None:
         raise ConfigError(f"{path} must end in .csv, .tsv or .parquet.")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    check_table_name(path)
-    delimiter = _DELIMITERS.get(path.suffix.lower())
-    with atomic_write(path) as file:
-        if delimiter is None:
-            file.write(frame.to_parquet(index=False))
-        else:
-            safe = pd.DataFrame({name: _as_text(column) for name, column in frame.items()})
-            header = list(_as_text(pd.Series(frame.columns)))
-            safe.to_csv(file, sep=delimiter, index=False, header=header, lineterminator="\n")
+def table_bytes(frame: pd.DataFrame, path: Path) -> bytes:
+    if (delimiter := _DELIMITERS.get(path.suffix.lower())) is None:
+        return bytes(frame.to_parquet(index=False))
+    safe = pd.DataFrame({name: _as_text(column) for name, column in frame.items()})
+    header, content = list(_as_text(pd.Series(frame.columns))), BytesIO()
+    safe.to_csv(content, sep=delimiter, index=False, header=header, lineterminator="\n")
+    return content.getvalue()
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -36,3 +39,23 @@ def _as_text(column: pd.Series) -> pd.Series:
         return column
     text = column.astype("str")
     return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+
+
+def first_columns(pattern: str) -> Mark:
+    """The mark of a table. `pattern` is for the names of its columns, with commas between."""
+
+    def has_them(path: Path) -> bool:
+        if delimiter := _DELIMITERS.get(path.suffix.lower()):
+            names = list(pd.read_csv(path, sep=delimiter, nrows=0))
+        else:
+            names = pq.read_schema(path).names
+        return bool(re.match(pattern, ",".join(name.replace(",", " ") for name in names)))
+
+    return has_them
+
+
+def tables_in(*data: object) -> Iterator[Path]:
+    """The files that each ``--data`` names. A DataFrame, or images alone, name none."""
+    for one in (one for one in data if isinstance(one, str | Path)):
+        with suppress(DataError):
+            yield from (found.path for found in find_files(str(one), ())[0])

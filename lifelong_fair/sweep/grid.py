@@ -12,11 +12,11 @@ import pandas as pd
 from lifelong_fair.engine.stopping import Signals
 from lifelong_fair.errors import listed, log
 from lifelong_fair.objectives.kinds import objective_for
-from lifelong_fair.safe_writes import locked
+from lifelong_fair.safe_writes import locked, replace_all, require_ours
 from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
 from lifelong_fair.store.identity import EDITED, is_edited, warn_of_edits
 from lifelong_fair.store.result import figures_beyond_tallies, read_record
-from lifelong_fair.store.table_files import write_table
+from lifelong_fair.store.table_files import first_columns, table_bytes
 from lifelong_fair.sweep.local import run_locally
 from lifelong_fair.sweep.plan import Plan, plan
 from lifelong_fair.sweep.slurm import run_on_slurm
@@ -24,6 +24,7 @@ from lifelong_fair.sweep.suite import Execution, GridConfig, grid_config
 from lifelong_fair.tracking.progress import tracking
 
 GRID_FILE = "grid.csv"
+_is_our_table = first_columns("benchmark,labelled,strategy,setting,seed,status,message,folder")
 
 
 def run_grid(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> pd.DataFrame:
@@ -38,10 +39,12 @@ def run_grid(suite: str | Path | Mapping[str, Any] | None = None, **options: Any
 
 def execute_grid(config: GridConfig) -> pd.DataFrame:
     planned, goal = plan(config), config.suite.goal
+    path = config.execution.out / GRID_FILE
+    require_ours({path: _is_our_table}, planned.inputs())
     with locked(config.execution.out):
         carry_out(planned, config.execution)
         table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell, goal))
-        write_table(table, config.execution.out / GRID_FILE)
+        replace_all({path: _is_our_table}, {path: table_bytes(table, path)})
     warn_of_edits(table["strategy"][table["message"] == EDITED])
     return table
 

@@ -3,9 +3,10 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from lifelong_fair.store.fingerprint import version_notices
 from lifelong_fair.store.grid_cells import SMALL_DATA, Cell
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
+from lifelong_fair.store.table_files import tables_in
 from lifelong_fair.sweep.local import Job
 from lifelong_fair.sweep.slurm import check_slurm
 from lifelong_fair.sweep.suite import GridConfig, Suite
@@ -157,6 +159,10 @@ class Plan:
     cells: list[Cell]
     jobs: list[Job]
     data: dict[str, Loaded]
+
+    def inputs(self) -> Iterator[Path]:
+        """The user's files that it reads."""
+        return tables_in(*(one.entry.get("data") for one in self.data.values()))
 
     def without(self, done: Iterable[Cell]) -> "Plan":
         """Less the cells that `done` stands for, even if run with other threads or probes."""

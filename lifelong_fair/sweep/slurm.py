@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import shlex
 import shutil
 import subprocess
 import time
@@ -57,10 +58,10 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     """Each job as it ends. An array that an earlier command left in the queue is joined first."""
     folder = execution.out.resolve() / "slurm"
     name = f"lifelong-fair-{hashlib.sha256(bytes(folder)).hexdigest()[:10]}"
-    left = list(jobs)
-    if left and _is_queued(name):
+    which, left = [f"--name={name}", *_clusters(execution)], list(jobs)
+    if left and _is_queued(which):
         log.warning("Waiting for %s, which is in the queue already.", name)
-        yield from _watch(name, left)
+        yield from _watch(which, left)
     if not left:
         return
     count = min(len(left), execution.workers or _ARRAY_TASKS)
@@ -74,11 +75,20 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
             executor.submit_array(shares)
     except FailedJobError as error:
         raise ConfigError(f"Slurm refused the array: {first_line(error)}") from error
-    log.warning("Submitted. It goes on if this command ends; to stop it: scancel --name %s", name)
-    yield from _watch(name, left)
+    stop = shlex.join(["scancel", *which])
+    log.warning("Submitted. It goes on if this command ends; to stop it: %s", stop)
+    yield from _watch(which, left)
     for job in left:
         record_failure(job.folder, Failure("failed", f"Its Slurm job ended first. See {folder}."))
         yield job
+
+
+def _clusters(execution: Execution) -> list[str]:
+    """The option for wherever sbatch may put the array, unless that is this cluster."""
+    named = [value for key, value in execution.slurm.items() if key in ("cluster", "clusters")]
+    named = named or [os.environ.get(name) for name in ("SBATCH_CLUSTERS", "SLURM_CLUSTERS")]
+    clusters = ",".join(dict.fromkeys(map(str, filter(None, named))))
+    return [f"--clusters={clusters}"] if clusters else []
 
 
 @contextmanager
@@ -117,11 +127,11 @@ def _asked(settings: Settings, execution: Execution) -> dict[str, Any]:
     return {"time": int(minutes), "additional_parameters": asked}
 
 
-def _watch(name: str, left: list[Job]) -> Generator[Job]:
+def _watch(which: list[str], left: list[Job]) -> Generator[Job]:
     """Takes jobs out of `left` as they end. By their files, since Slurm may keep no accounts."""
     grace = _GRACE_POLLS
     while True:
-        is_queued = _is_queued(name)
+        is_queued = _is_queued(which)
         grace = _GRACE_POLLS if is_queued else grace - 1
         ended = [status_of(job.folder)[0] != MISSING for job in left]
         yield from [job for job, has_ended in zip(left, ended, strict=True) if has_ended]
@@ -131,11 +141,14 @@ def _watch(name: str, left: list[Job]) -> Generator[Job]:
         time.sleep(POLL_SECONDS)
 
 
-def _is_queued(name: str) -> bool:
+def _is_queued(which: list[str]) -> bool:
+    # A hidden partition, or a filter such as SQUEUE_STATES, would make the array look gone.
+    words = ["squeue", "--all", "--noheader", "--format=%i", *which]
+    unfiltered = {key: v for key, v in os.environ.items() if not key.startswith("SQUEUE_")}
     for _ in range(_QUEUE_ATTEMPTS):
-        words = ["squeue", "--noheader", "--format=%i", f"--name={name}"]
-        answer = subprocess.run(words, capture_output=True, text=True, check=False)
+        answer = subprocess.run(words, capture_output=True, text=True, check=False, env=unfiltered)
         if answer.returncode == 0:
-            return bool(answer.stdout.strip())
+            # With --clusters, a line may only name a cluster.
+            return any(line.strip()[:1].isdigit() for line in answer.stdout.splitlines())
         time.sleep(POLL_SECONDS)
     raise ConfigError(f"squeue does not answer: {answer.stderr.strip()}")

@@ -12,10 +12,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lifelong_fair.safe_writes import atomic_write
-
 # Okabe and Ito's colours, which stay apart under colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+FIGURE_KINDS = ("pdf", "png")
 _MOST_NAMES = 24
 
 
@@ -49,7 +48,7 @@ def legend_below(figure: Figure, columns: int) -> None:
 
 
 def rendered(figure: Figure, kind: str) -> bytes:
-    """The same figure gives the same bytes."""
+    """The same figure gives the same bytes. `is_our_figure` knows them by `dpi` and `undated`."""
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     buffer = BytesIO()
@@ -65,10 +64,5 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, stem: Path) -> bytes:
-    """Write it as PDF and PNG, and give the PNG."""
-    for kind in ("pdf", "png"):
-        content = rendered(figure, kind)
-        with atomic_write(stem.with_name(f"{stem.name}.{kind}")) as file:
-            file.write(content)
-    return content
+def figure_files(figure: Figure, stem: Path) -> dict[Path, bytes]:
+    return {Path(f"{stem}.{kind}"): rendered(figure, kind) for kind in FIGURE_KINDS}

@@ -8,6 +8,7 @@ from lifelong_fair.report.markup import markdown_table
 
 from .methods import Grid
 
+HEADING = "# Fair multitask learning: Oneto et al., reproduced"
 _SELECTIONS = {
     "two_step": "Settings chosen in the paper's two steps",
     "error": "Settings chosen by error alone",
@@ -30,7 +31,7 @@ by error do."""
 def markdown(
     grid: Grid, tables: dict[str, pd.DataFrame], left_out: list[str], figures: list[str]
 ) -> str:
-    parts = ["# Fair multitask learning: Oneto et al., reproduced", _KEY.format(grid=grid)]
+    parts = [HEADING, _KEY.format(grid=grid)]
     parts += [f"Left out: {reason}" for reason in left_out]
     parts += [f"![Figure {number}]({name})" for number, name in enumerate(figures, start=1)]
     for selection, title in _SELECTIONS.items():

@@ -19,14 +19,14 @@ from lifelong_fair.config import benchmark_config
 from lifelong_fair.data.benchmark import load_benchmark
 from lifelong_fair.errors import Failure
 from lifelong_fair.json_values import read_stored, write_stored
-from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.safe_writes import locked, require_ours
 from lifelong_fair.store.result import PROTOCOL_VERSION
-from lifelong_fair.store.table_files import write_table
+from lifelong_fair.store.table_files import tables_in
 from lifelong_fair.strategies import multitask
 from lifelong_fair.sweep.pool import run_all
-from lifelong_fair.tracking.plotting import save_figure
 from lifelong_fair.tracking.progress import tracking
 
+from ..outputs import Outputs
 from . import paper, plots, report, tables
 from .data import require_usable
 from .methods import GRIDS, METHODS, Grid
@@ -35,6 +35,18 @@ from .trial import Row, run_trial
 log = logging.getLogger("lifelong_fair")
 TRIAL_FORMAT = 1
 PAPER_BENCHMARKS = ("school", "movielens")
+_CASE = "selection,benchmark,tasks,group_input"
+_OUTPUTS = Outputs(
+    {
+        "table1": f"{_CASE},method,",
+        "table2": f"{_CASE},method,",
+        "claims": f"{_CASE},claim,",
+        "bounds": "selection,benchmark,group_input,method,figure,",
+        "repetitions": "method,benchmark,repetition,group_input,",
+    },
+    ["figure1", "figure2"],
+    report.HEADING,
+)
 
 
 class _Trial(NamedTuple):
@@ -92,12 +104,12 @@ class FairMtlStudy:
                 "bounds": tables.bounds(rows),
                 "repetitions": rows,
             }
-            for name, table in found.items():
-                write_table(table, self.out / f"{name}.csv")
-            save_figure(plots.figure_1(found["table1"]), self.out / "figure1")
-            save_figure(plots.figure_2(found["table2"]), self.out / "figure2")
-            text = report.markdown(self.grid, found, left_out, ["figure1.png", "figure2.png"])
-            write_text(self.out / "report.md", text)
+            figures = {
+                "figure1": plots.figure_1(found["table1"]),
+                "figure2": plots.figure_2(found["table2"]),
+            }
+            text = report.markdown(self.grid, found, left_out, [f"{name}.png" for name in figures])
+            _OUTPUTS.write(self.out, found, figures, text)
         return found
 
     @staticmethod
@@ -124,6 +136,7 @@ class FairMtlStudy:
             if name in data:
                 raise ConfigError(f"Two benchmarks are called {name!r}. Give one another name.")
             require_usable(name, table)
+            require_ours(_OUTPUTS.marks(self.out), tables_in(loaded.entry.get("data")))
             data[name] = table
         return data, left_out
 

@@ -10,6 +10,7 @@ from lifelong_fair.report.markup import markdown_table
 
 from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
 
+HEADING = "# FaRULi's claims, tested"
 _KEY = """\
 Each method runs with one setting, so that the four orders differ in no option. Figures are on \
 test rows, as means over tasks weighted by their rows. `accuracy` and `dp_gap` are the \
@@ -27,7 +28,7 @@ excludes 0."""
 
 
 def markdown(tables: Mapping[str, pd.DataFrame], figures: Iterable[str]) -> str:
-    parts = ["# FaRULi's claims, tested", _KEY, "## The claims", _CLAIMS]
+    parts = [HEADING, _KEY, "## The claims", _CLAIMS]
     parts += [markdown_table(readable_claims(tables["claims"]))]
     parts += ["## Where re-ordering pays", _REORDERING]
     parts += [markdown_table(readable_reordering(tables["reordering"])), *_law_school(tables)]

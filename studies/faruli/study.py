@@ -12,15 +12,28 @@ from lifelong_fair import ConfigError, DataError, TrainingError
 from lifelong_fair.objectives.binary import Binary
 from lifelong_fair.ranking.boards import tracks_of
 from lifelong_fair.ranking.published_records import published_of, published_titles
-from lifelong_fair.safe_writes import locked, write_text
+from lifelong_fair.safe_writes import locked, require_ours
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, status_of
-from lifelong_fair.store.table_files import write_table
 from lifelong_fair.sweep.grid import carry_out
 from lifelong_fair.sweep.plan import Plan, plan
 from lifelong_fair.sweep.suite import GridConfig, grid_config
-from lifelong_fair.tracking.plotting import save_figure
 
+from ..outputs import Outputs
 from . import paper, plots, report, tables
+
+_OUTPUTS = Outputs(
+    {
+        "claims": "rival,metric,benchmark,difference,",
+        "differences": "rival,metric,benchmark,difference,",
+        "reordering": "metric,benchmark,difference,difference_low,",
+        "results": "benchmark,method,seeds,accuracy,accuracy_low,",
+        "trends": "benchmark,method,tasks,accuracy,dp_gap,",
+        "orders": "benchmark,method,seed,order,agreement",
+        "distances": "benchmark,task,divergence,sd,chosen",
+    },
+    [*(f"trend-{metric}" for metric in tables.ALONG_THE_STREAM), "differences"],
+    report.HEADING,
+)
 
 
 class FaruliStudy:
@@ -70,6 +83,7 @@ class FaruliStudy:
     def run(self) -> dict[str, pd.DataFrame]:
         """The tables by name, each also written as a CSV file."""
         planned = self._plan()
+        require_ours(_OUTPUTS.marks(self.out), planned.inputs())
         with locked(self.out):
             entries = self._entries(planned)
             differences = tables.differences(entries, self.apart)
@@ -82,15 +96,11 @@ class FaruliStudy:
                 "orders": tables.orders(entries),
                 "distances": tables.distances(entries),
             }
-            for name, table in found.items():
-                write_table(table, self.out / f"{name}.csv")
             figures = {
                 f"trend-{m}": plots.trend(found["trends"], m) for m in tables.ALONG_THE_STREAM
             }
             figures["differences"] = plots.differences(differences)
-            for name, figure in figures.items():
-                save_figure(figure, self.out / name)
-            write_text(self.out / "report.md", report.markdown(found, figures))
+            _OUTPUTS.write(self.out, found, figures, report.markdown(found, figures))
         return found
 
     @staticmethod

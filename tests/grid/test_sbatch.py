@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import lifelong_fair as lf
+from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.sweep import slurm
 from support import SMALL
 
@@ -78,6 +79,40 @@ def test_a_result_that_shows_late_on_a_shared_disk_is_no_failure(submit, monkeyp
 
     monkeypatch.setattr(slurm, "_watch", watching)
     assert submit()[1]["status"].tolist() == ["finished"]
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "needed"),
+    [
+        ({"partition": "hidden"}, {}, "--all"),
+        ({"clusters": "far"}, {}, "--clusters=far"),
+        ({}, {"SBATCH_CLUSTERS": "far"}, "--clusters=far"),
+        ({}, {"SQUEUE_STATES": "RUNNING"}, "--name"),
+    ],
+)
+def test_an_array_that_a_plain_squeue_would_not_list_is_waited_for(
+    submit, tmp_path, monkeypatch, options, variables, needed
+):
+    """It stays queued for longer than the grace that a late file gets."""
+    polls, queued = [], tmp_path / "sent"
+    (tmp_path / "squeue").write_text(
+        '#!/bin/sh\ncase "$*" in *--clusters*) echo "CLUSTER: far";; esac\n'
+        f'if [ -e {queued} ] && [ ! -e {tmp_path}/ended ] && [ -z "$SQUEUE_STATES" ]; then\n'
+        f'case "$*" in *{needed}*) echo "1_[0]";; esac; fi\n'
+    )
+
+    def pause(_):
+        polls.append(1)
+        assert len(polls) <= 10, "It waits for an array that is not there."
+        if len(polls) == 10:
+            (cell,) = read_cells(tmp_path / "grid")
+            lf.run(SMALL, "constant", out=cell.folders[0])
+            (tmp_path / "ended").touch()
+
+    monkeypatch.setattr(slurm, "time", type("Clock", (), {"sleep": pause}))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert submit(slurm=options)[1]["status"].tolist() == ["finished"]
 
 
 @pytest.mark.parametrize(

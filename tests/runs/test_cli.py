@@ -163,8 +163,6 @@ def test_learn_takes_the_task_from_the_files_name(cli, saved):
         (["run", "--data", "absent.csv", *ROLE_FLAGS, *SOURCE_ONLY], "absent.csv"),
         (["predict", ".", "--data", "rows.csv", "--out", "p.csv"], "holds no saved model"),
         (["predict", ".", "--data", "rows.csv", "--out", "p.txt"], "must end in .csv"),
-        (["predict", ".", "--data", "rows.csv", "--out", "./rows.csv"], "would overwrite"),
-        (["predict", ".", "--data", "rows.csv", "--out", "groups.csv"], "would overwrite"),
         (["learn", ".", "--data", "rows.csv"], "required: --out"),
     ],
 )

@@ -111,7 +111,7 @@ def test_result_json_is_written_last_and_needs_no_training_again(whole, tmp_path
         raise Crash
 
     with monkeypatch.context() as patch:
-        patch.setattr(folder_module, "write_table", fail)
+        patch.setattr(folder_module, "table_bytes", fail)
         with pytest.raises(Crash):
             run(out=tmp_path)
     assert not (tmp_path / "result.json").exists()

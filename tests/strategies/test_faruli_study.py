@@ -64,7 +64,7 @@ def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkey
     assert "<b>" not in (tmp_path / "report.md").read_text()
 
     monkeypatch.setattr("lifelong_fair.sweep.local.do", None)
-    monkeypatch.setattr("lifelong_fair.studies.faruli.study.save_figure", lambda *_: None)
+    monkeypatch.setattr("lifelong_fair.studies.outputs.figure_files", lambda *_: {})
     assert lf.reproduce("faruli", out=tmp_path, **STUDY)["claims"].equals(found["claims"])
 
 
