@@ -9,6 +9,7 @@ from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.benchmark import Benchmark, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.loop import execute
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.store.result import Result
 
 BenchmarkChoice = str | Path | Benchmark | type[Benchmark] | Mapping[str, Any]
@@ -58,4 +59,6 @@ def load_stream(benchmark: BenchmarkChoice | None = None, **settings: Any) -> St
     'Adm-clerical'
     """
     choice, parsed = benchmark_config({"benchmark": benchmark, **settings})
-    return build_stream(load_benchmark(choice).table, parsed)
+    with embedding_on(parsed.accelerator):
+        table = load_benchmark(choice).table
+    return build_stream(table, parsed)

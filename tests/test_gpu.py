@@ -7,6 +7,7 @@ import torch
 from replicas import STREAM
 
 import lifelong_fair as lf
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.media.frozen_models import ImageModel, TextModel
 from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
@@ -50,8 +51,8 @@ def test_a_gpu_embeds_as_a_cpu_does(pretrained):
         (TextModel, reviews()["review"]),
     ):
         gpu, cpu = (kind(ModelFiles.find(kind.default)) for _ in range(2))
-        cpu.device = torch.device("cpu")
-        assert gpu.device.type == "cuda"
+        with embedding_on("gpu"):
+            assert gpu.device.type == "cuda"
         assert gpu(list(items))[0] == pytest.approx(cpu(list(items))[0], abs=1e-3)
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 
 from lifelong_fair.errors import DataError
 
+_OFF_A_LEVEL = 0.25
+
 
 def channels_last(image: np.ndarray) -> np.ndarray:
     """As (height, width, 3), from torch's order of axes or Pillow's."""
@@ -27,20 +29,30 @@ def channels_last(image: np.ndarray) -> np.ndarray:
 
 
 def as_bytes(frame: pd.DataFrame, notices: list[str]) -> dict[str, Any]:
-    """Undoes the scaling of the column of images, and gives the roles that read it as pixels."""
+    """Undoes any scaling of 8-bit images, and gives the roles that read the column as pixels."""
     images = list(frame["image"])
-    if any(image.dtype != np.uint8 for image in images):
-        low = np.min([image.min(axis=(0, 1)) for image in images], axis=0).astype(float)
-        span = np.max([image.max(axis=(0, 1)) for image in images], axis=0) - low
-        if not np.isfinite(span).all():
-            raise DataError("An image of the Avalanche benchmark holds NaN or infinity.")
-        scaled = ((image - low) * (255 / np.where(span, span, 1)) for image in images)
-        frame["image"] = pd.Series((one.round().astype(np.uint8) for one in scaled), dtype=object)
+    if any(image.dtype != np.uint8 for image in images) and (plain := _unscaled(images)):
+        frame["image"] = pd.Series(plain, dtype=object)
         notices.append(
-            "Each channel of the images is held in 256 levels, from its least to its most. So give "
-            "predict plain 8-bit images, without your normalisation."
+            "The images are 8-bit ones that were scaled. So give predict plain 8-bit images, "
+            "without your normalisation."
         )
     side = max(max(image.shape[:2]) for image in images)
     if any(image.shape[:2] != (side, side) for image in images):
         notices.append(f"The images are stretched to {side} x {side}.")
     return {"image": "image", "pixels": True, "image_size": side}
+
+
+def _unscaled(images: list[np.ndarray]) -> list[np.ndarray]:
+    """Empty unless each channel lies on 256 levels. Other images are read as they are."""
+    low = np.min([image.min(axis=(0, 1)) for image in images], axis=0).astype(float)
+    span = np.max([image.max(axis=(0, 1)) for image in images], axis=0) - low
+    if not np.isfinite(span).all():
+        raise DataError("An image of the Avalanche benchmark holds NaN or infinity.")
+    plain = []
+    for image in images:
+        levels = (image - low) * (255 / np.where(span, span, 1))
+        plain.append(levels.round().astype(np.uint8))
+        if np.abs(levels - plain[-1]).max() > _OFF_A_LEVEL:
+            return []
+    return plain

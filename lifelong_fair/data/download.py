@@ -60,9 +60,19 @@ def _append_rest(url: str, partial: Path, title: str) -> None:
         response.raise_for_status()
         total = int(response.headers.get("Content-Length", 0)) / _CHUNK or None
         chunks, label = response.iter_content(_CHUNK), f"Downloading {escape(title)}"
+        start = next(chunks, b"")
+        # As Google Drive sends, with status 200, when a file is over its quota.
+        if _is_page(response, start) and not title.endswith((".html", ".htm")):
+            raise OSError("the server sent a web page, as it may when a file is over its quota")
         resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
         with partial.open("ab" if resumed else "wb") as file:
+            file.write(start)
             file.writelines(track(chunks, label, total, console=Console(stderr=True)))
+
+
+def _is_page(response: requests.Response, start: bytes) -> bool:
+    is_markup = start.lstrip().lower().startswith((b"<!doctype html", b"<html"))
+    return is_markup and response.headers.get("Content-Type", "").startswith("text/html")
 
 
 def extract(content: bytes, name: str, depth: int = 3) -> Iterator[bytes]:

@@ -19,6 +19,7 @@ from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, RecordError, log
 from lifelong_fair.ingest.tabulate import origin
 from lifelong_fair.ingest.user_files import Data
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint, way_to_a_model
 from lifelong_fair.store.identity import differences, is_edited
@@ -135,7 +136,7 @@ class Model:
                 "--out must be a new folder, so that the saved run's results are kept."
             )
         settings = self._settings({k: options.pop(k) for k in LEARNING_SETTINGS if k in options})
-        with run_environment(settings.threads):
+        with run_environment(settings.threads), embedding_on(settings.accelerator):
             devices = Devices(settings)
             with self.reader.cells(data, options) as cells:
                 task = self.reader.task(cells, options.get("task_name"))

@@ -18,6 +18,7 @@ from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold, tidy
 from lifelong_fair.ingest.task_table import Medium
 from lifelong_fair.media import pictures
+from lifelong_fair.media.brightness import Spread, is_beyond, scale_for
 from lifelong_fair.media.frozen_models import FrozenModel, ImageModel, TextModel
 from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.media.vector_cache import embedded
@@ -41,7 +42,7 @@ def read_media(cells: Cells, has_features: bool, saved: Mapping[str, Reading]) -
     _note_empty(cells, texts, is_all_there_is=not (has_features or roles.image))
     media = {name: _images(cells, name, saved.get(name)) for name in of_images}
     if texts:
-        model, reading = _model(TextModel, roles.text_model, None, saved.get(of_texts[0]))
+        model, reading = _model(TextModel, roles.text_model, saved.get(of_texts[0]))
         for name, column in texts.items():
             media[name] = _embedded_texts(cells, name, column, model, reading)
     return media
@@ -98,19 +99,62 @@ def _images(cells: Cells, name: str, saved: Reading | None) -> Medium:
         limits.require_at_most(len(cells) * 3 * size**2, limits.PIXEL_BYTES, what, way_out)
     images = _pictures(cells, name)
     try:
-        keys = pictures.digests(images)
-    except pictures.Unreadable as error:
-        raise _unreadable(cells, name, images, error.reasons) from None
-    distinct = dict(zip(keys, images, strict=True))
-    try:
+        depth = _depth(cells, name, pictures.spreads(images), saved)
+        scale = depth.get("scale")
+        keys = pictures.digests(images, scale)
+        distinct = dict(zip(keys, images, strict=True))
         if roles.pixels:
-            pixels = pictures.decoded(list(distinct.values()), size)
-            return _medium(pixels, keys, distinct, {"size": size})
-        model, reading = _model(ImageModel, roles.image_model, roles.image_size, saved)
-        return _medium(embedded(model, reading["digest"], distinct)[0], keys, distinct, reading)
-    except pictures.Unreadable:
+            pixels = pictures.decoded(list(distinct.values()), size, scale)
+            return _medium(pixels, keys, distinct, {"size": size, **depth})
+        options = {"size": roles.image_size, "scale": scale}
+        model, reading = _model(ImageModel, roles.image_model, saved, **options)
+        vectors = embedded(model, reading["digest"], distinct)[0]
+        return _medium(vectors, keys, distinct, {**reading, **depth})
+    except pictures.Unreadable as error:
         # All of them, and by row, so that one round of mending is enough.
-        raise _unreadable(cells, name, images, pictures.faults(images)) from None
+        raise _unreadable(cells, name, images, pictures.faults(images) or error.reasons) from None
+
+
+def _depth(
+    cells: Cells, name: str, spreads: Sequence[Spread | None], saved: Reading | None
+) -> Reading:
+    """What a run keeps of its images' depth: any ``scale``, or ``bits`` if all of them had 8."""
+
+    def refuse(rows: Sequence[int], fault: str) -> None:
+        if rows:
+            raise DataError(f"{name!r} has an image {fault}. That is so in {_rows(cells, rows)}.")
+
+    deep = {row: spread for row, spread in enumerate(spreads) if spread}
+    scale = scale_for(list(deep.values())) if deep else None
+    if saved is None:
+        depth: Reading = {"scale": scale} if scale else {} if deep else {"bits": 8}
+    else:
+        depth = {key: saved[key] for key in ("scale", "bits") if key in saved}
+    if kept := depth.get("scale"):
+        refuse(
+            [row for row, spread in deep.items() if spread.has_lost_bits],
+            "in 16-bit colour, of which only the top 8 bits can be read, and they would be nearly "
+            "flat. Save the images in grey or with 8 bits, or give them as arrays",
+        )
+        refuse(
+            [row for row in range(len(spreads)) if row not in deep],
+            f"of 8 bits, and {'the run learned from' if saved else 'others are'} deeper ones, with "
+            f"values from {kept[0]:g} to {kept[-1]:g}. Give them all in the same depth",
+        )
+        refuse(
+            [row for row, spread in deep.items() if saved and is_beyond(spread, kept)],
+            f"whose values are mostly outside the run's, {kept[0]:g} to {kept[-1]:g}, so that it "
+            "would be flat. Give it in the run's units, or start a new run",
+        )
+    elif scale:
+        # A run that kept the top bits of 16 may have had images as dim as these, but not flat ones.
+        is_flat = 0 < scale[-1] - scale[0] < 256
+        refuse(
+            [row for row, one in deep.items() if "bits" in depth or is_flat or not one.is_16_bit],
+            f"of over 8 bits, with values from {scale[0]:g} to {scale[-1]:g}, and the run has no "
+            "scale for those. Give images like those it learned from, or start a new run",
+        )
+    return depth
 
 
 def _pictures(cells: Cells, name: str) -> list[Any]:
@@ -154,12 +198,18 @@ def _unreadable(cells: Cells, name: str, images: list[Any], reasons: dict[int, s
 
 
 def _model(
-    kind: type[FrozenModel], given: str | None, size: int | None, saved: Reading | None
+    kind: type[FrozenModel], given: str | None, saved: Reading | None, **options: Any
 ) -> tuple[FrozenModel, Reading]:
     """The model, and what a saved run needs to find it again."""
     files = ModelFiles.find(given or (saved["model"] if saved else kind.default))
-    model, digest = kind(files, size), files.digest()
+    model = kind(files, **options)
+    digest = model.digest()
     if saved and digest != saved["digest"]:
+        if files.digest() == saved["digest"]:
+            raise DataError(
+                f"When this run was made, {files.name} masked each image at random, so its scores "
+                "are partly chance. Make the run again."
+            )
         raise DataError(
             f"The files of {files.name} are not those that the run embedded its {kind.kind}s "
             f"with, which were {saved['model']}. Name their place with --{kind.kind}-model."

@@ -1,5 +1,6 @@
 """Pretrained networks that give a vector for each image or text. They load on first use."""
 
+import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,16 @@ import torch
 from joblib import cpu_count
 from torch import Tensor, nn
 
-from lifelong_fair.errors import DataError, listed, log
+from lifelong_fair.errors import DataError, listed
 from lifelong_fair.media import pictures
+from lifelong_fair.media.brightness import Scale
+from lifelong_fair.media.embedding_device import chosen_device
 from lifelong_fair.media.hub import ModelFiles
-from lifelong_fair.platforms import why_unserved
 
 Embedded = tuple[np.ndarray, np.ndarray]
 """A vector for each item, and whether the model read only its start."""
 _USUAL_SIDE = 224
+_ROUNDING = 1e-4
 
 
 class FrozenModel(ABC):
@@ -36,15 +39,15 @@ class FrozenModel(ABC):
     batch_size: ClassVar[int]
 
     def __init__(self, files: ModelFiles, size: int | None = None) -> None:
-        self.files, self.size = files, size
+        self.files, self.size, self._is_steady = files, size, False
 
     @cached_property
     def device(self) -> torch.device:
-        if not torch.cuda.is_available():
-            return torch.device("cpu")
-        if why := why_unserved(1):
-            log.warning("Warning: %s Embedding uses the CPU.", why)
-        return torch.device("cpu") if why else torch.device("cuda", torch.cuda.current_device())
+        return chosen_device()
+
+    def digest(self) -> str:
+        """Of all that decides an item's vector, but `size`."""
+        return self.files.digest()
 
     @cached_property
     def _network(self) -> Any:
@@ -56,9 +59,20 @@ class FrozenModel(ABC):
         batch = self._prepared(items)
         with self.files.loading(f"a model of {self.kind}s"), _frozen_on_all_cores():
             vectors, was_cut = self._embed(batch)
+            if not self._is_steady and vectors.isfinite().all():
+                self._require_steady(batch[:1])
         if not vectors.isfinite().all():
             raise DataError(f"The model {self.files.name} gave NaN or infinity.")
         return vectors.float().cpu().numpy(), np.array(was_cut, dtype=bool)
+
+    def _require_steady(self, item: Any) -> None:
+        first, second = (self._embed(item)[0] for _ in range(2))
+        if (first - second).abs().max() > _ROUNDING * first.abs().max():
+            raise DataError(
+                f"The model {self.files.name} gives another vector each time for the same "
+                f"{self.kind}. Name another with --{self.kind}-model."
+            )
+        self._is_steady = True
 
     def _prepared(self, items: Sequence[Any]) -> Any:
         return list(items)
@@ -96,33 +110,48 @@ class ImageModel(FrozenModel):
 
     default, kind, batch_size = "timm/resnet18.a1_in1k", "image", 32
 
-    def __init__(self, files: ModelFiles, size: int | None = None) -> None:
-        self._of_timm = files.settings().get("pretrained_cfg")
-        processor = files.settings("preprocessor_config.json")
+    def __init__(
+        self, files: ModelFiles, size: int | None = None, scale: Scale | None = None
+    ) -> None:
+        self._of_timm, self._scale = files.settings().get("pretrained_cfg"), scale
+        self._masks = files.settings().get("model_type") == "vit_mae"
+        # A model of images and texts keeps both its processors in one file.
+        shared = files.settings("processor_config.json").get("image_processor", {})
+        processor = files.settings("preprocessor_config.json") or shared
         stated = self._of_timm or {name: processor.get(f"image_{name}") for name in ("mean", "std")}
         if not (stated.get("mean") and stated.get("std")):
             raise DataError(f"{files.name} is not a model of images, of timm or transformers.")
         self._mean, self._std = (torch.tensor(stated[n]).view(-1, 1, 1) for n in ("mean", "std"))
         super().__init__(files, size or stated.get("input_size", [_side_of(processor)])[-1])
 
+    def digest(self) -> str:
+        # Caches and runs hold vectors of masked images under the digest of the files alone.
+        digest = self.files.digest()
+        return hashlib.sha256(f"{digest} unmasked".encode()).hexdigest() if self._masks else digest
+
     def _load(self) -> Any:
         if self._of_timm:
             return timm_model(self.files)
         from transformers import AutoModel
 
+        options = {"output_loading_info": True, **({"mask_ratio": 0.0} if self._masks else {})}
         with _quiet_transformers():
-            network, found = AutoModel.from_pretrained(self.files.folder, output_loading_info=True)
+            network, found = AutoModel.from_pretrained(self.files.folder, **options)
         # They would be random. The pooler, which a classifier's files lack, is not used.
         if absent := [name for name in found["missing_keys"] if "pooler" not in name]:
             raise DataError(f"The model {self.files.name} lacks weights: {listed(absent, 3)}.")
         return getattr(network, "vision_model", network)
 
     def _prepared(self, items: Sequence[pictures.Picture]) -> Tensor:
-        return torch.from_numpy(pictures.decoded(items, self.size or _USUAL_SIDE))
+        return torch.from_numpy(pictures.decoded(items, self.size or _USUAL_SIDE, self._scale))
 
     def _embed(self, batch: Tensor) -> tuple[Tensor, list[bool]]:
         mean, std, images = (part.to(self.device) for part in (self._mean, self._std, batch))
-        vectors = self._network((images / 255 - mean) / std)
+        options = {}
+        if self._masks:  # It shuffles its patches by this.
+            patches = self._network.embeddings.patch_embeddings.num_patches
+            options["noise"] = torch.arange(patches, device=self.device).expand(len(batch), -1)
+        vectors = self._network((images / 255 - mean) / std, **options)
         if not self._of_timm:
             states = vectors.last_hidden_state
             vectors = states.mean((2, 3)) if states.ndim == 4 else states.mean(1)

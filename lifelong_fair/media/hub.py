@@ -17,6 +17,11 @@ _LIBRARIES = ("huggingface_hub", "sentence_transformers", "timm", "transformers"
 # Weights as safetensors alone, which hold no code, and none of a repository's exports.
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _EXPORTS = ["onnx/*", "openvino/*", ".*"]
+# The published records rest on these, and an edit of any file upstream would change a fingerprint.
+_PINNED = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class ModelFiles:
             found = cls(str(folder.resolve()), folder)
         else:
             repository, _, revision = name.partition("@")
-            folder = _downloaded(repository, revision or None)
+            folder = _downloaded(repository, revision or _PINNED.get(repository))
             found = cls(f"{repository}@{folder.name}", folder)
         if not (folder / "config.json").is_file() or not any(folder.rglob("*.safetensors")):
             raise DataError(f"The model {name} lacks a config.json or a .safetensors file.")
@@ -87,10 +92,10 @@ def _downloaded(repository: str, revision: str | None) -> Path:
                 ignore_patterns=_EXPORTS,
                 local_files_only=is_offline(),
             )
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Each of the hub's transports has errors of its own.
         why = f"{OFFLINE_VARIABLE} is set" if is_offline() else first_line(error).rstrip(".")
         raise DataError(
             f"The model {repository} is no folder, and could not be downloaded from the Hugging "
-            f"Face hub ({why}). Check its name, or give a folder that holds it."
+            f"Face hub ({why}). Try again, check its name, or give a folder that holds it."
         ) from error
     return Path(folder)

@@ -2,12 +2,14 @@
 
 import hashlib
 import math
+import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, Any, TypeAlias, TypeGuard
 
 import numpy as np
 from joblib import cpu_count
@@ -16,6 +18,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from lifelong_fair import limits
 from lifelong_fair.errors import first_line
+from lifelong_fair.media.brightness import Scale, Spread, as_levels
 
 Bytes = NDArray[np.uint8]
 Picture: TypeAlias = Path | bytes | np.ndarray | Image.Image
@@ -23,6 +26,7 @@ Picture: TypeAlias = Path | bytes | np.ndarray | Image.Image
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 _STRETCH = 256
 ABSENT = "there is no such file"
+_DEEP_COLOUR = re.compile(r"(RGB.?|LA|CMYK);16[BLN]|'RGB', 65535")
 
 
 class Unreadable(Exception):
@@ -32,18 +36,26 @@ class Unreadable(Exception):
         self.reasons = reasons
 
 
-def digests(pictures: Sequence[Picture]) -> list[bytes]:
-    """Of their content, so neither a file's name nor its place matters."""
-    found = [b""] * len(pictures)
-    _fill(found, _digest, pictures)
+def spreads(pictures: Sequence[Picture]) -> list[Spread | None]:
+    """None for an image of 8 bits, of whose file only the start is read."""
+    found: list[Spread | None] = [None] * len(pictures)
+    _fill(found, _spread, pictures)
     return found
 
 
-def decoded(pictures: Sequence[Picture], size: int) -> Bytes:
+def digests(pictures: Sequence[Picture], scale: Scale | None = None) -> list[bytes]:
+    """Of their content and `scale`, so neither a file's name nor its place matters."""
+    found = [b""] * len(pictures)
+    _fill(found, lambda picture: _digest(picture, scale), pictures)
+    return (
+        [hashlib.sha256(key + repr(scale).encode()).digest() for key in found] if scale else found
+    )
+
+
+def decoded(pictures: Sequence[Picture], size: int, scale: Scale | None = None) -> Bytes:
     """(pictures, 3, size, size). Each is stretched whole, so that no part of it is lost."""
     pixels = np.empty((len(pictures), 3, size, size), dtype=np.uint8)
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        _fill(pixels, lambda picture: _square(picture, size).transpose(2, 0, 1), pictures)
+    _fill(pixels, lambda picture: _square(picture, size, scale).transpose(2, 0, 1), pictures)
     return pixels
 
 
@@ -57,7 +69,7 @@ def faults(pictures: Sequence[Picture]) -> dict[int, str]:
 
 
 def _fill(
-    found: list[bytes] | Bytes, read: Callable[[Picture], object], pictures: Sequence[Picture]
+    found: list[Any] | Bytes, read: Callable[[Picture], object], pictures: Sequence[Picture]
 ) -> None:
     reasons: dict[int, str] = {}
 
@@ -75,51 +87,86 @@ def _fill(
     count = 1 if isinstance(pictures[0], np.ndarray) else cpu_count()
     # In short stretches, so that an interruption need not wait for all.
     each = min(_STRETCH, math.ceil(len(pictures) / count))
-    with ThreadPoolExecutor(count) as threads:
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with quiet, ThreadPoolExecutor(count) as threads:
         list(threads.map(read_from, range(0, len(pictures), each)))
     if reasons:
         raise Unreadable(dict(sorted(reasons.items())))
 
 
-def _content(file: Path) -> bytes:
-    if not file.is_file():
+def _file(picture: Path | bytes) -> IO[bytes]:
+    if isinstance(picture, bytes):
+        return BytesIO(picture)
+    if not picture.is_file():
         raise ValueError(ABSENT)
-    if file.stat().st_size > limits.IMAGE_FILE_BYTES:
+    if picture.stat().st_size > limits.IMAGE_FILE_BYTES:
         raise ValueError(f"it is over the limit of {limits.IMAGE_FILE_BYTES:,} bytes")
-    return file.read_bytes()
+    return picture.open("rb")
 
 
-def _digest(picture: Picture) -> bytes:
+@contextmanager
+def _opened(picture: Picture) -> Iterator[np.ndarray | Image.Image]:
     if isinstance(picture, Path | bytes):
-        return hashlib.sha256(picture if isinstance(picture, bytes) else _content(picture)).digest()
+        with _file(picture) as file:
+            yield Image.open(file, formats=FORMATS)
+    else:
+        yield picture
+
+
+def _deep_values(image: np.ndarray | Image.Image) -> np.ndarray | None:
+    """Those of an image of more than 8 bits, which Pillow would clip at 255."""
+    if isinstance(image, np.ndarray):
+        shapes = ((), (3,), (4,)) if image.dtype == np.uint8 else ((), (3,))
+        if image.dtype.kind not in "uif" or image.ndim < 2 or image.shape[2:] not in shapes:
+            raise ValueError("an array must hold numbers, as (height, width) or (height, width, 3)")
+        values = image
+    elif image.mode.startswith(("I", "F")):
+        values = np.asarray(ImageOps.exif_transpose(image))
+        if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
+            values = values.astype(np.uint16)
+    else:
+        return None
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise ValueError("it holds NaN or infinity")
+    return None if values.dtype == np.uint8 else values
+
+
+def _spread(picture: Picture) -> Spread | None:
+    with _opened(picture) as image:
+        if _DEEP_COLOUR.search(str(getattr(image, "tile", ""))):
+            top_bits = np.asarray(_upright_rgb(image, None), np.uint16) * 256
+            return Spread.of(top_bits)._replace(has_lost_bits=True)
+        values = _deep_values(image)
+    return None if values is None else Spread.of(values)
+
+
+def _is_plain_array(picture: Picture) -> TypeGuard[Bytes]:
+    return isinstance(picture, np.ndarray) and picture.dtype == np.uint8
+
+
+def _digest(picture: Picture, scale: Scale | None) -> bytes:
+    if isinstance(picture, Path | bytes):
+        with _file(picture) as file:
+            return hashlib.sha256(file.read()).digest()
     array = np.ascontiguousarray(
-        _upright_rgb(picture) if isinstance(picture, Image.Image) else picture
+        picture if _is_plain_array(picture) else _upright_rgb(picture, scale)
     )
     return hashlib.sha256(repr(array.shape).encode() + array.tobytes()).digest()
 
 
-def _square(picture: Picture, size: int) -> Bytes:
-    if isinstance(picture, np.ndarray):
-        if picture.dtype != np.uint8 or picture.shape[2:] not in ((), (3,), (4,)):
-            raise ValueError("an array must be uint8, as (height, width) or (height, width, 3)")
-        if picture.shape == (size, size, 3):
-            return picture
-        picture = Image.fromarray(picture)
-    elif isinstance(picture, Path | bytes):
-        content = picture if isinstance(picture, bytes) else _content(picture)
-        picture = Image.open(BytesIO(content), formats=FORMATS)
-    return np.asarray(_upright_rgb(picture).resize((size, size), Image.Resampling.BICUBIC))
+def _square(picture: Picture, size: int, scale: Scale | None) -> Bytes:
+    if _is_plain_array(picture) and picture.shape == (size, size, 3):
+        return picture
+    with _opened(picture) as image:
+        return np.asarray(_upright_rgb(image, scale).resize((size, size), Image.Resampling.BICUBIC))
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def _upright_rgb(image: Any, scale: Scale | None) -> Image.Image:
     """As a viewer shows it: turned as its camera noted, and on white where it is transparent."""
-    is_deep_pgm = (image.format, image.mode) == ("PPM", "I")
-    image = ImageOps.exif_transpose(image)
-    # Pillow would clip each of these at 255.
-    if image.mode.startswith("I;16") or is_deep_pgm:
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ValueError("its 32-bit values have no set range, so save it as PNG")
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    if (values := _deep_values(image)) is not None:
+        image = as_levels(values, scale)
+    shown = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    shown = ImageOps.exif_transpose(shown)
+    if shown.has_transparency_data:
+        shown = Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown.convert("RGBA"))
+    return shown.convert("RGB")

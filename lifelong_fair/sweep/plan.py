@@ -25,6 +25,7 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.engine.hardware import accelerator_for
 from lifelong_fair.engine.preparation import Method, check_outcome, header_of
 from lifelong_fair.errors import ConfigError, concerning, log
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.options import as_json, given_options
 from lifelong_fair.platforms import require_posix
@@ -192,7 +193,7 @@ def plan(config: GridConfig) -> Plan:
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
         raise ConfigError(f"The grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Divide it.")
-    benchmarks = _checked_benchmarks(suite)
+    benchmarks = _checked_benchmarks(suite, config.shared.accelerator)
 
     cells, jobs = [], {}
     # Seed by seed, so that an unfinished grid already compares every strategy.
@@ -261,8 +262,9 @@ def _checked_entrants(suite: Suite) -> list[Entrant]:
     return field
 
 
-def _checked_benchmarks(suite: Suite) -> list[tuple[str, Choice, Loaded]]:
-    benchmarks = [_benchmark(one) for one in suite.benchmarks]
+def _checked_benchmarks(suite: Suite, accelerator: str) -> list[tuple[str, Choice, Loaded]]:
+    with embedding_on(accelerator):
+        benchmarks = [_benchmark(one) for one in suite.benchmarks]
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
         with concerning(title):  # Refuses a goal that does not suit it.

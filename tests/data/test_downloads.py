@@ -29,6 +29,12 @@ class Handler(BaseHTTPRequestHandler):
         if server.body is None or server.errors:
             self.send_error(server.errors.pop() if server.errors else 404)
             return
+        if server.page:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(server.page)
+            return
         rest = server.body[start if server.ranges else 0 :]
         self.send_response(206 if start and server.ranges else 200)
         self.send_header("Content-Length", str(len(rest)))
@@ -47,7 +53,7 @@ def server(tmp_path, monkeypatch):
     monkeypatch.delenv("LIFELONG_FAIR_OFFLINE")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body, server.starts, server.cuts, server.ranges = CONTENT, [], 0, True
-        server.errors, server.pauses = [], []
+        server.errors, server.pauses, server.page = [], [], b""
         monkeypatch.setattr(download._append_rest.retry, "sleep", server.pauses.append)
         server.file = lf.DataFile(
             "set/rows.csv", SHA256, f"http://127.0.0.1:{server.server_port}/x"
@@ -122,6 +128,18 @@ def test_a_lasting_error_is_named(server, status, tries):
     with pytest.raises(lf.DataError, match=rf"\({status} "):
         server.file.read()
     assert len(server.starts) == tries
+
+
+def test_a_page_in_place_of_the_file_is_named_and_costs_no_progress(server):
+    server.cuts = download.ATTEMPTS
+    with pytest.raises(lf.DataError, match="cut"):
+        server.file.read()
+    server.page = b"<!DOCTYPE html><title>Quota exceeded</title>"
+    with pytest.raises(lf.DataError, match=r"sent a web page.*quota"):
+        server.file.read()
+    server.page = b""
+    assert server.file.read() == CONTENT
+    assert server.starts[-1] == server.starts[-2] > 0
 
 
 def test_a_failed_handshake_is_not_called_a_cut(server):

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import struct
 import sys
+import zlib
 from io import BytesIO
 from pathlib import Path
 
@@ -10,14 +12,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from lifelong_fair.media import pictures, vector_cache
+from lifelong_fair.media import embedding_device, pictures, vector_cache
 from lifelong_fair.media.frozen_models import FrozenModel, ImageModel, TextModel
 from lifelong_fair.media.hub import ModelFiles
-from support import TESTS, notices, photographs, reviews
+from support import TESTS, Linear, notices, photographs, reviews
 
 ROLES = {"label": "good", "sensitive": "sex", "task": "site"}
 FLAGS = ["--label", "good", "--sensitive", "sex", "--task", "site"]
@@ -348,3 +350,202 @@ def test_prose_is_not_taken_for_totals_delimiters_or_swallowed_rows(tmp_path, em
     file.write_text('review,good,sex,site\n"Oh,1,F,a\nfine,1,F,a\nno",0,M,a\n')
     with pytest.raises(lf.DataError, match=r"line 2 of reviews\.csv is never closed"):
         model.predict(file)
+
+
+def scans(dtype, dark, step, rows=40, hot=None):
+    """Each has a brighter square, and the label is in the brightness of the whole."""
+    frame = reviews(rows).drop(columns="review")
+    values = np.random.default_rng(0).uniform(0, 1, (rows, 16, 16))
+    values[:, 4:12, 4:12] += 4
+    values = (dark + step * (values + 5 * frame["good"].to_numpy()[:, None, None])).astype(dtype)
+    values[:, 0, 0] = hot or values[:, 0, 0]
+    return frame.assign(photo=[as_file(one) for one in values]), values
+
+
+def as_file(values):
+    Image.fromarray(values).save(file := BytesIO(), "PNG" if values.dtype.kind == "u" else "TIFF")
+    return file.getvalue()
+
+
+def pixels_of(frame):
+    table = lf.tabulate(frame, **ROLES, image="photo", pixels=True, image_size=16)
+    return vectors(table, "photo")[:, 0].astype(float)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dark", "step"),
+    [("u2", 80, 10), ("u2", 30_000, 20), ("i4", -1000, 1e5), ("f4", 0.5, 1e-3)],
+)
+def test_deep_images_keep_their_contrast_on_one_scale(dtype, dark, step):
+    frame, values = scans(dtype, dark, step)
+    expected = (values - values.min()) / np.ptp(values) * 255
+    for photos in (frame["photo"], list(values), [Image.fromarray(one) for one in values]):
+        assert np.abs(pixels_of(frame.assign(photo=photos)) - expected).max() < 0.51
+
+
+def test_a_hot_pixel_does_not_flatten_the_rest():
+    found = pixels_of(scans("u2", 80, 10, hot=65_535)[0])
+    assert found[0, 8, 8] - found[0, 1, 1] > 30
+    assert found[1].mean() - found[0].mean() > 50
+
+
+def test_sixteen_bits_that_are_well_used_are_read_as_they_always_were():
+    frame, values = scans("u2", 0, 6000)
+    assert (pixels_of(frame) == values >> 8).all()
+    frame["photo"] = [Image.fromarray(one) for one in values]
+    table = lf.tabulate(frame, **ROLES, image="photo", pixels=True)
+    assert table.media["photo"].fingerprint.startswith("1f96ab1fc2571cbd")
+
+
+@pytest.mark.parametrize("pixels", [True, False])
+def test_a_deep_images_score_depends_on_no_other_row(tmp_path, embedded, pixels):
+    (frame, values), options = scans("u2", 80, 10), {**ROLES, **SMALL, "pixels": pixels}
+    # The same files on another scale, whose vectors must not be found in the cache.
+    wider = pd.concat([frame, scans("u2", 80, 50, rows=4)[0]], ignore_index=True)
+    others = vectors(lf.tabulate(wider, **options), "photo")[:40]
+    assert not np.allclose(others, vectors(lf.tabulate(frame, **options), "photo"))
+    result = lf.run(data=frame, strategy=Linear, probes=False, out=tmp_path / "run", **options)
+    model, stored = lf.load(result.folder), result.predictions
+    for row, score in zip(stored["row"][:3], stored["score"], strict=False):
+        assert model.predict(frame.loc[[row]])["score"].item() == pytest.approx(score, abs=1e-3)
+    for other, fault in (
+        (values[0] * 256, "outside the run's"),
+        (values[0].astype("u1"), "8 bits"),
+    ):
+        with pytest.raises(lf.DataError, match=fault):
+            model.predict(pd.DataFrame({"photo": [as_file(other)]}))
+
+
+def test_a_run_without_a_scale_refuses_images_that_need_one(table, tmp_path, pretrained):
+    lf.run(data=table, **ROLES, **SMALL, pixels=True, strategy="constant", out=tmp_path / "run")
+    model, twelve_bits = lf.load(tmp_path / "run"), scans("u2", 0, 400)[0]
+    assert len(model.predict(scans("u2", 0, 6000)[0])) == 40
+    with pytest.raises(lf.DataError, match="no scale for those"):
+        model.predict(twelve_bits)
+
+    stored, rows = lf.load(TESTS / "fixtures/v3/mixed/run"), pd.DataFrame({"review": ["Fine."] * 4})
+    deep, values = scans("u2", 0, 400, rows=4)
+    top_bits = stored.predict(rows.assign(image=list((values >> 8).astype("u1"))))
+    assert stored.predict(rows.assign(image=deep["photo"])).equals(top_bits)
+    with pytest.raises(lf.DataError, match="no scale for those"):
+        stored.predict(rows.assign(image=scans("u2", 80, 10, rows=4)[0]["photo"]))
+
+
+def test_deep_images_that_no_scale_can_serve_are_refused():
+    def colour(one):
+        """Pillow cannot write 16-bit colour."""
+        rows = b"".join(b"\0" + row.repeat(3).astype(">u2").tobytes() for row in one)
+        file = BytesIO()
+        file.write(b"\x89PNG\r\n\x1a\n")
+        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0))
+        PngImagePlugin.putchunk(file, b"IDAT", zlib.compress(rows))
+        PngImagePlugin.putchunk(file, b"IEND", b"")
+        return file.getvalue()
+
+    (frame, dim), bright = scans("u2", 80, 10), scans("u2", 0, 6000)[1]
+    assert (pixels_of(frame.assign(photo=list(map(colour, bright)))) == bright >> 8).all()
+    for photos, fault in (
+        (list(map(colour, dim)), "16-bit colour"),
+        ([dim[0].astype("u1"), *dim[1:]], r"of 8 bits.* 1 row\(s\): row 0"),
+        ([dim[0] * np.nan, *dim[1:]], "row 0 .*NaN or infinity"),
+    ):
+        with pytest.raises(lf.DataError, match=fault):
+            pixels_of(frame.assign(photo=photos))
+
+
+TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+TINY_VISION = {**TINY, "image_size": 16, "patch_size": 4}
+
+
+def test_a_model_that_masks_is_shown_the_whole_image(table, tmp_path, embedded):
+    from transformers import ViTImageProcessor, ViTMAEConfig, ViTMAEModel
+
+    model = ViTMAEModel(ViTMAEConfig(**TINY_VISION)).eval()
+    for part in (model, ViTImageProcessor(size=16)):
+        part.save_pretrained(tmp_path / "mae")
+    options = {**ROLES, "image": "photo", "image_model": tmp_path / "mae"}
+    files, model.config.mask_ratio = ModelFiles.find(str(tmp_path / "mae")), 0.0
+    images = [table.parent / "all/shot 0.png"]
+    expected = model(torch.tensor(pictures.decoded(images, 16)) / 127.5 - 1).last_hidden_state
+    with pytest.MonkeyPatch.context() as patch:
+        # The cache and the run that masking left.
+        patch.setattr(ImageModel, "digest", FrozenModel.digest)
+        patch.setattr(ImageModel, "_embed", lambda _, x: (torch.ones(len(x), 8), [0] * len(x)))
+        lf.run(data=table, strategy="constant", probes=False, out=tmp_path / "run", **options)
+    found = vectors(lf.tabulate(table, **options), "photo")
+    assert found[0] == pytest.approx(expected.mean(1)[0].detach().numpy(), abs=1e-5)
+    assert (ImageModel(files)(images)[0] == ImageModel(files)(images)[0]).all()
+    with pytest.raises(lf.DataError, match="masked each image at random"):
+        lf.load(tmp_path / "run").predict(table)
+
+
+def test_any_other_model_that_is_random_is_refused(table, embedded, monkeypatch, tmp_path):
+    monkeypatch.setattr(ImageModel, "_load", lambda _: torch.nn.Flatten())
+    monkeypatch.setattr(torch.nn.Flatten, "forward", lambda _, x: torch.rand(len(x), 2))
+    with pytest.raises(lf.DataError, match="another vector each time"):
+        lf.tabulate(table, **ROLES, **SMALL)
+    assert not list(tmp_path.rglob("*.npz"))
+
+
+def test_clip_is_read_as_transformers_saves_it(table, tmp_path, pretrained):
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPProcessor, CLIPTokenizer
+
+    model = CLIPModel(CLIPConfig(text_config=TINY, vision_config=TINY_VISION)).eval()
+    processor = CLIPImageProcessor(size=16, crop_size=16)
+    for part in (model, CLIPProcessor(processor, CLIPTokenizer())):
+        part.save_pretrained(tmp_path / "clip")
+    found = lf.tabulate(table, **ROLES, image="photo", image_model=tmp_path / "clip")
+    pixels = processor(Image.open(table.parent / "all/shot 0.png"), return_tensors="pt")
+    expected = model.vision_model(**pixels).last_hidden_state.mean(1).detach()
+    assert vectors(found, "photo")[0] == pytest.approx(expected[0].numpy(), abs=1e-4)
+
+
+def test_the_default_models_are_those_of_the_published_records(pretrained, monkeypatch):
+    asked, models = [], {ImageModel: "8a4028dbef19aab9", TextModel: "e2c7f27f5ff43ec4"}
+    for kind, digest in models.items():
+        folder = pretrained[kind.kind]
+        monkeypatch.setattr(
+            "huggingface_hub.snapshot_download",
+            lambda _, revision, folder=folder, **__: asked.append(revision) or folder,
+        )
+        assert ModelFiles.find(kind.default).digest().startswith(digest)
+        ModelFiles.find(f"{kind.default}@main")
+        assert asked[-2:] == [folder.name, "main"]
+
+
+def test_a_cut_download_of_a_model_gets_one_message(monkeypatch):
+    import httpx2
+
+    def cut(*_, **__):
+        raise httpx2.RemoteProtocolError("peer closed connection")
+
+    monkeypatch.delenv("LIFELONG_FAIR_OFFLINE")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", cut)
+    with pytest.raises(lf.DataError, match=r"\(peer closed connection\)\. Try again"):
+        ModelFiles.find("some/model")
+
+
+def test_embedding_looks_for_a_gpu_only_if_the_run_asks_for_one(table, embedded, monkeypatch):
+    asked = []
+    monkeypatch.setattr(embedding_device.torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(embedding_device, "why_unserved", lambda _: asked.append(1) or "Too old.")
+    for size, accelerator, count in ((8, "cpu", 0), (12, "auto", 1)):
+        lf.load_stream(data=table, **ROLES, image="photo", image_size=size, accelerator=accelerator)
+        assert len(asked) == count
+
+
+@pytest.mark.parametrize("is_8_bit", [True, False])
+def test_an_avalanche_model_takes_images_on_the_scale_that_it_learned(tmp_path, is_8_bit):
+    (frame, values), benchmarks = scans("f4", 0.2, 0.01), lf.import_avalanche().benchmarks
+    plain = ((values - values.min()) / np.ptp(values) * 255).round().astype("u1")
+    images = torch.tensor((plain / 255 - 0.13) / 0.31 if is_8_bit else values)[:, None]
+    pairs = torch.utils.data.TensorDataset(images, torch.tensor(frame["good"].to_numpy()))
+    group = benchmarks.utils.DataAttribute(frame["sex"].tolist(), "sex")
+    dataset = benchmarks.utils.AvalancheDataset([pairs], data_attributes=[group])
+    scenario = benchmarks.benchmark_from_datasets(train=[dataset])
+    stored = lf.run(scenario, Linear, sensitive="sex", probes=False, out=tmp_path).predictions
+    right, wrong = (plain, values) if is_8_bit else (values, plain)
+    scores = lf.load(tmp_path).predict(pd.DataFrame({"image": list(right)}))["score"]
+    assert scores[stored["row"]].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-4)
+    with pytest.raises(lf.DataError, match="8 bits"):
+        lf.load(tmp_path).predict(pd.DataFrame({"image": list(wrong)}))

@@ -9,6 +9,7 @@ from simulated_gpu import on_simulated_gpu, traffic
 import lifelong_fair as lf
 from lifelong_fair.engine.fitting import Fitter
 from lifelong_fair.engine.guard import CHECK_EVERY
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.media.frozen_models import ImageModel
 from lifelong_fair.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
@@ -144,11 +145,10 @@ def test_many_classes_are_learned_there_from_pixels_that_travel_as_bytes():
 @on_simulated_gpu
 def test_images_are_embedded_there(pretrained):
     model, images = ImageModel(ModelFiles.find(ImageModel.default), 32), stripes(4)["data"]["image"]
-    with traffic() as seen:
+    with traffic() as seen, embedding_on("gpu"):
         found, _ = model(list(images))
     assert seen.uploaded_bytes > 40e6  # The weights of ResNet-18.
     on_cpu = ImageModel(model.files, 32)
-    on_cpu.device = torch.device("cpu")
     assert found == pytest.approx(on_cpu(list(images))[0], abs=1e-4)
 
 
