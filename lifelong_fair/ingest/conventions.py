@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Unit = Literal["days", "yes or no"]
+KnownYears = tuple[int, int, bool]
+"""The first, the last, and whether their century was inferred from two digits alone."""
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,12 @@ class Conventions:
         For numbers that were durations, or that were all 0 or 1.
     values
         The categories of a column that is not read as a number or a date.
+    known_years
+        Which years of new rows have a century that the column's own settle.
     """
 
     marks: dict[str, str] = field(default_factory=dict)
     last_years: dict[str, int] = field(default_factory=dict)
     units: dict[str, Unit] = field(default_factory=dict)
     values: dict[str, list[str]] = field(default_factory=dict)
+    known_years: dict[str, KnownYears] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from lifelong_fair.ingest.readings import (
     LAST_SHORT_YEAR,
     ORDERS,
     Floats,
+    Mask,
     Readings,
     has_short_year,
     read_dates,
@@ -20,6 +21,7 @@ from lifelong_fair.ingest.readings import (
 from lifelong_fair.ingest.sheet import fold
 
 _LONGEST_GAP, _SHORTEST_CUT = 5, 3
+_SETTLE = "Give the latest year that two digits can stand for, with --last-year."
 _BIRTH = re.compile(r"birth|born|\bd ?o ?b\b")
 _FUTURE = re.compile(r"\bdue|matur|expir|renew")
 
@@ -83,9 +85,12 @@ def _in_their_century(cells: Cells, name: str, days: Floats) -> Floats:
     else:
         last = _last_year(name, set(years[short].tolist()), set(years[~short].tolist()))
     cells.settled.last_years[fold(name)] = last
+    shift = np.where(short, _up_to(last, years) - years, 0)
+    if not cells.roles.last_year:
+        check = _require_known_years if cells.saved else _require_clear_cut
+        check(cells, name, years + shift, short, last)
     if not short.any():
         return days
-    shift = np.where(short, _up_to(last, years) - years, 0)
     months, moved = dates.astype("datetime64[M]"), (years + shift)[short]
     days[filled] = (months + 12 * shift + (dates - months)).astype(float)
     cells.note(
@@ -93,6 +98,48 @@ def _in_their_century(cells: Cells, name: str, days: Floats) -> Floats:
         "wrong century, give the latest that they can be with --last-year."
     )
     return days
+
+
+def _require_clear_cut(cells: Cells, name: str, years: np.ndarray, short: Mask, last: int) -> None:
+    """The century must turn in a gap between the column's years: a wide one, and the plain one."""
+    used = np.unique(years[(years > last - 100) & (years <= last)]).tolist() or [last - 99, last]
+    gap = used[0] + 100 - used[-1]
+    if short.any() and (gap <= _LONGEST_GAP or 2 * gap < np.diff(used).max(initial=0)):
+        raise DataError(
+            f"The century of the two-digit years in {name!r} is open: {used[-1] % 100:02} and "
+            f"{used[0] % 100:02} may be {gap} or {100 - gap} year(s) apart. {_SETTLE}"
+        )
+    # New years may reach into the gap from both sides, but not so far that they are neighbours.
+    room = min(gap // 3, (gap - _LONGEST_GAP - 1) // 2)
+    cells.settled.known_years[fold(name)] = used[0] - room, used[-1] + room, bool(short.all())
+
+
+def _require_known_years(
+    cells: Cells, name: str, years: np.ndarray, short: Mask, last: int
+) -> None:
+    """New rows' years must be near enough to the run's to share their century."""
+    if not cells.saved or fold(name) not in cells.saved.last_years:
+        return
+    # A run that did not keep its years still knows where its century turns.
+    around_cut = last - 99 + _SHORTEST_CUT, last - _SHORTEST_CUT, False
+    first, latest, was_inferred = cells.saved.known_years.get(fold(name), around_cut)
+    is_outside = (years < first) | (years > latest)
+    if len(open_ := years[is_outside & short]):
+        raise DataError(
+            f"The century of the year {open_[0] % 100:02} in {name!r} is open, since the run's own "
+            f"years settle it only from {first} to {min(latest, last)}. {_SETTLE}"
+        )
+    twins = _up_to(latest, years)
+    if (
+        was_inferred
+        and (clash := is_outside & (twins >= first) & (abs(twins - years) == 100)).any()
+    ):
+        year, twin = years[clash][0], twins[clash][0]
+        raise DataError(
+            f"{name!r} has the year {year}, and the run read {year % 100:02} there as {twin}. If "
+            "the run was wrong, make it again with --last-year. If it was right, give "
+            f"--last-year {last} here."
+        )
 
 
 def _up_to(last: int, years: np.ndarray) -> np.ndarray:
@@ -127,7 +174,9 @@ def _cut(used: set[int], today: int, is_birth: bool) -> int:
             if free := [
                 year for year in range(today, today - years, -1) if year % 100 not in taken
             ]:
-                return free[0]
+                # The same gap may begin before today, a century on.
+                is_todays = not any(today < free[0] + 100 - (free[0] - year) % 100 for year in used)
+                return today if is_todays else free[0]
         return today
     # Halfway across the gap leaves room on both sides for new rows.
     following = min((year for year in used if year > end), default=2200)

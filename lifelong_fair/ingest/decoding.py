@@ -87,7 +87,9 @@ def text_encoding(file: IO[bytes]) -> str | None:
     """None if it is not text. Not by charset_normalizer, which reads UTF-8's €5 as Windows-1252."""
     # The first accent may be on the last line, of a file too large to hold.
     sample = b"".join([file.read(4096), *islice(filterfalse(bytes.isascii, blocks(file)), 32)])
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    # chardet does not count a control character as ASCII.
+    return "ascii" if found == "Windows-1252" and sample.isascii() else found
 
 
 def encoding_of(
@@ -104,9 +106,9 @@ def encoding_of(
         return given, [doubt] if is_utf8 and not is_given_utf8 else []
     if not found:
         raise DataError(f"{name} is not a table in CSV, TSV, ARFF, Parquet or xlsx format.")
-    if is_utf8 or found == "ascii":
+    if found.lower().startswith(("utf", "ascii")):
         return found, []
-    if usual and not (found.lower().startswith("utf") or _codec(usual).startswith("utf")):
+    if usual and not _codec(usual).startswith("utf"):
         found = usual
     notice = (
         f"{name} is not in UTF-8, and was read as {found}. If its letters come out wrong, name "

@@ -9,7 +9,14 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.blanks import BLANK_NUMBERS
 from lifelong_fair.ingest.raw_cells import Cells
-from lifelong_fair.ingest.readings import DURATION, Floats, Readings, read_durations, read_numbers
+from lifelong_fair.ingest.readings import (
+    DURATION,
+    Floats,
+    Mask,
+    Readings,
+    read_durations,
+    read_numbers,
+)
 from lifelong_fair.ingest.sheet import Sheet, fold
 from lifelong_fair.ingest.spellings import matches, spelling
 
@@ -123,6 +130,8 @@ def _decimal_mark(cells: Cells, name: str, at: int, column: Readings) -> str | N
         if saved:
             # A file that contradicts the run's mark elsewhere may be from another locale.
             marks = {saved} & shown
+        elif has_point and len(shown) > 1 and _has_hundreds(column, doubtful):
+            marks = shown
         elif has_point and sheet.delimiter == ",":
             # In a file of commas, "1,2" may as well be a list as a number.
             marks = {"."} & shown
@@ -135,6 +144,12 @@ def _decimal_mark(cells: Cells, name: str, at: int, column: Readings) -> str | N
         )
     cells.settled.marks.setdefault(fold(name), *marks)
     return marks.pop()
+
+
+def _has_hundreds(column: Readings, doubtful: Mask) -> bool:
+    """Beside 850, a decimal 1.250 would be the smaller of the two, and may well be the larger."""
+    sizes = np.abs(column.values("."))
+    return bool((sizes[~doubtful] >= 100).any() and np.median(sizes[doubtful]) < 100)
 
 
 def _marks_of(cells: Cells, sheet: Sheet) -> set[str]:

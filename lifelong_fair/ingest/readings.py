@@ -7,6 +7,7 @@ dateutil and pandas guess cell by cell: told that the day is first, they read 20
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
@@ -14,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from lifelong_fair.errors import DataError
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -23,7 +26,7 @@ _EITHER = r"[+-]?[1-9]\d{0,2}\.\d{3}"
 _CLOCK = r"\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
 _AMOUNT = r"\d+(?:\.\d+)? ?(?:day|hour|hr|minute|min|second|sec)s?"
 _ISO_DURATION = r"p(?:\d+d|(?:\d+d)?t(?:[\d.]+[hms])+)"
-DURATION = re.compile(rf"-?(?:{_AMOUNT},? ?)+(?:\+?{_CLOCK})?|-?{_CLOCK}|{_ISO_DURATION}")
+DURATION = re.compile(rf"-?(?:{_AMOUNT},? ?)+(?:\+?{_CLOCK})?|-?{_CLOCK}|-?{_ISO_DURATION}")
 
 LAST_SHORT_YEAR = 2068
 """Two-digit years are first read as 1969 to this. Their column then settles the century."""
@@ -33,6 +36,7 @@ _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = (date(1899, 12, 30) - _EPOCH).days
 _MONTHS = "january february march april may june july august september october november december"
 _TIME = r"(?:t|,? +(?:at )?)\d{1,2}:\d\d.*$"
+_FAR_DATE = re.compile(r"(\+\d{5,12}|-\d{4,12}|0000)-\d\d-\d\d")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of)?")
 
@@ -121,7 +125,9 @@ def read_durations(cells: pd.Series, blanks: Collection[str]) -> Readings:
         text = cells.astype("str").fillna("").str.strip(_SPACES).str.lower()
         blank, text = text.isin(blanks), text.where(text.str.fullmatch(DURATION.pattern))
         text = text.str.replace(r"(hr|min|sec)s", r"\1", regex=True)
-        text = text.mask(text.str.startswith("p"), text.str.upper())
+        # pandas reads PT1.5H as five hours, and PT100H as nothing.
+        in_words = text.str.replace("[pt]", "", regex=True).str.replace("m", "min")
+        text = text.mask(text.str.match("-?p"), in_words.str.replace("d", "day"))
         text = text.mask(text.str.count(":") == 1, text + ":00")
         durations = pd.to_timedelta(text, errors="coerce")
     days = durations.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 86_400
@@ -152,7 +158,10 @@ def _parse_date(text: str, bare_numbers: bool) -> list[float]:
     text = _ORDINAL.sub("", _WEEKDAY.sub("", text))
     words, numbers = re.findall(r"[a-z]+", text), re.findall(r"\d+", text)
     days = np.nan
-    if re.fullmatch(r"\d+(\.\d+)?", text):
+    if _FAR_DATE.fullmatch(text):
+        with suppress(ValueError):
+            days = float(np.datetime64(text.removeprefix("+"), "D").astype(np.int64))
+    elif re.fullmatch(r"\d+(\.\d+)?", text):
         days = _bare_number(*numbers) if bare_numbers else np.nan
     elif words and re.fullmatch(r"[a-z\d\s.,/-]+", text):
         days = _with_month_name(words, numbers, text)
@@ -202,5 +211,10 @@ def _days(year: str, month: str, day: str) -> float:
 def period_names(days: np.ndarray, period: str) -> pd.Categorical:
     """2024-03, 2024-Q1 or 2024, which sort in time order."""
     unit, form = _PERIODS[period]
+    if len(far := days[(days < (date.min - _EPOCH).days) | (days > (date.max - _EPOCH).days)]):
+        raise DataError(
+            f"The task column has the date {far.astype('datetime64[D]')[0]}, and --period needs "
+            "years from 1 to 9999. Mend or remove such rows."
+        )
     periods = pd.Categorical(pd.DatetimeIndex(days.astype("datetime64[D]")).to_period(unit))
     return periods.rename_categories(periods.categories.strftime(form))

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lifelong_fair.errors import DataError, unknown
-from lifelong_fair.ingest.conventions import Conventions, Unit
+from lifelong_fair.ingest.conventions import Conventions, KnownYears, Unit
 from lifelong_fair.ingest.features import Kind, read_feature
 from lifelong_fair.ingest.groups_and_tasks import CROSS
 from lifelong_fair.ingest.labels import READERS
@@ -39,6 +39,8 @@ class Recipe:
     values: dict[str, list[str]] = field(default_factory=dict)
     encoding: str | None = None
     media: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # A plain default, which a recipe that was pickled without it has too.
+    known_years: dict[str, KnownYears] | None = None
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
@@ -46,7 +48,7 @@ class Recipe:
         settled = cells.settled
         rest = settled.marks, settled.last_years, settled.units, settled.values
         encoding = next((sheet.encoding for sheet in cells.sheets if sheet.encoding), None)
-        return cls(roles, kinds, list(label_values), *rest, encoding)
+        return cls(roles, kinds, list(label_values), *rest, encoding, {}, settled.known_years)
 
     @property
     def target(self) -> Target:
@@ -78,7 +80,8 @@ class Recipe:
         for name, own in zip(sensitive, zip(*crossed, strict=True), strict=True):
             values[name] = list(dict.fromkeys(own))
         by_key = {fold(name): known for name, known in values.items()} | self.values
-        return Conventions(self.conventions, self.last_years, self.units, by_key)
+        years = self.known_years or {}
+        return Conventions(self.conventions, self.last_years, self.units, by_key, years)
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""

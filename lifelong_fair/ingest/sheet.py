@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lifelong_fair.ingest.frames import with_far_dates_as_text
+
 Record = tuple[int, list[str]]
 """A row of a file: its line number and its cells."""
 _END_OF_FILE = "\x1a"
@@ -86,4 +88,8 @@ class Sheet:
         if levels := [level for level in frame.index.names if level and fold(level) in lacking]:
             frame = frame.reset_index(levels)
         header = [tidy(column) for column in frame.columns]
-        return cls(name, header, lambda at: frame.iloc[:, at].reset_index(drop=True), positions)
+
+        def read(at: int) -> pd.Series:
+            return with_far_dates_as_text(frame.iloc[:, at].reset_index(drop=True))
+
+        return cls(name, header, read, positions)

@@ -14,10 +14,12 @@ import pyarrow.parquet as pq
 from lifelong_fair import limits
 from lifelong_fair.errors import DataError, listed
 from lifelong_fair.ingest.sheet import Record, Sheet, fold, has_content, tidy
+from lifelong_fair.ingest.summary_rows import is_title
 
 HEADER_SEARCH = 50
 _BLOCK_CELLS = 1_000_000
 _LAST_ROWS = 20
+_RARE_LINES = 2
 
 
 def hits_in(rows: Iterable[list[str]], wanted: Collection[str]) -> list[int]:
@@ -129,7 +131,7 @@ def _squared(
     records: Iterator[Record], header: list[str], delimiter: str, name: str, notices: list[str]
 ) -> Iterator[Record]:
     """Records of the header's width, without any repeat of the header."""
-    width, short = len(header), []
+    width, short, suspect, whole = len(header), [], [], 0
     named_width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
     for line, cells in records:
         if len(cells) != width:
@@ -147,9 +149,19 @@ def _squared(
             # A line of one cell is a note.
             if 1 < len(cells) < named_width:
                 short.append(line)
+                if len(cells) >= named_width / 2 and not any(is_title(c.strip()) for c in cells):
+                    suspect.append(line)
             cells = (cells + [""] * width)[:width]
+        else:
+            whole += 1
         if cells != header:
             yield line, cells
+    # Some programs never write a row's last blanks. A rare short line is more likely damage.
+    if 0 < len(suspect) <= min(_RARE_LINES, whole / 10):
+        raise DataError(
+            f"Line {suspect[0]} of {name} has fewer cells than the header's {width}, and it is not "
+            "known which it lacks. Mend the line, or end it with a delimiter for each blank."
+        )
     if short:
         notices.append(
             f"{name}: line {listed(short, 3)} ends early; its last columns were taken as blank."

@@ -24,7 +24,7 @@ from lifelong_fair.ingest.sheet import Sheet, fold, tidy
 from lifelong_fair.ingest.table_finding import sheet_of_records
 from lifelong_fair.ingest.text_records import long_cells, split_records
 from lifelong_fair.ingest.text_size import LineCount
-from lifelong_fair.ingest.workbooks import workbook_records
+from lifelong_fair.ingest.workbooks import with_long_times, workbook_records
 
 Data: TypeAlias = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
 _WORKBOOKS = (decoding.ZIP, decoding.OLD_EXCEL)
@@ -116,7 +116,10 @@ def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException) as error:
-        raise DataError(f"{name} cannot be read: {first_line(error)}.") from error
+        hint = " Cast polars' Int128 to Int64 or String, and save it again." * (
+            "64 bits" in str(error)
+        )
+        raise DataError(f"{name} cannot be read: {first_line(error)}.{hint}") from error
 
 
 def _with_names(sheet: Sheet, file: Found) -> Sheet:
@@ -137,9 +140,10 @@ def _read_file(path: Path, name: str, opening: Opening, spool: Path) -> Sheet:
     if decoding.signature(path) == decoding.PARQUET:
         return _parquet_sheet(path, name)
     if decoding.signature(path) in _WORKBOOKS:
-        records = workbook_records(path, name, opening.wanted, opening.sheet)
+        records = workbook_records(path, name, opening.wanted, opening.sheet, opening.features)
         # Numbers in a workbook arrive with a decimal point, as in a comma-separated file.
-        return sheet_of_records(records, name, opening.wanted, spool, delimiter=",")
+        cells = sheet_of_records(records, name, opening.wanted, spool, delimiter=",")
+        return replace(cells, read=lambda at: with_long_times(cells.read(at)))
     encoding, notices = decoding.encoding_of(path, name, opening.encoding, opening.usual_encoding)
     try:
         sheet = _text_sheet(path, encoding, name, opening, spool)
@@ -173,10 +177,12 @@ def _parquet_sheet(path: Path, name: str) -> Sheet:
     limits.require_at_most(len(columns), limits.COLUMNS, f"Columns in {name}", "Keep fewer.")
 
     def read(position: int) -> pd.Series:
+        column = columns[position]
         with _reading(name), pq.ParquetFile(path, metadata=metadata) as file:
-            # A name that comes twice gives both columns.
-            table = file.read([columns[position]])
-        return as_series(table.column(columns[:position].count(columns[position])))
+            # This gives every column of that name, and for a.b also any struct a with a field b.
+            table = file.read([column])
+        places = table.schema.get_all_field_indices(column)
+        return as_series(table.column(places[columns[:position].count(column)]))
 
     header, rows = [tidy(column) for column in columns], np.arange(metadata.num_rows)
     return Sheet(name, header, read, rows, delimiter=",")

@@ -305,3 +305,27 @@ def test_a_list_of_codes_does_not_turn_decimals_into_thousands(tmp_path):
     with pytest.raises(lf.DataError, match=r"'ratio'.*--decimal"):
         table_of(tmp_path, text)
     assert table_of(tmp_path, text, decimal=".").features["ratio"].max() == 2.345
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_points_beside_hundreds_may_separate_thousands(tmp_path, delimiter):
+    rows = CLEAN.drop(columns=["skill", "height"]).assign(salary=["850", "1.250"] * 180)
+    with pytest.raises(lf.DataError, match=r"'salary'.*--decimal"):
+        table_of(tmp_path, csv(rows, sep=delimiter))
+    for more, options, second in (({}, {"decimal": ","}, 1250), ({"ratio": 0.5}, {}, 1.25)):
+        table = table_of(tmp_path, csv(rows.assign(**more), sep=delimiter), **options)
+        assert table.features["salary"][:2].tolist() == [850, second]
+
+
+def test_a_line_that_lacks_a_cell_is_refused_unless_that_is_how_the_file_is_written(tmp_path):
+    rows = CLEAN[["city", "sex", "hired", "height", "salary", "skill"]]
+    with pytest.raises(lf.DataError, match=r"Line 362 of rows\.csv has fewer cells"):
+        table_of(tmp_path, csv(rows) + "Köln,Male,No,52000,0.5\n")
+    ragged = table_of(tmp_path, csv(rows).replace(",\n", "\n"))
+    assert ragged.fingerprint() == lf.tabulate(rows, **ROLES).fingerprint()
+
+
+@pytest.mark.parametrize(("end", "encoding"), [("\x1a", "ascii"), ("", "utf-16")])
+def test_an_encoding_that_is_not_in_doubt_draws_no_notice(tmp_path, end, encoding):
+    text = csv(CLEAN.drop(columns="degree").assign(city="Bonn")) + end
+    assert table_of(tmp_path, text.encode(encoding)).notices == ()

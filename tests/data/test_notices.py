@@ -162,7 +162,7 @@ def test_an_encoding_is_named_and_a_run_remembers_the_one_it_was_given(cli, tmp_
     rows.to_csv(tmp_path / "utf8.csv", index=False)
     assert "though it looks like UTF-8" in told(tmp_path / "utf8.csv", encoding="latin-1")
     rows.to_csv(tmp_path / "utf16.csv", index=False, encoding="utf-16")
-    assert "was read as UTF-16" in told(tmp_path / "utf16.csv", encoding="gbk")
+    assert told(tmp_path / "utf16.csv", encoding="gbk") == ""
     model = lf.load(tmp_path / "run")
     for data in (path, tmp_path / "utf8.csv"):
         assert model.predict(data)["score"].tolist() == model.predict(rows)["score"].tolist()

@@ -1,6 +1,7 @@
 """Dates, durations, orders, partitions and merged cells keep their meaning."""
 
-from datetime import date
+from dataclasses import replace
+from datetime import date, datetime
 from itertools import groupby
 
 import numpy as np
@@ -8,6 +9,7 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,9 +53,8 @@ def test_nobody_is_born_in_the_future(youngest, span, name):
         ("when", range(1, 4)),
         ("when", (-56, -2)),
         ("maturity", range(14, 20)),
-        ("dob", range(-100, -2)),
         ("dob", [-100, -99, -97, *range(-86, -27)]),
-        ("dob", [year for year in range(-99, -1) if year != -18]),
+        ("dob", [year for year in range(-95, -1) if year != -18]),
     ],
 )
 def test_a_column_settles_its_own_century(name, since_now):
@@ -245,3 +246,123 @@ def test_a_benchmark_may_have_a_shape_of_its_own():
 
     for given_as in (Shaped, Shaped()):
         assert lf.run(given_as, "constant").record["data_fingerprint"] == FINGERPRINT
+
+
+@pytest.mark.parametrize(
+    ("name", "since_now"),
+    [
+        ("when", range(-100, 0)),
+        ("dob", range(-100, -2)),
+        ("when", [*range(-6, -1), *range(8, 12)]),
+        ("maturity", range(2060 - NOW, 2075 - NOW)),
+    ],
+)
+def test_a_century_never_turns_between_near_years_unless_the_user_says_so(name, since_now):
+    years = NOW + np.array(since_now)
+    rows = CLEAN.assign(**{name: dates(years)})
+    with pytest.raises(
+        lf.DataError, match=f"century of the two-digit years in '{name}'.*--last-year"
+    ):
+        lf.tabulate(rows, **ROLES)
+    days = lf.tabulate(rows, **ROLES, last_year=int(years.max())).features[name]
+    assert set(pd.to_datetime(days, unit="D").dt.year) == set(years)
+
+
+def test_new_years_are_read_near_the_runs_or_refused(tmp_path):
+    model = trained(CLEAN.assign(when=dates(range(1940, 2000))), tmp_path)
+
+    def scores(years, short=True, **reading):
+        rows = CLEAN.assign(when=dates(years, short))
+        return model.predict(rows, **reading)["score"].tolist()
+
+    assert scores([1936, 1999, 2000, 2010]) == scores([1936, 1999, 2000, 2010], short=False)
+    for years in ([1933, 1934], [2020]):
+        with pytest.raises(lf.DataError, match=r"century of the year \d\d in 'when'.*--last-year"):
+            scores(years)
+    assert scores([1933, 1934], last_year=2000) == scores([1933, 1934], short=False)
+    with pytest.raises(lf.DataError, match="year 2045, and the run read 45 there as 1945"):
+        scores([2045], short=False)
+    assert scores([2045], short=False, last_year=2000) != scores([1945])
+
+    # As a run was saved before it kept its years.
+    model.reader.recipe = replace(model.reader.recipe, known_years=None)
+    last = model.reader.recipe.last_years["when"]
+    assert scores([1950, 2020]) == scores([1950, 2020], short=False)
+    with pytest.raises(lf.DataError, match="--last-year"):
+        scores([last, last + 1])
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.date32(), pa.timestamp("ms"), pa.timestamp("ms", "Asia/Tokyo")]
+)
+def test_a_date_past_the_year_9999_is_a_date(tmp_path, kind):
+    days = np.resize([19_000, 19_040, 3_000_000, -800_000, np.nan], 360)
+    moments = pa.array(days.astype("datetime64[D]"), from_pandas=True).cast(kind)
+    pq.write_table(table := pa.table(CLEAN).append_column("until", moments), tmp_path / "a.parquet")
+    for data in (table, tmp_path / "a.parquet", table.to_pandas(date_as_object=False)):
+        np.testing.assert_array_equal(lf.tabulate(data, **ROLES).features["until"], days)
+    with pytest.raises(lf.DataError, match="10183-09-21, and --period"):
+        lf.tabulate(table, **ROLES | {"task": "until"}, period="year")
+
+
+def test_polars_widest_integers_keep_their_digits(tmp_path):
+    ids = list(range(2**100, 2**100 + 360))
+    rows = pl.from_pandas(CLEAN).with_columns(
+        pl.col("salary").cast(pl.Int128), who=pl.Series(ids, dtype=pl.UInt128)
+    )
+    table = lf.tabulate(rows, **ROLES, id="who")
+    assert (table.fingerprint(), list(map(int, table.origin["who"]))) == (FINGERPRINT, ids)
+    rows.write_parquet(tmp_path / "a.parquet")
+    with pytest.raises(lf.DataError, match="Cast polars' Int128 to Int64 or String"):
+        lf.tabulate(tmp_path / "a.parquet", **ROLES)
+
+
+def test_a_column_with_a_dot_is_no_field_of_a_struct(tmp_path):
+    rows = CLEAN.assign(a=[{"b": 7}] * 360, **{"a.b": CLEAN["skill"]}).drop(columns="skill")
+    rows.to_parquet(tmp_path / "a.parquet")
+    found = lf.tabulate(tmp_path / "a.parquet", **ROLES, drop="a").features["a.b"]
+    assert found.tolist() == CLEAN["skill"].tolist()
+
+
+@pytest.mark.parametrize("epoch", [datetime(1899, 12, 30), datetime(1904, 1, 1)])
+def test_a_spreadsheets_time_of_over_a_day_is_a_duration(tmp_path, epoch):
+    book, days = openpyxl.Workbook(), np.resize([0.25, 1.5, 2, 59.25, 61.75, 100], 360)
+    book.epoch = epoch
+    book.active.append([*CLEAN, "worked"])
+    for line, row in enumerate(CLEAN.assign(worked=days).to_numpy().tolist(), 2):
+        book.active.append(row)
+        book.active.cell(line, len(row)).number_format = "h:mm"
+    book.save(tmp_path / "a.xlsx")
+    assert lf.tabulate(tmp_path / "a.xlsx", **ROLES).features["worked"].tolist() == days.tolist()
+
+
+def test_iso_durations_may_be_long_negative_or_fractional():
+    hours = {"PT100H00M00S": 100, "-PT02H30M00S": -2.5, "PT1.5H": 1.5, "P1DT0.5M30S": 24 + 1 / 60}
+    table = lf.tabulate(CLEAN.assign(worked=list(hours) * 90), **ROLES)
+    assert (24 * table.features["worked"][:4]).tolist() == pytest.approx(list(hours.values()))
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_does_not_stand_in_for_the_one_that_is_seen(tmp_path, state):
+    model = trained(CLEAN, tmp_path / "run")
+    for seen, name in ((CLEAN[:7].drop(columns="hired"), "a"), (pd.DataFrame({"Notes": [1]}), "b")):
+        with pd.ExcelWriter(tmp_path / f"{name}.xlsx") as book:
+            seen.to_excel(book, sheet_name="New", index=False)
+            CLEAN[:50].to_excel(book, sheet_name="Old", index=False)
+            book.sheets["Old"].sheet_state = state
+    assert len(model.predict(tmp_path / "a.xlsx")) == 7
+    assert len(model.predict(tmp_path / "a.xlsx", sheet="Old")) == 50
+    if state == "hidden":
+        assert len(model.predict(tmp_path / "b.xlsx")) == 50
+    else:
+        with pytest.raises(lf.DataError, match="lacks a feature"):
+            model.predict(tmp_path / "b.xlsx")
+
+
+def test_a_sheet_with_labels_is_not_predicted_in_place_of_one_without(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        CLEAN[:50].to_excel(book, sheet_name="Old", index=False)
+        CLEAN[:7].drop(columns="hired").to_excel(book, sheet_name="New", index=False)
+    model = trained(tmp_path / "a.xlsx", tmp_path / "run")
+    with pytest.raises(lf.DataError, match=r"Old, New.*--sheet"):
+        model.predict(tmp_path / "a.xlsx")
