@@ -58,6 +58,9 @@ class MovieLens(TableBenchmark):
     target = "numeric"
     sensitive = "gender"
     task = "film"
+    # A user rates several films, as its weaknesses say.
+    vouch = ("rows",)
+    implied_options = {"vouch": vouch}
     min_ratings: PositiveInt = 50
     folder: Path | None = None
 

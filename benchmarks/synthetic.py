@@ -98,6 +98,8 @@ class Synthetic(Benchmark):
         frame["task"] = pd.Categorical.from_codes(task, [f"t{t}" for t in range(self.tasks)])
         order = [f"t{t}" for t in (0, *1 + random.permutation(self.tasks - 1))]
         roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
-        table = tabulate(frame, **roles, task_order=order, favourable=self.favourable)
-        # Classes that lie this far apart would be warned of as a leak.
-        return table if self.turn is None else replace(table, notices=())
+        # Classes or groups may be put any distance apart, and no feature is a leak for that.
+        roles |= {"favourable": self.favourable, "vouch": [f"x{at}" for at in range(3)]}
+        table = tabulate(frame, **roles, task_order=order)
+        of_group = tuple(doubt for doubt in table.doubts if "group" in doubt.kind)
+        return table if self.turn is None else replace(table, notices=(), doubts=of_group)

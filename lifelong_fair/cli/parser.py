@@ -29,6 +29,7 @@ _COLUMNS = (
     "split_by",
     "image",
     "text",
+    "vouch",
 )
 _SHOWN_AS = dict.fromkeys(_COLUMNS, "COL") | {"favourable": "VALUE"}
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
@@ -229,6 +230,7 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_new_rows(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
+    _add_options(parser, Roles, ["vouch"])
     _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *DISPLAY))
 
 
@@ -238,6 +240,7 @@ def _audit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", required=True, help=text)
     text = "The label's value that people want. Default: the run's."
     parser.add_argument("--favourable", metavar="VALUE", help=text)
+    _add_options(parser, Roles, ["vouch"])
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

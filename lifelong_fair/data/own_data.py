@@ -11,7 +11,7 @@ from lifelong_fair.data.avalanche_images import as_bytes, channels_last
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
 from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.errors import ConfigError, DataError, unknown
-from lifelong_fair.ingest.roles import Value
+from lifelong_fair.ingest.roles import Names, Value
 from lifelong_fair.ingest.tabulate import build_table, tabulate
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.ingest.user_files import Opening, open_sheets
@@ -78,9 +78,11 @@ class FromAvalanche(Benchmark):
         binary, classes, or numeric if the label is a number to regress on.
     favourable
         The label's value that people want. Equal opportunity and an approval rate need it.
+    vouch
+        As for a table. Its columns are x0, x1, ... or image, and label and group.
     """
 
-    implied_options = {"positive": None, "target": "binary", "favourable": None}
+    implied_options = {"positive": None, "target": "binary", "favourable": None, "vouch": ()}
 
     def __init__(
         self,
@@ -90,9 +92,11 @@ class FromAvalanche(Benchmark):
         positive: Value | tuple[Value, ...] | None = None,
         target: Target = "binary",
         favourable: Value | None = None,
+        vouch: Names = (),
     ) -> None:
         self.scenario, self.sensitive, self.title = scenario, sensitive, title
         self.positive, self.target, self.favourable = positive, target, favourable
+        self.vouch = vouch
 
     def load(self) -> TaskTable:
         streams = {name: list(stream) for name, stream in self.scenario.streams.items()}
@@ -121,6 +125,7 @@ class FromAvalanche(Benchmark):
             positive=self.positive,
             target=self.target,
             favourable=self.favourable,
+            vouch=self.vouch,
             **images,
         )
         return replace(table, notices=(*table.notices, *notices))

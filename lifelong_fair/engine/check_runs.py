@@ -83,6 +83,8 @@ class Trials:
         if not kind.has_classes:
             rows = rows.assign(label=rows["label"] + rows["x0"])
         roles: dict[str, Any] = {"label": "label", "sensitive": "group", "task": "task"}
+        # In so few rows, a feature may give the label by chance.
+        roles["vouch"] = [f"x{at}" for at in range(N_FEATURES)]
         data = OwnData(data=rows, target=kind.target, first_task="0", **roles)
         everywhere = all_labels or self.example.needs.later_labels == "required"
         settings = Settings(labelled="all" if everywhere else 1, probes=False)

@@ -1,6 +1,7 @@
 """Prepares a run that adds new tasks to a saved one, or labels to its earlier ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.ingest.categories import spelt_as
 from lifelong_fair.ingest.groups_and_tasks import known_groups
-from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
+from lifelong_fair.ingest.identifiers import read_people
 from lifelong_fair.ingest.labels import read_label, why_unlabelled
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
@@ -63,12 +64,13 @@ def prepare_continuation(
     if settings.labelled == "all" and has_new and not new_labels:
         why = why_unlabelled(cells)
         notices.append(f"The new rows have no labels, and are learned without. {why}")
+    doubts = *saved.header.get("doubts", ()), *(doubt.stored for doubt in table.doubts)
     header = saved.header | {
         "config": saved.header["config"]
         | settings.recorded()
         | {"strategy": {"name": name, **method.options}},
         "data_fingerprint": table.fingerprint(),
-        **strategy_facts(method, settings),
+        **strategy_facts(method, settings, doubts),
         "implied": list(
             dict.fromkeys([*saved.header["implied"], *implied_keys("strategy", strategy)])
         ),
@@ -107,6 +109,7 @@ def _check_late_labels(
 def _table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:
     """The earlier tasks keep their numbers. They have no rows, unless they come again."""
     recipe, earlier, groups = Recipe(**saved.recipe), saved.header["tasks"], saved.header["groups"]
+    recipe = replace(recipe, roles=recipe.roles | {"vouch": list(cells.roles.vouch)})
     sensitive, _, task = keep_assigned_rows(cells, task)
     task = spelt_as(earlier, task)
     names = list(dict.fromkeys([*earlier, *task.categories]))
@@ -115,5 +118,4 @@ def _table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTabl
     features, label = recipe.read_features(cells), read_label(cells, recipe.label_values)
     task, people = task.set_categories(names, ordered=False), read_people(cells, task)
     table = TaskTable(features, label, group, task, origin(cells), recipe, people=people)
-    note_repeated_people(cells, [name for name in [cells.roles.id] if name and name in cells])
     return completed(table, cells, sensitive)

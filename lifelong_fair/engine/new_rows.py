@@ -15,6 +15,7 @@ from lifelong_fair.contract.rows import Rows
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import positions_in
+from lifelong_fair.ingest.doubts import ROWS
 from lifelong_fair.ingest.file_finding import images_alone
 from lifelong_fair.ingest.groups_and_tasks import known_groups, read_sensitive, read_task
 from lifelong_fair.ingest.raw_cells import Cells
@@ -36,6 +37,7 @@ READING_OPTIONS = (
     "decimal",
     "date_order",
     "last_year",
+    "vouch",
     *WHERE_MEDIA_LIE,
 )
 
@@ -46,7 +48,10 @@ class RowReader:
     def __init__(self, saved: Checkpoint, needs_task: bool, folder: Path) -> None:
         self.recipe, self.encoding = Recipe(**saved.recipe), Encoding.from_json(saved.encoding)
         self.tasks, self.groups = saved.header["tasks"], saved.header["groups"]
-        self.needs_task, self.needs_group = needs_task, saved.header["sees_group"]
+        self.needs_task = needs_task
+        self.needs_group = saved.header["needs"]["group_at_prediction"] or bool(
+            self.encoding.groups
+        )
         self._strategy, self._folder = saved.header["strategy"], folder
 
     @contextmanager
@@ -59,6 +64,7 @@ class RowReader:
         fresh = {"min_task_rows": 1, **dict.fromkeys(("decimal", "date_order", *WHERE_MEDIA_LIE))}
         roles = instantiate(Roles, self.recipe.roles | fresh | given)
         roles.missing = (*roles.missing, *self.recipe.roles["missing"])
+        roles.vouch = tuple(dict.fromkeys((*self.recipe.roles.get("vouch", ()), *roles.vouch)))
         recipe, chosen = self.recipe, (reading.get("sheet"), reading.get("encoding"))
         opening = Opening(roles, *chosen, recipe.encoding, recipe.kinds)
         if roles.image and isinstance(data, str | Path):
@@ -71,6 +77,8 @@ class RowReader:
             cells = Cells(sheets, roles, saved)
             if "id" in given:
                 cells.find(given["id"], "id")
+            for name in set(roles.vouch) - {ROWS, *self.recipe.roles.get("vouch", ())}:
+                cells.find(name, "--vouch")
             yield cells
 
     def task(self, cells: Cells, name: object) -> pd.Categorical:

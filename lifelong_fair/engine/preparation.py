@@ -1,6 +1,6 @@
 """Prepares a run: its stream, its trainee and its identity."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import NeedsError, StrategyError, listed
+from lifelong_fair.ingest.doubts import Stored, merged, shows_group
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
 from lifelong_fair.objectives.kinds import KINDS
@@ -73,15 +74,17 @@ class Method:
         return cls(name, strategy, options, code_facts(strategy), folders, notices)
 
 
-def strategy_facts(method: Method, settings: Settings) -> dict[str, Any]:
-    """What a header says of the code that runs."""
-    strategy = method.strategy
+def strategy_facts(method: Method, settings: Settings, doubts: Iterable[Stored]) -> dict[str, Any]:
+    """What a header says of the code that runs, and of what it sees in data with these `doubts`."""
+    strategy, kept = method.strategy, list(merged(doubts))
+    is_given_group = strategy.needs.group_at_prediction or settings.sensitive_input
     return {
         "strategy": method.name,
         **method.code,
         "code_folders": method.folders,
         "needs": asdict(strategy.needs) | {"reorders": chooser_of(strategy) is not None},
-        "sees_group": strategy.needs.group_at_prediction or settings.sensitive_input,
+        "sees_group": is_given_group or shows_group(kept),
+        **({"doubts": kept} if kept else {}),
     }
 
 
@@ -102,7 +105,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "seed": settings.seed,
         "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
         "data_fingerprint": data.fingerprint,
-        **strategy_facts(method, settings),
+        **strategy_facts(method, settings, (doubt.stored for doubt in table.doubts)),
         "implied": [*data.implied, *_implied_keys(method, table)],
         "protocol_version": PROTOCOL_VERSION,
         "continues": None,

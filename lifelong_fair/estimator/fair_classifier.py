@@ -58,6 +58,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The seed of everything random in training.
     accelerator, threads
         As for `run`.
+    vouch
+        The columns of X that may give the group away, which are otherwise refused; True for any.
 
     Attributes
     ----------
@@ -78,6 +80,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _course: Course
     _sensitive_names: Sequence[str] = ()
+    vouch: Any = ()  # For a pickle that lacks it.
     __metadata_request__fit = __metadata_request__partial_fit = _ROUTED
     __metadata_request__predict = __metadata_request__predict_proba = _ROUTED
     __metadata_request__decision_function = __metadata_request__score = _ROUTED
@@ -94,11 +97,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         random_state: Any = 0,
         accelerator: str = "cpu",
         threads: int = 1,
+        vouch: Any = (),
     ) -> None:
         self.strategy, self.criterion, self.budget = strategy, criterion, budget
         self.approval_rate, self.favourable = approval_rate, favourable
         self.probability, self.random_state = probability, random_state
-        self.accelerator, self.threads = accelerator, threads
+        self.accelerator, self.threads, self.vouch = accelerator, threads, vouch
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -154,7 +158,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             return self._begin(X, y, sensitive_features, task, classes)
         now = self.get_params(deep=False)
-        if changed := [name for name in now if now[name] != self._fitted_with[name]]:
+        if changed := [name for name in now if now[name] != self._fitted_with.get(name, ())]:
             raise ConfigError(f"Changed since fit: {listed(changed)}. Call fit again.")
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"`classes` differs from the first call's: {listed(self.classes_)}.")
@@ -247,7 +251,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.groups_ = _groups_in(sensitive, frame)
         self._sensitive_names = inputs.column_names(sensitive)
-        self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive)
+        self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
         if self.favourable is None:

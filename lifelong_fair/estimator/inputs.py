@@ -13,12 +13,13 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from lifelong_fair import limits
 from lifelong_fair.data.encoding import Encoding
-from lifelong_fair.errors import DataError, listed, log
+from lifelong_fair.errors import DataError, listed, log, unknown
 from lifelong_fair.ingest.categories import Spelt, natural_key, positions_in
+from lifelong_fair.ingest.copies import group_copies
+from lifelong_fair.ingest.doubts import is_vouched, sentence
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.frames import as_frame
 from lifelong_fair.ingest.groups_and_tasks import crossed, in_declared_order
-from lifelong_fair.ingest.pitfalls import group_copies
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -54,7 +55,9 @@ class Features:
     encoding: Encoding
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, first_task: np.ndarray, sensitive: Any) -> "Features":
+    def fit(
+        cls, frame: pd.DataFrame, first_task: np.ndarray, sensitive: Any, vouch: Any
+    ) -> "Features":
         """Numbers are scaled by the rows at the positions `first_task`."""
         sheet = Sheet.of_frame(frame, "X", ())
         types = zip(sheet.header, frame.dtypes, strict=True)
@@ -66,8 +69,18 @@ class Features:
         for notice in cells.notices:
             log.warning(notice)
         groups = {} if sensitive is None else _sensitive_columns(sensitive, frame)
-        for name, _ in group_copies(features, groups):
-            log.warning("Warning: %r of X gives the group away, so predictions see it.", name)
+        vouched = (vouch,) if isinstance(vouch, str) else vouch
+        vouched = list(features) if vouched is True else list(vouched or ())
+        if strangers := [name for name in vouched if name not in cells]:
+            raise InputError(unknown("vouch column", strangers[0], cells.columns))
+        for doubt in group_copies(features, groups, np.full(len(frame), bool(groups))):
+            if doubt.grave and not is_vouched(doubt, vouched):
+                raise InputError(
+                    f"The group can be read off {listed(map(repr, doubt.columns))} of X, so "
+                    "predictions would see it. Leave that out of X, or give FairClassifier "
+                    f"vouch={list(doubt.columns)}."
+                )
+            log.warning("Warning: %s", sentence(doubt.stored))
         encoding = Encoding.fit(features, first_task, [])
         return cls(list(sheet.header), Recipe.of(cells, kinds, ()), encoding)
 

@@ -14,7 +14,7 @@ from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.ingest.spellings import unpadded
 
 MAX_CATEGORIES = 1000
-_FEW_IDS = 50
+FEW_IDS = 50
 _LONG_NUMBER = 1e7
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#")
 _WHO = (
@@ -34,6 +34,13 @@ _ID_NAME = re.compile(
 _NUMBERED_NAME = re.compile(rf"(.* )?({_NUMBERED}|num)|id .*")
 # claim_num is a count of claims as often as a claim's number.
 _COUNT_OR_ID_NAME = re.compile(rf"(.* )?({_WHO}) ?num|employee")
+_PERSON_ID_NAME = re.compile(
+    rf"(.* )?(?!row)({_WHO}) ?(id|uuid|guid|uid|nbr|identifier|{_NUMBERED})|id ({_WHO})"
+    r"|id|uuid|guid|uid|identifier|pid|(.* )?(ssn|mrn|e ?mail( address)?)"
+    r"|applicant|borrower|client|customer|participant|patient|person|respondent|student"
+    r"|user ?(name)?"
+)
+_PERSONAL_NAME = re.compile(rf"((full|{_WHO}) ?)?name")
 _LARGE_COUNT = 1000
 
 
@@ -42,11 +49,33 @@ def _is_named(pattern: re.Pattern[str], name: str) -> bool:
     return bool(pattern.fullmatch(" ".join(_WORD.findall(name)).lower()))
 
 
+def names_people(name: str) -> bool:
+    """As customer_id does, and branch_id does not."""
+    return _is_named(_PERSON_ID_NAME, name)
+
+
+def may_name_people(name: str) -> bool:
+    return any(_is_named(one, name) for one in (_ID_NAME, _COUNT_OR_ID_NAME, _PERSONAL_NAME))
+
+
+def could_be_numbering(column: pd.Series) -> bool:
+    """It is text, or whole numbers that count rows or are long."""
+    if column.dtype == "category":
+        return True
+    values = pd.to_numeric(column.dropna(), errors="coerce").dropna().to_numpy(float)
+    is_text = 2 * len(values) < column.count()
+    return bool(is_text or ((values == values.round()).all() and _is_serial(values)))
+
+
+def _is_serial(values: Floats) -> bool:
+    return bool(np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER)
+
+
 def _is_named_id(name: str, distinct: int, filled: int, may_count: bool = False) -> bool:
     """A name such as file_no counts only if most values differ."""
     if _is_named(_ID_NAME, name) or (_is_named(_COUNT_OR_ID_NAME, name) and not may_count):
-        return distinct > min(_FEW_IDS, filled / 2) and distinct > 2
-    return _is_named(_NUMBERED_NAME, name) and distinct > max(_FEW_IDS, filled / 2)
+        return distinct > min(FEW_IDS, filled / 2) and distinct > 2
+    return _is_named(_NUMBERED_NAME, name) and distinct > max(FEW_IDS, filled / 2)
 
 
 def is_text_id(cells: Cells, name: str) -> bool:
@@ -57,7 +86,7 @@ def is_text_id(cells: Cells, name: str) -> bool:
         spelt = Spelt.of(column)
         values = spelt.named(spelt.values(cells.blanks))
         distinct, filled = len(values.categories), int(values.notna().sum())
-    most = min(MAX_CATEGORIES, max(_FEW_IDS, filled / 2))
+    most = min(MAX_CATEGORIES, max(FEW_IDS, filled / 2))
     if distinct > most or distinct == len(cells) > 10 or _is_named_id(name, distinct, filled):
         cells.note(
             f"Left out {name!r}: with {distinct:,} distinct values it looks like an ID or free "
@@ -73,15 +102,14 @@ def is_numeric_id(cells: Cells, name: str, column: Floats) -> bool:
     if (values != values.round()).any():
         return False
     distinct = len(pd.unique(values))
-    serial = np.ptp(values) < 2 * len(values) or values.min() >= _LONG_NUMBER
     is_named = _is_named_id(name, distinct, len(values), float(np.median(values)) < _LARGE_COUNT)
-    if is_named or (distinct == len(values) > _FEW_IDS and serial):
+    if is_named or (distinct == len(values) > FEW_IDS and _is_serial(values)):
         cells.note(f"Left out {name!r}, which looks like an ID; --numeric keeps it.")
         return True
     return False
 
 
-def _people(cells: Cells, name: str) -> tuple[pd.Index, np.ndarray]:
+def people_in(cells: Cells, name: str) -> tuple[pd.Index, np.ndarray]:
     """The distinct values, however they are spelt, and each row's among them; -1 if blank."""
     spelt = Spelt.of(cells.raw(name))
     keys = [None if key in cells.blanks else unpadded(key) for key in map(fold, spelt.texts)]
@@ -95,7 +123,7 @@ def read_people(cells: Cells, task: pd.Categorical) -> NDArray[np.uint64] | None
         return None
     name = cells.find(cells.roles.split_by, "--split-by")
     cells.require_everywhere(name, "--split-by needs it in every file.")
-    distinct, codes = _people(cells, name)
+    distinct, codes = people_in(cells, name)
     keys, blank = list(distinct), np.flatnonzero(codes < 0)
     if len(blank):
         cells.note(
@@ -105,7 +133,7 @@ def read_people(cells: Cells, task: pd.Categorical) -> NDArray[np.uint64] | None
         place = pd.Series(blank).groupby(task.codes[blank]).cumcount()
         codes[blank] = len(keys) + np.arange(len(blank))
         keys += [f"\0{fold(its)}\0{at}" for its, at in zip(task[blank], place, strict=True)]
-    if len(keys) < _FEW_IDS:
+    if len(keys) < FEW_IDS:
         cells.note(
             f"Warning: {name!r} has only {len(keys)} value(s), so the shares of training and test "
             "rows may be far from the usual ones."
@@ -113,23 +141,3 @@ def read_people(cells: Cells, task: pd.Categorical) -> NDArray[np.uint64] | None
     digests = b"".join(hashlib.blake2b(key.encode(), digest_size=8).digest() for key in keys)
     people: NDArray[np.uint64] = np.frombuffer(digests, "<u8")[codes]
     return people
-
-
-def note_repeated_people(cells: Cells, unused: list[str]) -> None:
-    """`unused` are the columns that are neither features nor the label, a group or the task."""
-    roles = cells.roles
-    for name in unused if roles.split_by is None else ():
-        is_given = fold(name) == fold(roles.id or "")
-        if not (is_given or _is_named(_ID_NAME, name) or _is_named(_COUNT_OR_ID_NAME, name)):
-            continue
-        column = cells.raw(name)
-        if column.is_unique or (not is_given and column.nunique() <= _FEW_IDS):
-            continue
-        codes = _people(cells, name)[1]
-        rows = np.bincount(codes[codes >= 0])
-        if shared := int(rows[rows > 1].sum()):
-            cells.note(
-                f"Warning: {shared:,} rows share their {name!r} with another row. One person may "
-                "then be in both the training and the test rows, which flatters a model. To keep "
-                f"each on one side, add --split-by {name!r}."
-            )

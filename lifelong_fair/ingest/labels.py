@@ -1,23 +1,23 @@
 """Reads the label: two classes, many, or a number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import spearmanr
-from sklearn.metrics import roc_auc_score
 
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import natural_key, positions_in
 from lifelong_fair.ingest.category_columns import categories_of
+from lifelong_fair.ingest.doubts import NO_LABEL, RARE_CLASS, Doubt, require_vouched
 from lifelong_fair.ingest.number_columns import numbers_of
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.ingest.spellings import TRUTHS, matches, spelling
+from lifelong_fair.objectives.kinds import KINDS
 
 _RARE_CLASS = 10
 # How many ways a value may be spelt before a column is refused unread.
@@ -27,6 +27,7 @@ _FLOAT32_MAX = 1e18  # Its square must fit too.
 _OR_NUMERIC = "If it is a number to predict, add --target numeric."
 # -1 is a class only beside a yes. Beside 0 or "no", it is as likely to mean "no label".
 _SIDES = TRUTHS | {"-1": False, "+1": True}
+_UNDECIDED = {"unknown", "missing", "pending", "tbd", "unlabelled", "unlabeled", "-99", "-999"}
 
 
 class Classes:
@@ -38,15 +39,7 @@ class Classes:
         """What each class stands for."""
         if cells.roles.positives:
             raise ConfigError("--positive is for a binary label, and --target is classes.")
-        _, counts = self._found(cells, name)
-        if len(rare := counts[counts < _RARE_CLASS]):
-            cells.note(
-                f"Warning: rare values of the label {name!r} weigh as much as any class in "
-                f"balanced accuracy: {_counted(rare)}. If one is a slip, mend it or name it with "
-                "--missing."
-            )
-        if {"-1", "0"} <= set(counts.index) and len(counts) > 2:
-            cells.note(f"Took -1 in {name!r} for a class. If it means no label, add --missing=-1.")
+        self._found(cells, name)
         values = cells.settled.values[fold(name)]
         if len(values) == 2:
             # The same one as for a binary label, where that is plain.
@@ -102,11 +95,6 @@ class Classes:
         """What each class stands for."""
         return classes.map(dict(enumerate(values))).astype("str")
 
-    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
-        """How well a score tells two classes apart, and how well its opposite does. 1 is best."""
-        auc = float(roc_auc_score(label, score))
-        return auc, 1 - auc
-
 
 class YesOrNo(Classes):
     """Reads a label as 0 and 1: it has two values, or --positive says which are 1."""
@@ -124,7 +112,7 @@ class YesOrNo(Classes):
         if len(counts) > 2:
             cells.note(
                 f"In the label {name!r}, counted {_counted(counts[positives])} as 1, and "
-                f"{_counted(negatives)} as 0. If a value means no label, name it with --missing."
+                f"{_counted(negatives)} as 0."
             )
         positive = " or ".join(positives)
         return negatives.index[0] if len(negatives) == 1 else f"not {positive}", positive
@@ -164,7 +152,10 @@ class YesOrNo(Classes):
         for value in column.categories.difference(known):
             if len(known) == 2:
                 raise DataError(unknown(f"value of the label column {name!r}:", value, known))
-            cells.note(f"Warning: the run has not seen the label {value!r}, which counts as 0.")
+            advice = f"The run has not seen {value!r}, which would count as 0. {_blanked(value)}"
+            doubt = Doubt(NO_LABEL, (name,), advice, grave=True)
+            require_vouched(doubt, cells.roles.vouch)
+            cells.note(f"The run has not seen the label {value!r}, which counts as 0.")
         classes = np.append(column.categories.isin(positives), np.nan).astype(np.float32)
         return classes.take(np.asarray(column.codes))
 
@@ -215,10 +206,6 @@ class Numbers:
         """None, since a number is its own value."""
         return None
 
-    def association(self, label: NDArray[np.float32], score: pd.Series) -> tuple[float, float]:
-        correlation = float(spearmanr(score, label).statistic) if score.nunique() > 1 else 0.0
-        return correlation, -correlation
-
 
 READERS: dict[str, Classes | Numbers] = {
     "binary": YesOrNo(),
@@ -232,6 +219,48 @@ def read_label(cells: Cells, values: Sequence[str]) -> NDArray[np.float32]:
     if cells.roles.label not in cells:
         return np.full(len(cells), np.nan, dtype=np.float32)
     return READERS[cells.roles.target].read(cells, cells.find(cells.roles.label), values)
+
+
+def doubtful_labels(cells: Cells, task: pd.Categorical) -> Iterator[Doubt]:
+    """Values that would be learned and scored as outcomes, and may be none."""
+    if cells.saved or not KINDS[cells.roles.target].has_classes:
+        return
+    name = cells.find(cells.roles.label)
+    column = categories_of(cells, name, is_label=True)
+    counts, stated = column.value_counts(), {fold(spelling(one)) for one in cells.roles.positives}
+    if len(counts) > 2:
+        for value in (one for one in counts.index if fold(one) not in stated):
+            if _is_undecided(value, column, task) or _is_a_slip(value, counts):
+                advice = f"It is {value!r}, in {counts[value]:,} row(s). {_blanked(value)}"
+                yield Doubt(NO_LABEL, (name,), advice, grave=True)
+                return
+        if {"-1", "0"} <= set(counts.index) - stated:
+            yield Doubt(NO_LABEL, (name,), f"It is -1. {_blanked('-1')}")
+    if READERS[cells.roles.target].has_score_per_value and len(
+        rare := counts[counts < _RARE_CLASS]
+    ):
+        yield Doubt(RARE_CLASS, (name,), f"These are rare: {_counted(rare)}.")
+
+
+def _is_undecided(value: str, column: pd.Categorical, task: pd.Categorical) -> bool:
+    """-1 may be the low end of a scale that is even about 0, unless a task has nothing else."""
+    if value != "-1":
+        return fold(value) in _UNDECIDED
+    is_alone = pd.Series(column == value).groupby(task, observed=True).all().any()
+    return bool(is_alone or ("2" in column.categories and "-2" not in column.categories))
+
+
+def _is_a_slip(value: str, counts: pd.Series) -> bool:
+    """Rare, and spelt nearly as a common value is."""
+    if counts[value] >= _RARE_CLASS or any(map(str.isdigit, value)):
+        return False
+    common = counts.index[counts >= _RARE_CLASS * counts[value]]
+    alike = get_close_matches(fold(value), [fold(one) for one in common], cutoff=0.8)
+    return any(abs(len(one) - len(value)) <= 1 and len(one) > 3 for one in alike)
+
+
+def _blanked(value: str) -> str:
+    return f"Mend it, or read it as blank with --missing={value!r}."
 
 
 def why_unlabelled(cells: Cells) -> str:

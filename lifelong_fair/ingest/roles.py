@@ -15,7 +15,7 @@ Names = str | tuple[str, ...]
 Value = str | bool | int | float
 LISTS = (
     *("sensitive", "task_order", "drop", "categorical", "numeric"),
-    *("missing", "not_missing", "text"),
+    *("missing", "not_missing", "text", "vouch"),
 )
 _FEW_NAMES = 10
 # Each is of no use without the column that it is about.
@@ -26,7 +26,7 @@ ABOUT_MEDIA = {
 WHERE_MEDIA_LIE = ("image_folder", "image_model", "text_model")
 LATER_ROLES = {
     **dict.fromkeys(("split_by", "last_year", "image", *ABOUT_MEDIA, "favourable")),
-    **{"not_missing": (), "text": (), "pixels": False},
+    **{"not_missing": (), "text": (), "pixels": False, "vouch": ()},
 }
 """The options that the first release lacked, at the values that it had in effect."""
 
@@ -123,6 +123,9 @@ class Roles:
     favourable
         The label's value that people want, such as 0 where 1 means a default. Ratios, their flags,
         equal opportunity, an approval rate and an audit are about it. The last three need it.
+    vouch
+        Columns that are as they should be, though they look like a copy of the label or the
+        group, or like people who repeat; or rows, for rows that repeat. The record keeps the doubt.
     """
 
     label: Annotated[str, _NAMED] = ""
@@ -155,6 +158,7 @@ class Roles:
     text: Annotated[Names, _NAMED] = ()
     text_model: Annotated[str | None, _PLACE] = None
     favourable: Value | None = None
+    vouch: Names = ()
 
     def __post_init__(self) -> None:
         options = options_of(Roles)

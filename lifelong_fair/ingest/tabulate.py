@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lifelong_fair import limits
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import natural_key
+from lifelong_fair.ingest.doubts import FUTURE_FIRST, ROWS, Doubt, require_vouched
 from lifelong_fair.ingest.features import infer_features
 from lifelong_fair.ingest.groups_and_tasks import (
     FEWER_TASKS,
@@ -20,9 +21,9 @@ from lifelong_fair.ingest.groups_and_tasks import (
     read_sensitive,
     read_task,
 )
-from lifelong_fair.ingest.identifiers import note_repeated_people, read_people
+from lifelong_fair.ingest.identifiers import read_people
 from lifelong_fair.ingest.labels import READERS, read_label
-from lifelong_fair.ingest.pitfalls import pitfalls
+from lifelong_fair.ingest.pitfalls import doubts_about, pitfalls
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import OWN_VALUES, Recipe
 from lifelong_fair.ingest.roles import Roles
@@ -60,14 +61,12 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
     values = READERS[roles.target].values(cells, cells.find(roles.label, "label"))
     label = read_label(cells, values)
     _ = Recipe.of(cells, {}, values).favourable  # Refuses a bad one before the slow part.
-    task = task.reorder_categories(_arrival_order(cells, task, label), ordered=False)
+    order, doubts = _arrival_order(cells, task, label)
+    task = task.reorder_categories(order, ordered=False)
     _require_varied_label(cells, task, label, values)
     # By name, so that the order of a file's columns cannot change a result.
     names = sorted(set(cells.columns) - reserved, key=natural_key)
     features, kinds = infer_features(cells, names)
-    in_use = {*kinds, *sensitive, *(cells.find(name) for name in (roles.label, roles.task) if name)}
-    in_use |= {cells.find(name) for name in roles.media_columns if name != roles.id}
-    note_repeated_people(cells, [name for name in cells.columns if name not in in_use])
     table = TaskTable(
         features,
         label,
@@ -78,18 +77,24 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         # Months that have not happened yet cannot be looked at.
         lookahead=1 if time_ordered or roles.period else None,
         people=read_people(cells, task),
+        doubts=doubts,
     )
     return completed(table, cells, sensitive)
 
 
 def completed(table: TaskTable, cells: Cells, sensitive: Sensitive) -> TaskTable:
-    """With its images and texts, which are slow to read and so come last, and its notices."""
+    """With its images and texts, which are slow to read and so come last, and its doubts."""
     way_out = "Merge some tasks, groups or classes."
     require_room_for_counts(table.recipe, len(table.tasks), len(table.groups), way_out)
     media = media_of(cells, table.recipe)
     recipe = replace(table.recipe, media={name: one.reading for name, one in media.items()})
     table = replace(table, media=media, recipe=recipe)
-    return replace(table, notices=(*cells.notices, *pitfalls(table, sensitive)))
+    doubts = list(table.doubts)
+    for doubt in doubts_about(table, cells, sensitive):
+        require_vouched(doubt, cells.roles.vouch, is_saved_run=bool(cells.saved))
+        doubts.append(doubt)
+    notices = *cells.notices, *pitfalls(table), *(doubt.notice for doubt in doubts)
+    return replace(table, notices=notices, doubts=tuple(doubts))
 
 
 def require_room_for_counts(recipe: Recipe, tasks: int, groups: int, way_out: str) -> None:
@@ -124,6 +129,8 @@ def _reserved_columns(cells: Cells) -> set[str]:
         for column in map(cells.find, filter(cells.__contains__, names)):
             if taken.get(column) in ("image", "text"):
                 raise _two_roles(column, taken[column], role)
+    for name in set(map(fold, roles.vouch)) - {ROWS}:
+        cells.find(name, "--vouch")
     # Without --task, the folders' keys are the task.
     keys = [key for sheet in cells.sheets for key in sheet.keys if roles.task is None]
     return {*taken, *(cells.find(name, "--drop") for name in (*roles.drop, *keys))}
@@ -174,8 +181,10 @@ def keep_assigned_rows(
     return {name: column[kept] for name, column in sensitive.items()}, group, task
 
 
-def _arrival_order(cells: Cells, task: pd.Categorical, label: NDArray[np.float32]) -> list[str]:
-    roles, leading = cells.roles, []
+def _arrival_order(
+    cells: Cells, task: pd.Categorical, label: NDArray[np.float32]
+) -> tuple[list[str], tuple[Doubt, ...]]:
+    roles, leading, doubts = cells.roles, [], []
     given = (*([] if roles.first_task is None else [roles.first_task]), *roles.task_order)
     found = matches(list(task.categories), [spelling(name) for name in given])
     for name, match in zip(given, found, strict=True):
@@ -185,11 +194,12 @@ def _arrival_order(cells: Cells, task: pd.Categorical, label: NDArray[np.float32
     if not leading:
         leading = [task[~np.isnan(label)].value_counts().idxmax()]
         if (roles.period or task.ordered) and leading[0] != task.categories[0]:
-            cells.note(
-                f"Starting from {leading[0]}, which has most labels, though "
-                f"{task.categories[0]} is earlier. For strict order, use --first-task."
+            advice = (
+                f"It is {leading[0]}, which has most labels, though {task.categories[0]} is "
+                "earlier. For strict order, use --first-task."
             )
-    return list(dict.fromkeys([*leading, *task.categories]))
+            doubts.append(Doubt(FUTURE_FIRST, (cells.find(roles.task or ""),), advice))
+    return list(dict.fromkeys([*leading, *task.categories])), tuple(doubts)
 
 
 def _require_varied_label(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lifelong_fair.ingest.doubts import Doubt
 from lifelong_fair.ingest.recipe import Recipe
 from lifelong_fair.ingest.sheet import fold
 
@@ -68,6 +69,8 @@ class TaskTable:
         With ``split_by``, a number that is the same for all rows of one person.
     media : mapping of name to Medium
         The columns of images and texts, which are not among `features`.
+    doubts : tuple of Doubt
+        Why its figures may mislead. Records keep each one's kind and columns, and boards show them.
     """
 
     features: pd.DataFrame
@@ -80,6 +83,7 @@ class TaskTable:
     notices: tuple[str, ...] = ()
     people: NDArray[np.uint64] | None = None
     media: Mapping[str, Medium] = field(default_factory=dict)
+    doubts: tuple[Doubt, ...] = ()
 
     def __len__(self) -> int:
         return len(self.label)

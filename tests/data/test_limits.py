@@ -38,7 +38,7 @@ def test_rows_are_counted_over_all_files(tmp_path, monkeypatch, request, end, en
     (tmp_path / "a.csv").write_bytes(pack(TEXT.replace("\n", end).encode(encoding)))
     CLEAN.to_parquet(tmp_path / "b.parquet")
     monkeypatch.setattr(limits, "ROWS", 720)
-    assert len(lf.tabulate(tmp_path, **ROLES)) == 720
+    assert len(lf.tabulate(tmp_path, **ROLES, vouch="rows")) == 720
     monkeypatch.setattr(limits, "ROWS", 719)
     request.getfixturevalue("unparsed")
     with pytest.raises(lf.DataError, match="over 719 rows, the limit"):

@@ -70,7 +70,7 @@ def test_ids_are_left_out_with_a_notice_and_one_is_carried_along(frame):
     )
     frame = frame.assign(body_mass_index=numbers % 60, account=10**8 + 7919 * numbers)
     frame["ref"] = [f"{n:05}" for n in numbers]
-    result = lf.run(data=frame, **ROLES, id="ref", strategy="constant")
+    result = lf.run(data=frame, **ROLES, id="ref", vouch="customerId", strategy="constant")
     assert [notice.split("'")[1] for notice in result.record["notices"]] == [
         "account",
         "customerId",
@@ -79,18 +79,7 @@ def test_ids_are_left_out_with_a_notice_and_one_is_carried_along(frame):
         "customerId",
     ]
     assert result.predictions["ref"].tolist() == [f"{n:05}" for n in result.predictions["row"]]
-    assert "line" in lf.tabulate(frame, **ROLES, numeric="line").features
-
-
-def test_a_feature_that_all_but_equals_the_label_draws_a_warning(frame):
-    hired = frame["hired"] == "Yes"
-    frame = frame.assign(
-        desk=np.where(hired, "assigned", "none"), days=frame["salary"].where(hired)
-    )
-    warned = [
-        n.split("'")[1] for n in lf.tabulate(frame, **ROLES).notices if "equals the label" in n
-    ]
-    assert warned == ["days", "desk"]
+    assert "line" in lf.tabulate(frame, **ROLES, numeric="line", vouch="customerId").features
 
 
 def test_tiny_and_one_group_tasks_are_kept_and_reported(frame):

@@ -56,17 +56,15 @@ def test_noise_that_is_learned_by_heart_no_longer_scores():
         "id": "who",
         "probes": False,
     }
-    leaky, fair = (lf.run(strategy="source_only", **options, split_by=by) for by in (None, "who"))
+    with pytest.raises(lf.DataError, match="add --split-by 'who'"):
+        lf.run(strategy="source_only", **options)
+    leaky = lf.run(strategy="source_only", **options, vouch=["who", "rows"])
+    fair = lf.run(strategy="source_only", **options, split_by="who")
     assert leaky.metrics["auc"] > 0.8
-    assert "add --split-by 'who'" in "".join(leaky.record["notices"])
+    assert [one["kind"] for one in leaky.record["doubts"]] == ["repeated people", "repeated rows"]
     assert fair.metrics["auc"] == pytest.approx(0.5, abs=0.15)
     assert fair.record["notices"] == []
     assert fair.record["data_fingerprint"] != leaky.record["data_fingerprint"]
-
-
-def test_rows_that_repeat_draw_a_warning_without_an_id():
-    rows = pd.concat([applicants(), applicants()[:40]])
-    assert "40 rows repeat all the features" in notices(lf.tabulate(rows, **ROLES))
 
 
 def test_a_task_learned_later_tests_the_same_people(tmp_path):

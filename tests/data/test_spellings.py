@@ -99,7 +99,8 @@ def test_company_decides_what_is_the_same(keys, kept):
 
 
 def test_padding_matters_only_if_one_file_tells_by_it():
-    roles, rows = {"label": "hired", "sensitive": "sex", "categorical": "code"}, CLEAN[:120]
+    roles = {"label": "hired", "sensitive": "sex", "categorical": "code", "vouch": "rows"}
+    rows = CLEAN[:120]
     files = {"a": rows.assign(code=["01", "2.50"] * 60), "b": rows.assign(code=[1, 2.5] * 60)}
     assert lf.tabulate(files, **roles).features["code"].cat.codes.tolist() == [0, 1] * 120
     table = lf.tabulate(files | {"c": rows.assign(code=["01", "1"] * 60)}, **roles)
@@ -117,14 +118,6 @@ def test_yes_is_no_count(tmp_path):
     model = trained(CLEAN.assign(owner=np.arange(360) % 4), tmp_path)
     with pytest.raises(lf.DataError, match=r"'owner' holds 'yes' .* not a number"):
         model.predict(CLEAN.assign(owner="yes"))
-
-
-def test_codes_that_no_rule_can_join_draw_a_warning():
-    other = CLEAN["city"] == "Köln"
-    table = lf.tabulate(CLEAN.assign(sex=CLEAN["sex"].mask(other, FLAGS["sex"] + 1)), **ROLES)
-    assert "'sex' holds Female, Male in the first task, and no value of those in Köln" in notices(
-        table
-    )
 
 
 @pytest.mark.parametrize(

@@ -283,11 +283,14 @@ def test_a_search_sets_the_strategys_options(strategy):
     assert model.strategy is strategy
 
 
-def test_a_group_that_is_left_among_the_features_is_pointed_out(caplog):
-    model = fitted()
-    assert "gives the group away" not in caplog.text
-    model.fit(**given(ROWS) | {"X": ROWS[[*FEATURES, "sex"]]})
-    assert "'sex' of X gives the group away" in caplog.text
+def test_a_group_that_is_left_among_the_features_is_refused_unless_vouched_for():
+    model, data = fitted(), given(ROWS) | {"X": ROWS[[*FEATURES, "sex"]]}
+    with pytest.raises(ValueError, match=r"read off 'sex' of X.*vouch=\['sex'\]"):
+        model.fit(**data)
+    with pytest.raises(ValueError, match="Did you mean 'sex'"):
+        model.set_params(vouch=["sexx"]).fit(**data)
+    for vouch in (["sex"], "sex", True):
+        assert "sex" in model.set_params(vouch=vouch).fit(**data).feature_names_in_
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, polars.DataFrame])

@@ -78,7 +78,7 @@ def test_a_strategy_closes_the_gap_among_the_favourable_rows(strategy):
     rows["height"] = random.normal(4 * is_woman)
 
     def gap(favourable):
-        options = {"criterion": "equal_opportunity", "favourable": favourable}
+        options = {"criterion": "equal_opportunity", "favourable": favourable, "vouch": "height"}
         own = run(strategy, rows, **options).predictions.query("label == 0")
         return np.ptp(own.groupby("group")["prediction"].mean())
 

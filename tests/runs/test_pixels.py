@@ -80,7 +80,7 @@ def test_columns_beside_the_image_reach_the_model():
     frame = stripes(2000)["data"].assign(
         hint=lambda rows: np.arange(len(rows)) % 5, label=lambda r: r.hint > 2
     )
-    stream = STREAM | {"data": frame}
+    stream = STREAM | {"data": frame, "vouch": "hint"}
     assert run({"name": "source_only", "batch_size": 32}, stream).metrics["balanced_accuracy"] > 0.9
     schema, rows = (found := lf.load_stream(stream)).schema, found.parts["test"][0]
     assert (schema.image_shape, schema.features[-1]) == ((3, 16, 16), "hint")

@@ -74,7 +74,7 @@ def drifting(place, **options):
     data = pd.DataFrame({"a": a, "b": b, "y": y, "group": group, "task": task})
     roles = {"label": "y", "sensitive": "group", "task": "task", "first_task": "0"}
     strategy = {"name": "parity_bridge"} | SHORT | options
-    return lf.run(data=data, **roles, strategy=strategy, probes=False)
+    return lf.run(data=data, **roles, vouch="a", strategy=strategy, probes=False)
 
 
 def test_it_sees_a_drift_that_leaves_it_sure_and_wrong_and_lets_a_harmless_one_be():
