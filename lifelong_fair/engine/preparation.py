@@ -17,6 +17,7 @@ from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.ingest.doubts import Stored, merged, shows_group
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
+from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.objectives.kinds import KINDS
 from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
@@ -157,7 +158,8 @@ def prepare(
     method = Method.of(config.strategy, config.settings.seed)
     strategy = method.strategy
     check_settings(method.name, strategy, config.settings)
-    data = load(config.benchmark)
+    with embedding_on(config.settings.accelerator):
+        data = load(config.benchmark)
     check_outcome(data, config.settings.criterion, config.settings.approval_rate)
     settings = resolved_settings(config.settings, data, strategy.needs.offline)
     stream = stream_of(data.table, settings)

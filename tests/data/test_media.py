@@ -7,6 +7,7 @@ import sys
 import zlib
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -526,11 +527,11 @@ def test_a_cut_download_of_a_model_gets_one_message(monkeypatch):
 
 
 def test_embedding_looks_for_a_gpu_only_if_the_run_asks_for_one(table, embedded, monkeypatch):
-    asked = []
-    monkeypatch.setattr(embedding_device.torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(embedding_device, "why_unserved", lambda _: asked.append(1) or "Too old.")
+    asked, cuda = [], SimpleNamespace(is_available=lambda: asked.append(1))
+    monkeypatch.setattr(embedding_device, "torch", SimpleNamespace(cuda=cuda, device=torch.device))
+    options = {"data": table, **ROLES, "image": "photo", "strategy": "constant", "probes": False}
     for size, accelerator, count in ((8, "cpu", 0), (12, "auto", 1)):
-        lf.load_stream(data=table, **ROLES, image="photo", image_size=size, accelerator=accelerator)
+        lf.run(**options, image_size=size, accelerator=accelerator)
         assert len(asked) == count
 
 
