@@ -52,6 +52,7 @@ class ExponentiatedGradient(Strategy):
     version = 1
     needs = Needs(objective=True, pixels=False, weights=("classifiers", "mixture", "direction"))
     search_space = {"budget_share": BUDGET_SHARES}
+    answers_at_random = True
 
     def __init__(
         self,

@@ -55,7 +55,7 @@ class FairProjection(Strategy):
         x = self.eval()._inputs(rows.x)
         grams = torch.stack([x[rows.y == label].T @ x[rows.y == label] for label in (0, 1)])
         self.grams += grams - self.provisional.pop(step.task, 0)
-        if step.labelled and not rows.has_label.all():
+        if step.estimated or (step.labelled and not rows.has_label.all()):
             self.provisional[step.task] = grams
         if not step.again:
             differences = len(x) ** 0.5 * _group_differences(x, rows)

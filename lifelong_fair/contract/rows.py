@@ -217,12 +217,15 @@ class Step:
     again : bool
         The task was learned before, and comes again because its labels have arrived. These rows
         stand for the whole task, in place of the earlier ones. No benchmark does this.
+    estimated : bool
+        The task is partly labelled, so some of these rows' labels are the runner's estimates.
     """
 
     index: int
     tasks: tuple[int, ...]
     rows: Rows
     again: bool = False
+    estimated: bool = False
 
     @property
     def task(self) -> int:

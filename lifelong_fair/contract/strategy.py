@@ -123,6 +123,8 @@ class Strategy(Configurable, Learner):
         The settings worth trying, four in all.
     trains_without_labels : bool
         Whether the default `learn` also fits on rows whose ``y`` is NaN.
+    keeps_blank_labels : bool
+        Whether a partly labelled later task comes with its blanks, and not with estimates of them.
     epochs, batch_size : int
         Used by the default `learn`.
     """
@@ -130,6 +132,7 @@ class Strategy(Configurable, Learner):
     needs: ClassVar[Needs] = Needs()
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
     trains_without_labels: ClassVar[bool] = False
+    keeps_blank_labels: ClassVar[bool] = False
     epochs: int = 10
     batch_size: int = 256
 
@@ -194,6 +197,10 @@ class Strategy(Configurable, Learner):
 
     def _wrapped(self) -> "Strategy | None":
         """A strategy that this one trains, whose code and ordering hook count as its own."""
+        return None
+
+    def _calibrated_log_odds(self, rows: Rows) -> Tensor | None:
+        """Of these rows' labels, if it knows more of them than its scores say."""
         return None
 
     def _notices(self) -> Iterable[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.errors import ConfigError, NeedsError, listed
 
-_NEARLY_ALL = 0.9
+NEARLY_ALL = 0.9
 Counted = tuple[int, int]
 """How many rows a task had, and how many labels if they were trained on; 0 if not known."""
 
@@ -25,24 +25,19 @@ def check_late_labels(
         )
     if labels and not _takes_them(strategy):
         raise NeedsError(f"{name} learns labels in its first step only, so late ones are no use.")
-    if alike := [task for task in labels if len(np.unique(known[task])) < 2]:
+    whole = [task for task, y in labels.items() if len(known[task]) >= NEARLY_ALL * len(y)]
+    if alike := [task for task in whole if len(np.unique(known[task])) < 2]:
         raise ConfigError(
-            f"The labels of {listed(alike)} all have one value, which would teach nothing true. "
-            "Wait until the other outcomes are known."
+            f"Nearly every row of {listed(alike)} has the same label, which would teach nothing "
+            "true. Give all its rows, with the label blank where it is not known."
         )
     notices = []
     for task, y in labels.items():
-        if len(y) < _NEARLY_ALL * before[task][0]:
+        if len(y) < NEARLY_ALL * before[task][0]:
             notices.append(
                 f"Warning: {task!r} had {before[task][0]:,} rows, and these {len(y):,} now stand "
                 "for all of it. If they are not a random sample, its rates and gap will be set "
                 "wrongly. Give all its rows, with the label blank where it is not known."
-            )
-        if len(known[task]) < _NEARLY_ALL * len(y):
-            notices.append(
-                f"Warning: {len(known[task]):,} of the {len(y):,} rows of {task!r} have a label, "
-                "and are taken for a random sample. If they are few, or one outcome is known "
-                "sooner, or only the approved have one, the model's rates can move a long way."
             )
     return notices
 

@@ -6,8 +6,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lifelong_fair.config import RunConfig
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.contract.subclassing import changed_later
@@ -202,17 +200,8 @@ class _Walk:
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         changes = changed_later(run.strategy, run.header["config"]["strategy"])
-        missed = self._rate_notices(tallies["test"])
-        header = run.header | {"notices": [*run.header["notices"], *changes, *missed]}
+        header = run.header | {"notices": [*run.header["notices"], *changes]}
         result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result
-
-    def _rate_notices(self, tally: np.ndarray) -> list[str]:
-        """From the test rows or, if there are none, the training rows."""
-        stream, trainee = self.run.stream, self.trainee
-        if not self.run.settings.all_rows:
-            return trainee.objective.rate_notices(tally, stream.tasks)
-        tasks = ((stream.train_rows(task), stream.tasks[task]) for task in stream.arrival)
-        return [notice for task in tasks for notice in trainee.rate_notices(*task)]

@@ -6,13 +6,17 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from lifelong_fair.config import Settings
+from lifelong_fair.contract.image_encoders import thumbnails
 from lifelong_fair.contract.rows import Rows, Schema, Step
 from lifelong_fair.contract.state import Blueprint, capture_state, copy_of, restore_state
 from lifelong_fair.contract.strategy import Lookahead, NextTask, Strategy, chooser_of
 from lifelong_fair.contract.surroundings import surrounded_by
+from lifelong_fair.engine.blank_labels import completed, log_odds_from
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.fitting import Fitter
 from lifelong_fair.engine.prediction import Predictor, called_on
@@ -75,7 +79,9 @@ class Trainee:
         strategy, rows = self.strategy, Rows.concat(list(tasks.values()))
         if self.steps and strategy.needs.later_labels == "unused":
             rows = rows.without_labels()
-        step = Step(self.steps, tuple(tasks), rows, again=set(tasks) <= set(self.learned))
+        estimated = self._needs_estimates(rows)
+        rows = self._completed(rows) if estimated else rows
+        step = Step(self.steps, tuple(tasks), rows, set(tasks) <= set(self.learned), estimated)
         self._add(tasks)
         with self._at_work("learn") as devices, single_rows_allowed(strategy):
             if devices.count > 1 and any(map(nn.parameter.is_lazy, strategy.parameters())):
@@ -101,14 +107,6 @@ class Trainee:
             scores = Predictor(self.strategy, shape=self.objective.score_shape).scores(rows)
         return scores, self.objective.decide(scores)
 
-    def rate_notices(self, rows: Rows, name: object) -> list[str]:
-        """If it misses the approval rate on these rows of one task."""
-        if self.objective.approval_rate is None:
-            return []
-        scored = self.predict(rows)[0], rows.y, rows.group, 0 * rows.task
-        tally = self.objective.tally(scored, self.schema.n_groups, 1)
-        return self.objective.rate_notices(tally, [name])
-
     def represent(self, rows: Rows) -> Tensor | None:
         with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
             return Predictor(self.strategy).representation(rows)
@@ -129,6 +127,22 @@ class Trainee:
         self._add(learned)
         self.steps = steps
         restore_state(self.strategy, state)
+
+    def _needs_estimates(self, rows: Rows) -> bool:
+        """A first step has no model to estimate from, and a numeric label no classes to balance."""
+        is_partial = 0 < int(rows.has_label.sum()) < len(rows)
+        can = self.steps > 0 and self.objective.has_classes
+        return is_partial and can and not self.strategy.keeps_blank_labels
+
+    def _completed(self, rows: Rows) -> Rows:
+        schema, settings = self.schema, self.settings
+        with run_environment(settings.threads), seeded(settings.seed, "complete", self.steps):
+            log_odds = self.strategy._calibrated_log_odds(rows)
+            if log_odds is None:
+                log_odds = log_odds_from(self.predict(rows)[0])
+            features = rows.map(lambda x: thumbnails(x, schema.image_shape))
+            features = torch.column_stack([features, one_hot(rows.group, schema.n_groups)])
+            return rows.with_labels(completed(rows.y, log_odds, features))
 
     def _add(self, tasks: Iterable[int]) -> None:
         with self._blueprint.extended(self.strategy):

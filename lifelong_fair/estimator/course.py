@@ -79,8 +79,6 @@ class Course:
             self._twin.learn(step)
         for number, rows in step.items():
             self._met[self.tasks[number]] = len(rows), int(rows.has_label.sum())
-            for notice in self.trainee.rate_notices(rows, self.tasks[number]):
-                log.warning(notice)
 
     def _check(self, tasks: dict[str, Rows]) -> None:
         again = {name: rows.y.numpy() for name, rows in tasks.items() if name in self._met}

@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.engine.late_labels import NEARLY_ALL
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
 
@@ -29,6 +30,8 @@ class Twin:
         for task, rows in tasks.items():
             with seeded(self.trainee.settings.seed, "calibrate", task):
                 is_held = _held_out(rows.y)
+            # The known labels of a partly labelled task may hold one outcome far too often.
+            is_held &= task == 0 or bool(rows.has_label.float().mean() >= NEARLY_ALL)
             self.held[task], taught[task] = rows[is_held], rows[~is_held]
         self.trainee.learn(taught)
 

@@ -117,10 +117,6 @@ class Objective(ABC):
     def by_group(self, tally: np.ndarray, /) -> dict[str, Any]:
         """The columns of ``groups.csv``, by task and group."""
 
-    def rate_notices(self, tally: np.ndarray, tasks: Sequence[Any], /) -> list[str]:
-        """Of any tasks that miss the approval rate."""
-        return []
-
     @abstractmethod
     def facts(self, tallies: Mapping[str, np.ndarray], header: Record) -> dict[str, Any]:
         """The keys of a record that qualify its figures."""

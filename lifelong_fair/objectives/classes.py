@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.errors import ConfigError
 from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.objectives import estimates, figures
 from lifelong_fair.objectives.base import Columns, Objective, Record, Scores
@@ -155,17 +155,6 @@ class Classes(Objective):
         low, high = estimates.wilson_interval(approved, figures.task_rows(counts))
         distance = np.maximum(low - self.approval_rate, self.approval_rate - high)
         return np.asarray(distance > RATE_TOLERANCE)
-
-    def rate_notices(self, counts: Counts, tasks: Sequence[Any]) -> list[str]:
-        missed = np.flatnonzero(self.misses_the_rate(counts)).tolist()
-        if self.favourable is None or not missed:
-            return []
-        rates = figures.task_rates(counts, self.favourable)
-        return [
-            f"Warning: the approval rate of {self.approval_rate:g} is missed in "
-            f"{listed((f'{tasks[at]} ({rates[at]:.2f})' for at in missed), 8)}. A model cannot "
-            "part rows with equal scores, nor tasks that it cannot tell apart."
-        ]
 
     def facts(self, tallies: Mapping[str, Counts], header: Record) -> dict[str, Any]:
         return self.facts_of_runs({part: one[None] for part, one in tallies.items()}, header)[0]

@@ -18,7 +18,7 @@ from ..common.small_tasks import SMALL_TASK_ROWS
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
 from .multipliers import cheapest_multipliers, shift
-from .quota import Quota
+from .quota import HeldRate, Quota
 from .scorers import Scorer
 from .scoring import FOLDS, Scoring, snapshot
 
@@ -96,6 +96,11 @@ class Corrected(Scoring):
         self.criterion, self.n_groups = goal.criterion, schema.n_groups
         self.rules: dict[int, Rule] = {}
         self.quota = Quota.of(goal)
+        if self.quota and getattr(self.inner, "answers_at_random", False):
+            raise ConfigError(
+                f"{type(self.inner).__name__} answers at random, so its scores do not say who is "
+                "best. Choose another scorer, or leave out --approval-rate."
+            )
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
         if self.tolerance is None:
             self.tolerance = self._constructed["tolerance"] = self.budget_share * goal.budget
@@ -119,10 +124,26 @@ class Corrected(Scoring):
         offset = offset_if_extrapolating(logits, known)
         # Balanced accuracy is highest when the threshold is the task's own positive rate.
         estimated = probabilities(logits + offset).mean(0)
-        rate = known + self.adaptation * (not self.was_taught) * (estimated - known)
-        rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
-        self.rules[step.task] = rule | {"threshold": rate if rate.ndim else float(rate)}
-        return self.rules[step.task], logits + offset
+        is_known = self.was_taught and bool(step.rows.has_label.all())
+        rate = known + self.adaptation * (not is_known) * (estimated - known)
+        rule: Rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
+        rule["threshold"] = rate if rate.ndim else float(rate)
+        if self.quota:
+            # Not by `logits`, in which the folds' models would part rows that are the same.
+            as_new = self.scores_of(step.rows, partial(self.log_odds, rule=rule))
+            self.quota.require_within_reach(gain_by(rule, as_new))
+        self.rules[step.task] = rule
+        return rule, logits + offset
+
+    @torch.no_grad()
+    def _calibrated_log_odds(self, rows: Rows) -> Tensor:
+        logits = self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
+        logits = logits + offset_if_extrapolating(logits, self.scorers[-1]["base_rate"])
+        if not (soft_labels := self.soft_labels):
+            return logits
+        packed, width = rows.with_features(logits.view(len(rows), -1)), self.n_scores
+        by_group = packed.map(lambda x: soft_labels(x[:, :-width], x[:, -width:].squeeze(1)))
+        return of_own_group(by_group, rows.group)
 
     def log_odds(self, x: Tensor, rule: Rule) -> Tensor:
         logits: Tensor = self.frozen_log_odds(x, rule["scorer"]) + rule["offset"]
@@ -159,14 +180,13 @@ class Corrected(Scoring):
         leanings = (posterior.unsqueeze(2) * likely)[:, groups] / shares
         cells = torch.tensor([(0, group) for group in groups])
         evenly = torch.full((len(rows),), 1 / len(rows))
-        sure = torch.ones(len(rows), 1)
-        held = self.quota.over(0 * rows.task, evenly, sure) if self.quota else None
+        held = HeldRate(self.quota, evenly) if self.quota else None
         found = cheapest_multipliers(
             gain, evenly, leanings, cells, meter, self.tolerance, self.fairness_weight, held
         )
         if found is None:
             return {}
-        more = {"cut": rule["cut"] + held.cuts[0]} if held else {}
+        more = {"cut": rule["cut"] + held.cut} if held else {}
         return {"groups": groups, "set_shares": shares, "multipliers": found, **more}
 
     def shift_by(self, rule: Rule, x: Tensor, posterior: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
@@ -19,6 +18,7 @@ from ..common.goal import MIN_GROUP_ROWS
 from .base import Corrected, Rule, gain_by
 from .folds import GroupModel, dealt
 from .multipliers import cheapest_multipliers, shift
+from .quota import HeldRate
 
 CELL_MODEL_WIDTH = 48
 
@@ -64,7 +64,7 @@ class BlindShift(Corrected):
         self.multipliers: Tensor | None = None
         # By cell and set of rows: its task's size over its own.
         self.scales = torch.empty(0)
-        # By cell, what an approval rate takes off the gain. A task's cells share theirs.
+        # By cell, what an approval rate takes off the gain. It is the same for all of a task's.
         self.cuts: Tensor | None = None
 
     def learn(self, step: Step, fit: Fit) -> Report:
@@ -103,8 +103,7 @@ class BlindShift(Corrected):
             self.multipliers, self.scales = (
                 _with_zeros(values, len(new)) for values in (self.multipliers, self.scales)
             )
-        if self.cuts is not None:
-            self.cuts = _with_zeros(self.cuts, len(new))
+        self.cuts = None
         self.eval()
         self.audit.add(rows, lambda x: self(x[:, : self.n_features]))
 
@@ -132,19 +131,16 @@ class BlindShift(Corrected):
         self.scales = meter.sizes.sum((1, 2))[task, None] / meter.sizes[task, group].clamp(min=1)
         shares = (self.prior.exp() / cell.bincount())[cell]
         leanings = posterior.unsqueeze(2) * likely * self.scales
-        held = None
-        if self.quota:
-            of_cell = task.unique(return_inverse=True)[1]
-            held = self.quota.over(of_cell[cell], shares, posterior @ one_hot(of_cell).float())
-            held.meet(gain)
+        held = HeldRate(self.quota, shares) if self.quota else None
+        if held:
+            held.settle(gain)
         self.multipliers = cheapest_multipliers(
             gain, shares, leanings, self.cells, meter, self.tolerance, self.fairness_weight, held
         )
         if held:
-            self.cuts = held.cuts[of_cell]
-            # A new row gets the mean of the folds' guesses at its task, which is less extreme.
+            # A new row gets the mean of the folds' guesses at its group, which is less extreme.
             as_new = rows.with_features(surprise.view(len(rows), -1)).map(self._as_new)
-            self.cuts += held.quota.cut_for(as_new, shares)
+            self.cuts = torch.stack([held.quota.cut_for(as_new, shares)] * len(self.cells))
 
     def _as_new(self, packed: Tensor) -> Tensor:
         x, surprise = packed.split([self.n_features, self.n_scores], 1)

@@ -13,7 +13,7 @@ from ..common.decisions import decisions_of
 from ..common.gaps import GapMeter
 from ..common.goal import allowed_gaps
 from .closing import searcher
-from .quota import HeldRates
+from .quota import HeldRate
 
 # Decisions are smoothed over these shares of the gains' spread, so that rates have a gradient.
 _SMOOTHING = (0.3, 0.1, 0.03)
@@ -38,13 +38,13 @@ def cheapest_multipliers(
     meter: GapMeter,
     aim: float,
     weight: float,
-    held: HeldRates | None = None,
+    held: HeldRate | None = None,
 ) -> Tensor | None:
     """By cell, set and any class; None if the gaps need no closing.
 
     `shares` are the rows' weights, and `cells` is the task and the group of each cell. A task's
-    multipliers add up to 0, so that they part its groups and do not move its threshold. Rates that
-    are `held` get their cuts in the same search.
+    multipliers add up to 0, so that they part its groups and do not move its threshold. A rate that
+    is `held` gets its cut in the same search.
     """
     uncorrected = decisions_of(held.lowered(gain) if held else gain)
     squared = meter.squared(uncorrected)

@@ -1,21 +1,20 @@
 """Gives the favourable outcome to a set share of each task, by a *cut* off its rows' gains."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from lifelong_fair import NeedsError
 from lifelong_fair.objectives.base import Objective
+from lifelong_fair.objectives.classes import RATE_TOLERANCE
 
 from ..common.decisions import decisions_of
-from .closing import searcher
 
-_SMOOTHING = (0.3, 0.1, 0.03)
 _PRICE = 500.0
-_PREFER_SMALL = 1e-4
-# By how many standard errors one task among several may miss the rate at no cost.
+# A miss of more than this many standard errors costs double.
 _FREE_ERRORS = 0.5
 
 
@@ -64,59 +63,41 @@ class Quota:
         """What to take off them all."""
         return self.level(scores, shares) * self.toward
 
-    def over(self, task: Tensor, shares: Tensor, likely: Tensor) -> "HeldRates":
-        return HeldRates(self, task, shares, likely)
+    def error(self, rows: int) -> float:
+        """The standard error of a share approved."""
+        return math.sqrt(self.rate * (1 - self.rate) / rows)
+
+    def require_within_reach(self, scores: Tensor) -> None:
+        """Refuses a task in which so many rows tie that no cut comes near the rate."""
+        nearest = float(self.approvals(decisions_of(scores - self.cut_for(scores))).mean())
+        if abs(nearest - self.rate) > RATE_TOLERANCE + 2 * self.error(len(scores)):
+            raise NeedsError(
+                f"An approval rate of {self.rate:g} is out of reach: so many rows of a task have "
+                f"equal scores that the nearest share is {nearest:.2f}. Give more features or a "
+                "scorer with finer scores, or leave out --approval-rate."
+            )
 
 
-class HeldRates:
-    """The cuts of some tasks, while they are searched for.
+class HeldRate:
+    """A task's cut, while it is searched for. `shares` are the rows' weights."""
 
-    `task` numbers them from 0, `shares` are the rows' weights, and `likely` is each row's
-    probability of being in each task. A row's cut is their mean by those.
-    """
-
-    def __init__(self, quota: Quota, task: Tensor, shares: Tensor, likely: Tensor) -> None:
-        self.quota, self.task, self.shares, self.likely = quota, task, shares, likely
-        self.task_shares = task.bincount(shares)
-        # Chasing the sampling noise of a task's rate would cost accuracy.
-        self.noise = (quota.rate * (1 - quota.rate) / task.bincount()).sqrt() * _FREE_ERRORS
-        self.free = torch.zeros(likely.shape[1], requires_grad=True)
+    def __init__(self, quota: Quota, shares: Tensor) -> None:
+        self.quota, self.shares = quota, shares
+        self.noise = _FREE_ERRORS * quota.error(len(shares))
+        self.free = torch.zeros((), requires_grad=True)
 
     @property
-    def cuts(self) -> Tensor:
-        """By task."""
-        cuts: Tensor = torch.tensordot(self.free.detach(), self.quota.toward, dims=0)
-        return cuts
+    def cut(self) -> Tensor:
+        return self.free.detach() * self.quota.toward
 
     def lowered(self, scores: Tensor) -> Tensor:
-        lowered: Tensor = scores - torch.tensordot(self.likely @ self.free, self.quota.toward, 0)
-        return lowered
+        return scores - self.free * self.quota.toward
 
     def cost(self, decisions: Tensor) -> Tensor:
-        approved = self.shares * self.quota.approvals(decisions)
-        misses = torch.zeros_like(self.task_shares).index_add(0, self.task, approved)
-        misses = misses / self.task_shares - self.quota.rate
-        apart = (misses.abs() - self.noise).relu().square() @ self.task_shares
-        overall = (misses @ self.task_shares).square()
-        return _PRICE * (overall + apart) + _PREFER_SMALL * self.free.var(correction=0)
+        miss = self.shares @ self.quota.approvals(decisions) / self.shares.sum() - self.quota.rate
+        return _PRICE * (miss.square() + (miss.abs() - self.noise).relu().square())
 
     @torch.no_grad()
     def settle(self, scores: Tensor) -> None:
-        """Move all the cuts together, until the overall rate is met exactly."""
+        """Move the cut until the rate is met exactly."""
         self.free += self.quota.level(self.lowered(scores), self.shares)
-
-    def meet(self, scores: Tensor) -> None:
-        """Find the cuts for scores that are otherwise left as they are."""
-
-        def cost(smoothing: float) -> Tensor:
-            solver.zero_grad()
-            (loss := self.cost(decisions_of(self.lowered(scores), smoothing))).backward()
-            return loss
-
-        self.settle(scores)
-        spread = float(scores.std(0, correction=0).mean().clamp(min=1e-6))
-        with torch.enable_grad():
-            for smoothing in _SMOOTHING:
-                solver = searcher([self.free])
-                solver.step(partial(cost, smoothing * spread))
-        self.settle(scores)

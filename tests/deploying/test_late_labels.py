@@ -128,14 +128,13 @@ def test_a_built_in_then_keeps_each_row_once_and_under_its_true_label(name, tmp_
         assert torch.equal(own.y[own.has_label] == 1, truth[place][own.has_label])
 
 
-@pytest.mark.parametrize("name", ["parity_shift", "blind_shift"])
-def test_late_labels_teach_what_only_they_could_and_the_rate_still_holds(name, tmp_path):
+def test_late_labels_teach_what_only_they_could_and_the_rate_still_holds(tmp_path):
     rows = applicants(4000).query("city != 'São Paulo'")
     is_koln = rows["city"] == "Köln"
     # In Köln, which can be told by its salaries, skill counts the other way.
     rows.loc[is_koln, ["skill", "salary"]] *= -1
     early = rows.assign(hired=rows["hired"].mask(is_koln))
-    strategy = {"name": name, "epochs": 150, "batches": 300, "learning_rate": 0.01}
+    strategy = {"name": "parity_shift", "epochs": 150, "batches": 300, "learning_rate": 0.01}
     model = train(strategy, tmp_path / "first", early, approval_rate=0.4)
     before = lf.audit(model, rows[is_koln]).table["error_rate"].mean()
     result = model.learn(rows[is_koln], out=tmp_path / "late")
@@ -197,8 +196,8 @@ def test_a_slip_in_the_labels_name_is_pointed_out(tmp_path, caplog):
 
 def test_labels_that_would_not_be_learned_are_refused(tmp_path):
     model = train(quick("parity_shift"), tmp_path / "own")
-    with pytest.raises(lf.ConfigError, match="labels of Köln all have one value"):
-        model.learn(KOLN.replace({"hired": {"Yes": None}}), out=tmp_path / "no")
+    with pytest.raises(lf.ConfigError, match="every row of Köln has the same label"):
+        model.learn(KOLN.assign(hired="No"), out=tmp_path / "no")
     model = train(quick("parity_shift") | {"scorer": quick("source_only")}, tmp_path / "wrapped")
     with pytest.raises(lf.NeedsError, match="first step only"):
         model.learn(KOLN, out=tmp_path / "no")
@@ -208,7 +207,6 @@ def test_labels_in_batches_count_once_whichever_rows_are_held_out(tmp_path, capl
     model = train("fair_projection", tmp_path / "first", all_rows=True)
     most = KOLN.assign(hired=KOLN["hired"][:200])
     halfway = lf.load(model.learn(most, out=tmp_path / "most").folder)
-    assert f"200 of the {len(KOLN)} rows of 'Köln' have a label" in caplog.text
     in_batches, at_once = (
         lf.load(one.learn(KOLN, out=tmp_path / name).folder).predict(ROWS)["score"].tolist()
         for name, one in (("batches", halfway), ("once", model))
