@@ -11,6 +11,7 @@ from lifelong_fair.entering.reruns import RERUN_CHECK, SOURCE_CHECK, rerun
 from lifelong_fair.entering.verification import Verification
 from lifelong_fair.errors import ConfigError, RecordError, first_line, listed
 from lifelong_fair.options import instantiate
+from lifelong_fair.store.possible import MALFORMED
 
 
 def verify(entry: str | Path, **options: Any) -> list[Outcome]:
@@ -24,7 +25,7 @@ def verify(entry: str | Path, **options: Any) -> list[Outcome]:
     demands = Demands.of(asked.suite or _packaged(packed.suite), packed.part, out)
     try:
         outcomes = demands.outcomes(packed)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise RecordError(f"{path} is damaged: {first_line(error)}.") from error
     packed.write_source(source := out / "source")
     title = packed.strategy.get("title")

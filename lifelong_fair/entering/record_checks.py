@@ -1,24 +1,27 @@
 """What an entry's records must show before any of its code is run. Each check gives its faults."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+from lifelong_fair.data.benchmark import Loaded
+from lifelong_fair.data.split import split_tasks
 from lifelong_fair.engine.checks import Outcome
 from lifelong_fair.engine.preparation import resolved_settings
 from lifelong_fair.entering.entry_file import PackedEntry
+from lifelong_fair.entering.own_consistency import inconsistencies
 from lifelong_fair.errors import listed
+from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import digest
-from lifelong_fair.ranking.published_records import published_of, published_titles
+from lifelong_fair.objectives.figures import Counts
 from lifelong_fair.registry import is_built_in
 from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.compact import expanded
 from lifelong_fair.store.grid_cells import INAPPLICABLE, Cell
-from lifelong_fair.store.identity import IMPLIED_SETTINGS
 from lifelong_fair.sweep.plan import plan
 from lifelong_fair.sweep.suite import GridConfig, grid_config
 
@@ -40,11 +43,15 @@ def outcome_of(check: str, faults: Iterable[str]) -> Outcome:
 
 @dataclass(frozen=True)
 class Demands:
-    """What a suite asks of any strategy: a cell and a run's settings, for each case."""
+    """What a suite asks of any strategy: a cell and a run's settings, for each case.
+
+    `data` is by fingerprint.
+    """
 
     config: GridConfig
     cells: dict[Case, Cell]
     settings: dict[Case, dict[str, Any]]
+    data: dict[str, Loaded]
 
     @classmethod
     def of(cls, suite: str | Path, part: str | None, out: Path) -> "Demands":
@@ -55,15 +62,14 @@ class Demands:
             asked = jobs[cell.folders[0]].config.settings
             own = resolved_settings(asked, planned.data[cell.data_fingerprint])
             settings[case_of(cell)] = {name: getattr(own, name) for name in _OF_A_RUN}
-        return cls(config, {case_of(cell): cell for cell in planned.cells}, settings)
+        return cls(config, {case_of(cell): cell for cell in planned.cells}, settings, planned.data)
 
     def outcomes(self, entry: PackedEntry) -> list[Outcome]:
         archive = entry.archive
-        with TemporaryDirectory() as scratch:
-            archive.unpack(Path(scratch))  # Refuses a record that no ranking could read.
         return [
             outcome_of("the suite's protocol", [*_naming(entry), *self._protocol(archive)]),
             outcome_of("the suite's data and splits", self._data(archive)),
+            outcome_of("figures that fit their counts", _figures(archive)),
             outcome_of("the suite's seeds, and every run of each", self._seeds(archive)),
         ]
 
@@ -71,13 +77,13 @@ class Demands:
         """Each cell that the suite has, with the suite's own and the records of its runs."""
         for cell in archive.cells:
             if due := self.cells.get(case_of(cell)):
-                names = (one["run"] for one in cell.candidates)
-                yield cell, due, [archive.records[n] for n in names if n in archive.records]
+                yield cell, due, archive.records_of(cell)
 
     def _protocol(self, archive: Archive) -> Iterator[str]:
         if len({digest([cell.strategy, cell.version, cell.needs]) for cell in archive.cells}) > 1:
             yield "It holds several strategies, or several versions of one."
         goal, most = self.config.suite.goal, self.config.suite.settings
+        probed = defaultdict(set)
         for cell, due, records in self._known(archive):
             yield from _differences(cell.protocol, due.protocol)
             yield from _differences({"precision": cell.precision}, {"precision": due.precision})
@@ -88,20 +94,35 @@ class Demands:
             settings = self.settings[case_of(cell)]
             settings = settings | ({"labelled": "all"} if cell.needs.get("offline") else {})
             for record in records:
-                yield from _differences(IMPLIED_SETTINGS | record["config"], settings)
-                facts = ("seed", "data_fingerprint", "strategy_id")
-                for key in (key for key in facts if record[key] != getattr(cell, key)):
-                    yield f"A run on {cell.benchmark} has another {key} than it is listed with."
+                yield from _differences(record["config"], settings)
+                probed[case_of(cell)[:2]].add(record["config"]["probes"])
+            yield from cell.contradictions(records)
+            for one in (one for one in cell.candidates if one["run"] in archive.records):
+                options = archive.records[one["run"]]["config"]["strategy"]
+                if not (cell.options | one["setting"]).items() <= options.items():
+                    yield f"A run on {cell.benchmark} has other options than it is listed with."
+        for benchmark, _ in (board for board, kinds in probed.items() if len(kinds) > 1):
+            yield f"On {benchmark}, only some of its runs have probes."
 
     def _data(self, archive: Archive) -> Iterator[str]:
-        splits = _published_splits(list(self.cells.values()))
         for cell, due, records in self._known(archive):
-            if cell.data_fingerprint != due.data_fingerprint:
+            if (cell.data_fingerprint, cell.target) != (due.data_fingerprint, due.target):
                 yield f"Its {cell.benchmark} is not the suite's data."
                 continue
-            found = {_split_of(record) for record in records}
-            if len(found | splits.get((due.data_fingerprint, cell.seed), set())) > 1:
-                yield f"Its counts on {cell.benchmark} are not of seed {cell.seed}'s test rows."
+            table = self.data[due.data_fingerprint].table
+            names = {"tasks": table.tasks, "groups": table.groups, "classes": table.recipe.classes}
+            names["label_values"] = tuple(table.recipe.label_values) * (due.favourable is not None)
+            is_labelled = cell.needs["offline"] or due.protocol["labelled"] == "all"
+            due_rows = _rows_by_label(table, cell.seed, is_labelled) if records else {}
+            for record in records:
+                for key in (k for k, own in names.items() if record.get(k, []) != list(own)):
+                    yield f"Its {key} on {cell.benchmark} are not the suite's."
+                if {cell.favourable, record.get("favourable")} != {due.favourable}:
+                    yield f"Its favourable outcome on {cell.benchmark} is not the suite's."
+                for part, rows in due_rows.items():
+                    if not np.array_equal(np.sum(record["counts"][part], axis=-1), rows):
+                        where = f"{cell.benchmark} are not of seed {cell.seed}'s {part} rows"
+                        yield f"Its counts on {where}."
 
     def _seeds(self, archive: Archive) -> Iterator[str]:
         held = Counter(map(case_of, archive.cells))
@@ -147,13 +168,21 @@ def _differences(found: dict[str, Any], due: dict[str, Any]) -> Iterator[str]:
             yield f"Its {key} is {ours}, and the suite's is {theirs}."
 
 
-def _split_of(record: dict[str, Any]) -> str:
-    """The test rows of each task, group and label, whatever was predicted for them."""
-    return digest(np.sum(record["counts"]["test"], axis=-1).tolist())
+def _figures(archive: Archive) -> Iterator[str]:
+    for cell in archive.cells:
+        for record in expanded(archive.records_of(cell)):
+            for name in inconsistencies(record):
+                yield f"On {cell.benchmark}, its {name} does not fit the rest of its record."
 
 
-def _published_splits(cells: Sequence[Cell]) -> dict[tuple[str, int], set[str]]:
-    titles = published_titles() & {cell.benchmark for cell in cells}
-    records = (r for one in titles for a in published_of([one], [1]) for r in a.records.values())
-    examples = {(record["data_fingerprint"], record["seed"]): record for record in records}
-    return {case: {_split_of(record)} for case, record in examples.items()}
+def _rows_by_label(table: TaskTable, seed: int, is_labelled: bool) -> dict[str, Counts]:
+    """What a run's counts add up to, whatever it predicted. Test rows keep every label."""
+    splits, hidden, found = split_tasks(table, seed), len(table.recipe.classes) or 2, {}
+    for part in ("test", "validation"):
+        rows = np.concatenate([getattr(split, part) for split in splits])
+        task, label = table.task.codes[rows], np.nan_to_num(table.label[rows], nan=hidden)
+        if part == "validation" and not is_labelled:
+            label[task > 0] = hidden
+        found[part] = np.zeros((len(table.tasks), len(table.groups), hidden + 1), dtype=np.int64)
+        np.add.at(found[part], (task, table.group.codes[rows], label.astype(int)), 1)
+    return found

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from pathlib import Path
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from lifelong_fair.errors import RecordError
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
@@ -68,12 +67,13 @@ class Entry:
         if not finished:
             self.lost_seeds.append(cell.seed)
             return
-        records = {at: _record_of(cell, cell.folders[at]) for at in finished}
+        records = {at: read_record(cell.folders[at]) for at in finished}
+        cell.require_own(list(records.values()))
         for part, by_seed in self._counts.items():
             by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
         self.chosen[cell.seed], is_known = select(self._counts["validation"][-1:], self.objective)
         self.unchosen += not is_known
-        self.records[cell.seed] = records[self.chosen[cell.seed]]
+        self.records[cell.seed] = _as_shown(records[self.chosen[cell.seed]])
 
     @cached_property
     def _chosen_counts(self) -> Counts:
@@ -202,9 +202,10 @@ class Entry:
         return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max()) // classes
 
 
-def _record_of(cell: Cell, folder: Path) -> dict[str, Any]:
-    record = read_record(folder)
-    for key in ("seed", "data_fingerprint", "strategy_id"):
-        if record[key] != getattr(cell, key):
-            raise RecordError(f"{folder} is not the run that its grid lists: its {key} differs.")
-    return record
+def _as_shown(record: dict[str, Any]) -> dict[str, Any]:
+    """What counts can give is not taken on trust. A run that was packed as an entry has no time."""
+    seconds, counts = record["train_seconds"], np.array(record["counts"]["test"])
+    return record | {
+        "train_seconds": np.nan if seconds is None else seconds,
+        "near_constant_tasks": list(compress(record["tasks"], figures.near_constant(counts))),
+    }

@@ -48,11 +48,11 @@ def keep(cells: Iterable[Cell]) -> None:
 
 def _copied(cell: Cell, out: Path) -> Cell:
     copy = replace(cell, root=out)
-    for source, target in zip(cell.folders, copy.folders, strict=True):
-        if (target / RESULT_FILE).exists():
-            continue
-        if (source / RESULT_FILE).exists():
-            read_record(source)  # Refuses one that was cut short in transit.
+    pairs = zip(cell.folders, copy.folders, strict=True)
+    new = {source: target for source, target in pairs if not (target / RESULT_FILE).exists()}
+    # Before the copy, or a false record would stop every later ranking of `out`.
+    cell.require_own([read_record(source) for source in new if (source / RESULT_FILE).exists()])
+    for source, target in new.items():
         for name in (LEDGER_FILE, FAILURE_FILE, RESULT_FILE):
             if (source / name).exists() and not (target / name).exists():
                 with atomic_write(target / name) as file:

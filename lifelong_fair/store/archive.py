@@ -2,7 +2,7 @@
 
 import json
 import lzma
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.store.grid_cells import FINISHED, MISSING, Cell, record_failure, status_of
+from lifelong_fair.store.possible import MALFORMED, require_possible
 from lifelong_fair.store.result import RESULT_FILE, read_record
+from lifelong_fair.store.upgrades import upgraded
 
 ARCHIVE_FORMAT = 3
 ARCHIVE_SUFFIX = ".json.xz"
@@ -68,35 +70,44 @@ class Archive:
             check_format(stored, ARCHIVE_FORMAT, path)
             cells = [Cell.from_stored(path, cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
+            for name, record in stored["records"].items():
+                require_possible(record, f"The run {name:.80} in {path}")
             return cls(path, cells, dict(stored["records"]), failures, entry=stored.get("entry"))
-        except (OSError, EOFError, lzma.LZMAError, *_MALFORMED) as error:
+        except (OSError, EOFError, lzma.LZMAError, *MALFORMED) as error:
             raise _damaged(path, error) from error
+
+    def records_of(self, cell: Cell) -> list[dict[str, Any]]:
+        """Of its finished runs."""
+        names = (one["run"] for one in cell.candidates)
+        return [upgraded(self.records[name]) for name in names if name in self.records]
 
     def unpack(self, out: Path) -> list[Cell]:
         """Write the runs that `out` lacks. The cells that it gives are not saved yet."""
         cells = [replace(cell, root=out) for cell in self.cells]
-        write_texts(self._missing_results(cells))
+        write_texts(self._missing_results(cells).items())
         for folder in (folder for cell in cells for folder in cell.folders):
             if folder.name in self.failures and status_of(folder)[0] == MISSING:
                 record_failure(folder, self.failures[folder.name])
         return cells
 
-    def _missing_results(self, cells: Iterable[Cell]) -> Iterator[tuple[Path, str]]:
+    def _missing_results(self, cells: Sequence[Cell]) -> dict[Path, str]:
+        """All at once, so that nothing is written if any is refused."""
         held = {f / RESULT_FILE: f.name for c in cells for f in c.folders if f.name in self.records}
         paths = [path for path in held if not path.exists()]
-        records = expanded(self.records[held[path]] for path in paths)
+        # No re-run can confirm a time, so an entry is ranked without its own.
+        untimed = {"train_seconds": None} if self.entry else {}
+        records = expanded(self.records[held[path]] | untimed for path in paths)
         try:
+            for cell in self.cells:
+                cell.require_own(self.records_of(cell))
             # Not indented, which would take longer than all the rest of a ranking.
-            yield from zip(paths, (f"{_dense(record)}\n" for record in records), strict=True)
-        except _MALFORMED as error:
+            return dict(zip(paths, (f"{_dense(record)}\n" for record in records), strict=True))
+        except MALFORMED as error:
             raise _damaged(self.path, error) from error
 
 
 def _dense(content: object) -> str:
     return json.dumps(content, allow_nan=False, separators=(",", ":"), check_circular=False)
-
-
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def _damaged(path: Path, error: Exception) -> RecordError:

@@ -11,6 +11,7 @@ from lifelong_fair.json_values import to_json
 from lifelong_fair.objectives.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
+from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 from lifelong_fair.store.result import RESULT_FORMAT
 from lifelong_fair.store.upgrades import UNDECLARED_SERIES, upgraded
 
@@ -21,8 +22,6 @@ _WHOLE = (
     *("sees_group", "versions", "kept_rows", "counts"),
     *("strategy_version", "strategy_id", "implied"),
 )
-_ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
-_MATRICES = ("balanced_accuracy", "dp_gap")
 _AT_A_TIME = 32
 Record = Mapping[str, Any]
 
@@ -32,13 +31,13 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     implied = objective_of(record).summarise(np.array(record["counts"]["test"]))
     metrics = {k: v for k, v in record["metrics"].items() if not isinstance(v, dict)}
     steps, numbers = record["steps"], {task: at for at, task in enumerate(record["tasks"])}
-    matrices = {name: values for name, values in record["matrices"].items() if name in _MATRICES}
+    matrices = {name: values for name, values in record["matrices"].items() if name in MATRICES}
     # By column and by number, which compresses better than a dict per step.
     return _whole(record) | {
-        "train_seconds": round(record["train_seconds"], 2),
+        "train_seconds": _rounded(record["train_seconds"], 2),
         "metrics": _rounded({k: v for k, v in metrics.items() if k not in implied}, 5),
         "learned": [[numbers[task] for task in step["tasks"]] for step in steps],
-        "stream": _rounded({n: [step["metrics"][n] for step in steps] for n in _ALONG_THE_STREAM}),
+        "stream": _rounded({n: [step["metrics"][n] for step in steps] for n in ALONG_THE_STREAM}),
         "divergences": _rounded([step["divergences"] for step in steps], 3),
         "matrices": _rounded(matrices, 3) if pictured else {},
         "series": _rounded(to_json(series_of(record)), 4) if pictured else {},

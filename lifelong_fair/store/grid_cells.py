@@ -4,10 +4,13 @@ There is a file per cell, named after what it is, so that two folders merge by p
 """
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
@@ -19,6 +22,7 @@ CELL_FORMAT, FAILURE_FORMAT = 3, 1
 FAILURE_FILE = "failure.json"
 SMALL_DATA = "small_data"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
+_GIVEN_TO_IT = ("group_at_prediction", "task_at_prediction", "offline")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +110,24 @@ class Cell:
     @property
     def text(self) -> str:
         return stored_text(CELL_FORMAT, self.content)
+
+    def contradictions(self, records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+        """How the records of its runs differ from it, or from one another in the rows counted."""
+        facts = {key: getattr(self, key) for key in ("seed", "data_fingerprint", "strategy_id")}
+        facts |= {"target": self.target, "sensitive_input": self.protocol["sensitive_input"]}
+        facts |= {key: self.needs[key] for key in _GIVEN_TO_IT}
+        run = f"A run of {self.strategy} on {self.benchmark}, seed {self.seed},"
+        for record in records:
+            own = {**record["config"], **record["needs"], **record}
+            for key in (key for key, value in facts.items() if own[key] != value):
+                yield f"{run} has another {key} than it is listed with."
+        for part in ("validation", "test") if records[1:] and "counts" in records[0] else ():
+            if len({np.sum(one["counts"][part], axis=-1).tobytes() for one in records}) > 1:
+                yield f"{run} counts other {part} rows than its other settings do."
+
+    def require_own(self, records: Sequence[Mapping[str, Any]]) -> None:
+        for fault in self.contradictions(records):
+            raise RecordError(f"{self.root} holds records that contradict each other. {fault}")
 
     def save(self) -> bool:
         """It replaces the cells that it is an edit of, and gives whether there were any.

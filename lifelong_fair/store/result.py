@@ -17,6 +17,7 @@ from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, differences, is_edited, warn_of_edits
+from lifelong_fair.store.possible import require_possible
 from lifelong_fair.store.reweighting import CORRECTED, reweighted
 from lifelong_fair.store.upgrades import upgraded
 
@@ -113,6 +114,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     record = read_stored(path, RESULT_FORMAT)
     if lacking := [key for key in _ESSENTIAL if key not in record]:
         raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
+    require_possible(record, path)
     record = upgraded(record)
     # One that came from an archive lacks the figures by task that correcting takes.
     if record["format_version"] >= _WEIGHTED_BY_LABELS_SINCE or record.get("compact"):
@@ -163,7 +165,7 @@ def pool(
             )
     warn_of_edits(one["strategy"] for one in records if is_edited(one, records[0]))
     own = records[0]["config"]
-    budget = instantiate(Settings, {"budget": budget or own["budget"]}).budget
+    budget = instantiate(Settings, {"budget": own["budget"] if budget is None else budget}).budget
     goal = {"criterion": criterion or own["criterion"], "budget": budget}
     objective = objective_of(records[0] | {"config": goal})
     return jackknife(pooled_records(records, part, objective), len(records), budget)

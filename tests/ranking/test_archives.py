@@ -136,6 +136,54 @@ def test_a_bad_archive_is_one_message(packed, tmp_path, refusal, monkeypatch):
     assert "no published records of school" in refusal("leaderboard", *words)
 
 
+def counting(value, part="test"):
+    return lambda record: record["counts"][part][0][0][0].__setitem__(1, value)
+
+
+def scoring(**figures):
+    return lambda record: record["metrics"].update(figures)
+
+
+@pytest.mark.parametrize("name", ["grid", "grid.json.xz"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (counting(-5), "test counts are not all whole numbers"),
+        (counting(2.5, "validation"), "validation counts are not all whole numbers"),
+        (counting("7"), "test counts are not all whole numbers"),
+        (counting(2**62), "test counts are not all whole numbers"),
+        (counting(5000), "counts other test rows than its other settings"),
+        (lambda record: record["counts"]["test"].pop(), "do not fit its tasks"),
+        (scoring(auc=1.15), "its auc is 1.15"),
+        (scoring(auc=float("nan")), "its auc is nan"),
+        (scoring(forgetting_dp_gap=-3), "its forgetting_dp_gap is -3"),
+        (scoring(probe_auc=0.5), "not the larger of its probes"),
+        (scoring(chance=0.9), "no run gives its figure 'chance'"),
+        (lambda record: record.update(kept_rows=0.5), "its kept_rows is 0.5"),
+        (lambda record: record.update(train_seconds=-1), "its train_seconds is -1"),
+        (lambda record: record["needs"].update(group_at_prediction=True), "another group_at"),
+    ],
+)
+def test_an_impossible_record_is_not_merged(original, packed, tmp_path, name, change, message):
+    cell = next(c for c in read_cells(original.page.parent) if c.strategy == "fair")
+    run, sent = cell.folders[0].name, tmp_path / name
+    if name == "grid":
+        own = replace(cell, root=sent)
+        for source, target in zip(cell.folders, own.folders, strict=True):
+            shutil.copytree(source, target)
+        own.save()
+        change(record := json.loads((path := sent / "runs" / run / "result.json").read_text()))
+        path.write_text(json.dumps(record))
+    else:
+        stored = json.loads(lzma.decompress(packed.read_bytes()))
+        change(stored["records"][run])
+        sent.write_bytes(lzma.compress(json.dumps(stored).encode(), preset=0))
+    for options in [{"merge": sent, "out": tmp_path / "new"}] + [{"out": sent}] * sent.is_dir():
+        with pytest.raises(lf.RecordError, match=message):
+            lf.leaderboard(run=False, figures=False, **options)
+    assert not list(tmp_path.glob("new/**/*.json"))
+
+
 @pytest.mark.parametrize("name", ["grid", "grid.json.xz"])
 @pytest.mark.parametrize("version", range(1, max(ARCHIVE_FORMAT, CELL_FORMAT) + 1))
 def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):

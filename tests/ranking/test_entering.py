@@ -13,6 +13,7 @@ from lifelong_fair.entering.agreement import FALSE_ALARMS, Repeat, disagreements
 from lifelong_fair.entering.entry_source import source_of
 from lifelong_fair.entering.reruns import sample_of
 from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.compact import expanded
 from lifelong_fair.sweep.plan import entrant_of
 from support import ROOT, run_here
 
@@ -61,7 +62,7 @@ def verify(home, tmp_path, cli):
 def test_an_honest_entry_passes_from_its_own_source_alone(verify, tmp_path, in_process):
     status, printed = verify(lambda _: None, "--trust-code")
     assert (status, printed.splitlines()[-1]) == (0, "All checks passed.")
-    assert "12 of 12 re-runs gave the very same counts" in printed
+    assert "12 of 12 re-runs gave the very same figures" in printed
     assert len(in_process) == 12
     assert sys.modules["leaning_helper"].__file__.startswith(str(tmp_path / "out/source"))
 
@@ -85,12 +86,13 @@ def test_an_entry_is_ranked_without_its_code_and_names_no_folder(home, tmp_path)
     board = lf.leaderboard(merge=home / "entry.json.xz", run=False, figures=False, out=tmp_path)
     assert board.table[["strategy", "seeds"]].to_numpy().tolist() == [["Leaning", 4]] * 2
     assert "leaning_helper" not in sys.modules
+    assert board.table["train_seconds"].isna().all()
 
 
 def test_the_first_version_of_an_entry_still_passes(tmp_path):
     options = {"suite": FIXTURE / "suite.yaml", "trust_code": True, "sample": 4}
     outcomes = lf.verify(FIXTURE / "entry.json.xz", out=tmp_path, **options)
-    assert [outcome.status for outcome in outcomes] == ["passed"] * 6
+    assert [outcome.status for outcome in outcomes] == ["passed"] * 7
 
 
 def each_cell(**changes):
@@ -114,6 +116,32 @@ def drop_a_hard_row(stored):
     first_record(stored)["counts"]["test"][0][0][1][0] -= 1
 
 
+def each_record(change):
+    return lambda stored: [change(record) for record in stored["records"].values()]
+
+
+def with_metrics(**figures):
+    return each_record(lambda record: record["metrics"].update(figures))
+
+
+def doubled(part):
+    return each_record(
+        lambda r: r["counts"].update({part: (2 * np.array(r["counts"][part])).tolist()})
+    )
+
+
+def mend_errors(record, part, share):
+    """As a careful forger would, who makes the rest of the record fit."""
+    counts = np.array(record["counts"][part])
+    counts[:, :, 1] += (counts[:, :, 1, :1] * share).astype(int) * [-1, 1]
+    counts[:, :, 0] += (counts[:, :, 0, 1:] * share).astype(int) * [1, -1]
+    record["counts"][part] = counts.tolist()
+    (whole,) = expanded([record])
+    record["stream"] = {name: [whole["metrics"][name]] * 2 for name in record["stream"]}
+    for name in record["matrices"]:
+        record["matrices"][name] = [[task[name] for task in whole["per_task"].values()]] * 2
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -131,6 +159,18 @@ def drop_a_hard_row(stored):
         (refusing(lambda cell: cell["candidates"][:1]), "did not finish"),
         (each_cell(data_fingerprint="0"), "not the suite's data"),
         (drop_a_hard_row, "not of seed 0's test rows"),
+        (doubled("test"), "not of seed 0's test rows"),
+        (doubled("validation"), "not of seed 0's validation rows"),
+        (each_record(lambda r: r["tasks"].reverse()), "Its tasks on biased are not the suite's"),
+        (each_cell(favourable=0), "favourable outcome on biased is not the suite's"),
+        (lambda s: first_record(s)["needs"].update(offline=True), "another offline"),
+        (lambda s: first_record(s)["config"].update(probes=True), "only some of its runs"),
+        (lambda s: first_record(s)["config"]["strategy"].update(proxy=9), "other options"),
+        (with_metrics(auc=0.99), "its auc does not fit"),
+        (with_metrics(auc=None), "its auc does not fit"),
+        (with_metrics(forgetting_dp_gap=-0.2), "its forgetting_dp_gap does not fit"),
+        (each_record(lambda r: r["stream"].update(accuracy=[1, 1])), "accuracy along the stream"),
+        (each_record(lambda r: r.update(learned=[[0], [0]])), "its order of tasks"),
     ],
 )
 def test_false_records_fail_before_any_code_runs(verify, change, message, in_process):
@@ -152,10 +192,7 @@ def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(ver
     def flatter(stored):
         for cell in (cell for cell in stored["cells"] if cell["benchmark"] == "mild"):
             for record in (stored["records"][one["run"]] for one in cell["candidates"]):
-                counts = np.array(record["counts"]["test"])
-                counts[:, :, 1] += counts[:, :, 1, :1] // 2 * [-1, 1]
-                counts[:, :, 0] += counts[:, :, 0, 1:] // 2 * [1, -1]
-                record["counts"]["test"] = counts.tolist()
+                mend_errors(record, "test", 0.5)
 
     verify(flatter)
     lf.leaderboard(merge=tmp_path / "sent.json.xz", run=False, figures=False, out=tmp_path / "out")
@@ -165,16 +202,102 @@ def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(ver
     assert "6 of 12 re-runs" in printed
 
 
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (lambda record: mend_errors(record, "test", 0.02), "counts"),
+        (lambda record: mend_errors(record, "validation", 0.1), "counts"),
+        (lambda record: record["metrics"].update(auc=record["metrics"]["auc"] + 0.005), "auc"),
+        (lambda record: record["metrics"].update(forgetting_dp_gap=-0.01), "forgetting_dp_gap"),
+        (lambda record: record.update(kept_rows=1), "kept_rows"),
+        (lambda record: record["learned"].reverse(), "order"),
+    ],
+)
+def test_where_re_runs_are_exact_one_small_edit_fails(verify, home, change, name):
+    picks = sample_of(Archive.read(home / "entry.json.xz"), 4, 0)
+    edited = next(pick for pick in picks if pick.cell.seed)
+
+    def edit(stored):
+        change(stored["records"][edited.name])
+        # Nor does it help to blame another library.
+        stored["records"][edited.name]["versions"]["torch"] = "2.6.0"
+
+    status, printed = verify(edit, "--trust-code", "--sample", 4, "--seed", 0)
+    assert status == 1
+    assert f"{edited}: rounding does not explain its other {name}" in printed
+    assert "3 of 4 re-runs" in printed
+
+
+DRIFTING = """
+import os
+
+import torch
+
+import lifelong_fair as lf
+
+
+class Drifting(lf.Strategy):
+    search_space = {"chaos": (0.0, 0.01, 0.02, 1.0)}
+
+    def __init__(self, chaos: float = 0.0):
+        super().__init__()
+        self.chaos = chaos
+
+    def learn(self, step, fit):
+        total = step.rows.x.double().abs().sum() * (1 + float(os.environ.get("ROUNDING", 0)))
+        self.drift = float(torch.sin(1e8 * total)) * (self.chaos == 1)
+
+    def forward(self, x):
+        return x[:, 0] + self.drift * x[:, 1]
+
+    def represent(self, x):
+        return x
+"""
+
+
+def test_an_entry_from_another_processor_passes_with_its_probes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "drifting.py").write_text(DRIFTING)
+    (tmp_path / "suite.yaml").write_text(
+        "{benchmarks: [{name: synthetic, rows: 400, tasks: 2, features: 3}], seeds: 3}"
+    )
+    lf.run_grid("suite.yaml", strategies="drifting.py:Drifting", out="runs")
+    entry = lf.pack("runs", "drifting.py:Drifting", "entry.json.xz", suite="suite.yaml")
+    monkeypatch.setenv("ROUNDING", "1e-7")
+    options = {"suite": "suite.yaml", "out": "out", "trust_code": True, "seed": 0}
+    rerun = lf.verify("entry.json.xz", **options)[-1]
+    assert (rerun.status, rerun.detail[:15]) == ("passed", "9 of 12 re-runs")
+
+    for record in entry.archive.records.values():
+        record["metrics"] |= {name: 0.5 for name in record["metrics"] if "probe" in name}
+    entry.archive.path.unlink()
+    entry.write()
+    rerun = lf.verify("entry.json.xz", sample=4, **options)[-1]
+    assert rerun.failed
+    assert "probe_auc" in rerun.detail
+
+
 def test_settings_or_needs_that_are_not_the_sources_fail(verify):
     def change(stored):
         for cell in stored["cells"]:
             cell["candidates"].pop()
-            cell["needs"]["task_at_prediction"] = True
+            cell["needs"]["floor"] = True
+            cell["strategy_version"] = 7
 
     status, printed = verify(change, "--trust-code")
     assert status == 1
     assert "their options or settings" in printed
     assert "their needs" in printed
+    assert "their version" in printed
+
+
+def test_an_entry_cannot_mark_the_seeds_that_a_board_would_keep(verify):
+    def change(stored):
+        stored["cells"][0]["candidates"][0]["small_data"] = {}
+
+    status, printed = verify(change, "--trust-code")
+    assert status == 1
+    assert "their options or settings" in printed
 
 
 @pytest.mark.parametrize(
@@ -185,7 +308,8 @@ def test_settings_or_needs_that_are_not_the_sources_fail(verify):
         (lambda s: s["entry"].update(source=[]), "its source is malformed"),
         (lambda s: s["entry"]["source"].update({"../up.py": ""}), "no Python file inside"),
         (lambda s: s["entry"]["source"].update({"/root.py": ""}), "no Python file inside"),
-        (lambda s: first_record(s).pop("counts"), "not a whole archive"),
+        (lambda s: first_record(s).pop("counts"), "is damaged"),
+        (lambda s: first_record(s).update(kept_rows=-1), "not a true record"),
         (each_cell(protocol=None), "is damaged"),
     ],
 )
