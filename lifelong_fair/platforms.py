@@ -3,7 +3,7 @@
 import re
 import sys
 
-from lifelong_fair.errors import ConfigError
+from lifelong_fair.errors import ConfigError, first_line
 
 
 def require_posix(what: str) -> None:
@@ -19,8 +19,12 @@ def why_unserved(count: int) -> str | None:
     # An AMD build names its architectures otherwise.
     found = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
     oldest = min(map(int, found), default=0)
-    for index in range(count if oldest else 0):
-        major, minor = torch.cuda.get_device_capability(index)
+    for index in range(count):
+        try:
+            major, minor = torch.cuda.get_device_capability(index)
+        except RuntimeError as error:
+            # A GPU is counted without starting CUDA, and so even under a driver that is too old.
+            return f"This torch cannot start CUDA: {first_line(error).rstrip('.')}."
         if 10 * major + minor < oldest:
             return (
                 f"This torch is built for sm_{oldest} and newer, and does not serve the "

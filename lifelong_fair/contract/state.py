@@ -151,6 +151,9 @@ def _is_inside(path: str, owners: list[str]) -> bool:
 
 class _Detaching(TorchFunctionMode):
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.__deepcopy__ and isinstance(one := args[0], nn.UninitializedBuffer):
+            # Torch copies a lazy layer's parameters, and not its buffers.
+            return type(one)(device=one.device, dtype=one.dtype)  # type: ignore[call-arg]
         if function is Tensor.__deepcopy__ and not args[0].is_leaf:
             return args[0].detach().clone()
         return function(*args, **kwargs or {})

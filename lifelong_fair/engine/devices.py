@@ -17,6 +17,7 @@ from lightning.fabric.strategies.ddp import DDPStrategy as FabricDDP
 from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy
 from threadpoolctl import threadpool_limits
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lifelong_fair.config import Settings
 from lifelong_fair.contract.learner import alone
@@ -68,6 +69,9 @@ class Devices:
         """Start the other processes. Each runs the command again from the top, up to here."""
         with ExitStack() as cleanup:
             cleanup.enter_context(self._signals.handled())
+            if self._hardware["accelerator"] == "cuda":
+                # The fused kernels are deterministic only if every other kernel must be too.
+                cleanup.enter_context(sdpa_kernel(SDPBackend.MATH))
             if self.count > 1:
                 self._launch(cleanup)
             else:
@@ -187,7 +191,8 @@ def run_environment(threads: int) -> Iterator[None]:
             logger = logging.getLogger(name)
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)
-        # Lightning sets it, and torch then loads NVIDIA's library at every optimizer step.
+        # Lightning sets it. Torch then loads NVIDIA's library at every optimizer step, and starts
+        # CUDA even under a driver that is too old for it.
         if _NVML_CHECK in os.environ:
             undo.callback(os.environ.update, {_NVML_CHECK: os.environ.pop(_NVML_CHECK)})
         _restore_torch_on(undo)

@@ -18,17 +18,17 @@ _BY_HAND = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
 def accelerator_for(settings: Settings) -> str:
     """cpu or cuda, if this machine has what `settings` asks for."""
     gpus = torch.cuda.device_count() if settings.accelerator != "cpu" else 0
+    if gpus and (why := why_unserved(min(gpus, settings.devices))):
+        if settings.accelerator == "gpu":
+            raise ConfigError(f"{why} Install a build that suits it, or use --accelerator cpu.")
+        log.warning("Warning: %s The run uses the CPU.", why)
+        gpus = 0
     accelerator = "cuda" if gpus or settings.accelerator == "gpu" else "cpu"
     if accelerator == "cuda" and gpus < settings.devices:
         raise ConfigError(
             f"The run asks for {settings.devices} GPU(s) and this machine has {gpus}. "
             "Lower --devices, or use --accelerator cpu."
         )
-    if accelerator == "cuda" and (why := why_unserved(settings.devices)):
-        if settings.accelerator == "gpu":
-            raise ConfigError(f"{why} Install a build that does, or use --accelerator cpu.")
-        log.warning("Warning: %s The run uses the CPU.", why)
-        accelerator = "cpu"
     if accelerator == "cpu" and settings.precision == "16-mixed":
         raise ConfigError("--precision 16-mixed needs a GPU. On a CPU, use bf16-mixed.")
     return accelerator

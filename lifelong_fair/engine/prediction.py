@@ -1,6 +1,7 @@
 """Scores rows with a frozen copy of a strategy."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -33,7 +34,7 @@ class Predictor:
     def scores(self, rows: Rows) -> Tensor:
         parts = []
         for chunk in _chunks(self._move(rows)):
-            score = called_on(chunk, self._strategy, self._strategy)
+            score = self._answer(chunk, self._strategy)
             shapes = (len(chunk), *self._shape), (len(chunk), *(self._shape or [1]))
             if not isinstance(score, Tensor) or score.shape not in shapes:
                 got = tuple(score.shape) if isinstance(score, Tensor) else type(score).__name__
@@ -49,11 +50,15 @@ class Predictor:
     def representation(self, rows: Rows) -> Tensor | None:
         parts = []
         for chunk in _chunks(self._move(rows)):
-            part = called_on(chunk, self._strategy, self._strategy.represent)
+            part = self._answer(chunk, self._strategy.represent)
             if part is None:
                 return None
             parts.append(part.reshape(len(chunk), -1).float())
         return self._finite(torch.cat(parts)[: len(rows)], "a representation") if parts else None
+
+    def _answer(self, rows: Rows, method: Callable[..., Any]) -> Any:
+        with nullcontext() if self._move.device == CPU else _without_tf32():
+            return called_on(rows, self._strategy, method)
 
     def _finite(self, values: Tensor, what: str) -> Tensor:
         if not (values := values.cpu()).isfinite().all():
@@ -70,6 +75,21 @@ def called_on(rows: Rows, strategy: Strategy, method: Callable[..., Any]) -> Any
     if strategy.needs.group_at_prediction:
         declared["group"] = rows.group
     return method(rows.x, **declared)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """It keeps ten bits of each factor, and torch uses it for convolutions unasked."""
+    cudnn = torch.backends.cudnn
+    with ExitStack() as undo:
+        # torch will not say, once its newer interface has been used.
+        with suppress(RuntimeError):
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        cudnn.allow_tf32 = False
+        torch.set_float32_matmul_precision("highest")
+        yield
 
 
 def _chunks(rows: Rows) -> Iterator[Rows]:

@@ -93,6 +93,8 @@ def _facts(value: Any, path: tuple[int, ...], by_version: bool) -> Iterator[byte
         yield value
     elif _is_json(value):
         yield repr(value).encode()
+    elif nn.parameter.is_lazy(value):
+        yield b"not sized yet"
     elif isinstance(value, Tensor | np.ndarray):
         array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
         yield hashlib.sha256(array.tobytes()).digest()

@@ -24,6 +24,7 @@ from lifelong_fair.engine.preparation import prepare
 from lifelong_fair.engine.shared_fits import SharedFits
 from lifelong_fair.errors import ConfigError, Failure, NeedsError
 from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.platforms import why_unserved
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE
 from lifelong_fair.store.grid_cells import INAPPLICABLE, record_failure
 from lifelong_fair.store.run_folder import folder_name
@@ -77,7 +78,7 @@ def worker_environments(settings: Settings, workers: int | None) -> list[dict[st
     """A worker per GPU or per share of the cores. Each sees one GPU, dealt in turn."""
     threads = {"OMP_NUM_THREADS": str(settings.threads)}
     count = torch.cuda.device_count() if settings.accelerator != "cpu" else 0
-    if not count:
+    if not count or why_unserved(1):
         return [threads] * (workers or max(1, cpu_count() // settings.threads))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else [str(number) for number in range(count)]

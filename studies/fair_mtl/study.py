@@ -47,6 +47,8 @@ _OUTPUTS = Outputs(
     ["figure1", "figure2"],
     report.HEADING,
 )
+# Or torch's optimizers start CUDA, which fails under an old driver.
+_ONE_CORE = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 class _Trial(NamedTuple):
@@ -152,7 +154,7 @@ class FairMtlStudy:
         jobs = [(trial, data[trial.benchmark], self.grid) for trial in missing]
         with (
             tracking(len(trials), len(trials) - len(missing), self.progress) as advance,
-            closing(run_all(_work, jobs, [{"OMP_NUM_THREADS": "1"}] * self.workers)) as outcomes,
+            closing(run_all(_work, jobs, [_ONE_CORE] * self.workers)) as outcomes,
         ):
             for (trial, *_), outcome in outcomes:
                 name = f"{trial.method} on {trial.benchmark}"

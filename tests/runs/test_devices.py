@@ -1,13 +1,17 @@
 """Launchers, precision and the training loop, in one process."""
 
 import os
+from importlib import import_module
 
 import pytest
 import torch
+from simulated_gpu import on_simulated_gpu
 
 import lifelong_fair as lf
+from lifelong_fair.config import Settings
 from lifelong_fair.engine import fitting
 from lifelong_fair.engine.hardware import cluster_environment
+from lifelong_fair.sweep.local import worker_environments
 from support import SMALL, Linear, flags, quick
 
 RUN = ["run", *flags("benchmark", SMALL)]
@@ -86,6 +90,50 @@ def test_a_run_gives_back_torchs_global_settings():
     scores(Meddles)
     assert torch.get_float32_matmul_precision() == "highest"
     assert not torch.are_deterministic_algorithms_enabled()
+
+
+@on_simulated_gpu
+def test_a_gpu_scores_without_tf32_and_trains_with_deterministic_attention():
+    # Not as an attribute of torch, which would have cloudpickle try to send it.
+    backends, seen = import_module("torch.backends"), set()
+
+    class Watches(Linear):
+        def build(self, schema):
+            super().build(schema)
+            torch.set_float32_matmul_precision("high")
+
+        def forward(self, x):
+            tf32 = backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
+            fused = ("flash", "mem_efficient", "cudnn")
+            is_fused = any(getattr(backends.cuda, f"{kind}_sdp_enabled")() for kind in fused)
+            seen.add((x.is_cuda, self.training, *tf32, is_fused))
+            return super().forward(x)
+
+    scores(Watches, accelerator="gpu", labelled="all")
+    assert seen == {(True, True, True, True, False), (True, False, False, False, False)}, seen
+    assert backends.cuda.flash_sdp_enabled()
+
+
+@pytest.fixture
+def old_driver(monkeypatch, variables):
+    """NVIDIA's management library counts a GPU, and CUDA cannot start."""
+    if torch.version.cuda is None or torch._C._cuda_getDeviceCount():
+        pytest.skip("It needs a CUDA build of torch, and no GPU that works.")
+    monkeypatch.setattr(torch.cuda, "_device_count_nvml", lambda: 1)
+    variables["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    assert torch.cuda.is_available()
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", "auto"])
+def test_a_driver_that_is_too_old_does_not_stop_work_on_the_cpu(old_driver, accelerator, tmp_path):
+    result = lf.run(SMALL, Linear, accelerator=accelerator, out=tmp_path)
+    assert result.record["trained_on"]["accelerator"] == "cpu"
+    assert worker_environments(Settings(accelerator=accelerator), 1) == [{"OMP_NUM_THREADS": "1"}]
+
+
+def test_a_gpu_whose_driver_is_too_old_is_refused_in_one_message(old_driver, refusal):
+    words = "--strategy", "constant", "--accelerator", "gpu"
+    assert "cannot start CUDA" in refusal(*RUN, *words)
 
 
 def test_a_module_with_a_batch_hook_gets_every_call():

@@ -48,6 +48,14 @@ def test_an_encoder_object_with_weight_norm_is_copied():
     assert not trained.encoder.weight_v.equal(before)
 
 
+def test_a_lazy_encoder_object_resumes_and_stays_unsized(tmp_path):
+    encoder, cls = ENCODERS["lazy"](0), lf.registry.find_class("strategy", "finetune")
+    resumed, _ = resumed_and_whole(quick("finetune") | {"encoder": encoder}, cls, tmp_path)
+    assert encoder[0].has_uninitialized_params()
+    wider = lf.run(STREAM, quick("finetune") | {"encoder": nn.LazyLinear(9)}, **SETTINGS)
+    assert wider.record["strategy_id"] != resumed.record["strategy_id"]
+
+
 @pytest.mark.parametrize("name", ["finetune", "ewc", "lwf", "replay", "parity_shift", "faruli"])
 def test_batch_norm_takes_a_task_of_one_row_and_keeps_its_statistics(name):
     rows = applicants(200)
