@@ -37,6 +37,21 @@ class KeepsItsShare(Linear):
         return super().loss(batch)
 
 
+class Normalises(Linear):
+    """Each process gets other running statistics, and rounds as another processor might."""
+
+    def build(self, schema):
+        super().build(schema)
+        self.norm = torch.nn.BatchNorm1d(schema.n_features)
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.scale = [1 + 1e-7 * torch.distributed.get_rank()]
+
+    def forward(self, x):
+        return super().forward(self.norm(x))
+
+
 class NanOnRankOne(Linear):
     def loss(self, batch):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
@@ -102,11 +117,11 @@ if __name__ == "__main__":
             name: capture_state(lf.run(stripes(classes=3), quick(name), devices=2).strategy)
             for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep")
         },
+        "normalised": capture_state(train(Normalises).strategy),
         "said": [*said],
         "validated": train(Validates, logger="csv", out="validated").record["steps"],
-        "kept": train(KeepsItsShare).strategy.share,
+        "kept": refusal(KeepsItsShare),
         "share": SHARE,
-        "said later": said,
         "taken folder": refusal(Linear, out=names[0]),
         "nan": refusal(NanOnRankOne),
         "whole": train(Signalled).predictions["score"].tolist(),

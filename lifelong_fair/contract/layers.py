@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lifelong_fair.contract.image_encoders import Normalised, OverImage, convolutions
 from lifelong_fair.contract.learner import sum_over_devices
+from lifelong_fair.contract.modes import is_frozen, is_thawed, parts_in_eval
 from lifelong_fair.contract.rows import Schema
 from lifelong_fair.errors import StrategyError, first_line
 from lifelong_fair.importing import import_object
@@ -61,6 +62,7 @@ def build_encoder(encoder: Encoder, n_features: int | Schema) -> tuple[nn.Module
         else:
             first = OverImage(convolutions(shape), shape)
             module = nn.Sequential(first, made(_width(first, count)))
+        frozen = [part for _, part in parts_in_eval(module) if is_frozen(part)]
         width = _width(module, count)
     except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
         wanted = "a module, or a function from the number of features to one,"
@@ -71,7 +73,11 @@ def build_encoder(encoder: Encoder, n_features: int | Schema) -> tuple[nn.Module
             f"The encoder must be {wanted} that maps (rows, {given}) to (rows, width): "
             f"{first_line(error)}."
         ) from error
-    return module.train(), width
+    module.train()
+    # As it was given, so that training does not thaw it unseen.
+    for part in filter(is_thawed, frozen):
+        part.eval()
+    return module, width
 
 
 def _resolved(encoder: Encoder, has_pixels: bool) -> nn.Module | Callable[..., nn.Module]:

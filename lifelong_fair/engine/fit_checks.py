@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer, callbacks
@@ -114,7 +115,9 @@ def check_validation(module: LightningModule, batches: int) -> None:
         )
 
 
-def idle_hooks(module: LightningModule, validates: bool) -> Iterator[str]:
+def idle_hooks(
+    module: LightningModule, given: Iterable[Callback], validates: bool
+) -> Iterator[str]:
     """A warning for each hook that is defined and will not be called.
 
     It is no error, since the class may also serve a Trainer of its author's.
@@ -125,6 +128,8 @@ def idle_hooks(module: LightningModule, validates: bool) -> Iterator[str]:
         reasons |= dict.fromkeys(_OF_VALIDATION, reason)
     elif validates:
         reasons["val_dataloader"] = "fit validates on what it is given"
-    for hook, reason in reasons.items():
-        if getattr(cls, hook) is not getattr(LightningModule, hook):
-            yield f"{cls.__name__}.{hook} is not called: {reason}."
+    for owner, (hook, reason) in product([cls, *map(type, given)], reasons.items()):
+        # Lightning's own callbacks define hooks for every way in which they can be used.
+        home = getattr(getattr(owner, hook, None), "__module__", None) or "lightning."
+        if not home.startswith("lightning."):
+            yield f"{owner.__name__}.{hook} is not called: {reason}."

@@ -55,7 +55,7 @@ class Fitter:
         fit_checks.check_callbacks(callbacks)
         if not len(batches):
             return
-        for warning in fit_checks.idle_hooks(module, validation is not None):
+        for warning in fit_checks.idle_hooks(module, callbacks, validation is not None):
             self.workshop.warn_once(warning)
         self.workshop.claim_device()
         mover = Mover(self.devices.device)

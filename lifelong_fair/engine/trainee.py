@@ -90,9 +90,8 @@ class Trainee:
             activity = f"learning task {listed(map(repr, names or tasks), 3)}"
             fit = Fitter(devices, activity, self.workshop)
             # Later on, another library's trainer may have left any mode behind.
-            if not self.steps:
-                self.workshop.train(strategy)
-            report = strategy.train().learn(step, fit)
+            self.workshop.train(strategy, warns=not self.steps)
+            report = strategy.learn(step, fit)
         self.steps += 1
         try:
             return dict(json.loads(json.dumps(to_json(dict(report or {})))))

@@ -11,6 +11,7 @@ from lightning.pytorch.utilities.data import extract_batch_size
 from torch import Tensor, nn
 from torchmetrics import Metric
 
+from lifelong_fair.contract.modes import is_frozen, is_thawed, parts_in_eval
 from lifelong_fair.contract.placement import CPU
 from lifelong_fair.engine.curves import LOG_EVERY, Curves
 from lifelong_fair.engine.shared_fits import SharedFits
@@ -62,16 +63,20 @@ class Workshop:
             self.warnings.add(message)
             log.warning("Warning: %s", message)
 
-    def train(self, module: nn.Module) -> None:
-        """Put it in training mode, and say so if that thaws a part which was frozen on its own."""
-        parts = module.named_modules() if module.training else ()
-        frozen = [(path, one) for path, one in parts if not one.training and _has_modes(one)]
+    def train(self, module: nn.Module, warns: bool = True) -> None:
+        """Put it in training mode, unless that would thaw a part which was frozen on its own."""
+        parts = dict(parts_in_eval(module, type(module).__name__)) if module.training else {}
         module.train()
-        if thawed := [path for path, layer in frozen if layer.training]:
-            self.warn_once(
-                f"{type(module).__name__}.{thawed[0]} was in eval mode, and is put in training "
-                "mode with the rest. To keep it frozen, override train() and call its eval() there."
-            )
+        for path, part in ((path, part) for path, part in parts.items() if is_thawed(part)):
+            keep = "To keep it in eval mode, override train() in a module that holds it, and call "
+            keep += "its eval() there."
+            if is_frozen(part):
+                raise StrategyError(
+                    f"{path} is frozen, and training would take it out of eval mode. {keep} "
+                    "Otherwise call its train() first."
+                )
+            if warns:
+                self.warn_once(f"{path} was in eval mode, and is trained with the rest. {keep}")
 
     @contextmanager
     def fitting(self, module: LightningModule) -> Iterator[None]:
@@ -120,10 +125,6 @@ class Workshop:
             )
         if options.get("logger") is not False:
             self.curves.add({name: value})
-
-
-def _has_modes(layer: nn.Module) -> bool:
-    return any(word in type(layer).__name__ for word in ("BatchNorm", "Dropout"))
 
 
 def _is_plain_number(module: LightningModule, value: Any, options: Mapping[str, Any]) -> bool:

@@ -74,8 +74,8 @@ def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recou
         assert "holds a different run" in rank["taken folder"]
 
     assert not [message for message in ranks[0]["said"] if "disagree" in message]
-    assert ranks[0]["kept"] == ranks[1]["kept"] == first
-    assert sum("disagree on share" in message for message in ranks[0]["said later"]) == 1
+    assert plain(ranks[0]["normalised"]) == plain(ranks[1]["normalised"])
+    assert all("StrategyError: The processes disagree on share" in rank["kept"] for rank in ranks)
 
     alone = lf.run(STREAM, quick("gap_replay"), **SETTINGS).predictions["score"].tolist()
     for rank in ranks:

@@ -204,23 +204,60 @@ def test_a_hook_that_is_never_called_is_named_once(hook, caplog):
     assert caplog.text.count(f"Idle.{hook} is not called") == 1
 
 
-@pytest.mark.parametrize("overrides", [False, True])
-def test_a_frozen_layer_stays_so_or_is_named(overrides, caplog):
-    class Frozen(Linear):
+def test_a_callbacks_hook_that_is_never_called_is_named(caplog):
+    class KeepsBest(callbacks.Callback):
+        def on_validation_end(self, trainer, module):
+            pass
+
+    given = [KeepsBest(), callbacks.WeightAveraging()]
+    trained(Linear, lambda m, rows, fit: fit(m, [rows], callbacks=given))
+    assert re.findall(r"(\S+) is not called", caplog.text) == ["KeepsBest.on_validation_end"]
+
+
+def normalising(n_features=ROWS.x.shape[1]):
+    return nn.Sequential(nn.BatchNorm1d(n_features), nn.Linear(n_features, n_features))
+
+
+def holding(freeze, overrides=False):
+    class Holder(Linear):
         def build(self, schema):
             super().build(schema)
-            self.norm = nn.BatchNorm1d(schema.n_features).eval()
+            self.body = normalising()
+            freeze(self.body)
 
         def forward(self, x):
-            return super().forward(self.norm(x))
+            return super().forward(self.body(x))
 
         def train(self, mode=True):
             super().train(mode)
-            self.norm.train(mode and not overrides)
+            self.body[0].train(mode and not overrides)
             return self
 
-    assert (lf.run(STREAM, Frozen).strategy.norm.num_batches_tracked == 0) == overrides
-    assert ("Frozen.norm was in eval mode" in caplog.text) != overrides
+    return Holder
+
+
+@pytest.mark.parametrize(
+    "freeze", [lambda body: body[0].eval(), lambda body: body.requires_grad_(False).eval()]
+)
+def test_a_frozen_layer_stays_so_or_is_refused(freeze):
+    kept = lf.run(STREAM, holding(freeze, overrides=True), probes=False)
+    assert kept.strategy.body[0].num_batches_tracked == 0
+    freeze(encoder := normalising())
+
+    class FreezesLater(holding(lambda body: None)):
+        def learn(self, step, fit):
+            super().learn(step, fit)
+            freeze(self.body)
+
+    for strategy in (holding(freeze), FreezesLater, {"name": "source_only", "encoder": encoder}):
+        with pytest.raises(lf.StrategyError, match=r"is frozen.*override train"):
+            lf.run(STREAM, strategy)
+
+
+def test_a_network_that_was_loaded_in_eval_mode_is_trained_and_named(caplog):
+    result = lf.run(STREAM, holding(nn.Module.eval), probes=False)
+    assert result.strategy.body[0].num_batches_tracked > 0
+    assert "Holder.body was in eval mode" in caplog.text
 
 
 def test_the_manual_names_every_option_callback_and_hook():
