@@ -20,7 +20,7 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
 DATA_KEYS = ("data", "sheet", "encoding", *(option.name for option in fields(Roles)))
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
-DISPLAY = ("wandb", "logger", "progress", "curves")
+DISPLAY = ("wandb", "logger", "progress", "curves", "trust_version")
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "benchmark.image_folder", "out")
 _MODEL_KEYS = ("benchmark.image_model", "benchmark.text_model")
@@ -98,6 +98,8 @@ class Settings:
         that can meet it, as the corrections do, is accepted.
     all_rows
         Train a final model on every row. None is held out, so the run has no figures.
+    trust_version
+        Reuse a strategy's stored runs although its code was edited since, under one version.
     """
 
     seed: Seed = 0
@@ -120,9 +122,10 @@ class Settings:
     curves: bool = False
     approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     all_rows: bool = False
+    trust_version: bool = False
 
     def recorded(self) -> dict[str, Any]:
-        """The settings that can change a result; the others say only where it is shown."""
+        """The settings that can change a result. The others say where it is kept and shown."""
         names = [item.name for item in fields(self)]
         return {n: getattr(self, n) for n in names if n not in ("out", *DISPLAY)}
 

@@ -66,7 +66,8 @@ def walk(
         cleanup.callback(note_imports)
 
         def claim() -> Checkpoint | Result | None:
-            return cleanup.enter_context(claimed(out, run.header)) if out else None
+            trusts = run.settings.trust_version
+            return cleanup.enter_context(claimed(out, run.header, trusts)) if out else None
 
         found = devices.on_rank_zero(claim)
         observers: list[Observer] = [*watching]

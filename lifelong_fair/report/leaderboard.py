@@ -20,6 +20,7 @@ from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, 
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import Cell, read_cells
 from lifelong_fair.store.table_files import first_columns, table_bytes
+from lifelong_fair.sweep.edited_code import require_one_source
 from lifelong_fair.sweep.parts import check_parts
 from lifelong_fair.sweep.suite import HEADLINE_SUITE, GridConfig, Publishing, Suite, grid_config
 
@@ -75,13 +76,15 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
         archives = published_beside(planned.cells) if planned else _published(config.suite)
         others += archives
         planned = planned and planned.without(cell for one in archives for cell in one.cells)
-    cells = [*(planned.cells if planned else ()), *cells_of(others), *read_cells(out)]
-    if not cells:
+    coming, stored = [*(planned.cells if planned else ()), *cells_of(others)], read_cells(out)
+    if not (cells := [*coming, *stored]):
         raise board_folder.no_results(out)
     check_named(publishing.show, cells)
     if not publishing.run:
         _check_parts_to_rank(config, cells)
     require_ours(_marks(out), planned.inputs() if planned else ())
+    if not config.shared.trust_version:
+        require_one_source(coming, stored)
     with locked(out):
         merged = merge(others, out)
         failures = _carry_out(planned, config) if planned else 0

@@ -4,10 +4,12 @@ import dis
 import hashlib
 import inspect
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from lifelong_fair.store.upgrades import released_sources
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
 _MAX_DEPTH = 12
+_ADDING = ("add", "append", "extend", "insert", "setdefault", "update")
 
 
 def code_facts(strategy: Strategy) -> dict[str, Any]:
@@ -137,14 +140,35 @@ def _code_parts(code: Any) -> list[Any]:
     if inspect.isclass(code):
         # Sorted, as a class is once it has been sent to a worker.
         members = sorted(vars(code).items())
-        return [
-            (key, member) for key, member in members if _is_fixed(member) and key not in _NOT_CODE
-        ]
+        own = {k: v for k, v in members if not (k.startswith("__") or hasattr(Strategy, k))}
+        methods = [member.__code__ for _, member in members if inspect.isfunction(member)]
+        fixed = [(k, v) for k, v in members if _is_fixed(v) and k not in _NOT_CODE]
+        return [*fixed, *_settings(own, methods)]
     cells = [cell.cell_contents for cell in code.__closure__ or ()]
-    named = [code.__globals__.get(name) for name in _global_names(code.__code__)]
+    names = _global_names(code.__code__)
+    named = [code.__globals__.get(name) for name in names]
     values = (*cells, *named, *(code.__defaults__ or ()))
     helpers = [source for value in values if _is_helper(value) for source in sources(value)]
-    return [code.__code__, *filter(_is_fixed, values), *helpers]
+    settings = _settings(dict(zip(names, named, strict=True)), [code.__code__])
+    return [code.__code__, *filter(_is_fixed, values), *helpers, *settings]
+
+
+def _settings(values: Mapping[str, Any], readers: list[CodeType]) -> Iterator[Any]:
+    """Lists, dicts and parsed arguments, but for those that `readers` add to, which are logs."""
+    steps = [step for code in readers for step in _instructions(code)]
+    # In `seen.append(x)` and `seen[x] = y`, the write starts where the name does.
+    writes = {_start(s) for s in steps if s.opname == "STORE_SUBSCR" or s.argval in _ADDING}
+    logs = [step.argval for step in steps if _start(step) in writes]
+    for value in (value for name, value in values.items() if name not in logs):
+        if isinstance(value, list | dict) and _is_json(value):
+            yield value
+        elif isinstance(value, Namespace | SimpleNamespace) or is_dataclass(type(value)):
+            read = (step.argval for step in steps if step.opname == "LOAD_ATTR")
+            yield [found for name in read if _is_json(found := getattr(value, name, None))]
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _is_helper(value: Any) -> bool:
@@ -158,7 +182,7 @@ def is_library(module: str) -> bool:
 
 
 def _is_fixed(value: Any) -> bool:
-    """Code and constants. A list or dict may be a log that grows while the strategy runs."""
+    """Code and constants."""
     if isinstance(value, tuple):
         return _is_json(value)
     kinds = (int, float, str, type, staticmethod, classmethod, property)
@@ -166,6 +190,9 @@ def _is_fixed(value: Any) -> bool:
 
 
 def _global_names(code: CodeType) -> list[str]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return [step.argval for step in _instructions(code) if step.opname == "LOAD_GLOBAL"]
+
+
+def _instructions(code: CodeType) -> list[dis.Instruction]:
     nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return names + [name for inner in nested for name in _global_names(inner)]
+    return [*dis.get_instructions(code), *(step for one in nested for step in _instructions(one))]

@@ -1,9 +1,9 @@
 """What makes two runs the same run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from lifelong_fair.errors import log
+from lifelong_fair.errors import RecordError
 from lifelong_fair.ingest.roles import WHERE_MEDIA_LIE
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.registry import is_built_in
@@ -56,6 +56,8 @@ def is_edited(one: Header, other: Header) -> bool:
     )
 
 
-def warn_of_edits(strategies: Iterable[str]) -> None:
-    for name in sorted(set(strategies)):
-        log.warning("Warning for %s: %s. If it behaves differently, raise that.", name, EDITED)
+def edited_error(strategy: str) -> RecordError:
+    return RecordError(
+        f"{strategy}: {EDITED}. Raise its version or, if it behaves as before, add "
+        "--trust-version (in Python, trust_version=True)."
+    )

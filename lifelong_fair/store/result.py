@@ -16,7 +16,7 @@ from lifelong_fair.objectives.base import Objective
 from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.options import instantiate
-from lifelong_fair.store.identity import IDENTITY, differences, is_edited, warn_of_edits
+from lifelong_fair.store.identity import IDENTITY, differences, edited_error, is_edited
 from lifelong_fair.store.possible import require_possible
 from lifelong_fair.store.reweighting import CORRECTED, reweighted
 from lifelong_fair.store.upgrades import upgraded
@@ -145,6 +145,7 @@ def pool(
     part: str = "test",
     budget: float | None = None,
     criterion: str | None = None,
+    trust_version: bool = False,
 ) -> dict[str, Estimate]:
     """Pool runs that differ only in their seed, as a leaderboard does.
 
@@ -153,6 +154,8 @@ def pool(
     part : {"test", "validation"}
     budget, criterion : optional
         Score with these instead of the runs' own.
+    trust_version
+        Pool them even if the strategy's code was edited between them, under one version.
     """
     records = [upgraded(result.record) for result in results]
     if not records or len({record["seed"] for record in records}) < len(records):
@@ -163,7 +166,8 @@ def pool(
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."
             )
-    warn_of_edits(one["strategy"] for one in records if is_edited(one, records[0]))
+        if is_edited(record, records[0]) and not trust_version:
+            raise edited_error(record["strategy"])
     own = records[0]["config"]
     budget = instantiate(Settings, {"budget": own["budget"] if budget is None else budget}).budget
     goal = {"criterion": criterion or own["criterion"], "budget": budget}

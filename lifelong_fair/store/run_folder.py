@@ -19,7 +19,7 @@ from lifelong_fair.safe_writes import (
 )
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint
 from lifelong_fair.store.curve_files import earlier_curves
-from lifelong_fair.store.identity import differences, is_edited, run_id, warn_of_edits
+from lifelong_fair.store.identity import differences, edited_error, is_edited, run_id
 from lifelong_fair.store.result import (
     GROUPS_FILE,
     LEDGER_FILE,
@@ -46,7 +46,9 @@ def folder_name(header: dict[str, Any]) -> str:
 
 
 @contextmanager
-def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoint | None]:
+def claimed(
+    folder: Path, header: dict[str, Any], trust_version: bool
+) -> Iterator[Result | Checkpoint | None]:
     """Lock the folder, and give what it already holds of the run that `header` describes."""
     with locked(folder):
         found: Result | Checkpoint | None = None
@@ -65,7 +67,8 @@ def claimed(folder: Path, header: dict[str, Any]) -> Iterator[Result | Checkpoin
                 f"{folder} holds a different run (it differs in {listed(differing, 5)}). "
                 "Choose another --out, or delete that folder."
             )
-        warn_of_edits([header["strategy"]] * is_edited(stored, header))
+        if is_edited(stored, header) and not trust_version:
+            raise edited_error(header["strategy"])
         if not isinstance(found, Result):
             _prepare(folder, header)
         yield found

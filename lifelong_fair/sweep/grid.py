@@ -13,10 +13,18 @@ from lifelong_fair.engine.stopping import Signals
 from lifelong_fair.errors import listed, log
 from lifelong_fair.objectives.kinds import objective_for
 from lifelong_fair.safe_writes import locked, replace_all, require_ours
-from lifelong_fair.store.grid_cells import FAILURE_FILE, FINISHED, INAPPLICABLE, Cell, status_of
-from lifelong_fair.store.identity import EDITED, is_edited, warn_of_edits
+from lifelong_fair.store.grid_cells import (
+    FAILURE_FILE,
+    FINISHED,
+    INAPPLICABLE,
+    Cell,
+    read_cells,
+    status_of,
+)
+from lifelong_fair.store.identity import EDITED, is_edited
 from lifelong_fair.store.result import figures_beyond_tallies, read_record
 from lifelong_fair.store.table_files import first_columns, table_bytes
+from lifelong_fair.sweep.edited_code import require_one_source
 from lifelong_fair.sweep.local import run_locally
 from lifelong_fair.sweep.plan import Plan, plan
 from lifelong_fair.sweep.slurm import run_on_slurm
@@ -41,11 +49,13 @@ def execute_grid(config: GridConfig) -> pd.DataFrame:
     planned, goal = plan(config), config.suite.goal
     path = config.execution.out / GRID_FILE
     require_ours({path: _is_our_table}, planned.inputs())
+    if not config.shared.trust_version:
+        ours, stored = {cell.strategy_id for cell in planned.cells}, read_cells(path.parent)
+        require_one_source(planned.cells, [cell for cell in stored if cell.strategy_id in ours])
     with locked(config.execution.out):
         carry_out(planned, config.execution)
         table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell, goal))
         replace_all({path: _is_our_table}, {path: table_bytes(table, path)})
-    warn_of_edits(table["strategy"][table["message"] == EDITED])
     return table
 
 

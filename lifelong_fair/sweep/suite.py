@@ -18,7 +18,7 @@ from lifelong_fair.sweep.parts import Part, check_parts, kept_to, plain_title
 
 SHARED = (
     *("lookahead", "order", "sensitive_input", "probes"),
-    *("accelerator", "precision", "threads", "curves"),
+    *("accelerator", "precision", "threads", "curves", "trust_version"),
 )
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000

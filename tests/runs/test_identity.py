@@ -119,16 +119,17 @@ def test_every_built_in_declares_its_own_version():
 def test_every_setting_since_the_first_release_has_an_implied_value():
     released = json.loads((V1 / "faruli/result.json").read_bytes())["config"]
     assert Settings().recorded().keys() - released.keys() == IMPLIED_SETTINGS.keys()
-    later = ["criterion", "curves", "approval_rate", "all_rows"]
+    later = ["criterion", "curves", "approval_rate", "all_rows", "trust_version"]
     assert [field.name for field in fields(Settings)][-len(later) :] == later, "Add fields last."
 
 
-def test_an_edit_under_one_version_is_the_same_run_and_is_pointed_out(mine, tmp_path, caplog):
+def test_an_edit_under_one_version_is_the_same_run_only_if_the_user_says_so(mine, tmp_path):
     first = run(mine(), out=tmp_path / "run")
     assert run(mine(), out=tmp_path / "run").strategy is None
-    assert "changed" not in caplog.text
-    assert run(mine(comment="tidied"), out=tmp_path / "run").record == first.record
-    assert "and its version has not" in caplog.text
+    tidied = mine(comment="tidied")
+    with pytest.raises(lf.RecordError, match="--trust-version"):
+        run(tidied, out=tmp_path / "run")
+    assert run(tidied, out=tmp_path / "run", trust_version=True).record == first.record
     with pytest.raises(lf.RecordError, match="differs in strategy_version"):
         run(mine(version=2), out=tmp_path / "run")
 
@@ -168,13 +169,14 @@ def test_a_new_option_at_its_implied_value_leaves_the_identity_alone(mine, tmp_p
 
 
 def test_an_older_version_stays_on_the_board_under_a_name_that_says_so(mine, in_process, tmp_path):
-    def board(name):
-        options = {"benchmarks": [SMALL], "seeds": 2, "probes": False, "figures": False}
+    def board(name, **options):
+        options |= {"benchmarks": [SMALL], "seeds": 2, "probes": False, "figures": False}
         table = lf.leaderboard(strategies=[name, Rule], out=tmp_path / "out", **options).table
         return table.set_index("strategy")
 
     board(mine())
-    assert "its version has not" in board(mine(comment="tidied")).loc["Mine", "note"]
+    trusted = board(mine(comment="tidied"), trust_version=True)
+    assert "its version has not" in trusted.loc["Mine", "note"]
     versions = board(mine(version=2))["strategy_version"].dropna().to_dict()
     assert versions == {"Mine": 2, "Mine (version 1)": 1}
     row = lf.compare(tmp_path / "out", "Mine", "Mine (version 1)").iloc[0]
@@ -220,17 +222,73 @@ def test_an_older_version_says_so_on_a_track_that_the_new_one_lacks(mine, in_pro
     assert table.query("labelled == 'all'")["strategy"].tolist() == ["Mine (version 1)"]
 
 
-def test_runs_of_edited_code_are_never_mixed_in_silence(mine, in_process, tmp_path, caplog):
-    options = {"settings": 1, "seeds": 1, "probes": False, "out": tmp_path / "out"}
-    lf.run_grid(benchmarks=[SMALL], strategies=mine(), **options)
-    other, edited = SMALL | {"title": "other", "bias": 0}, mine(comment="edited")
-    board = lf.leaderboard(benchmarks=[other], strategies=edited, figures=False, **options)
-    assert "its version has not" in board.overall["frontier_note"][0]
-    runs = lf.run_grid(benchmarks=[SMALL], strategies=edited, **options | {"seeds": 2})
+def test_runs_of_edited_code_meet_only_if_the_user_says_so(mine, in_process, tmp_path):
+    def refused(work, *given, **options):
+        before = sorted(tmp_path.glob("*/*/*"))
+        with pytest.raises(lf.RecordError, match=r"its version has not.*--trust-version"):
+            work(*given, **options)
+        assert sorted(tmp_path.glob("*/*/*")) == before
+
+    out, apart = tmp_path / "out", tmp_path / "apart"
+    options = {"benchmarks": [SMALL], "settings": 1, "seeds": 1, "probes": False, "out": out}
+    lf.run_grid(strategies=mine(), **options)
+    options |= {"strategies": mine(comment="edited")}
+    refused(lf.run_grid, **options)
+    refused(lf.run_grid, **options, first_seed=1)
+    refused(lf.leaderboard, **options | {"benchmarks": [SMALL | {"title": "other", "bias": 0}]})
+    lf.run_grid(**options | {"out": apart, "first_seed": 1})
+    refused(lf.leaderboard, out=out, merge=apart, run=False)
+    runs = lf.run_grid(**options | {"seeds": 2}, trust_version=True)
     assert ["its version has not" in message for message in runs["message"]] == [True, False]
-    assert caplog.text.count("its version has not") == 1
-    lf.pool([lf.load_result(tmp_path / "out" / folder) for folder in runs["folder"]])
-    assert caplog.text.count("its version has not") == 2
+    refused(lf.leaderboard, out=out, run=False)
+    results = [lf.load_result(out / folder) for folder in runs["folder"]]
+    refused(lf.pool, results)
+    assert lf.pool(results, trust_version=True)["accuracy"].standard_error is not None
+
+
+def test_code_whose_runs_all_failed_may_be_mended_under_its_version(mine, in_process, tmp_path):
+    options = {"benchmarks": [SMALL], "settings": 1, "seeds": 1, "out": tmp_path / "out"}
+    broken = mine(comment="\n    forward = None")
+    assert lf.run_grid(strategies=broken, **options)["status"].tolist() == ["failed"]
+    assert lf.run_grid(strategies=mine(), **options)["status"].tolist() == ["finished"]
+
+
+SCRIPT = """
+from argparse import Namespace
+from rules import Rule
+WEIGHTS, CONFIG, ARGS = [1, 2], dict(shift=3), Namespace(scale=4, seed=0)
+SEEN, SIZES = [], dict()
+
+class Mine(Rule):
+    widths, calls = [5], []
+    search_space = dict(noise=[0])
+
+    def forward(self, x):
+        SEEN.append(1), self.calls.append(1)
+        SIZES[len(SEEN)] = len(x)
+        return x[:, 0] * WEIGHTS[1] * self.widths[0] * ARGS.scale + CONFIG["shift"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ("WEIGHTS[1] = 9", True),
+        ("CONFIG['shift'] = 9", True),
+        ("ARGS.scale = 9", True),
+        ("Mine.widths = [9]", True),
+        ("ARGS.seed = 9", False),
+        ("Mine.search_space = dict(noise=[9])", False),
+        ("import torch; Mine().forward(torch.ones(1, 1))", False),
+    ],
+)
+def test_the_values_that_a_scripts_strategy_reads_are_its_source_and_its_logs_are_not(
+    change, counts
+):
+    exec(SCRIPT, script := {"__name__": "__main__"})
+    before = code_facts(script["Mine"]())["strategy_id"]
+    exec(change, script)
+    assert (code_facts(script["Mine"]())["strategy_id"] != before) == counts
 
 
 def test_a_built_in_that_a_script_names_counts_by_its_version(monkeypatch):
