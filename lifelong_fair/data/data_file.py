@@ -7,12 +7,10 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from lifelong_fair.data.download import download, extract
 from lifelong_fair.errors import DataError, first_line
 from lifelong_fair.places import OFFLINE_VARIABLE, cache_folder, is_offline
-from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.safe_writes import atomic_write, file_lock
 
 DATA_VARIABLE = "LIFELONG_FAIR_DATA"
 
@@ -90,7 +88,7 @@ class DataFile:
                 raise OSError(f"{OFFLINE_VARIABLE} is set")
             for folder in (target.parent, archive.parent):
                 folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{archive}.lock"):
+            with file_lock(archive.with_suffix(".lock")):
                 if not target.is_file():
                     self._download_to(target, archive)
         except OSError as error:

@@ -71,7 +71,9 @@ class PackedEntry:
 
     def write_source(self, folder: Path) -> None:
         """Write `source` into `folder`, which must hold no other Python file."""
-        held = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.py")}
+        # By name too, since `rglob` does not enter a linked folder.
+        found = filter(Path.exists, [*folder.rglob("*.py"), *map(folder.joinpath, self.source)])
+        held = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
         if not held.items() <= {name: text.encode() for name, text in self.source.items()}.items():
             raise ConfigError(f"{folder} holds other source files. Choose another --out.")
         folder.mkdir(parents=True, exist_ok=True)

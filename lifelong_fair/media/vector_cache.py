@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
 from lifelong_fair.errors import RecordError, log
 from lifelong_fair.media.frozen_models import Embedded, FrozenModel
 from lifelong_fair.places import CACHE_VARIABLE, cache_folder
-from lifelong_fair.safe_writes import atomic_write
+from lifelong_fair.safe_writes import atomic_write, file_lock
 
 VECTORS_FORMAT = 1
 """Raise it with any change to the files, or to how an item becomes a vector."""
@@ -34,7 +33,7 @@ def embedded(model: FrozenModel, digest: str, items: Mapping[bytes, Any]) -> Emb
         with ExitStack() as held:
             # The processes of one run or grid would each embed everything.
             with suppress(OSError):
-                held.enter_context(FileLock(folder / ".lock"))
+                held.enter_context(file_lock(folder / ".lock"))
             found |= _stored(folder, items.keys() - found.keys())
             found |= _fresh(model, folder, {k: v for k, v in items.items() if k not in found})
     vectors, was_cut = zip(*(found[key] for key in items), strict=True)

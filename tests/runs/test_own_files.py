@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import sys
+from dataclasses import replace
 from io import BytesIO
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ from rules import Rule
 import lifelong_fair as lf
 from lifelong_fair import safe_writes
 from lifelong_fair.cli.main import main
+from lifelong_fair.entering.entry_file import PackedEntry
 from lifelong_fair.report.chart_files import is_our_figure
 from lifelong_fair.tracking.plotting import figure_files
 from support import ROLES, SMALL, TESTS, applicants, graded
@@ -130,6 +132,15 @@ def test_pack_replaces_only_an_entry(cli, refusal):
     for out in ("mine.json.xz", "records.json.xz"):
         assert "would be overwritten" in refusal("pack", "none", "constant", "--out", out)
     assert "holds no results" in refusal("pack", "none", "constant", "--out", "entry.json.xz")
+
+
+def test_an_entrys_source_replaces_no_file_behind_a_link():
+    entry = PackedEntry.read(FIXTURES / "v1/entry/entry.json.xz")
+    put("mine/helper.py")
+    Path("run/package").symlink_to("../mine")
+    with pytest.raises(lf.ConfigError, match="holds other source files"):
+        replace(entry, source={"package/helper.py": ""}).write_source(Path("run"))
+    assert files("mine") == {"helper.py": MINE}
 
 
 def test_a_study_keeps_a_figure_that_looks_like_its_own(refusal):
