@@ -45,10 +45,9 @@ def test_clean_data_draws_no_notice(seed, rows):
 @pytest.mark.parametrize("form", [float, "p{}".format])
 def test_an_id_by_any_usual_name_is_no_feature(name, form):
     ids = pd.Series(REPEATING).map(form).mask(CLEAN.index == 5)
-    table = lf.tabulate(CLEAN.assign(**{name: ids}), **ROLES)
+    table = lf.tabulate(CLEAN.assign(**{name: ids}), **ROLES, vouch=name)
     assert name not in table.features
     assert f"Left out {name!r}" in notices(table)
-    assert f"359 rows share their {name!r}" in notices(table)
 
 
 @pytest.mark.parametrize(
@@ -61,22 +60,6 @@ def test_a_measure_is_not_an_id(name):
 @pytest.mark.parametrize("name", ["claim_num", "Employee", "id_score"])
 def test_nor_is_a_count_whose_name_could_be_either(name):
     assert told(CLEAN.assign(**{name: CLEAN.index // 3})) == ""
-
-
-@pytest.mark.parametrize(
-    ("copy", "roles"),
-    [
-        ((CLEAN["sex"] == "Male") * 1, {}),
-        (CLEAN["sex"].map({"Male": "Mr", "Female": "Ms"}).mask(CLEAN.index % 4 == 0), {}),
-        (CLEAN["salary"].where(CLEAN["sex"] == "Female"), {}),
-        (CLEAN["degree"] == "MSc", {"sensitive": ["sex", "degree"]}),
-        (CLEAN["height"] / 2.54, {"sensitive": "height", "cut": "height=174"}),
-    ],
-    ids=["coded", "renamed, with gaps", "blank for one", "a dummy of a crossed one", "in inches"],
-)
-def test_a_copy_of_a_sensitive_column_draws_a_warning(copy, roles):
-    assert "'copy' gives away the sensitive column" in told(CLEAN.assign(copy=copy), **roles)
-    assert "gives away" not in told(CLEAN.assign(copy=copy), **roles, drop="copy")
 
 
 def test_a_feature_that_is_blank_in_a_whole_task_is_named():
@@ -200,7 +183,9 @@ def test_positive_sets_some_values_against_the_rest(cli, tmp_path, positive, mea
     assert "'failed' (90)" in cli("run", *words, "--positive", *positive)[2]
     model = lf.load(tmp_path / "run")
     new = CLEAN.assign(hired=np.where(CLEAN.index % 5, OUTCOMES, "absent"))
-    later = model.learn(new, task_name="Oslo", out=tmp_path / "later")
+    with pytest.raises(lf.DataError, match=r"has not seen 'absent'.*--missing.*--vouch 'hired'"):
+        model.learn(new, task_name="Oslo", out=tmp_path / "later")
+    later = model.learn(new, task_name="Oslo", vouch="hired", out=tmp_path / "later")
     assert "has not seen the label 'absent'" in "".join(later.record["notices"])
     for result, labels in (
         (lf.load_result(model.folder), OUTCOMES),

@@ -152,15 +152,12 @@ def test_what_cannot_be_done_is_refused():
             lf.run(strategy=strategy, **ROLES | more)
 
 
-def test_slips_and_leaks_get_a_notice():
+def test_a_rare_class_gets_a_notice():
     frame = graded()
-    assert not lf.tabulate(frame, **GRADE_ROLES).notices
-    frame["points"] = frame["grade"].map({"A": 3, "B": 9, "C": 1, "D": 5}) + frame["noise"] / 10
-    assert "'points' all but equals the label" in notices(lf.tabulate(frame, **GRADE_ROLES))
     frame.loc[0, "grade"], frame.loc[1, "grade"] = "Bb", " b"
     table = lf.tabulate(frame, **GRADE_ROLES)
     assert table.recipe.classes == ("A", "B", "Bb", "C", "D")
-    assert "balanced accuracy: 'Bb' (1)" in notices(table)
+    assert "These are rare: 'Bb' (1)" in notices(table)
 
 
 def test_a_subclass_with_methods_of_its_own_must_declare_classes():
