@@ -15,6 +15,7 @@ from lifelong_fair.engine.preparation import resolved_settings
 from lifelong_fair.entering.entry_file import PackedEntry
 from lifelong_fair.entering.own_consistency import inconsistencies
 from lifelong_fair.errors import listed
+from lifelong_fair.ingest.doubts import merged
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.figures import Counts
@@ -114,11 +115,16 @@ class Demands:
             names["label_values"] = tuple(table.recipe.label_values) * (due.favourable is not None)
             is_labelled = cell.needs["offline"] or due.protocol["labelled"] == "all"
             due_rows = _rows_by_label(table, cell.seed, is_labelled) if records else {}
+            doubts = list(merged(doubt.stored for doubt in table.doubts))
             for record in records:
                 for key in (k for k, own in names.items() if record.get(k, []) != list(own)):
                     yield f"Its {key} on {cell.benchmark} are not the suite's."
                 if {cell.favourable, record.get("favourable")} != {due.favourable}:
                     yield f"Its favourable outcome on {cell.benchmark} is not the suite's."
+                # An earlier release kept none, and refused nothing.
+                found = record.get("doubts", [])
+                if found != doubts and (found or any(one["vouched"] for one in doubts)):
+                    yield f"Its doubts about {cell.benchmark} are not those of the suite's data."
                 for part, rows in due_rows.items():
                     if not np.array_equal(np.sum(record["counts"][part], axis=-1), rows):
                         where = f"{cell.benchmark} are not of seed {cell.seed}'s {part} rows"

@@ -30,6 +30,15 @@ SAME, ALIKE = 0.9, 0.2
 _MANY, _MANY_SHARE, _PAIRS_PER_KEY, _SENTENCE_WORDS = 10, 0.01, 3, 5
 
 
+def are_many(repeats: int, rows: int) -> bool:
+    return repeats >= max(_MANY, _MANY_SHARE * rows)
+
+
+def kappa(differing: int, by_chance: float) -> float:
+    """Cohen's, less its noise, from how many pairs differ and how many would by chance."""
+    return float(1 - (differing + np.sqrt(differing) + 0.25) / by_chance) if by_chance else 0.0
+
+
 class _Repeats:
     """Pairs of rows that have one key, and that the split may part. A key of -1 is blank."""
 
@@ -44,7 +53,7 @@ class _Repeats:
             is_pair &= table.people[one] != table.people[other]
         one, other, task = one[is_pair], other[is_pair], table.task.codes
         self.table, self.count, self.keys = table, len(one), len(np.unique(keys[one]))
-        self.are_many = self.count >= max(_MANY, _MANY_SHARE * len(table))
+        self.are_many = are_many(self.count, len(table))
         self.within_tasks = int((task[one] == task[other]).sum())
         # Or one value that stands for "none" would outweigh all the others.
         is_counted = np.arange(len(one)) - keys[one].searchsorted(keys[one]) < _PAIRS_PER_KEY
@@ -63,14 +72,13 @@ class _Repeats:
         return self._agreement(pd.factorize(label)[0], among)
 
     def _agreement(self, values: np.ndarray, among: np.ndarray) -> float:
-        """Cohen's kappa less its noise. Chance is that of rows with the same `among`."""
+        """Chance is that of rows with the same `among`."""
         is_known = (values[self.one] >= 0) & (values[self.other] >= 0)
         one, other = self.one[is_known], self.other[is_known]
         counts = np.zeros((int(among.max()) + 1, int(values.max()) + 1))
         np.add.at(counts, (among[values >= 0], values[values >= 0]), 1)
         by_chance = (1 - counts[among[other], values[one]] / counts.sum(1)[among[other]]).sum()
-        differing = (values[one] != values[other]).sum()
-        return float(1 - (differing + np.sqrt(differing) + 0.25) / by_chance) if by_chance else 0.0
+        return kappa((values[one] != values[other]).sum(), by_chance)
 
 
 def repeated_people(table: TaskTable, cells: Cells, unused: Iterable[str]) -> Iterator[Doubt]:
@@ -78,7 +86,7 @@ def repeated_people(table: TaskTable, cells: Cells, unused: Iterable[str]) -> It
     named, unnamed = list[Doubt](), dict[str, int]()
     for name, keys, distinct in _keys(table, cells, unused):
         repeats = _Repeats(keys, table)
-        if _says_who(cells, name) and distinct > FEW_IDS:
+        if says_who(cells, name) and distinct > FEW_IDS:
             # A numbering that starts again in each task repeats, and its people do not.
             is_person = 2 * repeats.within_tasks >= min(repeats.count, 2 * _MANY) or (
                 max(repeats.group, repeats.label) >= ALIKE
@@ -86,7 +94,7 @@ def repeated_people(table: TaskTable, cells: Cells, unused: Iterable[str]) -> It
             if is_person and repeats.count:
                 named.append(_of_people(name, repeats))
         elif repeats.are_many and table.people is None and repeats.group >= SAME:
-            if _says_who(cells, name) or may_name_people(name):
+            if says_who(cells, name) or may_name_people(name):
                 named.append(_of_people(name, repeats))
             elif repeats.label >= ALIKE:
                 unnamed[name] = repeats.count
@@ -100,7 +108,7 @@ def repeated_people(table: TaskTable, cells: Cells, unused: Iterable[str]) -> It
         yield from _repeated_rows(table)
 
 
-def _says_who(cells: Cells, name: str) -> bool:
+def says_who(cells: Cells, name: str) -> bool:
     return names_people(name) or fold(name) == fold(cells.roles.id or "")
 
 
@@ -109,8 +117,8 @@ def _keys(
 ) -> Iterator[tuple[str, np.ndarray, int]]:
     """The columns that could tell people apart: each row's value, and how many values there are."""
     for name in (*unused, *table.features):
-        is_named = _says_who(cells, name) or may_name_people(name)
-        if table.people is not None and not _says_who(cells, name):
+        is_named = says_who(cells, name) or may_name_people(name)
+        if table.people is not None and not says_who(cells, name):
             continue
         # A dropped column may be one that cannot be read.
         with suppress(DataError):

@@ -146,6 +146,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "classes": entry.n_classes,
         CHANCE: entry.search.chance(),
         "favourable": next((named_outcome(one) for one in records), ""),
+        "doubts": notes.doubts_on([board]),
     }
 
 
@@ -213,6 +214,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
             "criterion": entry.criterion.name,
             CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
+            "doubts": notes.doubts_on(boards),
         }
 
 

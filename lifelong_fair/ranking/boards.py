@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lifelong_fair.errors import concerning
+from lifelong_fair.ingest.doubts import merged
 from lifelong_fair.json_values import digest
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.criteria import CRITERIA
@@ -15,6 +16,7 @@ from lifelong_fair.ranking.entry import KINDS, Entry
 from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.store.upgrades import doubts_of
 
 Goal = Mapping[str, Any]
 Titled = tuple[str, list[Cell]]
@@ -79,6 +81,10 @@ def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Cla
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     with concerning(title):
         entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
+    # They are about the data, so they hold for a row whose own records lack them.
+    doubts = list(merged(d for e in entries for r in e.records.values() for d in doubts_of(r)))
+    for entry in entries:
+        entry.doubts = doubts
     entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))
     return Board(title, cells[0].data_fingerprint, entries)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lifelong_fair.ingest.doubts import Stored, shows_group
 from lifelong_fair.objectives import figures
 from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.estimates import SCORE, Estimate, Pooled, Score, jackknife
@@ -37,6 +38,8 @@ class Entry:
         How many runs had each status other than finished, with its message.
     lost_seeds, unchosen
         Those on which every setting failed; and on how many validation rows could score none.
+    doubts
+        About the data of its board.
     """
 
     def __init__(self, title: str, cells: Sequence[Cell], objective: Classes) -> None:
@@ -49,6 +52,7 @@ class Entry:
         self.problems: Counter[tuple[str, str]] = Counter()
         self.lost_seeds: list[int] = []
         self.unchosen = 0
+        self.doubts: Sequence[Stored] = ()
         self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
         for cell in sorted(cells, key=lambda cell: cell.seed):
             self._add(cell)
@@ -140,7 +144,8 @@ class Entry:
 
     @property
     def sees_group(self) -> bool:
-        return bool(self.cell.needs["group_at_prediction"] or self.cell.protocol["sensitive_input"])
+        is_given = self.cell.needs["group_at_prediction"] or self.cell.protocol["sensitive_input"]
+        return bool(is_given) or shows_group(self.doubts)
 
     @property
     def kind(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import listed
+from lifelong_fair.ingest.doubts import sentence
 from lifelong_fair.ranking.boards import Board
 from lifelong_fair.ranking.entry import FLOOR, Entry
 from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
@@ -83,6 +84,12 @@ def warnings_over(entries: Mapping[str, Entry]) -> str:
         for warning, own in where.items()
         if own
     )
+
+
+def doubts_on(boards: Sequence[Board]) -> str:
+    """About their data, by benchmark."""
+    found = ((board.benchmark, board.entries[0].doubts) for board in boards)
+    return " ".join(f"On {name}: {' '.join(map(sentence, own))}" for name, own in found if own)
 
 
 def setting_text(setting: Mapping[str, Any]) -> str:

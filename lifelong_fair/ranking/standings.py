@@ -101,6 +101,8 @@ class Contest:
             self.tests |= {(one, other): test, (other, one): -test}
 
         entries = {entry.title: entry for board in boards for entry in board.entries}
+        # One that sees the group on any of them is not blind over all.
+        entries |= {e.title: e for board in boards for e in board.entries if e.sees_group}
         scores = {title: fmean(e.score.value or 0 for e in own) for title, own in field.items()}
         verdicts = {pair: verdict(estimate) for pair, estimate in self.differences.items()}
         self.by_score = Standing(entries, scores, verdicts)

@@ -49,6 +49,8 @@ def print_leaderboard(tables: Tables, focus: Focus) -> None:
             console.print(_ranking(view, sources, focus))
             for remark in _remarks(view):
                 console.print(remark)
+            if view.doubts:
+                console.print(f"Doubts about the data. {view.doubts}", style="yellow")
             for row in (row for row in view.rows if row["warning"]):
                 console.print(f"Warning for {row['strategy']}: {row['warning']}.", style="yellow")
     if any(len(track.boards) > _MOST_BOARDS for track in tracks):

@@ -135,6 +135,11 @@ class View:
         return float(max(known, key=itemgetter("seeds"), default={CHANCE: COIN_TOSS})[CHANCE])
 
     @property
+    def doubts(self) -> str:
+        """Why its figures may mislead, whatever the strategy."""
+        return str(self.rows[0]["doubts"])
+
+    @property
     def remark(self) -> str:
         """What is true of every row."""
         unscored = max(row.get("unscored_pairs", 0) for row in self.rows)

@@ -22,6 +22,8 @@ def markdown(tracks: Sequence[TrackViews]) -> str:
         parts.append(f"## {track.title.capitalize()}")
         for view in track.shown:
             parts += filter(None, [f"### {markdown_text(view.title)}", markdown_text(view.remark)])
+            if view.doubts:
+                parts.append(f"**Doubts about the data.** {markdown_text(view.doubts)}")
             for heading, rows in view.sections():
                 cells = [[cell_text(row, column) for column in view.columns] for row in rows]
                 table = pd.DataFrame(cells, None, [one.heading for one in view.columns], object)

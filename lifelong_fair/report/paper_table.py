@@ -189,7 +189,7 @@ def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: b
         f"area are the fair accuracy at a budget of {track.objective.budget:g}, the balanced "
         "accuracy and the corrected gap of the setting chosen on validation rows."
     )
-    words = " ".join([words, *track.overall.caveats()])
+    words = " ".join([words, *track.overall.caveats(), track.overall.doubts])
     used = [f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body]
     start = f"Frontier area: {track.title}{', continued' * is_continued}."
     return " ".join([latex_text(start), *[latex_text(words)] * (not is_continued), *used])

@@ -13,7 +13,7 @@ from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 from lifelong_fair.store.result import RESULT_FORMAT
-from lifelong_fair.store.upgrades import UNDECLARED_SERIES, upgraded
+from lifelong_fair.store.upgrades import UNDECLARED_SERIES, doubts_of, upgraded
 
 COMPACT = "compact"
 """The key that marks a record which was built up from a compact one."""
@@ -46,7 +46,8 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
 
 def _whole(record: Record) -> dict[str, Any]:
     named = ("favourable", "label_values") if named_outcome(record) else ()
-    return {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"}, *named)}
+    whole = {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"}, *named)}
+    return whole | ({"doubts": doubts} if (doubts := doubts_of(record)) else {})
 
 
 def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

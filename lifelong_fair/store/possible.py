@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import RecordError, first_line
+from lifelong_fair.ingest.doubts import merged
 from lifelong_fair.objectives.figures import PROBE_METRICS
 
 Record = Mapping[str, Any]
@@ -43,6 +44,8 @@ def _faults(record: Record) -> Iterator[str]:
         if counts.dtype.kind != "i" or counts.min() < 0 or counts.max() > _MOST_ROWS:
             yield f"its {part} counts are not all whole numbers from 0 to {_MOST_ROWS:,}"
     yield from _faults_of_metrics(record)
+    if not all(type(n) is str for one in merged(record.get("doubts", ())) for n in one["columns"]):
+        yield "its doubts do not name columns"
     if type(record["kept_rows"]) is not int or not 0 <= record["kept_rows"] <= _MOST_ROWS:
         yield f"its kept_rows is {record['kept_rows']!r:.40}"
     if not 0 <= (record["train_seconds"] or 0) < math.inf:

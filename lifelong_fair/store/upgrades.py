@@ -3,14 +3,24 @@
 import hashlib
 import json
 import lzma
+import re
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from lifelong_fair.ingest.doubts import GROUP_COPY, NEAR_LABEL, PEOPLE, SAME_ROWS
 from lifelong_fair.store.identity import IMPLIED_SETTINGS
 
 # Format 1 drew and archived this series without its being declared.
 UNDECLARED_SERIES = ("hedge_weights",)
+# Before records had doubts, only these notices told of them.
+_WARNINGS = {
+    NEAR_LABEL: r"Warning: ['\"](.*)['\"] all but equals the label",
+    GROUP_COPY: r"Warning: ['\"](.*)['\"] gives away the sensitive column",
+    PEOPLE: r"Warning: [\d,]+ rows share their ['\"](.*)['\"] with another row",
+    SAME_ROWS: r"Warning: [\d,]+ rows repeat all the features",
+}
 
 
 @cache
@@ -39,6 +49,16 @@ def with_code_facts(stored: dict[str, Any]) -> dict[str, Any]:
     version = 1 if source in _released_hashes() else None
     added = {"strategy_id": source, "strategy_version": version}
     return stored | added | {"needs": needs | stored["needs"]}
+
+
+def doubts_of(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Of a record, whole or compact, or of a checkpoint's header."""
+    return list(record.get("doubts", ())) or [
+        {"kind": kind, "columns": list(found.groups()), "vouched": False}
+        for notice in record.get("notices", ())
+        for kind, words in _WARNINGS.items()
+        if (found := re.match(words, notice))
+    ]
 
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:

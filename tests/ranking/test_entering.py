@@ -162,6 +162,10 @@ def mend_errors(record, part, share):
         (doubled("test"), "not of seed 0's test rows"),
         (doubled("validation"), "not of seed 0's validation rows"),
         (each_record(lambda r: r["tasks"].reverse()), "Its tasks on biased are not the suite's"),
+        (
+            lambda s: first_record(s).update(doubts=[{"kind": "", "columns": [], "vouched": True}]),
+            "Its doubts about biased are not",
+        ),
         (each_cell(favourable=0), "favourable outcome on biased is not the suite's"),
         (lambda s: first_record(s)["needs"].update(offline=True), "another offline"),
         (lambda s: first_record(s)["config"].update(probes=True), "only some of its runs"),
