@@ -192,10 +192,17 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
     tasks = {stream.tasks[task]: stream.train_rows(task) for task in stream.arrival}
-    check_tasks(name, strategy, stream.schema, tasks)
+    check_tasks(name, strategy, stream.schema, tasks, stream.tasks)
 
 
-def check_tasks(name: str, strategy: Strategy, schema: Schema, tasks: Mapping[Any, Rows]) -> None:
+def check_tasks(
+    name: str,
+    strategy: Strategy,
+    schema: Schema,
+    tasks: Mapping[Any, Rows],
+    met: Iterable[Any] = (),
+) -> None:
+    """`tasks` are to be learned, after any that it has `met`."""
     needs, n_groups = strategy.needs, schema.n_groups
     if schema.target not in needs.targets:
         raise NeedsError(
@@ -207,6 +214,11 @@ def check_tasks(name: str, strategy: Strategy, schema: Schema, tasks: Mapping[An
     if needs.max_groups is not None and n_groups > needs.max_groups:
         raise NeedsError(
             f"{name} serves at most {needs.max_groups} groups, and the data has {n_groups}."
+        )
+    if schema.approval_rate and not needs.task_at_prediction and len({*met, *tasks}) > 1:
+        raise NeedsError(
+            f"{name} is not told a row's task, so it can meet an approval rate in one task only. "
+            "For several, train with --strategy parity_shift."
         )
     labels = needs.offline or needs.later_labels == "required"
     lacking = {

@@ -84,7 +84,7 @@ class Course:
         again = {name: rows.y.numpy() for name, rows in tasks.items() if name in self._met}
         for notice in check_late_labels(self.name, self.trainee.strategy, again, self._met):
             log.warning(notice)
-        check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks)
+        check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks, self.tasks)
         later = list(tasks) if self._met else list(tasks)[1:]
         unused = [name for name in later if tasks[name].has_label.any()]
         if unused and self.needs.later_labels == "unused":

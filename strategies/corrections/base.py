@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lifelong_fair import ConfigError, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
+from lifelong_fair.objectives.classes import RATE_TOLERANCE
 
 from ..common.decisions import probabilities
 from ..common.gaps import GapMeter
@@ -30,6 +31,14 @@ def gain_by(rule: Rule, logits: Tensor) -> Tensor:
     """A rule of version 1 has no tilt, and only one for an approval rate has a cut."""
     gain = gains(logits, rule["threshold"], rule.get("tilt", 0.0))
     return gain - rule["cut"] if "cut" in rule else gain
+
+
+def _places(rows: Rows, scores: Tensor) -> Tensor:
+    """Ranks by `scores`, in which rows tie only if they have the same features."""
+    marks = rows.map(lambda x: (x * torch.arange(1, x.shape[1] + 1).double().sin()).sum(1))
+    ordered, order = marks.sort(stable=True)
+    first_equal = order[torch.searchsorted(ordered, marks)]
+    return scores.argsort(dim=0).argsort(dim=0)[first_equal].float()
 
 
 class Corrected(Scoring):
@@ -110,7 +119,32 @@ class Corrected(Scoring):
         if self.quota:
             rule["cut"] = self.quota.cut_for(gain_by(rule, logits))
         rule |= self.fit_correction(step.rows, gain_by(rule, logits), fit)
+        self._hold_rate(step.rows, rule, logits)
         return {"threshold": rule["threshold"]}
+
+    def _hold_rate(self, rows: Rows, rule: Rule, logits: Tensor) -> None:
+        """Refuses a rate that new rows cannot meet, and moves a cut that they would miss it by."""
+        if not self.quota:
+            return
+        if not self.was_taught:
+            self.quota.require_within_reach(gain_by(rule, logits))
+            return
+        # The folds' own scores tie more often than their mean, and part rows that are the same.
+        narrowed, of_mixed = self.as_if_new(rows, logits)
+        self.quota.require_within_reach(gain_by(rule, of_mixed))
+        self.quota.require_within_reach(_places(rows, logits))
+
+        def corrections(packed: Tensor) -> Tensor:
+            x, group = packed[:, :-1], packed[:, -1].long()
+            told = {"task": rows.task[:1].expand(len(x))} if self.needs.task_at_prediction else {}
+            told |= {"group": group} if self.needs.group_at_prediction else {}
+            scores: Tensor = self(x, **told)
+            return scores - gain_by(rule, self.log_odds(x, rule))
+
+        added = self.scores_of(rows.with_features(rows.group[:, None].float()), corrections)
+        scores = gain_by(rule, narrowed) + added
+        if abs(self.quota.share(scores) - self.quota.rate) > RATE_TOLERANCE:
+            rule["cut"] = rule.get("cut", 0) + self.quota.cut_for(scores)
 
     def rule_for(self, step: Step, fit: Fit) -> tuple[Rule, Tensor]:
         """The task's rule, as yet uncorrected, and its rows' log-odds as if they were new."""
@@ -128,10 +162,6 @@ class Corrected(Scoring):
         rate = known + self.adaptation * (not is_known) * (estimated - known)
         rule: Rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
         rule["threshold"] = rate if rate.ndim else float(rate)
-        if self.quota:
-            # Not by `logits`, in which the folds' models would part rows that are the same.
-            as_new = self.scores_of(step.rows, partial(self.log_odds, rule=rule))
-            self.quota.require_within_reach(gain_by(rule, as_new))
         self.rules[step.task] = rule
         return rule, logits + offset
 

@@ -79,6 +79,7 @@ class BlindShift(Corrected):
             self._close()
         elif self.quota:
             rule["cut"] = self.quota.cut_for(gain_by(rule, logits))
+        self._hold_rate(step.rows, rule, logits)
         return {"threshold": rule["threshold"], "corrects": self.multipliers is not None}
 
     def _meet(self, rows: Rows, fit: Fit) -> None:

@@ -63,13 +63,16 @@ class Quota:
         """What to take off them all."""
         return self.level(scores, shares) * self.toward
 
+    def share(self, scores: Tensor) -> float:
+        return float(self.approvals(decisions_of(scores)).mean())
+
     def error(self, rows: int) -> float:
         """The standard error of a share approved."""
         return math.sqrt(self.rate * (1 - self.rate) / rows)
 
     def require_within_reach(self, scores: Tensor) -> None:
         """Refuses a task in which so many rows tie that no cut comes near the rate."""
-        nearest = float(self.approvals(decisions_of(scores - self.cut_for(scores))).mean())
+        nearest = self.share(scores - self.cut_for(scores))
         if abs(nearest - self.rate) > RATE_TOLERANCE + 2 * self.error(len(scores)):
             raise NeedsError(
                 f"An approval rate of {self.rate:g} is out of reach: so many rows of a task have "

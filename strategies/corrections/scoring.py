@@ -218,6 +218,22 @@ class Scoring(Classifier):
                     found.append(self.inner(x))
         return torch.stack([one.reshape(len(x), -1).float() for one in found], dim=1).squeeze(2)
 
+    def as_if_new(self, rows: Rows, held_out: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-odds from one fold's model each, narrowed to the spread of all the models' mean.
+
+        No row is new to all of them, so they are compared on rows that are each made of two. It
+        also gives the log-odds of those.
+        """
+
+        def of_mixed(x: Tensor) -> Tensor:
+            mixed = x.where(torch.rand_like(x) < 0.5, x[torch.randperm(len(x))])
+            return self._raw_scores(mixed, self.scorers[-1]["members"])
+
+        by_member = self.scores_of(rows, of_mixed)
+        together, alone = by_member.mean(1).var(0).sum(), by_member.var(0).mean(0).sum()
+        narrowed = held_out.mean(0).lerp(held_out, (together / alone).nan_to_num(1).sqrt())
+        return narrowed, self._calibrated(by_member.mean(1), -1)
+
     def _calibrated(self, scores: Tensor, scorer: int) -> Tensor:
         """Without a calibration, they are class-balanced logits that lack only the prior."""
         kept = self.scorers[scorer]

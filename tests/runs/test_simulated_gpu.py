@@ -274,6 +274,7 @@ def test_a_sum_over_devices_hands_the_backend_a_tensor_of_the_gpu():
 @pytest.mark.parametrize("name", ["blind_shift", "parity_shift"])
 @on_simulated_gpu
 def test_a_final_model_with_an_approval_rate_trains_there_and_is_audited_here(name, tmp_path):
-    rows, options = applicants(), {"approval_rate": 0.3, "all_rows": True, "out": tmp_path}
+    rows = applicants().assign(**{"city": "Köln"} if name == "blind_shift" else {})
+    options = {"approval_rate": 0.3, "all_rows": True, "out": tmp_path}
     run(quick(name), {"data": rows, **ROLES}, **options)
     assert lf.audit(tmp_path, rows).table["approved"].sum() == pytest.approx(108, abs=15)
