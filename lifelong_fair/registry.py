@@ -51,6 +51,11 @@ def is_built_in(strategy: str) -> bool:
     return (points[0].value if points else strategy).startswith("lifelong_fair.strategies.")
 
 
+def is_built_in_benchmark(name: str) -> bool:
+    points = registered("benchmark").get(name)
+    return bool(points and points[0].value.startswith("lifelong_fair.benchmarks."))
+
+
 @cache
 def catalogue() -> dict[str, dict[str, str]]:
     """The built-ins' facts, by import path, as `make catalogue` wrote them: importing is slow."""

@@ -67,6 +67,7 @@ class Measured:
 
 def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, Any]) -> Measured:
     reader, name = model.reader, reading.get("task_name")
+    allow_drift = reading.get("allow_drift", False)
     recipe, objective = _about(model, favourable)
     with reader.cells(data, reading) as cells:
         of_all = spelt_as(model.tasks, reader.task(cells, name))
@@ -84,7 +85,7 @@ def measure(model: Model, data: Data, favourable: object, reading: Mapping[str, 
         require_room_for_counts(recipe, len(tasks), len(groups), "Audit fewer tasks at a time.")
         scores, label = torch.empty(0, *objective.score_shape), np.empty(0, np.float32)
         if len(cells):
-            scores = model.trainee.predict(reader.rows(cells, name))[0]
+            scores = model.trainee.predict(reader.rows(cells, name, allow_drift))[0]
             label = read_label(cells, recipe.label_values)
             if np.isnan(label).all():
                 cells.note(f"The rows have no labels. {why_unlabelled(cells)}")

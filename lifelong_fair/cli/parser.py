@@ -213,6 +213,8 @@ def _add_new_rows(parser: argparse.ArgumentParser) -> None:
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
     _add_options(parser, Roles, ("id", "missing", "decimal", "date_order", "last_year"))
+    text = "Take a column that looks to be in another unit, or is nearly all blank or unseen."
+    parser.add_argument("--allow-drift", action="store_true", help=text)
     _add_options(parser, Roles, ["image_folder"])
     for kind in ("image", "text"):
         text = f"Where the run's frozen model of {kind}s is now."
@@ -230,6 +232,8 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_new_rows(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
+    text = "The rows stand for the learned task of their name, though they are not recognised."
+    parser.add_argument("--same-task", action="store_true", help=text)
     _add_options(parser, Roles, ["vouch"])
     _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *DISPLAY))
 
@@ -248,6 +252,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", required=True, help="A folder for exported_model.pt."
     )
+    text = "The run's rows, if it did not count how many people have each value."
+    parser.add_argument("--data", metavar="FILE", help=text)
 
 
 def _reproduce(parser: argparse.ArgumentParser) -> None:

@@ -52,7 +52,7 @@ def refuse_drift(
         for fault in _faults(column, _usual(encoding, column), values, members):
             raise DataError(
                 f"Column {column.name!r} {fault} That would change the model's decisions. Mend "
-                f"the column or, if the rows have truly changed so, add {flag}."
+                f"the column or, if the rows have truly changed so, use {flag}."
             )
 
 

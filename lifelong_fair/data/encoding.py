@@ -199,6 +199,21 @@ class Encoding:
     def categories(self) -> dict[str, list[str]]:
         return {c.name: c.categories for c in self.columns if isinstance(c, CategoryColumn)}
 
+    @property
+    def width(self) -> int:
+        """Of the inputs that come from `columns`, which are the first after any pixels."""
+        return sum(len(column.outputs) for column in self.columns)
+
+    def codes_in(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Reads each row's position among a column's categories, or -1, back off those inputs."""
+        codes, start = {}, 0
+        for column in self.columns:
+            if isinstance(column, CategoryColumn):
+                is_set = x[:, start : start + len(column.categories)] == 1
+                codes[column.name] = np.where(is_set.any(axis=1), is_set.argmax(axis=1), -1)
+            start += len(column.outputs)
+        return codes
+
     def unexpected_blanks(self, features: pd.DataFrame) -> Iterator[str]:
         """A notice for each column of new rows that is blank as the run's was not."""
         for column in self.columns:

@@ -8,7 +8,7 @@ from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.ingest.spellings import TRUTHS
 from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.options import as_json, options_of
-from lifelong_fair.registry import find_class, registered
+from lifelong_fair.registry import find_class, is_built_in_benchmark
 
 WANTED = ("accepted", "approved", "graduated", "granted", "hired", "passed", "promoted", "repaid")
 """Names of a label that say themselves that its yes is the favourable outcome."""
@@ -25,8 +25,7 @@ def is_stated(benchmark: str, roles: Mapping[str, Any], values: Sequence[str]) -
         return False
     if fold(roles.get("label", "")) in WANTED and TRUTHS.get(fold(values[1])):
         return True
-    points = registered("benchmark").get(benchmark)
-    if not (points and points[0].value.startswith("lifelong_fair.benchmarks.")):
+    if not is_built_in_benchmark(benchmark):
         return False
     options = options_of(find_class("benchmark", benchmark))
     names = options.keys() & roles.keys() & {"label", "positive"}

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lifelong_fair import limits
+from lifelong_fair.data.drift import refuse_drift, widened
 from lifelong_fair.data.encoding import Encoding
-from lifelong_fair.data.split import Split, split_tasks
-from lifelong_fair.data.stream import assemble_stream
-from lifelong_fair.engine.late_labels import check_late_labels
+from lifelong_fair.data.split import split_tasks
+from lifelong_fair.data.stream import Stream, assemble_stream, encode_rows
+from lifelong_fair.engine.late_labels import Met, check_late_labels, check_own_rows
 from lifelong_fair.engine.preparation import (
     Method,
     PreparedRun,
@@ -19,6 +21,7 @@ from lifelong_fair.engine.preparation import (
     strategy_facts,
     unused_labels,
 )
+from lifelong_fair.engine.sketches import digest_of
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.ingest.categories import spelt_as
@@ -38,7 +41,14 @@ from lifelong_fair.store.lineage import lessons
 
 
 def prepare_continuation(
-    saved: Checkpoint, method: Method, trainee: Trainee, cells: Cells, task: pd.Categorical
+    saved: Checkpoint,
+    method: Method,
+    trainee: Trainee,
+    cells: Cells,
+    task: pd.Categorical,
+    *,
+    same_task: bool,
+    allow_drift: bool,
 ) -> PreparedRun:
     """`trainee` is untrained; the runner loads `saved` into it, as on a resume."""
     strategy, settings = trainee.strategy, trainee.settings
@@ -46,14 +56,18 @@ def prepare_continuation(
     if strategy.needs.offline or not strategy.needs.resumable:
         raise ConfigError(f"{name} cannot go on from a saved run. Run it again with every file.")
     check_settings(name, strategy, settings)
-    table = _table_of(saved, cells, task)
+    table = table_of(saved, cells, task)
     arrival = tuple(sorted(set(table.task.codes.tolist())))
     encoding = Encoding.from_json(saved.encoding)
+    if not allow_drift:
+        parts = cells.sheet_of_row, table.task.codes
+        refuse_drift(encoding, table.features, parts, "--allow-drift")
+    encoding = widened(encoding, table.features, table.task.codes)
     splits = split_tasks(table, settings.seed, settings.all_rows)
-    again = {earlier[task]: splits[task] for task in arrival if task < len(earlier)}
+    again = [earlier[task] for task in arrival if task < len(earlier)]
     notices = [*table.notices, *encoding.surprises(table.features)]
-    notices += _check_late_labels(saved, method, table, again)
     stream = assemble_stream(table, splits, encoding, arrival, settings, taught=len(earlier))
+    _check_late_labels(saved, method, table, stream, same_task)
     check_stream(name, strategy, stream)
     notices += unused_labels(table, settings, strategy.needs, taught=len(earlier))
     new_labels, has_new = table.labels_by_task[len(earlier) :].any(), len(again) < len(arrival)
@@ -76,7 +90,7 @@ def prepare_continuation(
         ),
         "continues": {"run": run_id(saved.header), "tasks": earlier},
         "inherited_steps": len(saved.steps),
-        "learned_again": list(again),
+        "learned_again": again,
         "tasks": table.tasks,
         **({"label_values": table.recipe.label_values} if trainee.objective.has_classes else {}),
         "notices": notices,
@@ -84,29 +98,45 @@ def prepare_continuation(
     return PreparedRun(settings, stream, trainee, to_json(header), start=saved)
 
 
+def _met(saved: Checkpoint, noted: Mapping[str, Any]) -> Met:
+    if not noted:
+        return Met(0, 0)
+    groups = objective_of(saved.header).group_rows(np.array([noted["tally"]]))[0].tolist()
+    return Met(sum(groups), noted["labels"], groups, noted.get("sketch", ()))
+
+
 def _check_late_labels(
-    saved: Checkpoint, method: Method, table: TaskTable, again: Mapping[str, Split]
-) -> list[str]:
-    objective, noted, before = objective_of(saved.header), lessons(saved.steps), {}
-    for task in again:
-        last = noted[task][-1]
-        rows = objective.group_rows(np.array([last["tally"]])).sum() if last else 0
-        before[task] = int(rows), last.get("labels", 0)
-    labels = {task: table.label[table.task == task] for task in again}
-    notices = check_late_labels(method.name, method.strategy, labels, before)
-    for task, split in again.items():
+    saved: Checkpoint, method: Method, table: TaskTable, stream: Stream, same_task: bool
+) -> None:
+    noted = lessons(saved.steps)
+    again = {name: at for at in stream.arrival if (name := stream.tasks[at]) in noted}
+    tasks = {
+        name: encode_rows(table, stream.encoding, np.flatnonzero(table.task.codes == at))
+        for name, at in again.items()
+    }
+    before = {name: _met(saved, noted[name][-1]) for name in again}
+    check_late_labels(method.name, method.strategy, tasks, before)
+    if not same_task:
+        check_own_rows(tasks, before, "--same-task")
+    for name, at in again.items():
+        trained = stream.train_rows(at)
         # An earlier release did not count them.
-        was_labelled = task == table.tasks[0] or saved.header["config"]["labelled"] == "all"
-        if noted[task][-1].get("labels", was_labelled) and len(split.test):
-            notices.append(
-                f"Warning: {task!r} may have been trained on with labels before. That flatters "
-                "its accuracy here, unless these are the same rows in the same order, and were "
-                "learned without --all-rows."
+        may_have = at == 0 or saved.header["config"]["labelled"] == "all"
+        taught = [one for one in noted[name] if one.get("labels", may_have)]
+        if not taught or len(trained) == len(tasks[name]):
+            continue
+        digest, by_person = digest_of(trained), table.people is not None
+        if not all(
+            one.get("trained") == digest or (by_person and one.get("held_out")) for one in taught
+        ):
+            raise ConfigError(
+                f"The model was trained on labels of {name!r} before, and the rows that would now "
+                "test it may be among those, which would flatter it. Give the same rows in the "
+                "same order as then or, to learn with no test rows, add --all-rows."
             )
-    return notices
 
 
-def _table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:
+def table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable:
     """The earlier tasks keep their numbers. They have no rows, unless they come again."""
     recipe, earlier, groups = Recipe(**saved.recipe), saved.header["tasks"], saved.header["groups"]
     recipe = replace(recipe, roles=recipe.roles | {"vouch": list(cells.roles.vouch)})

@@ -1,18 +1,24 @@
 """A trained model less the rows that it kept, to give to someone else."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 
 from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.rarity import withheld
+from lifelong_fair.engine.rare_values import RareValues, Sizes
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import StrategyError, TrainingError, listed
+from lifelong_fair.ingest.recipe import Recipe
+from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.identity import run_id
-from lifelong_fair.store.lineage import WHEN_LEARNED
+from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, lessons
 
 _TRIAL_ROWS = 256
 _PARTS = "tensors", "attributes"
@@ -38,14 +44,26 @@ def without_rows(trained: Trainee, blank: Trainee) -> dict[str, Any]:
     return state
 
 
-def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
-    """On made-up rows of every task."""
+def _made_up_rows(trained: Trainee) -> Rows:
+    """Of every task, and the same each time."""
     schema, generator = trained.schema, torch.Generator().manual_seed(0)
     task = torch.tensor(trained.learned).repeat(-(-_TRIAL_ROWS // len(trained.learned)))
     draw = torch.rand if schema.image_shape else torch.randn
     x = draw(len(task), schema.n_features, generator=generator)
     group = torch.randint(schema.n_groups, task.shape, generator=generator)
-    rows = Rows(x, torch.full(task.shape, torch.nan), group, task)
+    return Rows(x, torch.full(task.shape, torch.nan), group, task)
+
+
+def trial_scores(trained: Trainee) -> list[float]:
+    """Some of those of made-up rows, by which to tell later that it still predicts as it did."""
+    try:
+        return list(trained.predict(_made_up_rows(trained))[0].flatten()[:_TRIAL_ROWS].tolist())
+    except Exception:  # A plug-in may rightly fail on rows that no data has.
+        return []
+
+
+def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
+    rows = _made_up_rows(trained)
     expected = trained.predict(rows)[0]
     try:
         return torch.equal(expected, stripped.predict(rows)[0])
@@ -53,30 +71,60 @@ def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
         return False
 
 
-def handed_over(saved: Checkpoint, state: Mapping[str, Any]) -> Checkpoint:
+def handed_over(saved: Checkpoint, state: Mapping[str, Any], rare: RareValues) -> Checkpoint:
     """With that `state`. Notices, reports and an ordering hook's notes can all quote rows."""
     config, name = saved.header["config"], saved.header.get("exported") or run_id(saved.header)[:10]
-    config = config | {"benchmark": {"name": config["benchmark"]["name"]}}
+    recipe, encoding = Recipe(**saved.recipe), rare.encoding(Encoding.from_json(saved.encoding))
+    groups = rare.group_names(saved.header["groups"], len(recipe.roles["sensitive"]))
+    recipe, tasks = rare.recipe(recipe, groups), withheld(saved.header["tasks"], rare.tasks)
+    named = dict.fromkeys(saved.header.keys() & {"classes", "label_values"}, recipe.label_values)
     header: dict[str, Any] = saved.header | {
-        "config": config,
+        **named,
+        "config": config | {"benchmark": {"name": config["benchmark"]["name"]}},
         "implied": [],
         "notices": [],
         "exported": name,
+        "tasks": tasks,
+        "groups": groups,
+        "continues": None,
+        "inherited_steps": 0,
+        "learned_again": [],
     }
-    steps = _without_later_tallies(saved.steps)
-    return replace(saved, header=header, steps=steps, strategy_state=dict(state), ordering_notes={})
+    steps = _first_tallies(saved.steps, dict(zip(saved.header["tasks"], tasks, strict=True)), rare)
+    return Checkpoint(header, steps, asdict(recipe), asdict(encoding), dict(state), {})
 
 
-def _without_later_tallies(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _first_tallies(
+    steps: list[dict[str, Any]], names: Mapping[str, str], rare: RareValues
+) -> list[dict[str, Any]]:
     """An audit needs only a task's first. The difference of two could show one person's label."""
     met: set[str] = set()
     kept = []
     for step in steps:
-        noted = {
-            task: {key: one[key] for key in ("tally", "labels") if key in one}
-            for task, one in step.get(WHEN_LEARNED, {}).items()
-        }
-        noted |= {task: {"labels": bool(noted[task]["labels"])} for task in met & noted.keys()}
-        kept.append({"tasks": step["tasks"], WHEN_LEARNED: noted})
+        notes = {}
+        for task, noted in step.get(WHEN_LEARNED, {}).items():
+            notes[names[task]] = note = {"labels": bool(noted["labels"])}
+            if "tally" in noted and task not in met and names[task] == task:
+                tally = np.array(noted["tally"])
+                tally[list(rare.groups)] = 0
+                note |= {"labels": noted["labels"], "tally": tally.tolist()}
+        tasks = [names[task] for task in step["tasks"]]
+        kept.append({"tasks": tasks, WHEN_LEARNED: notes, TRIAL: step.get(TRIAL)})
         met.update(step["tasks"])
     return kept
+
+
+def noted_sizes(saved: Checkpoint) -> Sizes:
+    """From each task's last tally, which has most labels. Not every release kept them."""
+    noted = lessons(saved.steps)
+    own = (
+        [one["tally"] for one in noted[task] if "tally" in one] for task in saved.header["tasks"]
+    )
+    tallies = [one[-1] for one in own if one]
+    if len(tallies) < len(noted):
+        return {}
+    rows = objective_of(saved.header).group_rows(tally := np.array(tallies))
+    sizes = {"tasks": rows.sum(axis=1), "groups": rows.sum(axis=0)}
+    return sizes | (
+        {"classes": tally.sum(axis=(0, 1, 3))[:-1]} if "classes" in saved.header else {}
+    )

@@ -13,6 +13,7 @@ from lifelong_fair.engine.curves import Curves
 from lifelong_fair.engine.devices import Devices, run_environment
 from lifelong_fair.engine.earlier_runs import as_it_was_begun
 from lifelong_fair.engine.evaluation import Evaluator
+from lifelong_fair.engine.hand_over import trial_scores
 from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.engine.replicas import Replicas
 from lifelong_fair.engine.seeding import seeded
@@ -22,7 +23,7 @@ from lifelong_fair.errors import log
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import Point, save_curves
 from lifelong_fair.store.derivation import build_record
-from lifelong_fair.store.lineage import WHEN_LEARNED, pending_tasks
+from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import claimed, folder_name, save_result
 from lifelong_fair.store.source_files import note_imports
@@ -184,6 +185,8 @@ class _Walk:
             if self.folder and self.keeps_model:
                 step = self.steps[-1]
                 step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step["tasks"])
+                if not pending_tasks(run.header, self.steps):
+                    step[TRIAL] = trial_scores(self.trainee)
         if self.folder:
             save_curves(self.folder, len(self.steps) - 1, self.points)
         is_due = self.keeps_model or time.monotonic() - self.saved_at >= UNSAVED_SECONDS

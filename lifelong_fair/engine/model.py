@@ -3,17 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lifelong_fair.config import DISPLAY, HARDWARE, Settings
-from lifelong_fair.data.stream import schema_of
-from lifelong_fair.engine.continuation import prepare_continuation
+from lifelong_fair.data.stream import encode_rows, schema_of
+from lifelong_fair.engine.continuation import prepare_continuation, table_of
 from lifelong_fair.engine.devices import Devices, run_environment
-from lifelong_fair.engine.hand_over import handed_over, without_rows
+from lifelong_fair.engine.hand_over import handed_over, noted_sizes, trial_scores, without_rows
 from lifelong_fair.engine.loop import walk
 from lifelong_fair.engine.new_rows import READING_OPTIONS as READING_OPTIONS
 from lifelong_fair.engine.new_rows import RowReader
 from lifelong_fair.engine.preparation import Method
+from lifelong_fair.engine.rare_values import RareValues
 from lifelong_fair.engine.saved_code import saved_strategy
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, RecordError, log
@@ -23,6 +25,7 @@ from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint, way_to_a_model
 from lifelong_fair.store.identity import differences, is_edited
+from lifelong_fair.store.lineage import TRIAL
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.step_journal import StepJournal
 
@@ -58,7 +61,8 @@ class Model:
     Its methods take a DataFrame, a file, a folder or a glob, and these keywords: ``task_name``
     (the task of every row), ``id``, ``sheet``, ``encoding``, ``missing``, ``decimal``,
     ``date_order``, ``last_year``, ``image_folder``, and ``image_model`` or ``text_model`` for a
-    frozen model that has moved.
+    frozen model that has moved. ``allow_drift=True`` takes a column that is far larger or smaller
+    than in training, or blank or of unseen values in nearly every row, which is otherwise refused.
 
     Attributes
     ----------
@@ -79,15 +83,26 @@ class Model:
         self.folder, self.saved, self._header = folder, saved, saved.header
         self._given, self._trust_code = strategy, trust_code
         method, header = self._method(), saved.header
-        now = header | method.code
-        if differences(header, now) or is_edited(header, now):
-            log.warning("Warning: the code of %s has changed since the run.", header["strategy"])
         self.reader = RowReader(saved, method.strategy.needs.task_at_prediction, folder)
         self.tasks: list[str] = list(saved.header["tasks"])
         self.target, self.label_values = self.reader.recipe.target, self.reader.recipe.label_values
         self._trainee = self._untrained(method, self._settings({}))
         self._trainee.restore(saved)
         self.strategy, self.objective = self._trainee.strategy.eval(), self._trainee.objective
+        if differences(header, now := header | method.code) or is_edited(header, now):
+            self._check_changed_code()
+
+    def _check_changed_code(self) -> None:
+        changed = f"The code of {self._header['strategy']} has changed since the run"
+        if not (then := self.saved.steps[-1].get(TRIAL)):
+            log.warning("Warning: %s, which kept no scores to check it by.", changed)
+        elif len(now := trial_scores(self._trainee)) != len(then) or not np.allclose(
+            now, then, rtol=1e-3, atol=1e-3
+        ):
+            raise RecordError(
+                f"{changed}, and the model now gives other scores. Train it again, or give the "
+                "code as it was with --strategy."
+            )
 
     @property
     def trainee(self) -> Trainee:
@@ -101,8 +116,9 @@ class Model:
         class stands for in the data. `data` may also be images alone: a folder, file or glob.
         With `representation`, the columns ``z0``, ``z1``, ... hold the fair representation.
         """
+        name, allow_drift = reading.get("task_name"), reading.get("allow_drift", False)
         with self.reader.cells(data, reading) as cells:
-            rows, frame = self.reader.rows(cells, reading.get("task_name")), origin(cells)
+            rows, frame = self.reader.rows(cells, name, allow_drift), origin(cells)
         for notice in cells.notices:
             log.warning(notice)
         scores, prediction = self.trainee.predict(rows)
@@ -119,10 +135,13 @@ class Model:
         """The fair representation of every row."""
         return self.predict(data, representation=True, **reading).filter(regex=r"^z\d+$")
 
-    def learn(self, data: Data, *, out: str | Path, **options: Any) -> Result:
+    def learn(
+        self, data: Data, *, out: str | Path, same_task: bool = False, **options: Any
+    ) -> Result:
         """Learn the tasks in `data`, and save the outcome as a run of its own in `out`.
 
-        A task that it has met already must bring labels, which are then trained on.
+        A task that it has met already must bring labels, which are then trained on, and all its
+        own rows. `same_task` says that the rows stand for it, though they are not recognised.
         This model and its folder stay as they are. `options` are the reading keywords, and the
         settings in `LEARNING_SETTINGS`, such as ``labelled="all"``.
         """
@@ -136,19 +155,22 @@ class Model:
                 "--out must be a new folder, so that the saved run's results are kept."
             )
         settings = self._settings({k: options.pop(k) for k in LEARNING_SETTINGS if k in options})
+        vouched = {"same_task": same_task, "allow_drift": bool(options.get("allow_drift"))}
         with run_environment(settings.threads), embedding_on(settings.accelerator):
             devices = Devices(settings)
             with self.reader.cells(data, options) as cells:
                 task = self.reader.task(cells, options.get("task_name"))
                 method = self._method()
                 trainee = self._untrained(method, settings)
-                run = prepare_continuation(self.saved, method, trainee, cells, task)
+                run = prepare_continuation(self.saved, method, trainee, cells, task, **vouched)
             return walk(run, devices, Path(out))
 
-    def export(self, out: str | Path) -> Path:
-        """Write a model to hand over: it predicts as this one does, and holds no kept rows.
+    def export(self, out: str | Path, *, data: Data | None = None) -> Path:
+        """Write a model to hand over: it holds no kept rows, and no value that few people have.
 
-        `load` opens the folder `out`. Gives the path of the one file in it.
+        It predicts as this one does, but takes a rare category for one that it has not seen.
+        `load` opens the folder `out`. Gives the path of the one file in it. `data` are the run's
+        rows, to count values in if the run did not.
         """
         path = Path(out) / MODEL_FILE
         if any(path.with_name(name).exists() for name in (CHECKPOINT_FILE, RESULT_FILE)):
@@ -156,8 +178,21 @@ class Model:
         if path.exists():
             raise ConfigError(f"{path} exists already. Delete it, or choose another --out.")
         blank = self._untrained(self._method(), self._settings({}))
-        handed_over(self.saved, without_rows(self.trainee, blank)).save(path, StepJournal())
+        state = without_rows(self.trainee, blank)
+        handed_over(self.saved, state, self._rare_values(data)).save(path, StepJournal())
         return path
+
+    def _rare_values(self, data: Data | None) -> RareValues:
+        encoding, noted = self.reader.encoding, noted_sizes(self.saved)
+        if data is None:
+            way_out = "Give the rows that it was trained on, with --data."
+            return RareValues.of(self.trainee, encoding, noted, [], way_out)
+        if noted and encoding.rare is not None:
+            raise ConfigError("This run has counted its values itself. Leave out --data.")
+        with self.reader.cells(data, {}) as cells:
+            table = table_of(self.saved, cells, self.reader.task(cells, None))
+        rows = encode_rows(table, encoding, np.arange(len(table)))
+        return RareValues.of(self.trainee, encoding, noted, [rows], "")
 
     def _settings(self, chosen: dict[str, Any]) -> Settings:
         left_out = ("benchmark", "strategy", *HARDWARE)

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.data.drift import refuse_drift
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.errors import ConfigError, DataError, listed, unknown
 from lifelong_fair.ingest.categories import positions_in
@@ -38,8 +39,16 @@ READING_OPTIONS = (
     "date_order",
     "last_year",
     "vouch",
+    "allow_drift",
     *WHERE_MEDIA_LIE,
 )
+
+
+def _parts_of(cells: Cells) -> list[np.ndarray]:
+    """Each row's file and, even for a model that does not read it, its cell in the task column."""
+    if (name := cells.roles.task) and name in cells and not cells.roles.period:
+        return [cells.sheet_of_row, pd.factorize(cells.raw(name))[0]]
+    return [cells.sheet_of_row]
 
 
 class RowReader:
@@ -94,7 +103,7 @@ class RowReader:
             raise DataError(f"{missing}, so its task is not known. Give it with task_name=.")
         return read_task(cells)
 
-    def rows(self, cells: Cells, task_name: object) -> Rows:
+    def rows(self, cells: Cells, task_name: object, allow_drift: bool = False) -> Rows:
         """Encoded rows. The task and the group are read only if the strategy may see them."""
         features = self.recipe.read_features(cells)
         group = task = np.zeros(len(cells), dtype=np.int64)
@@ -102,6 +111,8 @@ class RowReader:
             group = known_groups(cells, read_sensitive(cells), self.groups)
         if self.needs_task:
             task = self._learned_tasks(cells, self.task(cells, task_name))
+        if not allow_drift:
+            refuse_drift(self.encoding, features, [*_parts_of(cells), task], "--allow-drift")
         x = self.encoding.inputs(features, group, media_of(cells, self.recipe))
         for notice in self.encoding.surprises(features):
             cells.note(notice)

@@ -1,17 +1,23 @@
 """The tasks that a `FairClassifier` has taken, and the rules for taking more."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from lifelong_fair import limits
 from lifelong_fair.config import Choice, Settings
 from lifelong_fair.contract.rows import Rows, Schema
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.rarity import withheld
 from lifelong_fair.engine.hand_over import without_rows
-from lifelong_fair.engine.late_labels import Counted, check_late_labels
+from lifelong_fair.engine.late_labels import Met, check_late_labels, check_own_rows
 from lifelong_fair.engine.preparation import Method, check_settings, check_tasks
+from lifelong_fair.engine.rare_values import RareValues
+from lifelong_fair.engine.sketches import sketch_of
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.estimator.inputs import numbers_in
@@ -34,17 +40,23 @@ class Course:
         self.trainee = Trainee(method.strategy, schema, settings)
         self.tasks: list[str] = []
         self.calibration: Calibration | None = None
-        self._twin = Twin(self._untrained()) if calibrates else None
-        self._met: dict[str, Counted] = {}
+        self._twin = Twin(self._untrained(schema)) if calibrates else None
+        self._met: dict[str, Met] = {}
         self._why_closed = ""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self._met = {name: Met(*noted) for name, noted in self._met.items()}
         if not self.needs.resumable:
             self._why_closed = f"{self.name} loses what learning needs when it is copied."
 
     def learn(
-        self, x: torch.Tensor, y: torch.Tensor, group: torch.Tensor, task: pd.Categorical
+        self,
+        x: torch.Tensor,
+        y: torch.Tensor,
+        group: torch.Tensor,
+        task: pd.Categorical,
+        same_task: bool = False,
     ) -> None:
         """Tasks arrive in the order of their categories."""
         if self._why_closed:
@@ -54,7 +66,7 @@ class Course:
         limits.require_at_most(len(names), limits.TASKS, "Tasks", "Merge some.")
         rows = Rows(x, y, group, numbers_in(names, task))
         pending = {number: rows[rows.task == number] for number in rows.task.unique().tolist()}
-        self._check({names[number]: own for number, own in pending.items()})
+        self._check({names[number]: own for number, own in pending.items()}, same_task)
         self.tasks, self._why_closed = names, "An earlier call left the strategy half trained."
         while pending:
             chosen = list(pending) if self.needs.offline else [self.trainee.choose(pending).task]
@@ -62,15 +74,34 @@ class Course:
         self.calibration = self._twin.calibration() if self._twin else None
         self._why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
 
-    def without_rows(self) -> "Course":
-        other = copy(self)
-        other.trainee, other._twin = self._untrained(), None
+    def rare_values(self, encoding: Encoding) -> RareValues:
+        met = [self._met[name] for name in self.tasks]
+        noted = {"tasks": np.array([one.rows for one in met])}
+        if all(one.groups for one in met):
+            noted["groups"] = np.sum([one.groups for one in met], axis=0)
+            noted["classes"] = np.sum([one.classes for one in met], axis=0)
+        held = self._twin.held.values() if self._twin else ()
+        return RareValues.of(self.trainee, encoding, noted, held, "Call fit again.")
+
+    def without_rows(self, encoding: Encoding, rare: RareValues) -> "Course":
+        """`encoding` is without the `rare` values."""
+        schema, other = self.trainee.schema, copy(self)
+        schema = replace(
+            schema,
+            features=encoding.outputs,
+            groups=tuple(withheld(schema.groups, rare.groups)),
+            classes=tuple(withheld(schema.classes, rare.classes)),
+        )
+        other.trainee, other._twin = self._untrained(schema), None
         without_rows(self.trainee, other.trainee)
+        other.tasks = withheld(self.tasks, rare.tasks)
+        met = (self._met[name]._replace(sketch=()) for name in self.tasks)
+        other._met = dict(zip(other.tasks, met, strict=True))
         other._why_closed = "This copy lacks the kept rows that learning needs."
         return other
 
-    def _untrained(self) -> Trainee:
-        schema, settings = self.trainee.schema, self.trainee.settings
+    def _untrained(self, schema: Schema) -> Trainee:
+        settings = self.trainee.settings
         return Trainee(Method.of(self._choice, settings.seed).strategy, schema, settings)
 
     def _take_step(self, step: dict[int, Rows]) -> None:
@@ -78,17 +109,24 @@ class Course:
         if self._twin:
             self._twin.learn(step)
         for number, rows in step.items():
-            self._met[self.tasks[number]] = len(rows), int(rows.has_label.sum())
+            self._met[self.tasks[number]] = _noted(rows, self.trainee.schema)
 
-    def _check(self, tasks: dict[str, Rows]) -> None:
-        again = {name: rows.y.numpy() for name, rows in tasks.items() if name in self._met}
-        for notice in check_late_labels(self.name, self.trainee.strategy, again, self._met):
-            log.warning(notice)
+    def _check(self, tasks: dict[str, Rows], same_task: bool) -> None:
+        again = {name: rows for name, rows in tasks.items() if name in self._met}
+        check_late_labels(self.name, self.trainee.strategy, again, self._met)
+        if not same_task:
+            check_own_rows(again, self._met, "same_task=True")
         check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks, self.tasks)
         later = list(tasks) if self._met else list(tasks)[1:]
         unused = [name for name in later if tasks[name].has_label.any()]
         if unused and self.needs.later_labels == "unused":
             log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
+
+
+def _noted(rows: Rows, schema: Schema) -> Met:
+    groups = rows.group.bincount(minlength=schema.n_groups).tolist()
+    classes = rows.y[rows.has_label].long().bincount(minlength=schema.n_classes).tolist()
+    return Met(len(rows), sum(classes), groups, sketch_of(rows), classes)
 
 
 def _check_goal(method: Method, settings: Settings) -> None:

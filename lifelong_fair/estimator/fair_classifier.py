@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from lifelong_fair import limits
 from lifelong_fair.config import Settings, strategy_config
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.strategy import Strategy
+from lifelong_fair.data.rarity import withheld
 from lifelong_fair.data.stated_outcome import check_goal_without_outcome
 from lifelong_fair.engine.preparation import Method
 from lifelong_fair.errors import ConfigError, LifelongFairError, listed
@@ -60,6 +62,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         As for `run`.
     vouch
         The columns of X that may give the group away, which are otherwise refused; True for any.
+    allow_drift
+        Take new rows in which a column looks to be in another unit, or is blank or of unseen
+        values in nearly every row. It may be set after `fit`.
 
     Attributes
     ----------
@@ -79,8 +84,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     _course: Course
+    _features: Features
+    _fitted_with: dict[str, Any]
     _sensitive_names: Sequence[str] = ()
-    vouch: Any = ()  # For a pickle that lacks it.
+    # For a pickle that lacks them.
+    vouch: Any = ()
+    allow_drift = False
     __metadata_request__fit = __metadata_request__partial_fit = _ROUTED
     __metadata_request__predict = __metadata_request__predict_proba = _ROUTED
     __metadata_request__decision_function = __metadata_request__score = _ROUTED
@@ -98,11 +107,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         accelerator: str = "cpu",
         threads: int = 1,
         vouch: Any = (),
+        allow_drift: bool = False,
     ) -> None:
         self.strategy, self.criterion, self.budget = strategy, criterion, budget
         self.approval_rate, self.favourable = approval_rate, favourable
         self.probability, self.random_state = probability, random_state
         self.accelerator, self.threads, self.vouch = accelerator, threads, vouch
+        self.allow_drift = allow_drift
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -150,14 +161,17 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         sensitive_features: Any = None,
         task: Any = None,
+        same_task: bool = False,
     ) -> Self:
         """Learn further tasks, with or without labels. One that it has met must bring labels.
 
         Without a `task`, the rows are a new one. `classes` are for a first call, in place of `fit`.
+        `same_task` says that rows stand for the met task of their name, though not recognised.
         """
         if not self.__sklearn_is_fitted__():
             return self._begin(X, y, sensitive_features, task, classes)
         now = self.get_params(deep=False)
+        del now["allow_drift"]
         if changed := [name for name in now if now[name] != self._fitted_with.get(name, ())]:
             raise ConfigError(f"Changed since fit: {listed(changed)}. Call fit again.")
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
@@ -166,7 +180,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if task is None:
             task = next(n for n in map(str, count(len(self.tasks_))) if n not in self.tasks_)
         labels, tasks = inputs.labels_of(y, frame), inputs.tasks_of(task, frame)
-        self._course.learn(*self._encoded(frame, labels, sensitive_features), tasks)
+        features = self._features.read(frame, tasks.codes, self.allow_drift)
+        self._course.learn(*self._encoded(features, labels, sensitive_features), tasks, same_task)
+        self._features = self._features.having_learned(features, tasks.codes)
         return self
 
     def decision_function(
@@ -215,10 +231,17 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def without_rows(self) -> Self:
-        """A copy to hand over: it predicts the same, holds no kept rows, and cannot go on."""
+        """A copy to hand over: it holds no kept rows and no rare value, and cannot go on.
+
+        It predicts the same, but takes a category that few people have for one it has not seen.
+        """
         check_is_fitted(self)
-        other = copy(self)
-        other._course = self._course.without_rows()
+        other, rare = copy(self), self._course.rare_values(self._features.encoding)
+        other._features = replace(self._features, encoding=rare.encoding(self._features.encoding))
+        other._course = self._course.without_rows(other._features.encoding, rare)
+        other.groups_ = withheld(self.groups_, rare.groups)
+        if rare.classes:
+            other.classes_ = np.array(withheld(self.classes_.tolist(), rare.classes), object)
         return other
 
     def _serves_many_classes(self) -> bool:
@@ -251,13 +274,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.groups_ = _groups_in(sensitive, frame)
         self._sensitive_names = inputs.column_names(sensitive)
-        self._features = Features.fit(frame, np.flatnonzero(tasks == first), sensitive, self.vouch)
+        self._features = Features.fit(frame, tasks.codes, sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
         if self.favourable is None:
             goal = settings.criterion, settings.approval_rate
             check_goal_without_outcome(*goal, self.classes_.tolist(), "favourable=")
-        course.learn(*self._encoded(frame, labels, sensitive), tasks)
+        features = self._features.read(frame, tasks.codes, allow_drift=True)
+        course.learn(*self._encoded(features, labels, sensitive), tasks)
         self._course, self._fitted_with = course, self.get_params(deep=False)
         return self
 
@@ -295,10 +319,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return torch.zeros(len(frame), dtype=torch.long)
 
     def _encoded(
-        self, frame: pd.DataFrame, labels: np.ndarray, sensitive: Any
+        self, features: pd.DataFrame, labels: np.ndarray, sensitive: Any
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        y, group = inputs.classes_of(labels, self.classes_), self._groups(sensitive, frame)
-        return self._features.encode(frame), y, group
+        y, group = inputs.classes_of(labels, self.classes_), self._groups(sensitive, features)
+        return self._features.encode(features), y, group
 
     def _scores(self, X: Any, sensitive: Any, task: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """And the task's number, which is 0 unless the strategy predicts from it."""
@@ -312,7 +336,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             number = inputs.numbers_in(course.tasks, inputs.tasks_of(task, frame), refusal)
         elif course.needs.task_at_prediction and len(course.tasks) > 1:
             raise InputError(f"{course.name} needs task=, as one of: {listed(course.tasks)}.")
-        x, no_labels = self._features.encode(frame), torch.full((len(frame),), torch.nan)
+        features = self._features.read(frame, number.numpy(), self.allow_drift)
+        x, no_labels = self._features.encode(features), torch.full((len(frame),), torch.nan)
         return course.trainee.predict(Rows(x, no_labels, group, number))[0], number
 
 

@@ -1,7 +1,7 @@
 """What scikit-learn hands an estimator, as `Rows`. Features are read as a user's files are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from lifelong_fair import limits
+from lifelong_fair.data.drift import refuse_drift, widened, with_usual
 from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.rarity import with_rare
 from lifelong_fair.errors import DataError, listed, log, unknown
 from lifelong_fair.ingest.categories import Spelt, natural_key, positions_in
 from lifelong_fair.ingest.copies import group_copies
@@ -55,10 +57,8 @@ class Features:
     encoding: Encoding
 
     @classmethod
-    def fit(
-        cls, frame: pd.DataFrame, first_task: np.ndarray, sensitive: Any, vouch: Any
-    ) -> "Features":
-        """Numbers are scaled by the rows at the positions `first_task`."""
+    def fit(cls, frame: pd.DataFrame, task: np.ndarray, sensitive: Any, vouch: Any) -> "Features":
+        """Numbers are scaled by the rows whose `task` is 0."""
         sheet = Sheet.of_frame(frame, "X", ())
         types = zip(sheet.header, frame.dtypes, strict=True)
         numeric = [
@@ -81,16 +81,26 @@ class Features:
                     f"vouch={list(doubt.columns)}."
                 )
             log.warning("Warning: %s", sentence(doubt.stored))
-        encoding = Encoding.fit(features, first_task, [])
+        group = crossed(groups).codes if groups else 0 * task
+        encoding = with_rare(Encoding.fit(features, np.flatnonzero(task == 0), []), features, group)
+        encoding = with_usual(encoding, features, task)
         return cls(list(sheet.header), Recipe.of(cells, kinds, ()), encoding)
 
-    def encode(self, frame: pd.DataFrame) -> torch.Tensor:
+    def read(self, frame: pd.DataFrame, task: np.ndarray, allow_drift: bool) -> pd.DataFrame:
         sheet = Sheet.of_frame(frame.set_axis(self.names, axis=1), "X", ())
         saved = self.recipe.for_new_rows(self.encoding.categories, ["any"], [])
         cells = Cells([sheet], Roles(**_ROLES), saved)
         features = self.recipe.read_features(cells)
+        if not allow_drift:
+            refuse_drift(self.encoding, features, [task], "set_params(allow_drift=True)")
         for notice in (*cells.notices, *self.encoding.surprises(features)):
             log.warning(notice)
+        return features
+
+    def having_learned(self, features: pd.DataFrame, task: np.ndarray) -> "Features":
+        return replace(self, encoding=widened(self.encoding, features, task))
+
+    def encode(self, features: pd.DataFrame) -> torch.Tensor:
         return torch.from_numpy(self.encoding.transform(features, np.empty(0, dtype=np.int64)))
 
 

@@ -19,7 +19,7 @@ def _described(given: Any) -> dict[str, Any]:
 
 def nested_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
     """What is inside each of `options`, as ``option__inner``."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, BaseEstimator):
             inner = value.get_params()

@@ -10,7 +10,7 @@ KnownYears = tuple[int, int, bool]
 
 @dataclass(frozen=True)
 class Conventions:
-    """Each is by a column's folded name.
+    """Each mapping is by a column's folded name.
 
     Attributes
     ----------
@@ -24,6 +24,8 @@ class Conventions:
         The categories of a column that is not read as a number or a date.
     known_years
         Which years of new rows have a century that the column's own settle.
+    rare_labels
+        The label's values that only a few rows have.
     """
 
     marks: dict[str, str] = field(default_factory=dict)
@@ -31,3 +33,4 @@ class Conventions:
     units: dict[str, Unit] = field(default_factory=dict)
     values: dict[str, list[str]] = field(default_factory=dict)
     known_years: dict[str, KnownYears] = field(default_factory=dict)
+    rare_labels: list[str] = field(default_factory=list)

@@ -67,6 +67,7 @@ class Classes:
                 f"The label column {name!r} has {found}. Learning needs {self.variety}."
             )
         cells.settled.values[fold(name)] = list(column.categories)
+        cells.settled.rare_labels[:] = counts.index[counts < _RARE_CLASS]
         return column, counts
 
     def read(self, cells: Cells, name: str, values: Sequence[str]) -> NDArray[np.float32]:

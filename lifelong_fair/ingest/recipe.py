@@ -41,6 +41,7 @@ class Recipe:
     media: dict[str, dict[str, Any]] = field(default_factory=dict)
     # A plain default, which a recipe that was pickled without it has too.
     known_years: dict[str, KnownYears] | None = None
+    rare_labels: list[str] | None = None
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
@@ -48,7 +49,8 @@ class Recipe:
         settled = cells.settled
         rest = settled.marks, settled.last_years, settled.units, settled.values
         encoding = next((sheet.encoding for sheet in cells.sheets if sheet.encoding), None)
-        return cls(roles, kinds, list(label_values), *rest, encoding, {}, settled.known_years)
+        later = settled.known_years, settled.rare_labels
+        return cls(roles, kinds, list(label_values), *rest, encoding, {}, *later)
 
     @property
     def target(self) -> Target:

@@ -13,6 +13,7 @@ from lifelong_fair.ranking.board_tables import Tables
 from lifelong_fair.report.chart_files import Chart
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import FINISHED, read_cells, status_of
+from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import Result, read_record
 from lifelong_fair.sweep.suite import GridConfig
 from lifelong_fair.tracking.finished_runs import replay
@@ -41,6 +42,12 @@ def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None
         elif logger:
             _replay_all(finished, lambda run: LoggerLog(logger, run, out), shown)
         if project and _replay_all(finished, lambda run: WandbLog(project, run, out), shown):
+            if any(rare_names(read_record(folder)) for folder in finished):
+                log.warning(
+                    "The leaderboard's summary was not logged, since it would name a task, group "
+                    "or class of only a few people. Its runs were logged without those names."
+                )
+                return
             try:
                 _log_summary(out, tables, charts, project)
             except Exception as error:

@@ -19,7 +19,7 @@ from lifelong_fair.store.result import PREDICTIONS_FILE, RESULT_FILE
 from lifelong_fair.store.step_journal import StepJournal, is_journal, journal_of, read_steps
 from lifelong_fair.store.upgrades import upgraded
 
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 CHECKPOINT_FILE = "checkpoint.pt"
 MODEL_FILE = "exported_model.pt"
 """An exported model: a last checkpoint, less whatever may hold rows."""

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.objectives.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
+from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import RESULT_FORMAT
 from lifelong_fair.store.upgrades import UNDECLARED_SERIES, doubts_of, upgraded
 
@@ -28,6 +30,12 @@ Record = Mapping[str, Any]
 
 def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     """Matrices and series are kept only if `pictured`: a report draws one seed's."""
+    if rare := [record[key][at] for key, own in rare_names(record).items() for at in own]:
+        raise RecordError(
+            f"An archive of {record['benchmark']} would name what only a few people are in: "
+            f"{listed(rare, 8)}. Leave such tasks out with --min-task-rows, merge such groups or "
+            "classes, and run it again."
+        )
     implied = objective_of(record).summarise(np.array(record["counts"]["test"]))
     metrics = {k: v for k, v in record["metrics"].items() if not isinstance(v, dict)}
     steps, numbers = record["steps"], {task: at for at, task in enumerate(record["tasks"])}

@@ -16,6 +16,7 @@ from lifelong_fair.objectives.classes import Classes
 from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
 from lifelong_fair.objectives.kinds import objective_of
 from lifelong_fair.store.lineage import (
+    TRIAL,
     WHEN_LEARNED,
     earlier_tasks,
     inherited_steps,
@@ -34,7 +35,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
-_NOT_KEPT = ("per_task", "workshop", WHEN_LEARNED)
+_NOT_KEPT = ("per_task", "workshop", WHEN_LEARNED, TRIAL)
 _PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.

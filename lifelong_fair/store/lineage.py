@@ -11,6 +11,8 @@ WHEN_LEARNED = "when_learned"
 The last is 0 unless labels were trained on. From format 4 there are also a ``sketch`` of the rows,
 a digest of those ``trained`` on, and how many were ``held_out``. No export has these three.
 """
+TRIAL = "trial"
+"""In a run's last step, from format 4: the model's scores for some made-up rows."""
 
 
 def earlier_tasks(header: Header) -> list[str]:

@@ -18,6 +18,7 @@ _AGGREGATES = (
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
     "trained_on",
 )
+_QUOTING = ("first_task", "task_order", "missing", "not_missing")
 _FIGURE = (
     r"(fair_|balanced_)?accuracy|chance|auc|mae|rmse|dp_ratio|(forgetting|forward_transfer|probe)_\w+"
     r"|(dp|eo|tpr|mean|ks|output)_gap(_corrected|_worst_task|_pooled)?"
@@ -36,11 +37,19 @@ def names_of(header: Record) -> tuple[str, str]:
     return f"{group}-seed{header['seed']}", group
 
 
+def _config(header: Record) -> dict[str, Any]:
+    """Less the options that quote cells, and the names of the tables in a dict of them."""
+    own = {k: v for k, v in header["config"]["benchmark"].items() if k not in _QUOTING}
+    if isinstance(own.get("data"), dict):
+        del own["data"]
+    return {**header["config"], "benchmark": own}
+
+
 def flat_config(header: Record) -> dict[str, Any]:
     names = "sees_group", "data_fingerprint", "source_fingerprint", "strategy_version"
     facts = {name: header[name] for name in names}
     facts["leaderboard"] = header.get("leaderboard", {})
-    config = flattened({**header["config"], "needs": header["needs"], **facts})
+    config = flattened({**_config(header), "needs": header["needs"], **facts})
     return config | {"benchmark.title": header["benchmark"]}
 
 
@@ -78,7 +87,7 @@ def _numbers(metrics: Record, prefix: str = "") -> dict[str, float]:
 
 def aggregates(record: Record) -> dict[str, Any]:
     """Without notices, which can quote cells, and the steps' reports, which a plug-in writes."""
-    return {key: record[key] for key in _AGGREGATES if key in record}
+    return {key: record[key] for key in _AGGREGATES if key in record} | {"config": _config(record)}
 
 
 def weights(state: Record, declared: list[str]) -> dict[str, Any]:

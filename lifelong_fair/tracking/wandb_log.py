@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +17,7 @@ from lifelong_fair.errors import log
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
+from lifelong_fair.store.rare_names import without_rare_names
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.store.wandb_ledger import Entry, Ledger
@@ -130,6 +132,7 @@ class WandbLog(Log):
         self._note()
 
     def conclude(self, result: Result) -> None:
+        result = replace(result, record=without_rare_names(result.record))
         record, run = result.record, self.logger.experiment
         # A sweep reads its figure from the history, and cannot choose by one that is not there.
         run.log(outbound.without_test(outbound.final_figures(record)))

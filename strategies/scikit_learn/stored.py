@@ -34,6 +34,8 @@ _ENSEMBLES = ("sklearn.ensemble._gb.", "sklearn.ensemble._forest.")
 _ROWS = {
     *("_fit_X", "X_", "X_fit_", "X_train_", "component_indices_", "support_vectors_"),
     *("oob_decision_function_", "oob_prediction_"),
+    # Its transformers keep single rows' values in these.
+    *("data_min_", "data_max_", "max_abs_", "quantiles_", "categories_", "bin_edges_", "bsplines_"),
 }
 
 

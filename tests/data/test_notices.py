@@ -83,9 +83,9 @@ def test_a_feature_that_is_blank_in_a_whole_task_is_named():
 def test_so_is_one_that_is_blank_in_new_rows(model, caplog, tmp_path, blank, message):
     model.predict(CLEAN)
     assert caplog.text == ""
-    model.predict(CLEAN.assign(**blank))
+    model.predict(CLEAN.assign(**blank), allow_drift=True)
     assert message in caplog.text
-    later = model.learn(CLEAN.assign(**blank), task_name="Oslo", out=tmp_path)
+    later = model.learn(CLEAN.assign(**blank), allow_drift=True, task_name="Oslo", out=tmp_path)
     assert message in "".join(later.record["notices"])
 
 

@@ -97,7 +97,7 @@ def test_what_later_tasks_did_to_an_earlier_one_is_found(model, tmp_path):
     # Where the short are hired, the model unlearns its liking for the tall.
     short = applicants(3000, seed=2)
     short["hired"] = np.where(short["height"] < 174, "Yes", "No")
-    model.learn(short, task_name="Oslo", labelled="all", out=tmp_path)
+    model.learn(short, task_name="Oslo", vouch="height", labelled="all", out=tmp_path)
     after = lf.audit(tmp_path, ROWS)
     assert after.table["approved_rate_when_learned"].equals(before.table["approved_rate"])
     assert "Female is no longer flagged" in said(after, CHANGED)

@@ -169,20 +169,11 @@ def test_a_strategy_that_would_not_use_them_is_refused_by_name(tmp_path):
         train(quick("source_only"), tmp_path / "first").learn(KOLN, out=tmp_path / "late")
 
 
-def test_part_of_a_task_or_a_second_batch_gets_a_warning(tmp_path, caplog):
-    model = train(Linear, tmp_path / "first")
-    some = model.learn(KOLN[:100], out=tmp_path / "some")
-    assert f"'Köln' had {len(KOLN)} rows, and these 100 now stand for all of it" in caplog.text
-    assert "flatters" not in caplog.text
-    lf.load(some.folder).learn(KOLN, out=tmp_path / "rest")
-    assert "'Köln' may have been trained on with labels before" in caplog.text
-
-
 @pytest.mark.parametrize("name", ["faruli", "gap_replay", "parity_shift"])
 def test_a_model_of_the_first_release_takes_late_labels(name, tmp_path):
     model = lf.load(TESTS / "fixtures/v1" / name)
     rows = applicants(200).assign(city=model.tasks[1])
-    result = model.learn(rows, out=tmp_path)
+    result = model.learn(rows, same_task=True, out=tmp_path)
     assert result.record["steps"][-1]["tasks"] == [model.tasks[1]]
     assert not lf.load(tmp_path).predict(rows).equals(model.predict(rows))
 
@@ -203,7 +194,7 @@ def test_labels_that_would_not_be_learned_are_refused(tmp_path):
         model.learn(KOLN, out=tmp_path / "no")
 
 
-def test_labels_in_batches_count_once_whichever_rows_are_held_out(tmp_path, caplog):
+def test_labels_in_batches_count_once_whichever_rows_are_held_out(tmp_path):
     model = train("fair_projection", tmp_path / "first", all_rows=True)
     most = KOLN.assign(hired=KOLN["hired"][:200])
     halfway = lf.load(model.learn(most, out=tmp_path / "most").folder)
@@ -212,5 +203,3 @@ def test_labels_in_batches_count_once_whichever_rows_are_held_out(tmp_path, capl
         for name, one in (("batches", halfway), ("once", model))
     )
     assert in_batches == pytest.approx(at_once, abs=1e-5)
-    halfway.learn(KOLN, all_rows=False, out=tmp_path / "measured")
-    assert "flatters its accuracy here" in caplog.text

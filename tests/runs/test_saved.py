@@ -66,8 +66,9 @@ def test_only_the_features_matter_in_any_order_or_spelling(model, frame, tmp_pat
 
 
 def test_an_unseen_category_counts_as_none_with_a_notice(model, frame, caplog):
+    frame = frame[:9]
     unseen = model.predict(frame.assign(degree="PhD"))
-    assert "360 row(s) have a value of 'degree'" in caplog.text
+    assert "9 row(s) have a value of 'degree'" in caplog.text
     assert "PhD" in caplog.text
     assert scores(unseen) == scores(model.predict(frame.assign(degree=None)))
     for known in frame["degree"].unique():
@@ -200,6 +201,18 @@ def test_code_that_only_the_folder_names_is_imported_only_on_trust(frame, tmp_pa
     assert scores(model.predict(frame.iloc[result.predictions["row"]])) == scores(
         result.predictions
     )
+
+
+def test_changed_code_is_refused_just_if_it_gives_other_scores(tmp_path, caplog):
+    source = "from support import Linear\n\nclass Mine(Linear):\n    def forward(self, x):\n"
+    for name, score in {"mine": "", "reworded": "0 + ", "turned": "-"}.items():
+        (tmp_path / f"{name}.py").write_text(f"{source}        return {score}super().forward(x)\n")
+    result = train(f"{tmp_path}/mine.py:Mine", tmp_path / "run")
+    model = lf.load(result.folder, strategy=f"{tmp_path}/reworded.py:Mine")
+    assert "has changed" not in caplog.text
+    for folder in (result.folder, model.export(tmp_path / "export").parent):
+        with pytest.raises(lf.RecordError, match="now gives other scores"):
+            lf.load(folder, strategy=f"{tmp_path}/turned.py:Mine")
 
 
 def narrow(n_features):

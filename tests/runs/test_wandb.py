@@ -95,6 +95,19 @@ def test_no_row_of_data_is_logged(result, logged):
     assert not kinds & {"output", "output_raw", "stats"}
 
 
+def test_no_name_of_a_task_or_group_of_a_few_people_is_logged(tmp_path):
+    rows = applicants()
+    rows.loc[:2, "city"], rows.loc[3:5, "sex"] = "SecretTown", "SecretSex"
+    options = {"task_order": ["Zürich", "SecretTown"], "logger": "csv", "probes": False}
+    lf.run(data=rows, **ROLES, strategy="constant", wandb="trial", out=tmp_path, **options)
+    (logged,) = read_runs(tmp_path)
+    files = (path for at in (logged.folder, tmp_path / "logs") for path in at.rglob("*"))
+    sent = b"".join([*(p.read_bytes() for p in files if p.is_file()), *logged.artifacts().values()])
+    assert b"Female" in sent
+    assert b"Secret" not in sent
+    assert "(withheld 1)" in logged.summary["order"]
+
+
 @pytest.mark.parametrize("name", ["faruli", "gap_replay", "fairl", "parity_shift", "fair_mtl_deep"])
 def test_the_shared_weights_of_a_built_in_hold_no_rows(name):
     strategy = lf.run(SMALL, quick(name), probes=False).strategy

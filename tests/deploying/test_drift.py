@@ -1,0 +1,98 @@
+"""A whole column in another unit, blank or recoded is refused. Ordinary change is not."""
+
+import pickle
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lifelong_fair as lf
+from support import ROLES, TESTS, Linear, applicants
+
+
+def people(rows, seed, year=2020):
+    random, frame = np.random.default_rng(seed), applicants(rows, seed)
+    return frame.assign(
+        savings=random.lognormal(8, 2, rows).round() * (random.random(rows) < 0.3),
+        days_since=np.where(random.random(rows) < 0.8, -1, random.integers(100, 400, rows)),
+        applied=pd.Timestamp(year, 1, 1) + pd.to_timedelta(random.integers(365, size=rows), "D"),
+        year=year + random.integers(2, size=rows),
+        quarter=f"Q1 of {year}",
+    )
+
+
+NEW = people(400, 1).assign(city="Oslo")
+FAULTS = {
+    "thousands": (NEW.assign(salary=NEW["salary"] / 1000), "'salary' is over 20 times smaller"),
+    "cents": (NEW.assign(salary=NEW["salary"] * 100), "'salary' is over 20 times larger"),
+    "centred": (NEW.assign(skill=NEW["skill"] / 1000), "'skill' is over 20 times smaller"),
+    "heavy tail": (NEW.assign(savings=NEW["savings"] * 1000), "'savings' is over 20 times larger"),
+    "blank": (NEW.assign(skill=None), "'skill' is blank in 400 of 400"),
+    "recoded": (NEW.assign(degree=NEW["degree"] + " degree"), "'degree' has a value that the"),
+}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    out = tmp_path_factory.mktemp("drift")
+    lf.run(data=people(900, 0), **ROLES, strategy=Linear, probes=False, out=out)
+    return lf.load(out)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_it_is_refused_wherever_rows_come_in(model, tmp_path, fault):
+    rows, message = FAULTS[fault]
+    learn, audit = (lambda one: model.learn(one, out=tmp_path)), (lambda one: lf.audit(model, one))
+    for use in (model.predict, learn, audit):
+        with pytest.raises(lf.DataError, match=f"{message}.*--allow-drift"):
+            use(rows)
+    assert len(model.predict(rows, allow_drift=True)) == len(rows)
+
+
+def test_one_wrong_file_or_task_among_several_is_found(model):
+    right, wrong = people(900, 2), FAULTS["thousands"][0]
+    files = {"a": right.drop(columns="city"), "b": wrong.drop(columns="city")}
+    for data in (pd.concat([right, wrong]), files):
+        with pytest.raises(lf.DataError, match="'salary'"):
+            model.predict(data)
+
+
+def test_ordinary_rows_are_taken(model):
+    later = people(400, 3, year=2040)
+    later = later.assign(salary=5 * later["salary"], skill=later["skill"] + 3, days_since=300)
+    batches = [later, *(NEW[at : at + n] for n in (1, 12) for at in range(0, 300, 20))]
+    for rows in (*batches, NEW[:1].assign(savings=1e9), NEW.assign(savings=0)):
+        assert len(model.predict(rows)) == len(rows)
+
+
+def test_drift_that_has_been_learned_is_usual_from_then_on(model, cli, tmp_path):
+    rows = FAULTS["cents"][0].assign(skill=None)
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    words = model.folder, "--data", tmp_path / "new.csv", "--out", tmp_path / "run"
+    assert cli("learn", *words, "--allow-drift")[0] == 0
+    assert len(lf.load(tmp_path / "run").predict(pd.concat([rows, NEW]))) == 800
+
+
+def test_a_classifier_refuses_it_too():
+    rows, columns = applicants(), ["skill", "height", "salary"]
+    model = lf.FairClassifier("fair_projection", probability=False)
+    model.fit(rows[columns], rows["hired"], sensitive_features=rows["sex"])
+    wrong, groups = FAULTS["thousands"][0][columns], {"sensitive_features": NEW["sex"]}
+    for use in (model.predict, model.partial_fit):
+        with pytest.raises(lf.DataError, match=r"'salary'.*allow_drift=True"):
+            use(wrong, **groups)
+    model.set_params(allow_drift=True).partial_fit(wrong, **groups)
+    assert len(model.set_params(allow_drift=False).predict(wrong)) == len(wrong)
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_so_do_models_that_were_stored_without_a_note_of_their_rows(factor):
+    rows = pd.read_csv(TESTS / "fixtures/v1/rows.csv")
+    rows["height"] *= factor
+    with tarfile.open(TESTS / "fixtures/v1/classifiers.tar.xz") as archive:
+        classifier = pickle.load(archive.extractfile("blind_shift.pkl"))
+    with pytest.raises(lf.DataError, match="'height'"):
+        classifier.predict(rows[classifier.feature_names_in_])
+    with pytest.raises(lf.DataError, match="'height'"):
+        lf.load(TESTS / "fixtures/v1/faruli").predict(rows)
