@@ -20,7 +20,7 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 # Short for benchmark.KEY.
 DATA_KEYS = ("data", "sheet", "encoding", *(option.name for option in fields(Roles)))
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
-DISPLAY = ("wandb", "logger", "progress", "curves", "trust_version")
+UNRECORDED = ("wandb", "logger", "progress", "curves", "trust_version")
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "benchmark.image_folder", "out")
 _MODEL_KEYS = ("benchmark.image_model", "benchmark.text_model")
@@ -127,7 +127,7 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result. The others say where it is kept and shown."""
         names = [item.name for item in fields(self)]
-        return {n: getattr(self, n) for n in names if n not in ("out", *DISPLAY)}
+        return {n: getattr(self, n) for n in names if n not in ("out", *UNRECORDED)}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from lifelong_fair import __version__
-from lifelong_fair.config import DISPLAY, HARDWARE, Settings
+from lifelong_fair.config import HARDWARE, UNRECORDED, Settings
 from lifelong_fair.entering.verification import Verification
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.ingest.roles import LISTS, Roles
@@ -235,7 +235,7 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     text = "The rows stand for the learned task of their name, though they are not recognised."
     parser.add_argument("--same-task", action="store_true", help=text)
     _add_options(parser, Roles, ["vouch"])
-    _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *DISPLAY))
+    _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *UNRECORDED))
 
 
 def _audit(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.config import DISPLAY, HARDWARE, Settings
+from lifelong_fair.config import HARDWARE, UNRECORDED, Settings
 from lifelong_fair.data.stream import encode_rows, schema_of
 from lifelong_fair.engine.continuation import prepare_continuation, table_of
 from lifelong_fair.engine.devices import Devices, run_environment
@@ -29,7 +29,7 @@ from lifelong_fair.store.lineage import TRIAL
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.step_journal import StepJournal
 
-LEARNING_SETTINGS = ("labelled", "all_rows", *HARDWARE, "threads", "probes", *DISPLAY)
+LEARNING_SETTINGS = ("labelled", "all_rows", *HARDWARE, "threads", "probes", *UNRECORDED)
 
 
 def load(folder: str | Path, *, strategy: object = None, trust_code: bool = False) -> "Model":
