@@ -97,6 +97,18 @@ def test_a_new_task_of_a_run_may_have_labels_of_its_best_rows_alone(name):
     assert result.predictions["prediction"].mean() == pytest.approx(0.5, abs=0.05)
 
 
+def test_a_saved_model_takes_late_labels_that_all_have_one_value(tmp_path):
+    rows = month(1)
+    tasks = {"jan": month(0), "feb": rows.assign(repaid=np.nan)}
+    roles = {"label": "repaid", "sensitive": "sex", "all_rows": True}
+    lf.run(data=tasks, strategy="fair_projection", **roles, out=tmp_path / "early")
+    model = lf.load(tmp_path / "early")
+    approved = model.predict(rows)["prediction"] == 1
+    late = rows.assign(repaid=rows["repaid"].where(approved & (rows["repaid"] == 1)))
+    after = lf.load(model.learn({"feb": late}, out=tmp_path / "late").folder).predict(rows)
+    assert after["prediction"].mean() == pytest.approx(approved.mean(), abs=0.05)
+
+
 def test_a_correction_takes_a_first_tasks_rate_from_all_of_its_rows():
     rows, model = month(0, 4000), lf.FairClassifier(OVER_A_LINE, random_state=0)
     teach(model, rows, "jan", rows["skill"] > 0.2)
