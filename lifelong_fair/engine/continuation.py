@@ -25,12 +25,12 @@ from lifelong_fair.engine.sketches import digest_of
 from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.ingest.categories import spelt_as
-from lifelong_fair.ingest.groups_and_tasks import known_groups
+from lifelong_fair.ingest.groups_and_tasks import known_groups, read_sensitive
 from lifelong_fair.ingest.identifiers import read_people
 from lifelong_fair.ingest.labels import read_label, why_unlabelled
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import Recipe
-from lifelong_fair.ingest.tabulate import completed, keep_assigned_rows, origin
+from lifelong_fair.ingest.tabulate import examined, keep_assigned_rows, origin, with_media
 from lifelong_fair.ingest.task_table import TaskTable
 from lifelong_fair.json_values import to_json
 from lifelong_fair.objectives.kinds import objective_of
@@ -38,6 +38,7 @@ from lifelong_fair.options import implied_keys
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.identity import run_id
 from lifelong_fair.store.lineage import lessons
+from lifelong_fair.store.upgrades import doubts_of
 
 
 def prepare_continuation(
@@ -57,6 +58,7 @@ def prepare_continuation(
         raise ConfigError(f"{name} cannot go on from a saved run. Run it again with every file.")
     check_settings(name, strategy, settings)
     table = table_of(saved, cells, task)
+    table = examined(table, cells, read_sensitive(cells), is_tested=not settings.all_rows)
     arrival = tuple(sorted(set(table.task.codes.tolist())))
     encoding = Encoding.from_json(saved.encoding)
     if not allow_drift:
@@ -78,7 +80,7 @@ def prepare_continuation(
     if settings.labelled == "all" and has_new and not new_labels:
         why = why_unlabelled(cells)
         notices.append(f"The new rows have no labels, and are learned without. {why}")
-    doubts = *saved.header.get("doubts", ()), *(doubt.stored for doubt in table.doubts)
+    doubts = *doubts_of(saved.header), *(doubt.stored for doubt in table.doubts)
     header = saved.header | {
         "config": saved.header["config"]
         | settings.recorded()
@@ -148,4 +150,4 @@ def table_of(saved: Checkpoint, cells: Cells, task: pd.Categorical) -> TaskTable
     features, label = recipe.read_features(cells), read_label(cells, recipe.label_values)
     task, people = task.set_categories(names, ordered=False), read_people(cells, task)
     table = TaskTable(features, label, group, task, origin(cells), recipe, people=people)
-    return completed(table, cells, sensitive)
+    return with_media(table, cells)

@@ -108,7 +108,8 @@ class RareValues:
             hidden -= {*classes, *matches(own, [spelling(v) for v in named if v is not None])}
             values[label] = withheld(own, [at for at, value in enumerate(own) if value in hidden])
         roles = recipe.roles | unread
-        return replace(recipe, roles=roles, label_values=classes, values=values, rare_labels=[])
+        recipe = replace(recipe, rare_labels=[], people=None)
+        return replace(recipe, roles=roles, label_values=classes, values=values)
 
 
 def _distinct(kept: Iterable[Rows], width: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:

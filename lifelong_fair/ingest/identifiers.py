@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_scalar
 
+from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.categories import Spelt
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.readings import Floats
@@ -56,6 +59,15 @@ def names_people(name: str) -> bool:
 
 def may_name_people(name: str) -> bool:
     return any(_is_named(one, name) for one in (_ID_NAME, _COUNT_OR_ID_NAME, _PERSONAL_NAME))
+
+
+def plain_cells(cells: Cells, name: str) -> pd.Series:
+    """None of a column that may have been dropped for holding what cannot be read as text."""
+    with suppress(DataError):
+        firsts = (cell for part in cells.parts(name) for cell in part.dropna().iloc[:1])
+        if all(is_scalar(cell) and not isinstance(cell, bytes) for cell in firsts):
+            return cells.raw(name)
+    return pd.Series([], dtype="str")
 
 
 def could_be_numbering(column: pd.Series) -> bool:

@@ -27,7 +27,7 @@ class Recipe:
 
     The rest are the `Conventions`, whose marks are `conventions` here, and any ``--encoding``.
     `media` has each `Medium.reading`. Their defaults read new rows as a run did that was saved
-    without them.
+    without them. `people` is a sample of checksums, by which a later task's people are recognised.
     """
 
     roles: dict[str, Any]
@@ -42,6 +42,7 @@ class Recipe:
     # A plain default, which a recipe that was pickled without it has too.
     known_years: dict[str, KnownYears] | None = None
     rare_labels: list[str] | None = None
+    people: dict[str, str] | None = None
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":

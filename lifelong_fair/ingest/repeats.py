@@ -5,13 +5,11 @@ postcode or a few coarse values agree in those little more than any rows do.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.doubts import FEW_PEOPLE, PEOPLE, SAME_ROWS, Doubt
 from lifelong_fair.ingest.identifiers import (
     FEW_IDS,
@@ -19,6 +17,7 @@ from lifelong_fair.ingest.identifiers import (
     may_name_people,
     names_people,
     people_in,
+    plain_cells,
 )
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.sheet import fold
@@ -28,6 +27,7 @@ from lifelong_fair.objectives.kinds import KINDS
 # Agreement, from 0 for that of any rows to 1 for always.
 SAME, ALIKE = 0.9, 0.2
 _MANY, _MANY_SHARE, _PAIRS_PER_KEY, _SENTENCE_WORDS = 10, 0.01, 3, 5
+_MOST_ROWS_EACH = 100
 
 
 def are_many(repeats: int, rows: int) -> bool:
@@ -120,15 +120,12 @@ def _keys(
         is_named = says_who(cells, name) or may_name_people(name)
         if table.people is not None and not says_who(cells, name):
             continue
-        # A dropped column may be one that cannot be read.
-        with suppress(DataError):
-            column = table.features[name] if name in table.features else cells.raw(name)
-            if not (_MANY if is_named else FEW_IDS) < column.nunique() < column.count():
-                continue
-            if is_named or could_be_numbering(column):
-                is_read = name in table.features
-                keys = pd.factorize(column)[0] if is_read else people_in(cells, name)[1]
-                yield name, keys, int(keys.max()) + 1
+        column = table.features[name] if name in table.features else plain_cells(cells, name)
+        filled = column.count()
+        least = _MANY if is_named else max(FEW_IDS, filled / _MOST_ROWS_EACH)
+        if least < column.nunique() < filled and (is_named or could_be_numbering(column)):
+            keys = pd.factorize(column)[0] if name in table.features else people_in(cells, name)[1]
+            yield name, keys, int(keys.max()) + 1
 
 
 def _of_people(name: str, repeats: _Repeats) -> Doubt:

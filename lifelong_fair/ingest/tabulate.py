@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from lifelong_fair.ingest.labels import READERS, read_label
 from lifelong_fair.ingest.pitfalls import doubts_about, pitfalls
 from lifelong_fair.ingest.raw_cells import Cells
 from lifelong_fair.ingest.recipe import OWN_VALUES, Recipe
+from lifelong_fair.ingest.returning import labelled_people, remembered, returning_people
 from lifelong_fair.ingest.roles import Roles
 from lifelong_fair.ingest.sheet import Sheet, fold
 from lifelong_fair.ingest.spellings import matches, spelling
@@ -79,22 +81,31 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         people=read_people(cells, task),
         doubts=doubts,
     )
-    return completed(table, cells, sensitive)
+    return examined(with_media(table, cells), cells, sensitive)
 
 
-def completed(table: TaskTable, cells: Cells, sensitive: Sensitive) -> TaskTable:
-    """With its images and texts, which are slow to read and so come last, and its doubts."""
+def with_media(table: TaskTable, cells: Cells) -> TaskTable:
+    """Its images and texts are slow to read, and so come last."""
     way_out = "Merge some tasks, groups or classes."
     require_room_for_counts(table.recipe, len(table.tasks), len(table.groups), way_out)
     media = media_of(cells, table.recipe)
     recipe = replace(table.recipe, media={name: one.reading for name, one in media.items()})
-    table = replace(table, media=media, recipe=recipe)
-    doubts = list(table.doubts)
-    for doubt in doubts_about(table, cells, sensitive):
+    return replace(table, media=media, recipe=recipe)
+
+
+def examined(
+    table: TaskTable, cells: Cells, sensitive: Sensitive, is_tested: bool = True
+) -> TaskTable:
+    """With its notices and doubts, unless a doubt is grave and nobody has vouched for it."""
+    doubts, known = list(table.doubts), table.recipe.people or {}
+    people = labelled_people(table, cells)
+    returning = returning_people(known, people, cells) if is_tested else ()
+    for doubt in chain(returning, doubts_about(table, cells, sensitive)):
         require_vouched(doubt, cells.roles.vouch, is_saved_run=bool(cells.saved))
         doubts.append(doubt)
     notices = *cells.notices, *pitfalls(table), *(doubt.notice for doubt in doubts)
-    return replace(table, notices=notices, doubts=tuple(doubts))
+    recipe = replace(table.recipe, people=remembered(known, people))
+    return replace(table, recipe=recipe, notices=notices, doubts=tuple(doubts))
 
 
 def require_room_for_counts(recipe: Recipe, tasks: int, groups: int, way_out: str) -> None:

@@ -118,6 +118,7 @@ def test_what_repeats_and_is_no_person_is_let_through():
     assert doubts(coarse) == []
     thin = CLEAN.assign(**{n: CLEAN[n].where(DRAW > 0.2) for n in ("skill", "height", "salary")})
     assert doubts(thin) == []
+    assert doubts(CLEAN.assign(scan=[b"\xff" * at for at in place]), drop="scan") == []
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -196,13 +197,37 @@ def test_a_vouched_copy_of_the_group_counts_as_seeing_it_and_needs_no_group_to_p
 
 def test_learn_refuses_them_too_and_remembers_what_was_vouched_for(cli, refusal, tmp_path):
     lf.run(data=CLEAN, **ROLES, strategy="constant", out=tmp_path / "0")
-    CLEAN.assign(salary=MALE).drop(columns="city").to_csv(path := tmp_path / "a.csv", index=False)
+    CLEAN.assign(height=170 + MALE).drop(columns="city").to_csv(
+        path := tmp_path / "a.csv", index=False
+    )
     words = "learn", tmp_path / "0", "--data", path, "--out", tmp_path / "1"
     assert "That takes a new run." in refusal(*words)
-    assert cli(*words, "--vouch", "salary")[0] == 0
+    assert cli(*words, "--vouch", "height")[0] == 0
     model = lf.load(tmp_path / "1")
-    assert model.learn(path, task_name="b", out=tmp_path / "2").record["sees_group"]
-    assert model.learn(CLEAN[::-1], task_name="c", out=tmp_path / "3").record["sees_group"]
+    assert model.learn(path, task_name="b", all_rows=True, out=tmp_path / "2").record["sees_group"]
+    later = model.learn(applicants(seed=1), task_name="c", out=tmp_path / "3")
+    assert later.record["sees_group"]
+
+
+def test_learn_refuses_people_whom_the_run_has_met_in_another_task(tmp_path):
+    def month(seed, start):
+        rows, ids = applicants(3000, seed).assign(city=seed), start + np.arange(3000)
+        return rows.assign(customer_id=ids, sex=np.where(ids % 3, "F", "M"), id=rows.index)
+
+    first = month(0, 0).sample(frac=1, random_state=0).assign(id=range(3000))
+    model = lf.load(lf.run(data=first, **ROLES, strategy="constant", out=tmp_path / "0").folder)
+    with pytest.raises(lf.DataError, match=r"'customer_id'.*about [12]\d% of these people"):
+        model.learn(month(1, 2400), out=tmp_path / "no")
+    with pytest.raises(lf.DataError, match="--vouch rows"):
+        model.learn(first.drop(columns=["customer_id", "id"]).assign(city=1), out=tmp_path / "no")
+    # With no label or no test row there is nothing to flatter.
+    model.learn(month(1, 2400).drop(columns="hired"), out=tmp_path / "1")
+    model.learn(month(1, 2400), all_rows=True, out=tmp_path / "2")
+    later = lf.load(model.learn(month(1, 3000), out=tmp_path / "3").folder)
+    with pytest.raises(lf.DataError, match="'customer_id'"):
+        later.learn(month(2, 5000), out=tmp_path / "no")
+    later.export(tmp_path / "handed")
+    assert lf.load(tmp_path / "handed").reader.recipe.people is None
 
 
 def test_vouching_for_no_column_is_refused_and_for_nothing_changes_no_run(refusal, tmp_path):

@@ -85,7 +85,9 @@ def test_so_is_one_that_is_blank_in_new_rows(model, caplog, tmp_path, blank, mes
     assert caplog.text == ""
     model.predict(CLEAN.assign(**blank), allow_drift=True)
     assert message in caplog.text
-    later = model.learn(CLEAN.assign(**blank), allow_drift=True, task_name="Oslo", out=tmp_path)
+    later = model.learn(
+        CLEAN.assign(**blank), allow_drift=True, vouch="rows", task_name="Oslo", out=tmp_path
+    )
     assert message in "".join(later.record["notices"])
 
 
@@ -182,7 +184,7 @@ def test_positive_sets_some_values_against_the_rest(cli, tmp_path, positive, mea
     words = [*WORDS, "--data", path, "--out", tmp_path / "run"]
     assert "'failed' (90)" in cli("run", *words, "--positive", *positive)[2]
     model = lf.load(tmp_path / "run")
-    new = CLEAN.assign(hired=np.where(CLEAN.index % 5, OUTCOMES, "absent"))
+    new = applicants(seed=1).assign(hired=np.where(CLEAN.index % 5, OUTCOMES, "absent"))
     with pytest.raises(lf.DataError, match=r"has not seen 'absent'.*--missing.*--vouch 'hired'"):
         model.learn(new, task_name="Oslo", out=tmp_path / "later")
     later = model.learn(new, task_name="Oslo", vouch="hired", out=tmp_path / "later")

@@ -58,7 +58,8 @@ def test_new_rows_may_spell_them_another_way(tmp_path, learned):
     expected = scores(model, spelt(learned))
     for pair in PAIRS:
         assert scores(model, spelt(pair)) == expected
-    later = [model.learn(spelt(p), task_name="Oslo", out=tmp_path / str(p[0])) for p in PAIRS[1:3]]
+    again = {"task_name": "Oslo", "vouch": "rows"}
+    later = [model.learn(spelt(p), **again, out=tmp_path / str(p[0])) for p in PAIRS[1:3]]
     assert later[0].metrics == later[1].metrics
 
 

@@ -73,7 +73,9 @@ def test_from_a_file_to_new_rows_and_a_new_task(tmp_path, cli, refusal):
     assert new[columns].equals(rows[columns])
 
     later = frame[frame["grade"] != "A"].assign(school="east")
-    learned = lf.load(run).learn(later, out=tmp_path / "east", labelled="all", probes=False)
+    learned = lf.load(run).learn(
+        later, out=tmp_path / "east", labelled="all", probes=False, vouch="rows"
+    )
     assert learned.metrics["chance"] == pytest.approx(1 / 3)
     assert set(learned.predictions["label"]) == {1, 2, 3}
     later.replace("D", "E").to_csv(file, index=False)

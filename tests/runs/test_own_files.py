@@ -34,7 +34,7 @@ RUN = ["run", "--benchmark", "synthetic", "--strategy", "constant"]
 ROWS = ["--data", "rows.csv"]
 WRITTEN = {
     "predictions.parquet groups.csv checkpoint.steps curves/step-1.json": RUN,
-    "groups.csv": ["learn", "run", *ROWS, "--task-name", "Oslo"],
+    "groups.csv": ["learn", "run", *ROWS, "--task-name", "Oslo", "--vouch", "rows"],
     "audit.csv audit.html": ["audit", "run", *ROWS],
     "grid.csv": ["grid", *GRID],
     "leaderboard.csv overall.csv comparisons.csv frontiers.csv parts.csv leaderboard.md "
