@@ -77,7 +77,7 @@ class FromAvalanche(Benchmark):
     target
         binary, classes, or numeric if the label is a number to regress on.
     favourable
-        The label's value that people want. Equal opportunity and an approval rate need it.
+        The label's value that people want. An approval rate needs it.
     vouch
         As for a table. Its columns are x0, x1, ... or image, and label and group.
     """

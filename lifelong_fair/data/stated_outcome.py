@@ -6,7 +6,6 @@ from typing import Any
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.ingest.sheet import fold
 from lifelong_fair.ingest.spellings import TRUTHS
-from lifelong_fair.objectives.criteria import criterion_named
 from lifelong_fair.options import as_json, options_of
 from lifelong_fair.registry import find_class, is_built_in_benchmark
 
@@ -39,13 +38,3 @@ def refuse_unstated(what: str, values: Sequence[object], flag: str = "--favourab
             f"{what} is about the outcome that people want, and nothing says whether that is "
             f"{values[0]!r} or {values[1]!r}. Name it with {flag}."
         )
-
-
-def check_goal_without_outcome(
-    criterion: str, rate: float | None, values: Sequence[object], flag: str = "--favourable"
-) -> None:
-    """Refuses a goal that would train for the wrong class, if people want the other."""
-    if rate is not None:
-        refuse_unstated("An approval rate", values, flag)
-    if criterion_named(criterion).is_among_the_favourable:
-        refuse_unstated(f"The criterion {criterion}", values, flag)

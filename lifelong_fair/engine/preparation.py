@@ -9,7 +9,7 @@ from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.strategy import Needs, Strategy, chooser_of
 from lifelong_fair.contract.subclassing import fixed_options, overruled
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
-from lifelong_fair.data.stated_outcome import check_goal_without_outcome, is_stated
+from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.engine.seeding import seeded
 from lifelong_fair.engine.trainee import Trainee
@@ -160,7 +160,8 @@ def prepare(
     check_settings(method.name, strategy, config.settings)
     with embedding_on(config.settings.accelerator):
         data = load(config.benchmark)
-    check_outcome(data, config.settings.criterion, config.settings.approval_rate)
+    if config.settings.approval_rate is not None:
+        check_outcome(data)
     settings = resolved_settings(config.settings, data, strategy.needs.offline)
     stream = stream_of(data.table, settings)
     check_stream(method.name, strategy, stream)
@@ -168,11 +169,11 @@ def prepare(
     return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)
 
 
-def check_outcome(data: Loaded, criterion: str, approval_rate: float | None = None) -> None:
+def check_outcome(data: Loaded) -> None:
     """A run that goes on from a saved one is not checked: it keeps the outcome that it had."""
     recipe, name = data.table.recipe, data.entry["name"]
     if KINDS[recipe.target].has_classes and not is_stated(name, recipe.roles, recipe.label_values):
-        check_goal_without_outcome(criterion, approval_rate, recipe.label_values)
+        refuse_unstated("An approval rate", recipe.label_values)
 
 
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:

@@ -23,7 +23,7 @@ from lifelong_fair.config import Settings, strategy_config
 from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.rarity import withheld
-from lifelong_fair.data.stated_outcome import check_goal_without_outcome
+from lifelong_fair.data.stated_outcome import refuse_unstated
 from lifelong_fair.engine.preparation import Method
 from lifelong_fair.errors import ConfigError, LifelongFairError, listed
 from lifelong_fair.estimator import inputs
@@ -53,7 +53,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     approval_rate
         The share of each task that gets the favourable class. Only for the corrections.
     favourable
-        The class that people want, which an approval rate and equal opportunity need.
+        The class that people want. An approval rate needs it. Without it, equal opportunity of
+        two classes is about ``classes_[1]``.
     probability
         Offer `predict_proba`. It doubles the time to train.
     random_state
@@ -277,9 +278,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._features = Features.fit(frame, tasks.codes, sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         course = Course(choice, self._schema(settings), settings, self.probability)
-        if self.favourable is None:
-            goal = settings.criterion, settings.approval_rate
-            check_goal_without_outcome(*goal, self.classes_.tolist(), "favourable=")
+        if self.favourable is None and settings.approval_rate is not None:
+            refuse_unstated("An approval rate", self.classes_.tolist(), "favourable=")
         features = self._features.read(frame, tasks.codes, allow_drift=True)
         course.learn(*self._encoded(features, labels, sensitive), tasks)
         self._course, self._fitted_with = course, self.get_params(deep=False)

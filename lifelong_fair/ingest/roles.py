@@ -122,7 +122,7 @@ class Roles:
         sentence-transformers/all-MiniLM-L6-v2.
     favourable
         The label's value that people want, such as 0 where 1 means a default. Ratios, their flags,
-        equal opportunity, an approval rate and an audit are about it. The last three need it.
+        equal opportunity, an approval rate and an audit are about it. The last two need it.
     vouch
         Columns that are as they should be, though they look like a copy of the label or the
         group, or like people who repeat; or rows, for rows that repeat. The record keeps the doubt.

@@ -23,7 +23,7 @@ from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.contract.subclassing import fixed_options
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.engine.hardware import accelerator_for
-from lifelong_fair.engine.preparation import Method, check_outcome, header_of
+from lifelong_fair.engine.preparation import Method, header_of
 from lifelong_fair.errors import ConfigError, concerning, log
 from lifelong_fair.media.embedding_device import embedding_on
 from lifelong_fair.objectives.kinds import objective_for
@@ -272,7 +272,6 @@ def _checked_benchmarks(suite: Suite, accelerator: str) -> list[tuple[str, Choic
             objective_for(
                 recipe.target, suite.criterion, suite.budget, recipe.classes, recipe.favourable
             )
-            check_outcome(data, suite.criterion)
         for notice in data.table.notices:
             log.warning("%s: %s", title, notice)
     return benchmarks

@@ -212,9 +212,8 @@ def test_what_would_have_no_effect_is_pointed_out(caplog):
         fitted("faruli", budget=0.1)
     with pytest.raises(lf.NeedsError, match="faruli cannot meet an approval rate"):
         fitted("faruli", approval_rate=0.3)
-    for goal in ({"approval_rate": 0.3}, {"criterion": "equal_opportunity"}):
-        with pytest.raises(lf.ConfigError, match=r"'No' or 'Yes'. Name it with favourable="):
-            fitted("parity_shift", **goal)
+    with pytest.raises(lf.ConfigError, match=r"'No' or 'Yes'. Name it with favourable="):
+        fitted("parity_shift", approval_rate=0.3)
     with pytest.raises(ValueError, match="favourable='yes' is none of"):
         fitted(favourable="yes")
     with pytest.raises(lf.ConfigError, match="Changed since fit: approval_rate"):

@@ -130,9 +130,8 @@ def test_the_command_flags_both_outcomes_unless_it_knows_which_is_wanted(cli, tm
     assert low.format(1, "Male") not in named
 
 
-@pytest.mark.parametrize("goal", [{"approval_rate": 0.25}, {"criterion": "equal_opportunity"}])
-def test_a_goal_about_the_favourable_outcome_needs_one_that_is_stated(goal):
-    strategy = quick("group_threshold")
+def test_a_rate_needs_a_stated_outcome():
+    strategy, goal = quick("group_threshold"), {"approval_rate": 0.25}
     for unstated in (
         {"data": DEFAULTS, **DEFAULT_ROLES},
         {"data": ROWS, **ROLES, "positive": "No"},
@@ -146,12 +145,8 @@ def test_a_goal_about_the_favourable_outcome_needs_one_that_is_stated(goal):
         )
 
 
-def test_so_does_a_grid_and_an_audit(tmp_path):
+def test_so_does_an_audit(tmp_path):
     benchmark = {"data": DEFAULTS, **DEFAULT_ROLES}
-    with pytest.raises(lf.ConfigError, match="with --favourable"):
-        lf.run_grid(
-            benchmarks=benchmark, strategies="constant", criterion="equal_opportunity", out=tmp_path
-        )
     lf.run(**benchmark, strategy=Linear, probes=False, out=tmp_path / "run")
     with pytest.raises(lf.ConfigError, match=r"An audit is about.*'0' or '1'.*--favourable"):
         lf.audit(tmp_path / "run", DEFAULTS)
