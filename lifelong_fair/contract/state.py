@@ -26,6 +26,8 @@ from lifelong_fair.errors import StrategyError, first_line
 
 Module = TypeVar("Module", bound=nn.Module)
 T = TypeVar("T")
+GRID = 64
+"""An export predicts just as its model does for inputs that are whole multiples of 1 / GRID."""
 
 
 class Blueprint:

@@ -6,7 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.data.encoding import CategoryColumn, Encoding, NumericColumn, Usual
+from lifelong_fair.data.encoding import (
+    CategoryColumn,
+    EmbeddedColumn,
+    Encoding,
+    Media,
+    NumericColumn,
+    Usual,
+)
 from lifelong_fair.errors import DataError
 from lifelong_fair.ingest.categories import positions_in
 
@@ -43,21 +50,27 @@ def widened(encoding: Encoding, features: pd.DataFrame, task: np.ndarray) -> Enc
 
 
 def refuse_drift(
-    encoding: Encoding, features: pd.DataFrame, parts: Sequence[np.ndarray], flag: str
+    encoding: Encoding, features: pd.DataFrame, media: Media, parts: Sequence[np.ndarray], flag: str
 ) -> None:
     """Each of `parts` divides the rows, as into files or tasks, since one may be wrong alone."""
     members = [np.arange(len(features)), *_members([p for p in parts if len(np.unique(p)) > 1])]
-    for column in encoding.columns:
-        values = features[column.name]
-        for fault in _faults(column, _usual(encoding, column), values, members):
+    faults = {
+        column.name: _faults(column, _usual(encoding, column), features[column.name], members)
+        for column in encoding.columns
+    }
+    for text in (one for one in encoding.embedded if not one.flags_missing):
+        filled = pd.Series(np.where(media[text.name].codes < 0, np.nan, 1))
+        faults[text.name] = _faults(text, Usual(1, 0, 0), filled, members)
+    for name, own in faults.items():
+        for fault in own:
             raise DataError(
-                f"Column {column.name!r} {fault} That would change the model's decisions. Mend "
+                f"Column {name!r} {fault} That would change the model's decisions. Mend "
                 f"the column or, if the rows have truly changed so, use {flag}."
             )
 
 
 def _faults(
-    column: Column, usual: Usual, values: pd.Series, members: list[np.ndarray]
+    column: Column | EmbeddedColumn, usual: Usual, values: pd.Series, members: list[np.ndarray]
 ) -> Iterator[str]:
     is_known = _is_known(column, values)
     for rows in members:
@@ -112,7 +125,7 @@ def _outwards(low: float, high: float) -> tuple[float, float]:
     )
 
 
-def _is_known(column: Column, values: pd.Series) -> np.ndarray:
+def _is_known(column: Column | EmbeddedColumn, values: pd.Series) -> np.ndarray:
     if isinstance(column, CategoryColumn):
         return positions_in(column.categories, values.array) >= 0
     return np.array(values.notna())

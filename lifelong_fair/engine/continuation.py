@@ -63,7 +63,7 @@ def prepare_continuation(
     encoding = Encoding.from_json(saved.encoding)
     if not allow_drift:
         parts = cells.sheet_of_row, table.task.codes
-        refuse_drift(encoding, table.features, parts, "--allow-drift")
+        refuse_drift(encoding, table.features, table.media, parts, "--allow-drift")
     encoding = widened(encoding, table.features, table.task.codes)
     splits = split_tasks(table, settings.seed, settings.all_rows)
     again = [earlier[task] for task in arrival if task < len(earlier)]

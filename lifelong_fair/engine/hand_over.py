@@ -1,7 +1,7 @@
 """A trained model less the rows that it kept, to give to someone else."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.contract.rows import Rows
+from lifelong_fair.contract.state import GRID
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.rarity import withheld
 from lifelong_fair.engine.rare_values import RareValues, Sizes
@@ -64,6 +65,7 @@ def trial_scores(trained: Trainee) -> list[float]:
 
 def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
     rows = _made_up_rows(trained)
+    rows = replace(rows, x=(rows.x * GRID).round() / GRID)
     expected = trained.predict(rows)[0]
     try:
         return torch.equal(expected, stripped.predict(rows)[0])

@@ -111,9 +111,10 @@ class RowReader:
             group = known_groups(cells, read_sensitive(cells), self.groups)
         if self.needs_task:
             task = self._learned_tasks(cells, self.task(cells, task_name))
+        media = media_of(cells, self.recipe)
         if not allow_drift:
-            refuse_drift(self.encoding, features, [*_parts_of(cells), task], "--allow-drift")
-        x = self.encoding.inputs(features, group, media_of(cells, self.recipe))
+            refuse_drift(self.encoding, features, media, [*_parts_of(cells), task], "--allow-drift")
+        x = self.encoding.inputs(features, group, media)
         for notice in self.encoding.surprises(features):
             cells.note(notice)
         y = np.full(len(cells), np.nan, np.float32)

@@ -92,7 +92,7 @@ class Features:
         cells = Cells([sheet], Roles(**_ROLES), saved)
         features = self.recipe.read_features(cells)
         if not allow_drift:
-            refuse_drift(self.encoding, features, [task], "set_params(allow_drift=True)")
+            refuse_drift(self.encoding, features, {}, [task], "set_params(allow_drift=True)")
         for notice in (*cells.notices, *self.encoding.surprises(features)):
             log.warning(notice)
         return features

@@ -1,6 +1,7 @@
 """A fitted estimator as bytes, in skops' format, which loads without running the file's code."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 from zipfile import ZIP_DEFLATED
@@ -8,6 +9,7 @@ from zipfile import ZIP_DEFLATED
 import numpy as np
 
 from lifelong_fair import RecordError, StrategyError
+from lifelong_fair.contract.state import GRID
 from lifelong_fair.errors import listed
 
 # skops distrusts these only because their indices go unchecked, so they are checked here.
@@ -67,14 +69,35 @@ def from_bytes(data: bytes, n_features: int, trusted: tuple[str, ...]) -> Any:
 
 def holder_of_rows(estimator: Any) -> str | None:
     """The class of a part of it that holds training rows, if any does."""
+    holders = (one for one in _all_parts(estimator) if _ROWS & getattr(one, "__dict__", {}).keys())
+    return next((type(one).__name__ for one in holders), None)
+
+
+def with_coarse_bins(estimator: Any) -> Any:
+    """A copy. Boosted trees cut a varied column at its quantiles, which are rows' own values."""
+
+    def coarse(edges: np.ndarray) -> Any:
+        return (np.floor(edges * GRID) + 0.5) / GRID
+
+    estimator = deepcopy(estimator)
+    for boosted in [one for one in _all_parts(estimator) if hasattr(one, "_bin_mapper")]:
+        for column, edges in enumerate(boosted._bin_mapper.bin_thresholds_):
+            # Rows' values are float32, as at most about half of the points between them are.
+            if (edges == edges.astype(np.float32)).sum() > 0.8 * len(edges):
+                edges[:] = coarse(edges)
+                for nodes in (tree.nodes for trees in boosted._predictors for tree in trees):
+                    own = nodes["feature_idx"] == column
+                    nodes["num_threshold"][own] = coarse(nodes["num_threshold"][own])
+    return estimator
+
+
+def _all_parts(estimator: Any) -> Iterator[Any]:
     waiting, seen = [estimator], set()
     while waiting:
         if id(value := waiting.pop()) not in seen:
             seen.add(id(value))
-            if _ROWS & getattr(value, "__dict__", {}).keys():
-                return type(value).__name__
+            yield value
             waiting += _parts(value)
-    return None
 
 
 def _trees(

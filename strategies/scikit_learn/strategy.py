@@ -16,7 +16,7 @@ from lifelong_fair.options import NamesCode
 from ..common import Memory
 from ..common.decisions import ANY_CLASSES
 from .estimators import estimator_from, names_known_estimators
-from .stored import from_bytes, holder_of_rows, to_bytes
+from .stored import from_bytes, holder_of_rows, to_bytes, with_coarse_bins
 
 MEMORY = 8000
 # A tree's leaf may claim certainty.
@@ -76,7 +76,8 @@ class ScikitLearn(Strategy):
             raise StrategyError(
                 f"{holder} holds training rows, or a figure for each, so it cannot be exported."
             )
-        return super()._row_free(state) | {"fitted": state["fitted"]}
+        fitted = to_bytes(with_coarse_bins(estimator), trusted)
+        return super()._row_free(state) | {"fitted": fitted}
 
     def forward(self, x: Tensor) -> Tensor:
         trusted = _classes_in(self.new_estimator())

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
-from support import ROLES, TESTS, Linear, applicants
+from support import ROLES, TESTS, Linear, applicants, reviews
 
 
 def people(rows, seed, year=2020):
@@ -72,6 +72,14 @@ def test_drift_that_has_been_learned_is_usual_from_then_on(model, cli, tmp_path)
     words = model.folder, "--data", tmp_path / "new.csv", "--out", tmp_path / "run"
     assert cli("learn", *words, "--allow-drift")[0] == 0
     assert len(lf.load(tmp_path / "run").predict(pd.concat([rows, NEW]))) == 800
+
+
+def test_so_is_a_text_that_is_empty_throughout(pretrained, tmp_path):
+    rows, roles = reviews(), {"label": "good", "sensitive": "sex", "task": "site", "text": "review"}
+    rows["price"] = np.random.default_rng(0).normal(size=len(rows))
+    lf.run(data=rows, **roles, strategy="constant", probes=False, out=tmp_path)
+    with pytest.raises(lf.DataError, match=r"'review' is blank in 80 of 80.*--allow-drift"):
+        lf.load(tmp_path).predict(rows.assign(review=""))
 
 
 def test_a_classifier_refuses_it_too():

@@ -1,12 +1,15 @@
 """Nothing that is handed on holds a value that only a few people have."""
 
+import io
 import pickle
 import tarfile
+import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -121,6 +124,24 @@ def test_a_scorer_that_holds_the_least_and_greatest_values_is_refused(tmp_path):
     model = train(tmp_path / "run", applicants(), quick("parity_shift") | {"scorer": scorer})
     with pytest.raises(lf.StrategyError, match="MinMaxScaler holds"):
         exported(model)
+
+
+def test_boosted_trees_are_cut_at_nobodys_own_value(tmp_path):
+    scorer = HistGradientBoostingClassifier(max_iter=5)
+    rows = applicants(2001).assign(skill=lambda own: own["skill"] + ROWS["worth"] / 1e6)
+    model = train(tmp_path / "run", rows, quick("parity_shift") | {"scorer": scorer})
+    export = exported(model)[0]
+    with model.reader.cells(rows, {}) as cells:
+        skill = model.reader.rows(cells, None).x[:, model.reader.encoding.outputs.index("skill")]
+
+    def held(one):
+        fitted = one.strategy.scorers[0]["members"][0]["fitted"].tobytes()
+        with zipfile.ZipFile(io.BytesIO(fitted)) as archive:
+            content = b"".join(map(archive.read, archive.namelist()))
+        return sum(value.tobytes() in content for value in skill.double().numpy())
+
+    assert held(export) == 0 < 100 < held(model)
+    assert (export.predict(rows)["prediction"] == model.predict(rows)["prediction"]).mean() > 0.99
 
 
 def test_an_archive_of_rare_names_is_refused(tmp_path):
