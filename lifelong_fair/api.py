@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import benchmark_config, merge_config, read_config
-from lifelong_fair.contract.strategy import Strategy
 from lifelong_fair.data.benchmark import Benchmark, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
-from lifelong_fair.engine.loop import execute
-from lifelong_fair.media.embedding_device import embedding_on
+from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.runner.loop import execute
 from lifelong_fair.store.result import Result
+from lifelong_fair.strategy.base import Strategy
 
 BenchmarkChoice = str | Path | Benchmark | type[Benchmark] | Mapping[str, Any]
 StrategyChoice = str | Strategy | type[Strategy] | Mapping[str, Any]

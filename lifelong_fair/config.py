@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from lifelong_fair.errors import ConfigError, listed
-from lifelong_fair.ingest.roles import Roles
-from lifelong_fair.ingest.yaml_file import read_yaml
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET, PARITY, CriterionName
+from lifelong_fair.metrics.criteria import DEFAULT_BUDGET, PARITY, CriterionName
 from lifelong_fair.options import Configurable, instantiate
+from lifelong_fair.readers.files.yaml_file import read_yaml
+from lifelong_fair.readers.roles import Roles
 
 OWN_DATA = "lifelong_fair:OwnData"
 FROM_AVALANCHE = "lifelong_fair:FromAvalanche"

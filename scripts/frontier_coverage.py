@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.criteria import DEFAULT_BUDGET
-from lifelong_fair.objectives.figures import COIN_TOSS, Floats
-from lifelong_fair.objectives.frontier_area import BAND, frontier, heights
-from lifelong_fair.objectives.significance import Jackknifed, replicates
-from lifelong_fair.ranking.board_folder import read_tracks
-from lifelong_fair.ranking.search import Search
+from lifelong_fair.boards.ranking.board_folder import read_tracks
+from lifelong_fair.boards.ranking.search import Search
+from lifelong_fair.metrics.criteria import DEFAULT_BUDGET
+from lifelong_fair.metrics.figures import COIN_TOSS, Floats
+from lifelong_fair.metrics.frontier_area import BAND, frontier, heights
+from lifelong_fair.metrics.intervals import Jackknifed, replicates
 
 BENCHMARKS = ("law_school", "adult")
 STRATEGIES = ("fair_projection", "parity_shift", "adversarial_debiasing", "alfr", "faruli")

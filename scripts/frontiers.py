@@ -22,17 +22,17 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 
+from lifelong_fair.boards.grid.plan import entrant_of
 from lifelong_fair.config import Choice, RunConfig, Settings, merge_config
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
-from lifelong_fair.engine.devices import run_environment
-from lifelong_fair.engine.preparation import PreparedRun, prepare
 from lifelong_fair.json_values import digest
-from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.criteria import criterion_named
-from lifelong_fair.objectives.frontier_area import Measurements, frontier_area
-from lifelong_fair.objectives.significance import Jackknifed
+from lifelong_fair.metrics import figures
+from lifelong_fair.metrics.criteria import criterion_named
+from lifelong_fair.metrics.frontier_area import Measurements, frontier_area
+from lifelong_fair.metrics.intervals import Jackknifed
 from lifelong_fair.options import instantiate
-from lifelong_fair.sweep.plan import entrant_of
+from lifelong_fair.runner.devices import run_environment
+from lifelong_fair.runner.preparation import PreparedRun, prepare
 
 FIRST_SEED = 100
 Counted = dict[str, np.ndarray]

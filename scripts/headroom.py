@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.kinds import objective_of
-from lifelong_fair.report.markup import markdown_table
+from lifelong_fair.markup import markdown_table
+from lifelong_fair.metrics.kinds import objective_of
 
 VARIANTS = {
     "rotated_digits, 10 classes": {"name": "rotated_digits", "classes": 10},

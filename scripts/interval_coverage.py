@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.estimates import SCORE, Pooled, Score, jackknife, score_difference
-from lifelong_fair.objectives.figures import fair_accuracy
+from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.figures import fair_accuracy
+from lifelong_fair.metrics.intervals import SCORE, Pooled, Score, jackknife, score_difference
 
 BUDGET, ACCURACY, TASKS = 0.05, 0.72, 5
 SIZES = {"even": (3400, 1600), "small minority": (3500, 240)}

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.figures import task_positive_rates
+from lifelong_fair.metrics.figures import task_positive_rates
 
 METRICS = ("balanced_accuracy", "dp_gap", "dp_gap_corrected", "dp_gap_worst_task", "dp_ratio")
 

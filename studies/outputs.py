@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lifelong_fair.report.chart_files import is_our_figure
+from lifelong_fair.boards.report.chart_files import is_our_figure
 from lifelong_fair.safe_writes import Marks, never, opening_with, replace_all
 from lifelong_fair.store.table_files import first_columns, table_bytes
 from lifelong_fair.tracking.plotting import FIGURE_KINDS, figure_files

@@ -34,8 +34,8 @@ def _no_network_and_a_private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pretrained(_no_network_and_a_private_cache):
     """The default models' folders. Fetching them once is the tests' only use of the network."""
-    from lifelong_fair.media.frozen_models import ImageModel, TextModel
-    from lifelong_fair.media.hub import ModelFiles
+    from lifelong_fair.readers.media.frozen_models import ImageModel, TextModel
+    from lifelong_fair.readers.media.hub import ModelFiles
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("LIFELONG_FAIR_OFFLINE")
@@ -82,5 +82,5 @@ def in_process(monkeypatch):
     from support import run_here
 
     done = []
-    monkeypatch.setattr("lifelong_fair.sweep.local.run_all", partial(run_here, done=done))
+    monkeypatch.setattr("lifelong_fair.boards.grid.local.run_all", partial(run_here, done=done))
     return done

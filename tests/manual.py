@@ -14,9 +14,9 @@ from pathlib import Path
 from torch.distributed.run import get_args_parser
 
 import lifelong_fair as lf
-from lifelong_fair.engine.fitting import Fitter
+from lifelong_fair.boards.grid import plan, slurm, suite
+from lifelong_fair.runner.fitting.fit import Fitter
 from lifelong_fair.studies.fair_mtl import adversarial, methods, study
-from lifelong_fair.sweep import plan, slurm, suite
 from support import ROOT, SMALL, applicants, photographs, require_data, reviews, run_here
 
 ONE_CPU = ["--accelerator", "cpu", "--devices", "1", "--num-nodes", "1"]
@@ -169,7 +169,7 @@ def _cut_short(patch):
 
     patch.setattr(Fitter, "__call__", two_batches)
     patch.setattr(suite, "GridConfig", one_case)
-    patch.setattr("lifelong_fair.engine.evaluation.probe_aucs", lambda *_: {})
+    patch.setattr("lifelong_fair.runner.evaluation.probe_aucs", lambda *_: {})
     # The scripts silence it, which would outlast them here.
     patch.setattr(logging.getLogger("lifelong_fair"), "setLevel", lambda _: None)
     patch.setattr("os.fsync", lambda _: None)

@@ -13,7 +13,7 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping
 
 import lifelong_fair as lf
-from lifelong_fair.contract.state import capture_state
+from lifelong_fair.strategy.state import capture_state
 from support import SMALL, Linear, Signalled, quick, stripes
 
 SETTINGS = {"labelled": "all", "probes": False}

@@ -3,7 +3,7 @@
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.engine.seeding import seeded
+from lifelong_fair.runner.seeding import seeded
 
 STREAM = {"name": "synthetic", "rows": 3000, "tasks": 2, "features": 3}
 

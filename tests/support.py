@@ -18,9 +18,9 @@ from torch import nn
 
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.movielens import unpacked_folder
+from lifelong_fair.boards.grid.workers import attempt
 from lifelong_fair.options import options_of
 from lifelong_fair.registry import find_class
-from lifelong_fair.sweep.pool import attempt
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent

@@ -7,9 +7,9 @@ import torch
 from replicas import STREAM
 
 import lifelong_fair as lf
-from lifelong_fair.media.embedding_device import embedding_on
-from lifelong_fair.media.frozen_models import ImageModel, TextModel
-from lifelong_fair.media.hub import ModelFiles
+from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.readers.media.frozen_models import ImageModel, TextModel
+from lifelong_fair.readers.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
 from support import Crash, command, crash_at_step, flags, quick, reviews, stripes
 

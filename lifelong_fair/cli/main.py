@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import lifelong_fair as lf
+from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
-from lifelong_fair.engine.stopping import Signals, Terminated
 from lifelong_fair.errors import LifelongFairError, listed, log
-from lifelong_fair.sweep.suite import grid_config
+from lifelong_fair.runner.stopping import Signals, Terminated
 
 BAD_INPUT = 2
 _RESUMES = "The same command goes on from what was saved."
@@ -74,7 +74,7 @@ def _run(arguments: dict[str, Any]) -> None:
     # An agent's trial that logged nothing would leave its sweep blind.
     trial = {"wandb": os.environ.get("WANDB_PROJECT")} if "WANDB_SWEEP_ID" in os.environ else {}
     config = merge_config({"progress": True}, trial, from_file, arguments)
-    from lifelong_fair.engine.loop import execute
+    from lifelong_fair.runner.loop import execute
 
     _show(execute(config, name_folder=True))
 
@@ -94,8 +94,8 @@ def _grid_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _grid(arguments: dict[str, Any]) -> int:
     config = grid_config(arguments.pop("suite", None), _grid_options(arguments))
+    from lifelong_fair.boards.grid.running import GRID_FILE, execute_grid
     from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE
-    from lifelong_fair.sweep.grid import GRID_FILE, execute_grid
 
     runs = execute_grid(config)
     print(", ".join(f"{count} {status}" for status, count in runs["status"].value_counts().items()))
@@ -107,7 +107,7 @@ def _grid(arguments: dict[str, Any]) -> int:
 
 
 def _leaderboard(arguments: dict[str, Any]) -> int:
-    from lifelong_fair.report.board_printout import print_leaderboard
+    from lifelong_fair.boards.report.printout import print_leaderboard
 
     board = lf.leaderboard(arguments.pop("suite", None), **_grid_options(arguments))
     print_leaderboard(board, board.focus)
@@ -118,7 +118,7 @@ def _leaderboard(arguments: dict[str, Any]) -> int:
 
 
 def _compare(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.report.board_printout import print_comparison
+    from lifelong_fair.boards.report.printout import print_comparison
 
     print_comparison(lf.compare(**arguments))
 
@@ -219,7 +219,7 @@ def _reproduce(arguments: dict[str, Any]) -> None:
 
 def _check(arguments: dict[str, Any]) -> int:
     choice = merge_config({"benchmark": "synthetic"}, arguments).strategy
-    from lifelong_fair.engine.checks import outcomes
+    from lifelong_fair.checks.contract import outcomes
 
     failures = doubts = 0
     for outcome in outcomes(choice):

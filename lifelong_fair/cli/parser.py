@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from lifelong_fair import __version__
+from lifelong_fair.boards.entries.options import Verification
+from lifelong_fair.boards.grid.suite import HEADLINE_SUITE, SHARED, Execution, Publishing, Suite
 from lifelong_fair.config import HARDWARE, UNRECORDED, Settings
-from lifelong_fair.entering.verification import Verification
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.ingest.roles import LISTS, Roles
-from lifelong_fair.objectives.criteria import CRITERIA
+from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.options import option_help, options_of
+from lifelong_fair.readers.roles import LISTS, Roles
 from lifelong_fair.reproduction import STUDIES
-from lifelong_fair.sweep.suite import HEADLINE_SUITE, SHARED, Execution, Publishing, Suite
 
 _MANY = (*LISTS, "cut", "positive")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")

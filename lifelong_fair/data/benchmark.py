@@ -16,13 +16,12 @@ import pyarrow as pa
 from lifelong_fair.config import Choice
 from lifelong_fair.data.data_file import DataFile
 from lifelong_fair.errors import ConfigError, DataError, RecordError
-from lifelong_fair.ingest.frames import as_frame
-from lifelong_fair.ingest.roles import ABOUT_MEDIA, LATER_ROLES, Roles
-from lifelong_fair.ingest.sheet import Sheet
-from lifelong_fair.ingest.tabulate import build_table
-from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.machine import cache_folder
 from lifelong_fair.options import Configurable, implied_keys, options_of, resolved_options
-from lifelong_fair.places import cache_folder
+from lifelong_fair.readers.roles import ABOUT_MEDIA, LATER_ROLES, Roles
+from lifelong_fair.readers.sheet import Sheet, as_frame
+from lifelong_fair.readers.tabulate import build_table
+from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import create
 from lifelong_fair.safe_writes import atomic_write
 

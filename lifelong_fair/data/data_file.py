@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lifelong_fair.data.download import download, extract
 from lifelong_fair.errors import DataError, first_line
-from lifelong_fair.places import OFFLINE_VARIABLE, cache_folder, is_offline
+from lifelong_fair.machine import OFFLINE_VARIABLE, cache_folder, is_offline
 from lifelong_fair.safe_writes import atomic_write, file_lock
 
 DATA_VARIABLE = "LIFELONG_FAIR_DATA"

@@ -15,7 +15,7 @@ from lifelong_fair.data.encoding import (
     Usual,
 )
 from lifelong_fair.errors import DataError
-from lifelong_fair.ingest.categories import positions_in
+from lifelong_fair.readers.spellings import positions_in
 
 FAR = 20
 """How many times larger or smaller than the typical one a value must be to count as far."""

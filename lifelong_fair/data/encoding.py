@@ -9,11 +9,11 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.data.split import Positions
 from lifelong_fair.errors import listed
-from lifelong_fair.ingest.categories import positions_in
-from lifelong_fair.ingest.task_table import Medium
+from lifelong_fair.readers.spellings import positions_in
+from lifelong_fair.readers.task_table import Medium
+from lifelong_fair.strategy.pixels import Pixels
 
 Matrix = NDArray[np.float32]
 Media = Mapping[str, Medium]

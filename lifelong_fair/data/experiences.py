@@ -12,12 +12,12 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 from torch.utils.data import Dataset, TensorDataset
 
-from lifelong_fair.contract.pixels import Pixels
-from lifelong_fair.contract.rows import Rows
 from lifelong_fair.errors import DataError, RecordError, first_line
-from lifelong_fair.objectives.criteria import Target
-from lifelong_fair.objectives.kinds import KINDS
+from lifelong_fair.metrics.criteria import Target
+from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.safe_writes import write_text
+from lifelong_fair.strategy.pixels import Pixels
+from lifelong_fair.strategy.rows import Rows
 
 
 def avalanche_benchmark(

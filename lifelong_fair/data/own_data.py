@@ -11,12 +11,12 @@ from lifelong_fair.data.avalanche_images import as_bytes, channels_last
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
 from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.errors import ConfigError, DataError, unknown
-from lifelong_fair.ingest.roles import Names, Value
-from lifelong_fair.ingest.tabulate import build_table, tabulate
-from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.ingest.user_files import Opening, open_sheets
-from lifelong_fair.objectives.criteria import Target
-from lifelong_fair.objectives.kinds import KINDS
+from lifelong_fair.metrics.criteria import Target
+from lifelong_fair.metrics.kinds import KINDS
+from lifelong_fair.readers.files.opening import Opening, open_sheets
+from lifelong_fair.readers.roles import Names, Value
+from lifelong_fair.readers.tabulate import build_table, tabulate
+from lifelong_fair.readers.task_table import TaskTable
 
 
 class OwnData(TableBenchmark):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.data.encoding import CategoryColumn, Encoding, NumericColumn
-from lifelong_fair.ingest.sheet import fold
+from lifelong_fair.readers.sheet import fold
 
 FEW_PEOPLE = 10
 _MANY_VALUES = 20

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lifelong_fair.ingest.sheet import fold
-from lifelong_fair.ingest.task_table import TaskTable
-from lifelong_fair.objectives.figures import rows_by_task
+from lifelong_fair.metrics.figures import rows_by_task
+from lifelong_fair.readers.sheet import fold
+from lifelong_fair.readers.task_table import TaskTable
 
 Positions = NDArray[np.int64]
 VALIDATION_SHARE = 0.14

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lifelong_fair.errors import ConfigError
-from lifelong_fair.ingest.sheet import fold
-from lifelong_fair.ingest.spellings import TRUTHS
 from lifelong_fair.options import as_json, options_of
+from lifelong_fair.readers.sheet import fold
+from lifelong_fair.readers.spellings import TRUTHS
 from lifelong_fair.registry import find_class, is_built_in_benchmark
 
 WANTED = ("accepted", "approved", "graduated", "granted", "hired", "passed", "promoted", "repaid")

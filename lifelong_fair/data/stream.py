@@ -11,16 +11,16 @@ import pandas as pd
 import torch
 
 from lifelong_fair.config import Settings
-from lifelong_fair.contract.rows import Rows, Schema
 from lifelong_fair.data.drift import with_usual
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.experiences import avalanche_benchmark
 from lifelong_fair.data.rarity import with_rare
 from lifelong_fair.data.split import Positions, Split, split_tasks
 from lifelong_fair.errors import DataError
-from lifelong_fair.ingest.labels import READERS
-from lifelong_fair.ingest.recipe import Recipe
-from lifelong_fair.ingest.task_table import TaskTable
+from lifelong_fair.readers.columns.labels import READERS
+from lifelong_fair.readers.recipe import Recipe
+from lifelong_fair.readers.task_table import TaskTable
+from lifelong_fair.strategy.rows import Rows, Schema
 
 
 @dataclass(frozen=True, eq=False)

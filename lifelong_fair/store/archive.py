@@ -12,9 +12,9 @@ from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.store.grid_cells import FINISHED, MISSING, Cell, record_failure, status_of
+from lifelong_fair.store.migrations.records import upgraded
 from lifelong_fair.store.possible import MALFORMED, require_possible
 from lifelong_fair.store.result import RESULT_FILE, read_record
-from lifelong_fair.store.upgrades import upgraded
 
 ARCHIVE_FORMAT = 3
 ARCHIVE_SUFFIX = ".json.xz"

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from lifelong_fair.contract.packing import pack, unpack
 from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, remove_leftovers, replace_all
 from lifelong_fair.store.lineage import pending_tasks
+from lifelong_fair.store.migrations.records import upgraded
 from lifelong_fair.store.result import PREDICTIONS_FILE, RESULT_FILE
 from lifelong_fair.store.step_journal import StepJournal, is_journal, journal_of, read_steps
-from lifelong_fair.store.upgrades import upgraded
+from lifelong_fair.strategy.packing import pack, unpack
 
 CHECKPOINT_FORMAT = 4
 CHECKPOINT_FILE = "checkpoint.pt"

@@ -9,13 +9,13 @@ import numpy as np
 
 from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import to_json
-from lifelong_fair.objectives.kinds import named_outcome, objective_of
+from lifelong_fair.metrics.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
+from lifelong_fair.store.migrations.records import UNDECLARED_SERIES, doubts_of, upgraded
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import RESULT_FORMAT
-from lifelong_fair.store.upgrades import UNDECLARED_SERIES, doubts_of, upgraded
 
 COMPACT = "compact"
 """The key that marks a record which was built up from a compact one."""

@@ -10,11 +10,11 @@ import numpy as np
 
 from lifelong_fair import __version__
 from lifelong_fair.json_values import rows_of, to_json, unstacked
-from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.classes import Classes
-from lifelong_fair.objectives.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.metrics import figures
+from lifelong_fair.metrics.classes import Classes
+from lifelong_fair.metrics.figures import PROBE_METRICS, Counts, Floats, mean_over_tasks
+from lifelong_fair.metrics.kinds import objective_of
+from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.lineage import (
     TRIAL,
     WHEN_LEARNED,
@@ -22,8 +22,8 @@ from lifelong_fair.store.lineage import (
     inherited_steps,
     unchecked_tasks,
 )
+from lifelong_fair.store.migrations.reweighting import reweighted
 from lifelong_fair.store.result import RESULT_FORMAT
-from lifelong_fair.store.reweighting import reweighted
 
 _LIBRARIES = (
     "torch",

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from lifelong_fair.contract.strategy import Strategy
-from lifelong_fair.contract.subclassing import BUILT_IN
 from lifelong_fair.options import options_of
+from lifelong_fair.store.migrations.records import released_sources
 from lifelong_fair.store.source_files import file_of, import_root, sources
-from lifelong_fair.store.upgrades import released_sources
+from lifelong_fair.strategy.base import Strategy
+from lifelong_fair.strategy.subclassing import BUILT_IN
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")

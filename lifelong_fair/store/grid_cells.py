@@ -15,8 +15,8 @@ import numpy as np
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
 from lifelong_fair.safe_writes import write_text
+from lifelong_fair.store.migrations.records import with_code_facts
 from lifelong_fair.store.result import RESULT_FILE
-from lifelong_fair.store.upgrades import with_code_facts
 
 CELL_FORMAT, FAILURE_FORMAT = 3, 1
 FAILURE_FILE = "failure.json"

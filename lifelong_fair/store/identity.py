@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lifelong_fair.errors import RecordError
-from lifelong_fair.ingest.roles import WHERE_MEDIA_LIE
 from lifelong_fair.json_values import digest, flattened
+from lifelong_fair.readers.roles import WHERE_MEDIA_LIE
 from lifelong_fair.registry import is_built_in
 
 Header = Mapping[str, Any]

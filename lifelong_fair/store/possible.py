@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.errors import RecordError, first_line
-from lifelong_fair.ingest.doubts import merged
-from lifelong_fair.objectives.figures import PROBE_METRICS
+from lifelong_fair.metrics.figures import PROBE_METRICS
+from lifelong_fair.readers.doubts import merged
 
 Record = Mapping[str, Any]
 ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lifelong_fair.data.rarity import FEW_PEOPLE, withheld
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.registry import is_built_in_benchmark
 
 Record = Mapping[str, Any]

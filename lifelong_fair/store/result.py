@@ -12,17 +12,17 @@ import pandas as pd
 from lifelong_fair.config import Settings
 from lifelong_fair.errors import RecordError, first_line, listed, log
 from lifelong_fair.json_values import read_stored
-from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.estimates import Estimate, Pooled, jackknife
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.metrics.intervals import Estimate, Pooled, jackknife
+from lifelong_fair.metrics.kinds import objective_of
+from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, differences, edited_error, is_edited
+from lifelong_fair.store.migrations.records import upgraded
+from lifelong_fair.store.migrations.reweighting import CORRECTED, reweighted
 from lifelong_fair.store.possible import require_possible
-from lifelong_fair.store.reweighting import CORRECTED, reweighted
-from lifelong_fair.store.upgrades import upgraded
 
 if TYPE_CHECKING:
-    from lifelong_fair.contract.strategy import Strategy
+    from lifelong_fair.strategy.base import Strategy
 
 RESULT_FORMAT = 3
 _WEIGHTED_BY_LABELS_SINCE = 3

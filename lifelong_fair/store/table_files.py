@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from lifelong_fair.errors import ConfigError, DataError
-from lifelong_fair.ingest.file_finding import find_files
+from lifelong_fair.readers.files.finding import find_files
 from lifelong_fair.safe_writes import Mark
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}

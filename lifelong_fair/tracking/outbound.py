@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from lifelong_fair.contract.state import is_declared
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 from lifelong_fair.store.identity import identity_of
+from lifelong_fair.strategy.state import is_declared
 
 AXIS = "stream_step"
 _AGGREGATES = (

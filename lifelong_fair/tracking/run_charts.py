@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.objectives.classes import Classes
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.metrics.classes import Classes
+from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.store.compact import series_of
 from lifelong_fair.tracking.plotting import literal, name_ticks, new_figure
 

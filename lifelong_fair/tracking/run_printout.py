@@ -10,9 +10,9 @@ from rich.table import Table
 
 from lifelong_fair.data.stated_outcome import is_stated
 from lifelong_fair.errors import listed
-from lifelong_fair.objectives.classes import FOUR_FIFTHS, Classes
-from lifelong_fair.objectives.figures import CHANCE, given, task_rates, task_rows
-from lifelong_fair.objectives.kinds import objective_of
+from lifelong_fair.metrics.classes import FOUR_FIFTHS, Classes
+from lifelong_fair.metrics.figures import CHANCE, given, task_rates, task_rows
+from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.store.lineage import unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table

@@ -12,7 +12,6 @@ import pandas as pd
 import torch
 from lightning.pytorch.loggers import WandbLogger
 
-from lifelong_fair.contract.state import capture_state
 from lifelong_fair.errors import log
 from lifelong_fair.json_values import readable_json
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -21,6 +20,7 @@ from lifelong_fair.store.rare_names import without_rare_names
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.store.wandb_ledger import Entry, Ledger
+from lifelong_fair.strategy.state import capture_state
 from lifelong_fair.tracking import outbound
 from lifelong_fair.tracking.logger_log import Log
 from lifelong_fair.tracking.observer import Header, Steps

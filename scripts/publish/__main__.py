@@ -9,19 +9,19 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lifelong_fair.objectives.classes import Classes
-from lifelong_fair.objectives.criteria import PARITY, criterion_named
-from lifelong_fair.ranking.board_tables import Tables
-from lifelong_fair.ranking.boards import Board, Track, tracks_of
-from lifelong_fair.ranking.named_rows import Focus
-from lifelong_fair.ranking.published_records import archive_name
-from lifelong_fair.report import frontier_chart, score_charts
-from lifelong_fair.report.display import TrackViews, views
+from lifelong_fair.boards.grid.suite import Suite
+from lifelong_fair.boards.ranking.named_rows import Focus
+from lifelong_fair.boards.ranking.published import archive_name
+from lifelong_fair.boards.ranking.sorting import Board, Track, tracks_of
+from lifelong_fair.boards.ranking.tables import Tables
+from lifelong_fair.boards.report import frontier_chart, score_charts
+from lifelong_fair.boards.report.display import TrackViews, views
+from lifelong_fair.metrics.classes import Classes
+from lifelong_fair.metrics.criteria import PARITY, criterion_named
 from lifelong_fair.safe_writes import write_text
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import INAPPLICABLE, Cell, read_cells, status_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
-from lifelong_fair.sweep.suite import Suite
 from lifelong_fair.tracking.plotting import rendered
 
 from . import agreement, coverage, tables

@@ -7,13 +7,12 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import kendalltau
 
-from lifelong_fair.objectives.estimates import SCORE
-from lifelong_fair.objectives.frontier_area import AREA
-from lifelong_fair.objectives.significance import LEVEL, holm
-from lifelong_fair.ranking.boards import Board, base_title
-from lifelong_fair.ranking.entry import BLIND, FLOOR, Entry
-from lifelong_fair.ranking.noise_tests import jackknifed_difference
-from lifelong_fair.ranking.standings import on_every
+from lifelong_fair.boards.ranking.noise_tests import jackknifed_difference
+from lifelong_fair.boards.ranking.row import BLIND, FLOOR, Entry
+from lifelong_fair.boards.ranking.sorting import Board, base_title
+from lifelong_fair.boards.ranking.standings import on_every
+from lifelong_fair.metrics.frontier_area import AREA
+from lifelong_fair.metrics.intervals import LEVEL, SCORE, holm
 
 from .tables import markdown
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from lifelong_fair.boards.grid.suite import Suite, grid_config
 from lifelong_fair.errors import listed
 from lifelong_fair.registry import built_in_version, find_class
 from lifelong_fair.store.grid_cells import Cell
-from lifelong_fair.sweep.suite import Suite, grid_config
 
 from .tables import markdown
 

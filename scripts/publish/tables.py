@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from lifelong_fair.objectives.frontier_area import AREA
-from lifelong_fair.ranking.columns import Row
-from lifelong_fair.ranking.entry import BLIND
-from lifelong_fair.report.display import GAP, Column, TrackViews, View, cell_text, has_area
+from lifelong_fair.boards.ranking.columns import Row
+from lifelong_fair.boards.ranking.row import BLIND
+from lifelong_fair.boards.report.display import GAP, Column, TrackViews, View, cell_text, has_area
+from lifelong_fair.metrics.frontier_area import AREA
 
 NOTHING = "None is published."
 _BESIDE_THE_AREA = ("interval", "could_rank", "balanced_accuracy", GAP, "positive_rate")

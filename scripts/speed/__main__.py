@@ -5,7 +5,7 @@ import logging
 import sys
 
 import lifelong_fair as lf
-from lifelong_fair.engine.devices import run_environment
+from lifelong_fair.runner.devices import run_environment
 
 from . import debiasing, loops, oversized, pixels, ranking, small, streams
 

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from timeit import timeit
 
 import lifelong_fair as lf
+from lifelong_fair.boards.grid.workers import run_all
 from lifelong_fair.errors import Failure
-from lifelong_fair.sweep.pool import run_all
 
 from .cost import cost_of
 from .figures import Figure, fastest

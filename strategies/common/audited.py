@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from lifelong_fair import Strategy
-from lifelong_fair.contract.subclassing import replaced_methods
+from lifelong_fair.strategy.subclassing import replaced_methods
 
 from .audit import GAP_MEMORY
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lifelong_fair import Schema
-from lifelong_fair.objectives.base import Objective
+from lifelong_fair.metrics.objective import Objective
 
 # Fewer rows than this say too little about a group's rate to correct it.
 MIN_GROUP_ROWS = 5

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from fairlearn import reductions
 
-from lifelong_fair.objectives.criteria import Criterion
+from lifelong_fair.metrics.criteria import Criterion
 
 
 class BalancedError(reductions.ErrorRate):  # type: ignore[misc]

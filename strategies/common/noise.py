@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from lifelong_fair import Batches, Rows
-from lifelong_fair.contract.rows import own_generator
+from lifelong_fair.strategy.rows import own_generator
 
 DROPPED_SHARE = 0.2
 NOISE = 0.15

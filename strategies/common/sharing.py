@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from lifelong_fair import Batches, Fit, Learner, Rows
-from lifelong_fair.contract.surroundings import surroundings
+from lifelong_fair.strategy.context import surroundings
 
 _KNOWN_CODE = ("torch.nn.", "lifelong_fair.")
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
-from lifelong_fair.objectives.criteria import Criterion
+from lifelong_fair.metrics.criteria import Criterion
 
 from .decisions import by_class
 from .rehearsal import cosine_adam

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from lifelong_fair import ConfigError, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
-from lifelong_fair.objectives.classes import RATE_TOLERANCE
+from lifelong_fair.metrics.classes import RATE_TOLERANCE
 
 from ..common.decisions import probabilities
 from ..common.gaps import GapMeter

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from lifelong_fair import NeedsError
-from lifelong_fair.objectives.base import Objective
-from lifelong_fair.objectives.classes import RATE_TOLERANCE
+from lifelong_fair.metrics.classes import RATE_TOLERANCE
+from lifelong_fair.metrics.objective import Objective
 
 from ..common.decisions import decisions_of
 

@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from lifelong_fair import ConfigError, Needs, Strategy
-from lifelong_fair.contract.state import detached_copy
 from lifelong_fair.errors import unknown
 from lifelong_fair.importing import import_object
 from lifelong_fair.options import NamesCode, Option, given_options, options_of
 from lifelong_fair.registry import create, find_class, name_of, registered
+from lifelong_fair.strategy.state import detached_copy
 
 from ..scikit_learn.estimators import description_of, known_estimators, names_known_estimators
 from ..scikit_learn.strategy import ScikitLearn

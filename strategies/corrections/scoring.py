@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from lifelong_fair import Batches, ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
-from lifelong_fair.contract.state import copy_of
+from lifelong_fair.strategy.state import copy_of
 
 from ..common import Classifier, cosine_adam
 from ..common.sharing import fit_balanced

@@ -6,9 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from lifelong_fair.contract.attributes import own_attributes
-from lifelong_fair.contract.packing import is_packable, pack, unpack
-from lifelong_fair.contract.state import rows_in
+from lifelong_fair.strategy.packing import is_packable, own_attributes, pack, unpack
+from lifelong_fair.strategy.state import rows_in
 
 
 def _places(module: nn.Module) -> Iterator[tuple[str, dict[str, Any], str]]:

@@ -9,8 +9,8 @@ from zipfile import ZIP_DEFLATED
 import numpy as np
 
 from lifelong_fair import RecordError, StrategyError
-from lifelong_fair.contract.state import GRID
 from lifelong_fair.errors import listed
+from lifelong_fair.strategy.state import GRID
 
 # skops distrusts these only because their indices go unchecked, so they are checked here.
 _TREE = "sklearn.tree._tree.Tree"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lifelong_fair import DataError, TaskTable
 from lifelong_fair.data.split import split_tasks
-from lifelong_fair.objectives.figures import MIN_GROUP_ROWS
+from lifelong_fair.metrics.figures import MIN_GROUP_ROWS
 from lifelong_fair.strategies.multitask.frames import Design
 from lifelong_fair.strategies.multitask.moments import Codes, Floats, Sample
 

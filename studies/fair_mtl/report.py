@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from lifelong_fair.report.markup import markdown_table
+from lifelong_fair.markup import markdown_table
 
 from .methods import Grid
 

@@ -15,6 +15,7 @@ from joblib import cpu_count
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TaskTable, TrainingError
+from lifelong_fair.boards.grid.workers import run_all
 from lifelong_fair.config import benchmark_config
 from lifelong_fair.data.benchmark import load_benchmark
 from lifelong_fair.errors import Failure
@@ -23,7 +24,6 @@ from lifelong_fair.safe_writes import locked, require_ours
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.table_files import tables_in
 from lifelong_fair.strategies import multitask
-from lifelong_fair.sweep.pool import run_all
 from lifelong_fair.tracking.progress import tracking
 
 from ..outputs import Outputs

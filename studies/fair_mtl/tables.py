@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lifelong_fair.objectives.estimates import jackknife
+from lifelong_fair.metrics.intervals import jackknife
 from lifelong_fair.strategies.multitask.bounds import LARGEST_RISK, LARGEST_UNFAIRNESS
 
 from . import paper

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lifelong_fair import TaskTable, output_gap
-from lifelong_fair.objectives import numeric
+from lifelong_fair.metrics import numeric
 from lifelong_fair.strategies.multitask.bounds import Theorem
 from lifelong_fair.strategies.multitask.linear import LinearModel, NothingToLearnWarning
 from lifelong_fair.strategies.multitask.moments import Floats, Moments, Sample

@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.objectives.estimates import SCORE
-from lifelong_fair.ranking.columns import OVERALL
+from lifelong_fair.boards.ranking.columns import OVERALL
+from lifelong_fair.metrics.intervals import SCORE
 from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
 
 from .paper import CLAIMED, FAIR_MTL, FARTHEST, FARULI, RANDOM, RIVALS, UNFAIRL

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd
 
-from lifelong_fair.ranking.columns import OVERALL
-from lifelong_fair.ranking.noise_tests import BETTER, WORSE
-from lifelong_fair.report.markup import markdown_table
+from lifelong_fair.boards.ranking.columns import OVERALL
+from lifelong_fair.boards.ranking.noise_tests import BETTER, WORSE
+from lifelong_fair.markup import markdown_table
 
 from .paper import LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS
 

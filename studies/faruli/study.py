@@ -9,14 +9,14 @@ import pandas as pd
 from pydantic import NonNegativeInt, PositiveInt
 
 from lifelong_fair import ConfigError, DataError, TrainingError
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.ranking.boards import tracks_of
-from lifelong_fair.ranking.published_records import published_of, published_titles
+from lifelong_fair.boards.grid.plan import Plan, plan
+from lifelong_fair.boards.grid.running import carry_out
+from lifelong_fair.boards.grid.suite import GridConfig, grid_config
+from lifelong_fair.boards.ranking.published import published_of, published_titles
+from lifelong_fair.boards.ranking.sorting import tracks_of
+from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.safe_writes import locked, require_ours
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, status_of
-from lifelong_fair.sweep.grid import carry_out
-from lifelong_fair.sweep.plan import Plan, plan
-from lifelong_fair.sweep.suite import GridConfig, grid_config
 
 from ..outputs import Outputs
 from . import paper, plots, report, tables

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
-from lifelong_fair.objectives.estimates import SCORE, Estimate, jackknife, mean_of_independent
-from lifelong_fair.ranking import noise_tests
-from lifelong_fair.ranking.columns import OVERALL, with_interval
-from lifelong_fair.ranking.entry import Entry
+from lifelong_fair.boards.ranking import noise_tests
+from lifelong_fair.boards.ranking.columns import OVERALL, with_interval
+from lifelong_fair.boards.ranking.row import Entry
+from lifelong_fair.metrics.intervals import SCORE, Estimate, jackknife, mean_of_independent
 
 from .paper import CLAIMED, FAIR_MTL, FARULI, LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS, RIVALS, UNFAIRL
 

@@ -39,7 +39,7 @@ def test_a_benchmark_is_what_it_says(name, monkeypatch):
     # Embedding these whole takes minutes. A test below embeds some of each.
     if name in ("fairface", "liar"):
         monkeypatch.setattr(
-            import_module("lifelong_fair.ingest.tabulate"), "media_of", lambda *_: {}
+            import_module("lifelong_fair.readers.tabulate"), "media_of", lambda *_: {}
         )
     benchmark = find_class("benchmark", name)()
     table, (tasks, first, mean_label, excluded) = benchmark.load(), EXPECTED[name]

@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.ingest.blanks import BLANKS
-from lifelong_fair.ingest.decoding import text_encoding
-from lifelong_fair.ingest.readings import read_dates, read_numbers
+from lifelong_fair.readers.files.decoding import text_encoding
+from lifelong_fair.readers.notations import read_dates, read_numbers
+from lifelong_fair.readers.spellings import BLANKS
 from support import ROLES, applicants
 
 CLEAN = applicants()

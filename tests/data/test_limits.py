@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 import lifelong_fair as lf
 from lifelong_fair import limits
-from lifelong_fair.ingest import user_files, workbooks
-from lifelong_fair.ingest.scratch import scratch_folder
-from lifelong_fair.ingest.text_size import LineCount
-from lifelong_fair.ingest.yaml_file import read_yaml
+from lifelong_fair.readers.files import opening, workbooks
+from lifelong_fair.readers.files.decoding import LineCount
+from lifelong_fair.readers.files.opening import scratch_folder
+from lifelong_fair.readers.files.yaml_file import read_yaml
 from support import ROLES, applicants
 
 CLEAN = applicants()
@@ -28,7 +28,7 @@ TEXT = CLEAN.to_csv(index=False)
 
 @pytest.fixture
 def unparsed(monkeypatch):
-    monkeypatch.setattr(user_files, "_read_file", lambda *_: pytest.fail("It was parsed."))
+    monkeypatch.setattr(opening, "_read_file", lambda *_: pytest.fail("It was parsed."))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
@@ -163,7 +163,7 @@ def test_a_config_within_them_means_what_yaml_says(tmp_path, text):
 
 
 def killed_while_reading(path):
-    user_files.sheet_of_records = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    opening.sheet_of_records = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     lf.tabulate(path, **ROLES)
 
 

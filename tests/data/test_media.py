@@ -17,9 +17,10 @@ from PIL import Image, PngImagePlugin
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from lifelong_fair.media import embedding_device, pictures, vector_cache
-from lifelong_fair.media.frozen_models import FrozenModel, ImageModel, TextModel
-from lifelong_fair.media.hub import ModelFiles
+from lifelong_fair.readers.media import device as embedding_device
+from lifelong_fair.readers.media import pictures, vector_cache
+from lifelong_fair.readers.media.frozen_models import FrozenModel, ImageModel, TextModel
+from lifelong_fair.readers.media.hub import ModelFiles
 from support import TESTS, Linear, notices, photographs, reviews
 
 ROLES = {"label": "good", "sensitive": "sex", "task": "site"}

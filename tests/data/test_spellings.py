@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.ingest.spellings import matches, preferred
+from lifelong_fair.readers.spellings import matches, preferred
 from support import ROLES, Linear, applicants, notices
 
 PAIRS = [

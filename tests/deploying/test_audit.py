@@ -12,8 +12,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import mean_absolute_error, zero_one_loss
 
 import lifelong_fair as lf
-from lifelong_fair.auditing.findings import CHANGED, FLAGGED, UNKNOWN, ratio_text
-from lifelong_fair.objectives.estimates import least_difference
+from lifelong_fair.deploy.audit.findings import CHANGED, FLAGGED, UNKNOWN, ratio_text
+from lifelong_fair.metrics.intervals import least_difference
 from support import GRADE_ROLES, ROLES, TESTS, Linear, applicants, graded, quick
 
 ROWS = applicants(1500)

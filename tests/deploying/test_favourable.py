@@ -163,7 +163,7 @@ def test_every_built_in_of_two_classes_states_its_outcome():
 def test_a_model_that_was_stored_with_a_rate_and_no_outcome_goes_on(tmp_path, monkeypatch):
     options = {"data": DEFAULTS, **DEFAULT_ROLES, "approval_rate": 0.25, "all_rows": True}
     with monkeypatch.context() as patch:
-        patch.setattr("lifelong_fair.engine.preparation.check_outcome", lambda *_: None)
+        patch.setattr("lifelong_fair.runner.preparation.check_outcome", lambda *_: None)
         lf.run(**options, strategy=quick("group_threshold"), out=tmp_path / "old")
     lf.load(tmp_path / "old").learn(DEFAULTS, task_name="Oslo", out=tmp_path / "new")
     predicted = lf.load(tmp_path / "new").predict(DEFAULTS, task_name="Oslo")["prediction"]

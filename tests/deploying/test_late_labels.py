@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.contract.state import rows_in
 from lifelong_fair.registry import find_class
+from lifelong_fair.strategy.state import rows_in
 from support import ROLES, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
 ROWS = applicants(900)

@@ -89,7 +89,7 @@ def test_a_classifier_knows_its_tasks_rows_too():
 
 def test_a_model_with_no_sketch_goes_by_the_number_of_rows(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("lifelong_fair.engine.evaluation.sketch_of", lambda rows: [])
+        patch.setattr("lifelong_fair.runner.evaluation.sketch_of", lambda rows: [])
         model = train(tmp_path / "old")
     with pytest.raises(lf.ConfigError, match=r"cannot tell that these are its rows.*--same-task"):
         model.learn(applicants(len(KOLN), seed=1).assign(city="Köln"), out=tmp_path / "late")

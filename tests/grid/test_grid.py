@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import lifelong_fair as lf
+from lifelong_fair.boards.grid.local import worker_environments
+from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.config import Settings
-from lifelong_fair.sweep.local import worker_environments
-from lifelong_fair.sweep.suite import grid_config
 from support import ROLES, ROOT, SMALL, Linear, Signalled
 
 FAST = {"benchmarks": SMALL | {"tasks": 2}, "probes": False}

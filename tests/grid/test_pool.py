@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 from filelock import FileLock
 
+from lifelong_fair.boards.grid.workers import run_all
 from lifelong_fair.errors import Failure
-from lifelong_fair.sweep.pool import run_all
 from support import started, wait_for
 
 PID = "__import__('os').getpid()"
@@ -69,7 +69,7 @@ def test_what_a_crashed_job_started_ends_with_it(tmp_path):
 
 def test_workers_end_when_the_pool_is_killed(tmp_path):
     jobs = [holding(tmp_path / "lock")]
-    code = f"from lifelong_fair.sweep.pool import run_all; list(run_all(eval, {jobs!r}, [{{}}]))"
+    code = f"from {run_all.__module__} import run_all; list(run_all(eval, {jobs!r}, [{{}}]))"
     with started(sys.executable, "-c", code) as pool:
         wait_for((tmp_path / "lock.held").exists)
         pool.send_signal(signal.SIGKILL)

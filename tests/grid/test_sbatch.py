@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import lifelong_fair as lf
+from lifelong_fair.boards.grid import slurm
 from lifelong_fair.store.grid_cells import read_cells
-from lifelong_fair.sweep import slurm
 from support import SMALL
 
 

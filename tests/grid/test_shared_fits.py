@@ -5,15 +5,15 @@ import torch
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.engine import loop
-from lifelong_fair.engine.fitting import Fitter
-from lifelong_fair.engine.shared_fits import SharedFits
+from lifelong_fair.boards.grid import local
+from lifelong_fair.boards.grid.plan import plan
+from lifelong_fair.boards.grid.suite import grid_config
+from lifelong_fair.boards.grid.workers import run_all
+from lifelong_fair.runner import loop
+from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.strategies.corrections import ParityShift
-from lifelong_fair.sweep import local
-from lifelong_fair.sweep.plan import plan
-from lifelong_fair.sweep.pool import run_all
-from lifelong_fair.sweep.suite import grid_config
 
 STREAM = {"name": "synthetic", "tasks": 2, "rows": 300, "features": 3}
 BRIEF = {"batches": 12, "small_task_rows": 0}

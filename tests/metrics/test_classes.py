@@ -14,9 +14,9 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_sco
 
 import lifelong_fair as lf
 from lifelong_fair.json_values import to_json
-from lifelong_fair.objectives import figures
-from lifelong_fair.objectives.criteria import CRITERIA
-from lifelong_fair.objectives.kinds import objective_for
+from lifelong_fair.metrics import figures
+from lifelong_fair.metrics.criteria import CRITERIA
+from lifelong_fair.metrics.kinds import objective_for
 
 SEEDS = st.integers(0, 2**32 - 1)
 

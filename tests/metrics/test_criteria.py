@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.criteria import CRITERIA, PARITY
-from lifelong_fair.objectives.estimates import jackknife
-from lifelong_fair.objectives.figures import PairGaps, summarise
+from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.criteria import CRITERIA, PARITY
+from lifelong_fair.metrics.figures import PairGaps, summarise
+from lifelong_fair.metrics.intervals import jackknife
 
 OPPORTUNITY, ODDS = CRITERIA["equal_opportunity"], CRITERIA["equalised_odds"]
 FAIRLEARN = {

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.figures import PairGaps, fair_accuracy, scores_per_task, summarise
+from lifelong_fair.metrics.figures import PairGaps, fair_accuracy, scores_per_task, summarise
 from lifelong_fair.store.derivation import transfer_per_task
 
 SEEDS = st.integers(0, 10**6)

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from recounts import area_by_linear_program
 from scipy import stats
 
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.figures import summaries, summarise
-from lifelong_fair.objectives.frontier_area import Measurements, frontier, frontier_area
-from lifelong_fair.objectives.significance import Jackknifed, holm, replicates
-from lifelong_fair.ranking.noise_tests import p_text
+from lifelong_fair.boards.ranking.noise_tests import p_text
+from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.figures import summaries, summarise
+from lifelong_fair.metrics.frontier_area import Measurements, frontier, frontier_area
+from lifelong_fair.metrics.intervals import Jackknifed, holm, replicates
 
 SEEDS = st.integers(0, 10**6)
 # On a coarse grid, so that ties and points in a line are common.

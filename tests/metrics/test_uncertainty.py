@@ -6,9 +6,9 @@ import torch
 from scipy.stats import binomtest, ttest_rel
 
 import lifelong_fair as lf
-from lifelong_fair.engine.evaluation import probe_aucs
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.estimates import (
+from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.figures import summarise
+from lifelong_fair.metrics.intervals import (
     SQUARED_GAP,
     Score,
     jackknife,
@@ -16,7 +16,7 @@ from lifelong_fair.objectives.estimates import (
     score_difference,
     wilson_interval,
 )
-from lifelong_fair.objectives.figures import summarise
+from lifelong_fair.runner.evaluation import probe_aucs
 from support import ROOT, SMALL
 
 

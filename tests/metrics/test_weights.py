@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.criteria import CRITERIA
-from lifelong_fair.objectives.figures import summarise
-from lifelong_fair.objectives.frontier_area import Measurements
+from lifelong_fair.metrics.criteria import CRITERIA
+from lifelong_fair.metrics.figures import summarise
+from lifelong_fair.metrics.frontier_area import Measurements
 from support import ROLES, Linear, applicants
 
 ROWS = applicants(1500)

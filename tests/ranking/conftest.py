@@ -23,7 +23,7 @@ def contest(tmp_path_factory):
     benchmarks = [STREAM | {"title": "biased"}, STREAM | {"title": "mild", "bias": 0.5}]
     options = {"seeds": 4, "probes": False, "figures": False, "keep_models": False}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         out = tmp_path_factory.mktemp("contest")
         return lf.leaderboard(benchmarks=benchmarks, strategies=CONTEST, out=out, **options)
 

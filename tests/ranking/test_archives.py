@@ -8,8 +8,8 @@ import pytest
 from rules import STREAM, Broken, Offline, Rule, entry
 
 import lifelong_fair as lf
-from lifelong_fair.ranking import published_records
-from lifelong_fair.ranking.boards import base_title
+from lifelong_fair.boards.ranking import published as published_records
+from lifelong_fair.boards.ranking.sorting import base_title
 from lifelong_fair.store import archive as archive_module
 from lifelong_fair.store.archive import ARCHIVE_FORMAT, Archive
 from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells
@@ -29,7 +29,7 @@ RUN = {"benchmarks": BENCHMARK, "seeds": 2, "probes": False, "figures": False}
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         return lf.leaderboard(strategies=FIELD, out=tmp_path_factory.mktemp("grid"), **RUN)
 
 

@@ -11,10 +11,10 @@ from rules import STREAM, Rule, Wide, entry
 from scipy import stats
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.ranking.board_folder import read_tracks
-from lifelong_fair.ranking.search import Search
-from lifelong_fair.report import frontier_chart
+from lifelong_fair.boards.ranking.board_folder import read_tracks
+from lifelong_fair.boards.ranking.search import Search
+from lifelong_fair.boards.report import frontier_chart
+from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.store.grid_cells import read_cells
 
 QUICK = {"benchmarks": STREAM, "seeds": 2, "probes": False, "figures": False}

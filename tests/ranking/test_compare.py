@@ -7,8 +7,8 @@ from rules import STREAM, Broken, Rule, entry
 from scipy import stats
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.criteria import PARITY
-from lifelong_fair.ranking.head_to_head import directions
+from lifelong_fair.boards.ranking.compare import directions
+from lifelong_fair.metrics.criteria import PARITY
 from lifelong_fair.store.grid_cells import read_cells
 
 SMALL = {"benchmarks": STREAM | {"title": "toy"}, "seeds": 3, "probes": False}

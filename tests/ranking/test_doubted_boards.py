@@ -29,7 +29,7 @@ def board(tmp_path_factory):
     ]
     options = {"seeds": 1, "probes": False, "figures": False, "out": tmp_path_factory.mktemp("b")}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         return lf.leaderboard(benchmarks=benchmarks, strategies=[Linear], **options)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import lifelong_fair as lf
-from lifelong_fair.entering.agreement import FALSE_ALARMS, Repeat, disagreements
-from lifelong_fair.entering.entry_source import source_of
-from lifelong_fair.entering.reruns import sample_of
+from lifelong_fair.boards.entries.agreement import FALSE_ALARMS, Repeat, disagreements
+from lifelong_fair.boards.entries.reruns import sample_of
+from lifelong_fair.boards.entries.source import source_of
+from lifelong_fair.boards.grid.plan import entrant_of
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
-from lifelong_fair.sweep.plan import entrant_of
 from support import ROOT, run_here
 
 FIXTURE = ROOT / "tests/fixtures/v1/entry"
@@ -35,7 +35,7 @@ def home(tmp_path_factory):
     for name in ("leaning.py", "leaning_helper.py", "suite.yaml"):
         shutil.copy(FIXTURE / name, home)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         patch.setattr(sys, "path", [*sys.path])
         patch.chdir(home)
         lf.run_grid("suite.yaml", strategies=[STRATEGY, "constant"], out="runs")

@@ -7,8 +7,8 @@ from fairlearn.metrics import equal_opportunity_difference
 from rules import STREAM, Aimed, Rule, entry
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.criteria import CRITERIA, NEGATIVE, Criterion
-from lifelong_fair.ranking.published_records import published_of
+from lifelong_fair.boards.ranking.published import published_of
+from lifelong_fair.metrics.criteria import CRITERIA, NEGATIVE, Criterion
 from support import ROLE_FLAGS, ROLES, applicants
 
 SMALL = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "figures": False}

@@ -7,7 +7,7 @@ import pytest
 from rules import STREAM, Rule, entry
 
 import lifelong_fair as lf
-from lifelong_fair.sweep.suite import grid_config
+from lifelong_fair.boards.grid.suite import grid_config
 from support import run_here
 
 BIASES = {"a": 1.5, "b": 1.0, "c": 0.5, "d": 0.2}
@@ -22,7 +22,7 @@ SUITE = {
 @pytest.fixture(scope="module")
 def parted(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         return lf.leaderboard(SUITE, out=tmp_path_factory.mktemp("parted"), figures=False)
 
 

@@ -8,13 +8,13 @@ import pytest
 from recounts import area_by_linear_program, recounted_point
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.ranking.board_folder import read_tracks
-from lifelong_fair.ranking.published_records import published_of
-from lifelong_fair.ranking.search import select
+from lifelong_fair.boards.grid.suite import grid_config
+from lifelong_fair.boards.ranking.board_folder import read_tracks
+from lifelong_fair.boards.ranking.published import published_of
+from lifelong_fair.boards.ranking.search import select
+from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.registry import find_class
 from lifelong_fair.store.fingerprint import code_facts
-from lifelong_fair.sweep.suite import grid_config
 from support import ROOT
 
 PAPER = grid_config("paper", {"out": "unused"}).suite

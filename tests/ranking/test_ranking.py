@@ -7,8 +7,8 @@ import pytest
 from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, entry
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.ranking.search import select
+from lifelong_fair.boards.ranking.search import select
+from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.store.grid_cells import read_cells
 from support import TESTS, run_here
 
@@ -29,7 +29,7 @@ PLAIN = {"probes": False, "figures": False}
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         out = tmp_path_factory.mktemp("board")
         return lf.leaderboard(benchmarks=STREAM, strategies=FIELD, seeds=3, out=out, **PLAIN)
 

@@ -29,7 +29,7 @@ def board(tmp_path_factory):
     options = {"seeds": 2, "settings": 1, "probes": False, "out": tmp_path_factory.mktemp("board")}
     options |= {"benchmarks": lf.OwnData(data=frame, title=TITLE, **ROLES), "strategies": FIELD}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         yield lf.leaderboard(wandb="trial", logger="csv", **options)
     wandb.teardown()
 

@@ -8,10 +8,10 @@ import torch
 from simulated_gpu import on_simulated_gpu
 
 import lifelong_fair as lf
+from lifelong_fair.boards.grid.local import worker_environments
 from lifelong_fair.config import Settings
-from lifelong_fair.engine import fitting
-from lifelong_fair.engine.hardware import cluster_environment
-from lifelong_fair.sweep.local import worker_environments
+from lifelong_fair.runner.fitting import fit as fitting
+from lifelong_fair.runner.hardware import cluster_environment
 from support import SMALL, Linear, flags, quick
 
 RUN = ["run", *flags("benchmark", SMALL)]

@@ -9,11 +9,11 @@ import yaml
 
 import lifelong_fair as lf
 from lifelong_fair.config import merge_config, read_config
-from lifelong_fair.contract.state import capture_state
-from lifelong_fair.engine.preparation import prepare
 from lifelong_fair.registry import find_class
+from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT
 from lifelong_fair.store.result import RESULT_FORMAT
+from lifelong_fair.strategy.state import capture_state
 from support import ROLES, TESTS, applicants
 
 FIXTURES = TESTS / "fixtures"

@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import lifelong_fair as lf
-from lifelong_fair.engine import fit_checks
+from lifelong_fair.runner.fitting import fit_checks
 from support import ROOT, SMALL, Linear
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(LeafSpec|`srun` command)")

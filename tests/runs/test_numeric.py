@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import lifelong_fair as lf
-from lifelong_fair.objectives import numeric
+from lifelong_fair.metrics import numeric
 from support import applicants, quick
 
 ROLES = {"label": "pay", "sensitive": "sex", "task": "city", "target": "numeric"}

@@ -20,9 +20,9 @@ from rules import Rule
 
 import lifelong_fair as lf
 from lifelong_fair import safe_writes
+from lifelong_fair.boards.entries.file import PackedEntry
+from lifelong_fair.boards.report.chart_files import is_our_figure
 from lifelong_fair.cli.main import main
-from lifelong_fair.entering.entry_file import PackedEntry
-from lifelong_fair.report.chart_files import is_our_figure
 from lifelong_fair.tracking.plotting import figure_files
 from support import ROLES, SMALL, TESTS, applicants, graded
 

@@ -13,9 +13,9 @@ from torch import nn
 from torchvision.models import shufflenet_v2_x0_5
 
 import lifelong_fair as lf
-from lifelong_fair.contract.packing import pack, unpack
-from lifelong_fair.contract.pixels import Pixels
 from lifelong_fair.registry import find_class
+from lifelong_fair.strategy.packing import pack, unpack
+from lifelong_fair.strategy.pixels import Pixels
 from support import Crash, Linear, crash_at_step, quick, stripes
 
 STREAM = stripes()

@@ -11,7 +11,7 @@ from torch import nn
 
 import lifelong_fair as lf
 from lifelong_fair.data.stream import Stream
-from lifelong_fair.engine.evaluation import Evaluator
+from lifelong_fair.runner.evaluation import Evaluator
 from support import QUICK_FARULI, ROLES, SMALL, Linear
 
 

@@ -7,12 +7,12 @@ import torch
 from simulated_gpu import on_simulated_gpu, traffic
 
 import lifelong_fair as lf
-from lifelong_fair.engine.fitting import Fitter
-from lifelong_fair.engine.guard import CHECK_EVERY
-from lifelong_fair.media.embedding_device import embedding_on
-from lifelong_fair.media.frozen_models import ImageModel
-from lifelong_fair.media.hub import ModelFiles
+from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.readers.media.frozen_models import ImageModel
+from lifelong_fair.readers.media.hub import ModelFiles
 from lifelong_fair.registry import find_class
+from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.runner.fitting.guard import CHECK_EVERY
 from support import ROLES, ROOT, SMALL, Crash, Linear, applicants, crash_at_step, quick, stripes
 
 STREAM = SMALL | {"tasks": 3}

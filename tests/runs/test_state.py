@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.contract.packing import pack, unpack
-from lifelong_fair.contract.state import capture_state, copy_of, restore_state
+from lifelong_fair.strategy.packing import pack, unpack
+from lifelong_fair.strategy.state import capture_state, copy_of, restore_state
 from support import SMALL, Linear
 
 KEYS = st.integers(-(2**63), 2**63) | st.text("aé", max_size=2)

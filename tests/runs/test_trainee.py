@@ -9,8 +9,8 @@ from rules import Rule
 
 import lifelong_fair as lf
 from lifelong_fair.config import Settings
-from lifelong_fair.engine.trainee import Trainee
 from lifelong_fair.registry import create
+from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.compact import compacted, expanded, series_of
 from lifelong_fair.tracking.run_charts import order_and_series
 from support import QUICK_FARULI, SMALL, Linear

@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from lifelong_fair.contract.state import capture_state
+from lifelong_fair.strategy.state import capture_state
 from lifelong_fair.tracking import outbound
 from support import ROLES, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
 

@@ -106,7 +106,7 @@ def test_it_does_not_matter_how_the_parent_keeps_an_option(cls):
 
 def test_a_released_folder_that_misstates_an_option_is_the_same_run(tmp_path, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr("lifelong_fair.engine.preparation.fixed_options", lambda _: {})
+        patch.setattr("lifelong_fair.runner.preparation.fixed_options", lambda _: {})
         run(ByArgument, tmp_path)
     assert run(ByArgument, tmp_path).strategy is None
     assert "has domain_weight 1.0, and the run used 0.0" in caplog.text

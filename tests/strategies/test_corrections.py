@@ -11,8 +11,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.binary import Binary
-from lifelong_fair.objectives.criteria import ODDS
+from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.criteria import ODDS
 from lifelong_fair.strategies.common.audit import Audit
 from lifelong_fair.strategies.common.gaps import GapMeter
 from lifelong_fair.strategies.common.goal import allowed_gaps

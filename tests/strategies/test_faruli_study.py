@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import t as student_t
 
 import lifelong_fair as lf
-from lifelong_fair.engine.seeding import seeded
-from lifelong_fair.objectives.estimates import Estimate
+from lifelong_fair.metrics.intervals import Estimate
 from lifelong_fair.reproduction import create_study
+from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.strategies.faruli_orders import FarthestFirst, RandomOrder
 from lifelong_fair.studies.faruli import paper, tables
@@ -29,8 +29,8 @@ def _short_rivals():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(paper, "methods", shortened)
-        patch.setattr("lifelong_fair.sweep.local.run_all", run_here)
-        patch.setattr("lifelong_fair.engine.evaluation.probe_aucs", lambda *_: {})
+        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
+        patch.setattr("lifelong_fair.runner.evaluation.probe_aucs", lambda *_: {})
         yield
 
 
@@ -63,7 +63,7 @@ def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkey
     assert (tmp_path / "trend-dp_gap.png").read_bytes().startswith(b"\x89PNG")
     assert "<b>" not in (tmp_path / "report.md").read_text()
 
-    monkeypatch.setattr("lifelong_fair.sweep.local.do", None)
+    monkeypatch.setattr("lifelong_fair.boards.grid.local.do", None)
     monkeypatch.setattr("lifelong_fair.studies.outputs.figure_files", lambda *_: {})
     assert lf.reproduce("faruli", out=tmp_path, **STUDY)["claims"].equals(found["claims"])
 

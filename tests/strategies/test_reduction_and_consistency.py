@@ -7,7 +7,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
-from lifelong_fair.objectives.criteria import ODDS, PARITY
+from lifelong_fair.metrics.criteria import ODDS, PARITY
 from lifelong_fair.strategies.common.moments import BalancedError, TaskParity
 from lifelong_fair.strategies.exponentiated_gradient import LeastSquares
 from lifelong_fair.strategies.fair_consistency import balanced_consistency

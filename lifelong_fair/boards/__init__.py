@@ -1,0 +1,1 @@
+"""Many runs: a grid makes them, a ranking compares them, and a report shows it."""

@@ -1,0 +1,1 @@
+"""A strategy's records and source, packed for the board and verified."""

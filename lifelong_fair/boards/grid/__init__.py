@@ -1,0 +1,1 @@
+"""A suite's runs, in worker processes or on Slurm."""

@@ -1,0 +1,131 @@
+"""``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.boards.grid.local import run_locally
+from lifelong_fair.boards.grid.plan import Plan, plan
+from lifelong_fair.boards.grid.slurm import run_on_slurm
+from lifelong_fair.boards.grid.suite import Execution, GridConfig, grid_config
+from lifelong_fair.errors import listed, log
+from lifelong_fair.metrics.kinds import objective_for
+from lifelong_fair.registry import is_built_in
+from lifelong_fair.runner.stopping import Signals
+from lifelong_fair.safe_writes import locked, replace_all, require_ours
+from lifelong_fair.store.grid_cells import (
+    FAILURE_FILE,
+    FINISHED,
+    INAPPLICABLE,
+    Cell,
+    read_cells,
+    status_of,
+)
+from lifelong_fair.store.identity import EDITED, edited_error, is_edited
+from lifelong_fair.store.result import RESULT_FILE, figures_beyond_tallies, read_record
+from lifelong_fair.store.table_files import first_columns, table_bytes
+from lifelong_fair.tracking.progress import tracking
+
+GRID_FILE = "grid.csv"
+_is_our_table = first_columns("benchmark,labelled,strategy,setting,seed,status,message,folder")
+
+
+def run_grid(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> pd.DataFrame:
+    """Run benchmarks x strategies x settings x seeds, and give ``grid.csv``: a row per run.
+
+    `suite` is a packaged suite's name, a YAML file or a mapping. `options` override it, and are the
+    flags of ``lifelong-fair grid``, of which ``out`` is required. A benchmark or strategy may be
+    anything that `run` takes.
+    """
+    return execute_grid(grid_config(suite, options))
+
+
+def execute_grid(config: GridConfig) -> pd.DataFrame:
+    planned, goal = plan(config), config.suite.goal
+    path = config.execution.out / GRID_FILE
+    require_ours({path: _is_our_table}, planned.inputs())
+    if not config.shared.trust_version:
+        ours, stored = {cell.strategy_id for cell in planned.cells}, read_cells(path.parent)
+        require_one_source(planned.cells, [cell for cell in stored if cell.strategy_id in ours])
+    with locked(config.execution.out):
+        carry_out(planned, config.execution)
+        table = pd.DataFrame(row for cell in planned.cells for row in _rows(cell, goal))
+        replace_all({path: _is_our_table}, {path: table_bytes(table, path)})
+    return table
+
+
+def carry_out(planned: Plan, execution: Execution) -> int:
+    """Gives how many runs failed. Those that failed before are tried again.
+
+    The caller holds the folder's lock.
+    """
+    replaced = {f"{cell.strategy} on {cell.benchmark}" for cell in planned.cells if cell.save()}
+    if replaced:
+        log.warning(
+            "These have changed, and replace their earlier results: %s. Those runs stay in the "
+            "folder. To rank both, give each a title.",
+            listed(sorted(replaced), 5),
+        )
+    due = [job for job in planned.jobs if status_of(job.folder)[0] not in (FINISHED, INAPPLICABLE)]
+    for job in due:
+        (job.folder / FAILURE_FILE).unlink(missing_ok=True)
+    total, failures = len(planned.jobs), 0
+    if execution.executor == "slurm":
+        ending = run_on_slurm(due, execution)
+    else:
+        ending = run_locally(due, execution.workers, execution.time_limit)
+    with (
+        Signals().handled(),
+        tracking(total, total - len(due), execution.progress) as advance,
+        closing(ending),
+    ):
+        for job in ending:
+            status, _ = status_of(job.folder)
+            advance(job.name if status == FINISHED else f"{job.name} ({status})")
+            failures += status not in (FINISHED, INAPPLICABLE)
+    return failures
+
+
+def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Scored by `goal`, whatever the runs themselves were."""
+    objective = objective_for(cell.target, **goal)
+    for candidate, folder in zip(cell.candidates, cell.folders, strict=True):
+        status, message = status_of(folder)
+        row = {
+            "benchmark": cell.benchmark,
+            "labelled": str(cell.protocol["labelled"]),
+            "strategy": cell.strategy,
+            "setting": json.dumps(candidate["setting"]),
+            "seed": cell.seed,
+            "status": status,
+            "message": message,
+            "folder": str(folder.relative_to(cell.root)),
+        }
+        if status == FINISHED:
+            record = read_record(folder)
+            row["message"] = EDITED * is_edited(record, cell.content)
+            tallies = record[objective.tally_key]
+            row |= objective.summarise(np.array(tallies["test"])) | figures_beyond_tallies(record)
+            validation = objective.summarise(np.array(tallies["validation"]))
+            row |= {f"validation_{name}": value for name, value in validation.items()}
+            row |= {key: record[key] for key in ("train_seconds", "kept_rows")} | goal
+        yield row
+
+
+def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
+    """A `stored` cell counts by its finished runs alone, so code that only failed may be mended."""
+    sources: dict[str, set[str]] = defaultdict(set)
+    for cell in coming:
+        sources[cell.strategy_id].add(cell.source_fingerprint)
+    for cell in (*coming, *stored):
+        if cell.strategy_version is not None and not is_built_in(cell.registered_name):
+            finished = (folder for folder in cell.folders if (folder / RESULT_FILE).exists())
+            sources[cell.strategy_id] |= {read_record(f)["source_fingerprint"] for f in finished}
+            if len(sources[cell.strategy_id]) > 1:
+                raise edited_error(cell.strategy)

@@ -1,0 +1,1 @@
+"""From a grid's records to a leaderboard's tables."""

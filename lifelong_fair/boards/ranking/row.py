@@ -1,0 +1,223 @@
+"""One strategy on one benchmark and track: a setting chosen on each seed, then pooled."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from itertools import compress
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from lifelong_fair.boards.ranking.search import Search, select
+from lifelong_fair.metrics import figures
+from lifelong_fair.metrics.classes import Classes
+from lifelong_fair.metrics.figures import Counts, Floats, PairGaps
+from lifelong_fair.metrics.frontier_area import AREA
+from lifelong_fair.metrics.intervals import (
+    SCORE,
+    Estimate,
+    Jackknifed,
+    Pooled,
+    Score,
+    jackknife,
+    replicates,
+)
+from lifelong_fair.readers.doubts import Stored, shows_group
+from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.store.result import pooled_records, read_record
+
+BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
+UNDEFINED = Estimate(None, None)
+Seeds = tuple[int, ...]
+
+
+class Entry:
+    """Built from a cell per seed.
+
+    Attributes
+    ----------
+    records, chosen
+        By seed, the chosen setting's record and its position among the candidates.
+    search
+        All its settings, over those seeds.
+    problems
+        How many runs had each status other than finished, with its message.
+    lost_seeds, unchosen
+        Those on which every setting failed; and on how many validation rows could score none.
+    doubts
+        About the data of its board.
+    """
+
+    def __init__(self, title: str, cells: Sequence[Cell], objective: Classes) -> None:
+        self.title, self.cell, self.objective = title, cells[0], objective
+        self.budget, self.criterion = objective.budget, objective.criterion
+        # A cell that an earlier release wrote does not say.
+        self.unsearched = max(cell.unsearched for cell in cells)
+        self.records: dict[int, dict[str, Any]] = {}
+        self.chosen: dict[int, int] = {}
+        self.problems: Counter[tuple[str, str]] = Counter()
+        self.lost_seeds: list[int] = []
+        self.unchosen = 0
+        self.doubts: Sequence[Stored] = ()
+        self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
+        for cell in sorted(cells, key=lambda cell: cell.seed):
+            self._add(cell)
+        self.search = Search(self._counts["validation"], self._counts["test"], objective)
+        # Every comparison asks for the same few sets of seeds.
+        self.score_on, self.replicates_on = cache(self._score_on), cache(self._replicates_on)
+
+    def _add(self, cell: Cell) -> None:
+        outcomes = [status_of(folder) for folder in cell.folders]
+        self.problems.update(outcome for outcome in outcomes if outcome[0] != FINISHED)
+        statuses = [status for status, _ in outcomes]
+        # A choice among the settings that happen to have ended would not be the protocol's.
+        if MISSING in statuses:
+            return
+        finished = [at for at, status in enumerate(statuses) if status == FINISHED]
+        if not finished:
+            self.lost_seeds.append(cell.seed)
+            return
+        records = {at: read_record(cell.folders[at]) for at in finished}
+        cell.require_own(list(records.values()))
+        for part, by_seed in self._counts.items():
+            by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
+        self.chosen[cell.seed], is_known = select(self._counts["validation"][-1:], self.objective)
+        self.unchosen += not is_known
+        self.records[cell.seed] = _as_shown(records[self.chosen[cell.seed]])
+
+    @cached_property
+    def _chosen_counts(self) -> Counts:
+        by_seed = zip(self._counts["test"], self.chosen.values(), strict=True)
+        return np.array([counts[at] for counts, at in by_seed])
+
+    @cached_property
+    def _pooled(self) -> Callable[[tuple[int, ...]], dict[str, float]]:
+        records = list(self.records.values())
+        metrics = pooled_records(records, "test", self.objective)
+        others: dict[str, Any] = {
+            name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")
+        }
+        others["positive_rate"] = figures.task_positive_rates(self._chosen_counts.sum(axis=1))
+
+        @cache
+        def pooled(kept: tuple[int, ...]) -> dict[str, float]:
+            means = {name: fmean([values[at] for at in kept]) for name, values in others.items()}
+            return metrics(kept) | means | {AREA: self.search.area(kept)}
+
+        return pooled
+
+    def pooled_on(self, seeds: Seeds) -> Pooled:
+        """Its figures, by position among `seeds`."""
+        own = [list(self.records).index(seed) for seed in seeds]
+        return lambda positions: self._pooled(tuple(own[at] for at in positions))
+
+    def _score_on(self, seeds: Seeds, name: str) -> Score:
+        return Score.of(self.pooled_on(seeds), len(seeds), self.budget, name)
+
+    def _replicates_on(self, seeds: Seeds, metric: str) -> Floats:
+        pooled = self.pooled_on(seeds)
+        return replicates(lambda kept: pooled(kept).get(metric, np.nan), len(seeds))
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """Every figure. Only the area's interval is about other seeds on the same data."""
+        if not (seeds := tuple(self.records)):
+            return {}
+        found = jackknife(self.pooled_on(seeds), len(seeds), self.budget)
+        return found | {AREA: self.area.area_estimate}
+
+    @cached_property
+    def area(self) -> Jackknifed:
+        seeds = tuple(self.records)
+        return Jackknifed.of(self.replicates_on(seeds, AREA)) if seeds else Jackknifed()
+
+    @property
+    def score(self) -> Estimate:
+        return self.estimates.get(SCORE, UNDEFINED)
+
+    @property
+    def is_comparable(self) -> bool:
+        """A score from the seeds that survived could flatter a strategy, so it is not ranked."""
+        return self.score.value is not None and not self.lost_seeds
+
+    @property
+    def area_is_comparable(self) -> bool:
+        return self.is_comparable and not np.isnan(self.area.value)
+
+    def setting(self, position: int) -> dict[str, Any]:
+        setting: dict[str, Any] = self.cell.candidates[position]["setting"]
+        return setting
+
+    @property
+    def sees_group(self) -> bool:
+        is_given = self.cell.needs["group_at_prediction"] or self.cell.protocol["sensitive_input"]
+        return bool(is_given) or shows_group(self.doubts)
+
+    @property
+    def kind(self) -> str:
+        if self.cell.needs["floor"]:
+            return FLOOR
+        if self.cell.needs["offline"]:
+            return UPPER_BOUND
+        return SEES_GROUP if self.sees_group else BLIND
+
+    @property
+    def predicts_from(self) -> str:
+        seen = {"x": True, "task": self.cell.needs["task_at_prediction"], "group": self.sees_group}
+        return ", ".join(name for name, is_seen in seen.items() if is_seen)
+
+    @property
+    def status(self) -> str:
+        statuses = {status for status, _ in self.problems}
+        if self.records:
+            return "partial" if statuses else FINISHED
+        if statuses == {INAPPLICABLE}:
+            return INAPPLICABLE
+        return "unfinished" if statuses <= {MISSING, INAPPLICABLE} else "failed"
+
+    @cached_property
+    def _pair_gaps(self) -> PairGaps:
+        return PairGaps.from_counts(self._chosen_counts, self.criterion)
+
+    @property
+    def worst_task(self) -> str:
+        """The one with the largest mean gap."""
+        if not self.records:
+            return ""
+        gaps = figures.mean_over_seeds(figures.task_gaps(self._chosen_counts, self.criterion))
+        gaps = np.nan_to_num(gaps)
+        return str(next(iter(self.records.values()))["tasks"][gaps.argmax()]) if gaps.any() else ""
+
+    @property
+    def n_classes(self) -> int | None:
+        return int(self._chosen_counts.shape[-1]) if self.records else None
+
+    def tasks_with_a_gap(self, part: str) -> int:
+        """How many tasks' "validation" or "test" rows can measure it, on some seed."""
+        if not self.records:
+            return 0
+        counts = np.array([next(iter(by_setting.values())) for by_setting in self._counts[part]])
+        squared, *_ = figures.pair_terms(counts, self.criterion)
+        return int((~np.isnan(squared)).any(axis=(0, 2)).sum())
+
+    @property
+    def gap_is_noisy(self) -> bool:
+        """No pair of groups has rows enough to resolve a gap of the budget."""
+        return bool(self.records and self._pair_gaps.noisy(self.budget).any())
+
+    @property
+    def unscored_pairs(self) -> int:
+        if not self.records:
+            return 0
+        classes = len(figures.compared_classes(self._chosen_counts.shape[-1]))
+        return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max()) // classes
+
+
+def _as_shown(record: dict[str, Any]) -> dict[str, Any]:
+    """What counts can give is not taken on trust. A run that was packed as an entry has no time."""
+    seconds, counts = record["train_seconds"], np.array(record["counts"]["test"])
+    return record | {
+        "train_seconds": np.nan if seconds is None else seconds,
+        "near_constant_tasks": list(compress(record["tasks"], figures.near_constant(counts))),
+    }

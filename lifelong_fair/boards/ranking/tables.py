@@ -1,0 +1,227 @@
+"""The leaderboard's tables: by benchmark, over all of a track's, pair by pair, and by setting."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import permutations
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.boards.ranking import columns, notes
+from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label, with_interval
+from lifelong_fair.boards.ranking.noise_tests import Tested, difference, verdict
+from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_notes
+from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, Entry
+from lifelong_fair.boards.ranking.sorting import Board, PartTitles, Track
+from lifelong_fair.boards.ranking.standings import Contest, Standing
+from lifelong_fair.metrics.figures import CHANCE
+from lifelong_fair.metrics.frontier_area import AREA
+from lifelong_fair.metrics.intervals import SCORE, Estimate, Jackknifed, mean_of_independent
+from lifelong_fair.metrics.kinds import named_outcome
+from lifelong_fair.store.grid_cells import FINISHED
+
+_RANKS = ("frontier_rank", "frontier_rank_best", "frontier_rank_worst")
+_WHERE = ("track", "benchmark", "strategy")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The content of the CSV files. Released columns and rows keep their places."""
+
+    table: pd.DataFrame
+    overall: pd.DataFrame
+    comparisons: pd.DataFrame
+    frontiers: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+    parts: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+
+    @classmethod
+    def of(cls, tracks: Sequence[Track], parts: PartTitles | None = None) -> "Tables":
+        by_part: list[Row] = []
+        rows: list[Row] = []
+        overall: list[Row] = []
+        pairs: list[Row] = []
+        points: list[tuple[object, ...]] = []
+        # A track's differences are made of its boards'.
+        compare = cache(difference)
+        for track in tracks:
+            where = {"track": track.title, "labelled": str(track.protocol["labelled"])}
+            for board in track.boards:
+                contest, here = Contest([board], compare), where | {"benchmark": board.benchmark}
+                rows += (_row(board, entry, contest, where) for entry in board.entries)
+                pairs += (here | pair for pair in _pairs(contest))
+                points += _points(track, board)
+            contest = Contest(track.boards, compare)
+            overall += _overall_rows(track.boards, contest, where)
+            pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
+            for name, boards in track.parts(parts or {}).items():
+                contest, titles = Contest(boards, compare), [board.benchmark for board in boards]
+                part = {"part": name, "part_benchmarks": json.dumps(titles)}
+                by_part += (part | row for row in _overall_rows(boards, contest, where))
+                pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(contest))
+        whole = dict.fromkeys(("rank", *_RANKS), "Int64")
+        counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
+        point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
+        frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
+        return cls(
+            pd.DataFrame(rows).astype(whole | counts),
+            pd.DataFrame(overall).astype(whole),
+            pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
+            frontiers=pd.DataFrame(points, columns=frontier_columns),
+            parts=pd.DataFrame(by_part).astype(whole if by_part else {}),
+        )
+
+
+def _pairs(contest: Contest) -> Iterator[Row]:
+    for pair in permutations(contest.field, 2):
+        yield {"strategy": pair[0]} | _pair(pair[1], contest.differences[pair], contest.tests[pair])
+
+
+def _pair(other: str, score: Estimate, area: Tested) -> Row:
+    return {
+        "other": other,
+        "verdict": verdict(score),
+        **with_interval("difference", score),
+        **with_interval("frontier_difference", area.difference.estimate),
+        "frontier_df": area.difference.freedom,
+        "frontier_p": area.difference.p,
+        "frontier_p_holm": area.p_holm,
+        "frontier_verdict": area.verdict,
+    }
+
+
+def _points(track: Track, board: Board) -> Iterator[tuple[object, ...]]:
+    for entry in board.entries:
+        where, search = (track.title, board.benchmark, entry.title), entry.search
+        for at, point in search.points.items():
+            setting = json.dumps(entry.setting(at))
+            yield *where, setting, *point, point in search.corners, at == search.to_deploy
+
+
+def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
+    records, cell, standing = list(entry.records.values()), entry.cell, contest.by_score
+    facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
+    return {
+        "benchmark": board.benchmark,
+        "strategy": entry.title,
+        "seeds": len(records),
+        "kind": entry.kind,
+        "rank": standing.rank(entry.title),
+        "status": entry.status,
+        "comparable": entry.is_comparable,
+        **_figures(entry, columns.METRICS),
+        **_figures(entry, columns.SIGNED_METRICS, least=-1),
+        "worst_task": entry.worst_task,
+        "predicts_from": entry.predicts_from,
+        "lookahead": _lookahead(entry),
+        "train_seconds": fmean(one["train_seconds"] for one in records) if records else np.nan,
+        "kept_rows": max((one["kept_rows"] for one in records), default=None),
+        "settings": len(cell.candidates),
+        "chosen": json.dumps({seed: entry.setting(at) for seed, at in entry.chosen.items()}),
+        "beaten": bool(standing.beaten_by(entry.title)),
+        "incomplete": _is_incomplete(entry, board),
+        "gap_is_noisy": entry.gap_is_noisy,
+        "unscored_pairs": entry.unscored_pairs,
+        "note": "; ".join([*facts, *standing.notes(entry.title)]),
+        "budget": entry.budget,
+        "data_fingerprint": cell.data_fingerprint,
+        "source_fingerprint": next(iter(records), cell.content)["source_fingerprint"],
+        **where,
+        **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
+        **_figures(entry, ["positive_rate"]),
+        "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
+        "options": json.dumps(cell.options),
+        "warning": notes.warnings_of(entry),
+        "strategy_version": cell.strategy_version,
+        "criterion": entry.criterion.name,
+        "trained_for": cell.goal["criterion"] if cell.goal else "",
+        "tasks": max((len(one["tasks"]) for one in records), default=0),
+        "gap_tasks": entry.tasks_with_a_gap("test"),
+        "validation_gap_tasks": entry.tasks_with_a_gap("validation"),
+        **_figures(entry, columns.gaps_of(entry.criterion)),
+        "classes": entry.n_classes,
+        CHANCE: entry.search.chance(),
+        "favourable": next((named_outcome(one) for one in records), ""),
+        "doubts": notes.doubts_on([board]),
+    }
+
+
+def _figures(entry: Entry, names: Iterable[str], least: float = 0) -> Row:
+    parts = (with_interval(name, entry.estimates.get(name, UNDEFINED), least) for name in names)
+    return {column: value for part in parts for column, value in part.items()}
+
+
+def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[str]) -> Row:
+    ranks = standing.rank(title), *standing.possible_ranks(title)
+    return {
+        **with_interval(AREA, area.area_estimate, 0),
+        f"{AREA}_df": area.freedom,
+        **dict(zip(_RANKS, ranks, strict=True)),
+        "frontier_beaten": bool(standing.beaten_by(title)),
+        "frontier_note": "; ".join([*facts, *standing.notes(title)]),
+    }
+
+
+def _is_incomplete(entry: Entry, board: Board) -> bool:
+    return entry.status == "partial" or bool(handicaps(entry, board))
+
+
+def _lookahead(entry: Entry) -> str:
+    """How many pending tasks it saw when it chose the next."""
+    if entry.cell.needs["offline"]:
+        return "offline"
+    allowed = next((one["config"]["lookahead"] for one in entry.records.values()), "")
+    return str(allowed) if entry.cell.needs["reorders"] and allowed != 1 else "none"
+
+
+def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iterator[Row]:
+    standing, mean_ranks = contest.by_score, _mean_ranks(contest)
+
+    def place(title: str) -> tuple[int, float]:
+        return KINDS.index(standing.entries[title].kind), -standing.scores.get(title, -1)
+
+    for title in sorted(standing.entries, key=place):
+        entry, whole = standing.entries[title], contest.field.get(title, [])
+        own = [(one, board) for board in boards for one in board.entries if one.title == title]
+        scored = sum(one.is_comparable for one, _ in own)
+        lacking = [] if whole else [f"scored on {scored} of {len(boards)} benchmarks"]
+        statuses = Counter(one.status for one, _ in own if one.status != FINISHED)
+        lacking += (f"{status} on {count}" for status, count in statuses.items())
+        lacking += dict.fromkeys(fact for pair in own for fact in handicaps(*pair))
+        lacking += notes.training_notes([one for one, _ in own])
+        left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
+        area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
+        mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
+        means = "balanced_accuracy", "dp_gap_corrected", "positive_rate", entry.criterion.corrected
+        yield {
+            "strategy": title,
+            "kind": entry.kind,
+            "rank": standing.rank(title),
+            "benchmarks": scored,
+            **with_interval(SCORE, mean, 0),
+            "mean_rank": mean_ranks.get(title, np.nan),
+            "predicts_from": entry.predicts_from,
+            "beaten": bool(standing.beaten_by(title)),
+            "incomplete": any(_is_incomplete(*pair) for pair in own),
+            "note": "; ".join([*lacking, *standing.notes(title)]),
+            **where,
+            **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
+            **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
+            "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
+            "criterion": entry.criterion.name,
+            CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
+            "doubts": notes.doubts_on(boards),
+        }
+
+
+def _mean_ranks(contest: Contest) -> dict[str, float]:
+    """Among those of its kind that ran everywhere, so that every board ranks the same field."""
+    standing, means = contest.by_score, dict[str, float]()
+    for kind in KINDS:
+        ranked = (title for title in standing.of_kind(kind) if standing.rank(title))
+        scores = pd.DataFrame({t: [one.score.value for one in contest.field[t]] for t in ranked})
+        means |= scores.rank(axis=1, ascending=False).mean().to_dict()
+    return means

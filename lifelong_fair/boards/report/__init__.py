@@ -1,0 +1,1 @@
+"""A leaderboard's page, documents and figures."""

@@ -1,0 +1,194 @@
+"""``lifelong-fair leaderboard``: runs what is missing, ranks the folder, and reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lifelong_fair.boards.grid.running import require_one_source
+from lifelong_fair.boards.grid.suite import (
+    HEADLINE_SUITE,
+    GridConfig,
+    Publishing,
+    Suite,
+    check_parts,
+    grid_config,
+)
+from lifelong_fair.boards.ranking import board_folder
+from lifelong_fair.boards.ranking.board_folder import cells_of, keep, merge, sources_in
+from lifelong_fair.boards.ranking.named_rows import Focus, check_named
+from lifelong_fair.boards.ranking.published import published_beside, published_of
+from lifelong_fair.boards.ranking.sorting import PartTitles, Track
+from lifelong_fair.boards.ranking.tables import Tables
+from lifelong_fair.boards.report.chart_files import TSNE, Chart, earlier_figures, is_our_figure
+from lifelong_fair.boards.report.display import views
+from lifelong_fair.boards.report.documents import markdown, page
+from lifelong_fair.boards.report.paper_table import latex
+from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
+from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.grid_cells import Cell, read_cells
+from lifelong_fair.store.table_files import first_columns, table_bytes
+
+if TYPE_CHECKING:
+    from lifelong_fair.boards.grid.plan import Plan
+    from lifelong_fair.data.benchmark import Loaded
+
+_PAGE, _MARKDOWN, _LATEX = "index.html", "leaderboard.md", "leaderboard.tex"
+_OPENINGS = {
+    _MARKDOWN: rb"# Leaderboard\n\nThe (frontier area is the balanced|score is fair_accuracy:) ",
+    _LATEX: rb"\\begin{table.*\n.*\n\\caption{(\\footnotesize Frontier area:|Fair accuracy at a) ",
+    _PAGE: rb"(?s)<!doctype html>.*<title>Fair lifelong learning: leaderboard</title>",
+}
+
+
+@dataclass(frozen=True)
+class Leaderboard(Tables):
+    """A ranking of everything in a folder.
+
+    Attributes
+    ----------
+    table, overall, comparisons, frontiers : DataFrame
+        A row per benchmark and strategy; per strategy; per pair of strategies; and per setting.
+    parts : DataFrame
+        As `overall`, for each part of the suite. It is empty if there are none to show.
+    page : Path
+        The report.
+    failures : int
+        How many of the runs that this call asked for failed or timed out.
+    focus : Focus
+        The rows that the report picks out.
+    """
+
+    page: Path
+    failures: int
+    focus: Focus = field(default=Focus(), kw_only=True)
+
+
+@board_folder.holding_many_records()
+def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> Leaderboard:
+    """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
+
+    `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
+    The quick suite fills in for missing benchmarks or strategies; with ``published``, paper does.
+    """
+    if options.get("run") is False and suite is None and "out" in options:
+        options = board_folder.earlier_goal(Path(options["out"])) | options
+    config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
+    publishing, out = config.extra, config.execution.out
+    others = sources_in(publishing.merge)
+    planned = _plan(config) if publishing.run else None
+    if publishing.published:
+        archives = published_beside(planned.cells) if planned else _published(config.suite)
+        others += archives
+        planned = planned and planned.without(cell for one in archives for cell in one.cells)
+    coming, stored = [*(planned.cells if planned else ()), *cells_of(others)], read_cells(out)
+    if not (cells := [*coming, *stored]):
+        raise board_folder.no_results(out)
+    check_named(publishing.show, cells)
+    if not publishing.run:
+        _check_parts_to_rank(config, cells)
+    require_ours(_marks(out), planned.inputs() if planned else ())
+    if not config.shared.trust_version:
+        require_one_source(coming, stored)
+    with locked(out):
+        merged = merge(others, out)
+        failures = _carry_out(planned, config) if planned else 0
+        keep(merged)  # A run replaces the cells that it is an edit of.
+        tracks = board_folder.read_tracks(out, **config.suite.goal)
+        tables, focus = vars(Tables.of(tracks, _parts(config))), Focus.of(tracks, publishing.show)
+        ranked = Leaderboard(**tables, page=out / _PAGE, failures=failures, focus=focus)
+        charts = _write_report(config, tracks, ranked, planned.data if planned else {})
+        if publishing.wandb or publishing.logger:
+            from lifelong_fair.boards.report.logging import publish
+
+            publish(config, ranked, charts)
+    return ranked
+
+
+def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
+    if options.get("published"):
+        return {"labelled": (1, "all")} if options.get("run") is False else "paper"
+    has_parts = options.get("run") is False and "parts" in options
+    return {} if has_parts or {"benchmarks", "strategies"} <= options.keys() else "quick"
+
+
+def _check_parts_to_rank(config: GridConfig, cells: list[Cell]) -> None:
+    if config.suite.part and not config.extra.published:
+        raise ConfigError("--no-run ranks the whole folder, so --part would do nothing.")
+    if not config.suite.benchmarks:
+        held = [{"title": title} for title in sorted({cell.benchmark for cell in cells})]
+        check_parts(config.suite.parts, held, len({cell.seed for cell in cells}))
+
+
+def _parts(config: GridConfig) -> PartTitles:
+    """The suite's own; or else the last ranking's, or those of the published records."""
+    out, parts = config.execution.out, config.suite.parts
+    if not parts and (earlier := board_folder.earlier_parts(out)):
+        return earlier
+    if not parts and config.extra.published:
+        parts = grid_config(HEADLINE_SUITE, {"out": out}).suite.parts
+    return {name: part.benchmarks for name, part in parts.items()}
+
+
+def _published(suite: Suite) -> list[Archive]:
+    """By name alone, since nothing is loaded."""
+    names = [one.get("name") if isinstance(one, Mapping) else one for one in suite.benchmarks]
+    return published_of([str(name) for name in names], suite.labelled)
+
+
+def _plan(config: GridConfig) -> "Plan":
+    # Imported late, here and below: ranking alone needs no torch.
+    from lifelong_fair.boards.grid.plan import plan
+
+    planned = plan(config)
+    if numeric := board_folder.unrankable(planned.cells):
+        raise ConfigError(
+            f"A leaderboard ranks by balanced accuracy, which {listed(numeric)} lacks: its "
+            "label is numeric. `lifelong-fair grid` runs it."
+        )
+    return planned
+
+
+def _carry_out(planned: "Plan", config: GridConfig) -> int:
+    from lifelong_fair.boards.grid.running import carry_out
+
+    return carry_out(planned, config.execution)
+
+
+def _marks(out: Path) -> Marks:
+    return {
+        **{out / file: first_columns(one) for file, one in board_folder.FIRST_COLUMNS.items()},
+        **earlier_figures(out),
+        **{out / file: opening_with(one) for file, one in _OPENINGS.items()},
+    }
+
+
+def _write_report(
+    config: GridConfig, tracks: list[Track], ranked: Leaderboard, data: Mapping[str, "Loaded"]
+) -> list[Chart]:
+    """`data` holds, by fingerprint, the tables that are at hand."""
+    out, focus, shown = config.execution.out, ranked.focus, views(ranked)
+    tables = {out / file: getattr(ranked, name) for name, file in board_folder.TABLE_FILES.items()}
+    if len(ranked.parts):
+        tables[out / board_folder.PARTS_FILE] = ranked.parts
+    charts = {}
+    for track, own in zip(tracks, shown, strict=True) if config.extra.figures else ():
+        # Imported late: matplotlib and scikit-learn take longer than most rankings.
+        from lifelong_fair.boards.report.charts import charts_of
+
+        for benchmark, found in charts_of(out, track, own.summaries, focus, data).items():
+            charts[track.title, benchmark] = found
+    drawn = [chart for found in charts.values() for chart in found]
+    figures = {path: content for chart in drawn for path, content in chart.files.items()}
+    contents = {
+        **{path: table_bytes(table, path) for path, table in tables.items()},
+        **figures,
+        out / _MARKDOWN: markdown(shown).encode(),
+        out / _LATEX: latex(shown, focus).encode(),
+        out / _PAGE: page(shown, focus, charts).encode(),
+    }
+    # An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone.
+    earlier = {path: mark for path, mark in _marks(out).items() if path.stem != TSNE}
+    replace_all(dict.fromkeys(figures, is_our_figure) | earlier, contents)
+    return drawn

@@ -1,0 +1,1 @@
+"""``lifelong-fair check``: whether a strategy keeps the contract."""

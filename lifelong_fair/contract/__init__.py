@@ -1,1 +1,0 @@
-"""What a strategy is, and what the runner hands it."""

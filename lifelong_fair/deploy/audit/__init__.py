@@ -1,0 +1,1 @@
+"""``lifelong-fair audit``: a saved model measured on any files."""

@@ -1,0 +1,139 @@
+"""The tasks that a `FairClassifier` has taken, and the rules for taking more."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lifelong_fair import limits
+from lifelong_fair.config import Choice, Settings
+from lifelong_fair.data.encoding import Encoding
+from lifelong_fair.data.late_labels import Met, check_late_labels, check_own_rows, sketch_of
+from lifelong_fair.data.rarity import withheld
+from lifelong_fair.deploy.classifier.inputs import numbers_in
+from lifelong_fair.deploy.classifier.probabilities import Calibration, Twin
+from lifelong_fair.deploy.export import without_rows
+from lifelong_fair.deploy.rare_values import RareValues
+from lifelong_fair.errors import ConfigError, listed, log
+from lifelong_fair.readers.spellings import spelt_as
+from lifelong_fair.runner.preparation import Method, check_settings, check_tasks
+from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.strategy.rows import Rows, Schema
+
+
+class Course:
+    """Hands tasks to a trainee by name and, if it `calibrates`, to its twin."""
+
+    def __init__(
+        self, choice: Choice, schema: Schema, settings: Settings, calibrates: bool
+    ) -> None:
+        method = Method.of(choice, settings.seed)
+        self.name, self.needs, self._choice = method.name, method.strategy.needs, choice
+        _check_goal(method, settings)
+        check_tasks(method.name, method.strategy, schema, {})
+        for notice in method.notices:
+            log.warning(notice)
+        self.trainee = Trainee(method.strategy, schema, settings)
+        self.tasks: list[str] = []
+        self.calibration: Calibration | None = None
+        self._twin = Twin(self._untrained(schema)) if calibrates else None
+        self._met: dict[str, Met] = {}
+        self._why_closed = ""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._met = {name: Met(*noted) for name, noted in self._met.items()}
+        if not self.needs.resumable:
+            self._why_closed = f"{self.name} loses what learning needs when it is copied."
+
+    def learn(
+        self,
+        x: torch.Tensor,
+        y: torch.Tensor,
+        group: torch.Tensor,
+        task: pd.Categorical,
+        same_task: bool = False,
+    ) -> None:
+        """Tasks arrive in the order of their categories."""
+        if self._why_closed:
+            raise ConfigError(f"{self._why_closed} Call fit with every task.")
+        task = spelt_as(self.tasks, task)
+        names = list(dict.fromkeys([*self.tasks, *task.categories]))
+        limits.require_at_most(len(names), limits.TASKS, "Tasks", "Merge some.")
+        rows = Rows(x, y, group, numbers_in(names, task))
+        pending = {number: rows[rows.task == number] for number in rows.task.unique().tolist()}
+        self._check({names[number]: own for number, own in pending.items()}, same_task)
+        self.tasks, self._why_closed = names, "An earlier call left the strategy half trained."
+        while pending:
+            chosen = list(pending) if self.needs.offline else [self.trainee.choose(pending).task]
+            self._take_step({number: pending.pop(number) for number in chosen})
+        self.calibration = self._twin.calibration() if self._twin else None
+        self._why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
+
+    def rare_values(self, encoding: Encoding) -> RareValues:
+        met = [self._met[name] for name in self.tasks]
+        noted = {"tasks": np.array([one.rows for one in met])}
+        if all(one.groups for one in met):
+            noted["groups"] = np.sum([one.groups for one in met], axis=0)
+            noted["classes"] = np.sum([one.classes for one in met], axis=0)
+        held = self._twin.held.values() if self._twin else ()
+        return RareValues.of(self.trainee, encoding, noted, held, "Call fit again.")
+
+    def without_rows(self, encoding: Encoding, rare: RareValues) -> "Course":
+        """`encoding` is without the `rare` values."""
+        schema, other = self.trainee.schema, copy(self)
+        schema = replace(
+            schema,
+            features=encoding.outputs,
+            groups=tuple(withheld(schema.groups, rare.groups)),
+            classes=tuple(withheld(schema.classes, rare.classes)),
+        )
+        other.trainee, other._twin = self._untrained(schema), None
+        without_rows(self.trainee, other.trainee)
+        other.tasks = withheld(self.tasks, rare.tasks)
+        met = (self._met[name]._replace(sketch=()) for name in self.tasks)
+        other._met = dict(zip(other.tasks, met, strict=True))
+        other._why_closed = "This copy lacks the kept rows that learning needs."
+        return other
+
+    def _untrained(self, schema: Schema) -> Trainee:
+        settings = self.trainee.settings
+        return Trainee(Method.of(self._choice, settings.seed).strategy, schema, settings)
+
+    def _take_step(self, step: dict[int, Rows]) -> None:
+        self.trainee.learn(step, [self.tasks[number] for number in step])
+        if self._twin:
+            self._twin.learn(step)
+        for number, rows in step.items():
+            self._met[self.tasks[number]] = _noted(rows, self.trainee.schema)
+
+    def _check(self, tasks: dict[str, Rows], same_task: bool) -> None:
+        again = {name: rows for name, rows in tasks.items() if name in self._met}
+        check_late_labels(self.name, self.trainee.strategy, again, self._met)
+        if not same_task:
+            check_own_rows(again, self._met, "same_task=True")
+        check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks, self.tasks)
+        later = list(tasks) if self._met else list(tasks)[1:]
+        unused = [name for name in later if tasks[name].has_label.any()]
+        if unused and self.needs.later_labels == "unused":
+            log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
+
+
+def _noted(rows: Rows, schema: Schema) -> Met:
+    groups = rows.group.bincount(minlength=schema.n_groups).tolist()
+    classes = rows.y[rows.has_label].long().bincount(minlength=schema.n_classes).tolist()
+    return Met(len(rows), sum(classes), groups, sketch_of(rows), classes)
+
+
+def _check_goal(method: Method, settings: Settings) -> None:
+    """Nothing is scored here, so a goal that the strategy does not read would have no effect."""
+    check_settings(method.name, method.strategy, settings)
+    is_set = (settings.criterion, settings.budget) != (Settings.criterion, Settings.budget)
+    if is_set and not method.strategy.needs.objective:
+        raise ConfigError(
+            f"{method.name} reads neither criterion nor budget. Set its own options, or correct "
+            f"it: {{'name': 'blind_shift', 'scorer': {method.name!r}}}."
+        )

@@ -1,1 +1,0 @@
-"""Any strategy as a scikit-learn classifier."""

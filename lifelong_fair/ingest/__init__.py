@@ -1,1 +1,0 @@
-"""From a user's files to a table of tasks."""

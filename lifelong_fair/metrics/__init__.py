@@ -1,0 +1,1 @@
+"""Kinds of label, criteria, figures from counts, the frontier, and intervals."""

@@ -1,1 +1,0 @@
-"""From a grid's records to a leaderboard. It trains nothing, and needs no data."""

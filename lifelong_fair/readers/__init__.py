@@ -1,0 +1,1 @@
+"""From a user's files, images and text to a table of tasks."""

@@ -1,0 +1,1 @@
+"""Finds and opens files, and gives each one's table as a `Sheet`."""

@@ -1,0 +1,1 @@
+"""Images and text, as pixels or as a pretrained model's vectors."""

@@ -1,0 +1,1 @@
+"""What in a table would flatter a model or mislead a reader."""

@@ -1,1 +1,0 @@
-"""A leaderboard for reading: Markdown, LaTeX, one page, and its figures."""

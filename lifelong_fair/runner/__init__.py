@@ -1,0 +1,1 @@
+"""The loop that trains a strategy on a stream, and a run's evaluation."""

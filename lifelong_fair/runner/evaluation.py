@@ -1,0 +1,186 @@
+"""Scores a strategy on every task, learned or not."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from lifelong_fair.data.late_labels import digest_of, sketch_of
+from lifelong_fair.data.stream import Stream
+from lifelong_fair.errors import first_line, log
+from lifelong_fair.metrics.accumulators import TaskAUC
+from lifelong_fair.metrics.figures import PROBE_METRICS, mean_over_seeds, mean_over_tasks
+from lifelong_fair.metrics.objective import Columns
+from lifelong_fair.runner.prediction import Predictor
+from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.store.derivation import step_figures
+from lifelong_fair.strategy.base import Strategy
+from lifelong_fair.strategy.placement import CPU, Mover
+from lifelong_fair.strategy.rows import Rows
+
+PROBE_FIT_ROWS = 8_000
+PROBE_TEST_ROWS = 50_000
+_TRIAL_ROWS = 256
+
+
+class Evaluator:
+    """Holds the validation and test rows, which a strategy never gets."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._objective = stream, stream.schema.objective
+        self._shape = stream.schema.n_groups, len(stream.tasks)
+        self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
+        self._move, self._needs_cpu = Mover(CPU), False
+
+    def use(self, device: torch.device, strategy: Strategy) -> None:
+        """Score on `device` from now on, if `strategy` can. The rows go there once."""
+        if self._needs_cpu or device == CPU:
+            return
+        if device != self._move.device:
+            self._move = Mover(device)
+        try:
+            # Trying must not move the generators.
+            with torch.random.fork_rng([device]):
+                tried = self._test if len(self._test) else self._stream.parts["train"][0][:2]
+                predictor, rows = self._predictor(strategy), self._move(tried)[:2]
+                predictor.scores(rows), predictor.representation(rows)
+        except (RuntimeError, TypeError) as error:
+            self._move, self._needs_cpu = Mover(CPU), True
+            log.warning(
+                "Warning: %s is scored on the CPU, since it fails on %s: %s",
+                *(type(strategy).__name__, device, first_line(error)),
+            )
+
+    def _predictor(self, strategy: Strategy) -> Predictor:
+        return Predictor(strategy, self._move.device, self._objective.score_shape)
+
+    def _scored(self, predictor: Predictor, rows: Rows) -> Columns:
+        return predictor.scores(self._move(rows)), rows.y, rows.group, rows.task
+
+    def measure(self, strategy: Strategy) -> dict[str, Any]:
+        """One step's figures on the test rows."""
+        objective, scored = self._objective, self._scored(self._predictor(strategy), self._test)
+        tally = objective.tally(scored, *self._shape)
+        per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
+        return step_figures(objective, tally, per_task)
+
+    def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
+        predictor = self._predictor(strategy)
+        return {
+            part: self._objective.tally(self._scored(predictor, rows), *self._shape)
+            for part, rows in (("validation", self._validation), ("test", self._test))
+        }
+
+    def as_learned(self, strategy: Strategy, names: list[str]) -> dict[str, Any]:
+        """What an audit and late labels are compared with, for the tasks of a step."""
+        stream, predictor, found = self._stream, self._predictor(strategy), {}
+        for name in names:
+            task = stream.tasks.index(name)
+            parts = [part[stream.arrival.index(task)] for part in stream.parts.values()]
+            rows = Rows.concat(parts)
+            scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
+            tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
+            hides = task and strategy.needs.later_labels == "unused"
+            trained = stream.train_rows(task)
+            is_taught = not hides and bool(trained.has_label.any())
+            found[name] = {
+                "tally": tally.tolist(),
+                "labels": is_taught * int(rows.has_label.sum()),
+                "sketch": sketch_of(rows),
+                "trained": digest_of(trained),
+                "held_out": len(rows) - len(trained),
+            }
+        return found
+
+    def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
+        """Fit probes on validation rows, topped up with training rows; score them on test rows."""
+        predictor = self._predictor(strategy)
+        fit = _sample(self._validation, PROBE_FIT_ROWS)
+        if len(fit) < PROBE_FIT_ROWS:
+            extra = _sample(self._stream.all_rows("train"), PROBE_FIT_ROWS - len(fit))
+            fit = Rows.concat([fit, extra])
+        encoded = []
+        for rows in (fit, _sample(self._test, PROBE_TEST_ROWS)):
+            representation = predictor.representation(rows)
+            if representation is None:
+                return dict.fromkeys(PROBE_METRICS, np.nan)
+            encoded.append(replace(rows, x=representation))
+        return probe_aucs(encoded[0], encoded[1], seed)
+
+    def predictions(self, strategy: Strategy) -> pd.DataFrame:
+        """The content of ``predictions.parquet``, in the source's order."""
+        stream, rows = self._stream, self._test
+        scores = self._predictor(strategy).scores(self._move(rows))
+        frame = stream.test_origin.assign(
+            task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
+            group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
+            label=pd.array(
+                rows.y.numpy(), dtype="Int64" if self._objective.has_classes else "Float32"
+            ),
+        )
+        scored = self._objective.score_columns(scores), self._objective.decide(scores).numpy()
+        return stream.recipe.with_predictions(frame, *scored).sort_index().reset_index(drop=True)
+
+
+def made_up_rows(trained: Trainee) -> Rows:
+    """Of every task, and the same each time."""
+    schema, generator = trained.schema, torch.Generator().manual_seed(0)
+    task = torch.tensor(trained.learned).repeat(-(-_TRIAL_ROWS // len(trained.learned)))
+    draw = torch.rand if schema.image_shape else torch.randn
+    x = draw(len(task), schema.n_features, generator=generator)
+    group = torch.randint(schema.n_groups, task.shape, generator=generator)
+    return Rows(x, torch.full(task.shape, torch.nan), group, task)
+
+
+def trial_scores(trained: Trainee) -> list[float]:
+    """Some of those of made-up rows, by which to tell later that it still predicts as it did."""
+    try:
+        return list(trained.predict(made_up_rows(trained))[0].flatten()[:_TRIAL_ROWS].tolist())
+    except Exception:  # A plug-in may rightly fail on rows that no data has.
+        return []
+
+
+def _sample(rows: Rows, most: int) -> Rows:
+    return rows[torch.randperm(len(rows))[:most]]
+
+
+def probe_aucs(fit: Rows, held_out: Rows, seed: int) -> dict[str, float]:
+    """Fit two fresh probes to recover ``group`` from ``x``, and score them on held-out rows.
+
+    The AUC is taken within each task, so a probe earns nothing by recognising the task.
+    """
+    if len(fit.group.unique()) < 2 or not len(held_out):
+        return dict.fromkeys(PROBE_METRICS, np.nan)
+    scaler = StandardScaler().fit(fit.x.numpy())
+    x_fit, x_held_out = scaler.transform(fit.x.numpy()), scaler.transform(held_out.x.numpy())
+    probes = (
+        LogisticRegression(C=0.1, max_iter=100),
+        MLPClassifier((32,), alpha=0.1, max_iter=15, learning_rate_init=3e-3, random_state=seed),
+    )
+    aucs = []
+    for probe in probes:
+        # The budget of iterations is part of the probe's definition.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            probe.fit(x_fit, fit.group.numpy())
+        probabilities = torch.from_numpy(probe.predict_proba(x_held_out))
+        aucs.append(_within_task_auc(probabilities, probe.classes_.tolist(), held_out))
+    return dict(zip(PROBE_METRICS, [float(np.fmax.reduce(aucs)), *aucs], strict=True))
+
+
+def _within_task_auc(probabilities: Tensor, groups: list[int], rows: Rows) -> float:
+    """Each group against the rest, averaged over groups and then over tasks."""
+    sizes = rows.task.bincount().numpy()
+    by_group = []
+    for column, group in enumerate(groups):
+        auc = TaskAUC(len(sizes), sync_on_compute=False)
+        auc.update(probabilities[:, column], rows.group == group, rows.task)
+        by_group.append(auc.compute().numpy().reshape(-1))
+    return mean_over_tasks(mean_over_seeds(by_group), sizes)

@@ -1,0 +1,1 @@
+"""The ``fit`` that strategies are handed, on Lightning's Trainer."""

@@ -1,0 +1,145 @@
+"""The ``fit`` that strategies are handed: one Lightning Trainer per call."""
+
+import faulthandler
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from lifelong_fair.errors import StrategyError, first_line
+from lifelong_fair.runner.devices import Devices
+from lifelong_fair.runner.fitting import fit_checks
+from lifelong_fair.runner.fitting.context import Workshop
+from lifelong_fair.runner.fitting.curves import LOG_EVERY
+from lifelong_fair.runner.fitting.feeding import Feed, InOrder
+from lifelong_fair.runner.fitting.guard import Guard
+from lifelong_fair.runner.fitting.quick_loop import EpochLoop, QuickLoop, is_plain
+from lifelong_fair.runner.stopping import Terminated
+from lifelong_fair.strategy.learner import SizedBatches
+from lifelong_fair.strategy.modes import single_rows_allowed
+from lifelong_fair.strategy.placement import Mover, moved
+from lifelong_fair.strategy.rows import Rows
+
+# DDP and torch.compile reroute these methods through instance attributes, and leave them behind.
+_REROUTED = {"forward", "training_step", "validation_step", "test_step", "predict_step"}
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Implements `Fit`. A strategy holds it, so it must hold no data.
+
+    `activity` ends the sentence "The loss became NaN while ...".
+    """
+
+    devices: Devices
+    activity: str
+    workshop: Workshop = field(default_factory=Workshop)
+
+    def __call__(
+        self,
+        module: LightningModule,
+        batches: SizedBatches,
+        *,
+        validation: Rows | SizedBatches | None = None,
+        callbacks: Callback | Sequence[Callback] = (),
+        **options: Any,
+    ) -> None:
+        given, module = module, getattr(module, "_orig_mod", module)
+        callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
+        fit_checks.check_module(module)
+        fit_checks.check_options(options)
+        fit_checks.check_callbacks(callbacks)
+        if not len(batches):
+            return
+        for warning in fit_checks.idle_hooks(module, callbacks, validation is not None):
+            self.workshop.warn_once(warning)
+        self.workshop.claim_device()
+        mover = Mover(self.devices.device)
+        training, validating = Feed(batches, mover, self.devices), None
+        if validation is not None:
+            validation = InOrder(validation, mover) if isinstance(validation, Rows) else validation
+            fit_checks.check_validation(module, len(validation))
+            validating = Feed(validation, mover, self.devices)
+        with (
+            _told_plainly(),
+            _left_as_found(module),
+            moved(module, mover),
+            single_rows_allowed(module),
+            self.workshop.fitting(module),
+        ):
+            trainer = self._trainer(module, training, callbacks, options)
+            with self._one_loss_scale(trainer, type(module).__qualname__):
+                self.workshop.train(given)
+                trainer.fit(given, training, validating)
+
+    def _trainer(
+        self,
+        module: LightningModule,
+        feed: Feed,
+        callbacks: list[Callback],
+        options: dict[str, Any],
+    ) -> Trainer:
+        epochs = feed.epochs
+        fit_checks.check_length(options, len(feed), epochs)
+        trainer = self.devices.new_trainer(options)
+        guard = Guard(self.devices, self.workshop.curves, self.activity)
+        trainer.callbacks[:0] = [guard, *callbacks]  # type: ignore[attr-defined]
+        trainer.loggers = [self.workshop.curves]
+        if "log_every_n_steps" not in options:
+            trainer.log_every_n_steps = LOG_EVERY  # type: ignore[attr-defined]
+        if "max_epochs" not in options:
+            is_endless = epochs == 1 and options.get("max_steps", -1) != -1
+            trainer.fit_loop.max_epochs = -1 if is_endless else epochs
+        is_quick = not options.keys() - {"max_epochs"} and is_plain(module, trainer)
+        trainer.fit_loop.epoch_loop = (QuickLoop if is_quick else EpochLoop)(trainer, guard)
+        return trainer
+
+    @contextmanager
+    def _one_loss_scale(self, trainer: Trainer, name: str) -> Iterator[None]:
+        """A new GradScaler starts too high, and skips steps until it has found its level."""
+        scaler, scales = (
+            getattr(trainer.precision_plugin, "scaler", None),
+            self.workshop.loss_scales,
+        )
+        if scaler and name in scales:
+            scaler.load_state_dict(scales[name])
+        yield
+        if scaler:
+            scales[name] = scaler.state_dict()
+
+
+@contextmanager
+def _left_as_found(module: LightningModule) -> Iterator[None]:
+    before = {name: vars(module)[name] for name in _REROUTED & vars(module).keys()}
+    try:
+        yield
+    finally:
+        module.trainer = None
+        for name in _REROUTED:
+            vars(module).pop(name, None)
+        # Lightning remembers metrics by their ids, which no copy or later task shares.
+        vars(module).update(before, _compiler_ctx=None, _metric_attributes=None)
+
+
+@contextmanager
+def _told_plainly() -> Iterator[None]:
+    """Lightning's ways of ending, as the runner's."""
+    try:
+        yield
+    except MisconfigurationException as error:
+        raise StrategyError(f"Lightning refused the fit: {first_line(error)}") from error
+    except SIGTERMException:
+        raise Terminated from None
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        # Lightning resets every signal as it ends, so a later crash would leave no traceback.
+        if faulthandler.is_enabled():
+            faulthandler.disable()
+            faulthandler.enable(2)

@@ -1,0 +1,236 @@
+"""Prepares a run: its stream, its trainee and its identity."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from lifelong_fair.config import Choice, RunConfig, Settings
+from lifelong_fair.data.benchmark import Loaded, load_benchmark
+from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
+from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.errors import NeedsError, StrategyError, listed
+from lifelong_fair.json_values import to_json
+from lifelong_fair.metrics.kinds import KINDS
+from lifelong_fair.options import implied_keys, resolved_options
+from lifelong_fair.readers.doubts import Stored, merged, shows_group
+from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.readers.task_table import TaskTable
+from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
+from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.store.checkpoint import Checkpoint
+from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
+from lifelong_fair.store.result import PROTOCOL_VERSION
+from lifelong_fair.strategy.base import Needs, Strategy, chooser_of
+from lifelong_fair.strategy.rows import Rows, Schema
+from lifelong_fair.strategy.subclassing import fixed_options, overruled
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run that is ready to train.
+
+    `header` is the part of ``result.json`` that is known before training. `start` is the state
+    to go on from, when the run adds tasks to a saved one.
+    """
+
+    settings: Settings
+    stream: Stream
+    trainee: Trainee
+    header: dict[str, Any]
+    start: Checkpoint | None = None
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.trainee.strategy
+
+
+@dataclass(frozen=True)
+class Method:
+    """An unbuilt strategy, with what a record says of it."""
+
+    name: str
+    strategy: Strategy
+    options: dict[str, Any]
+    code: dict[str, Any]
+    folders: list[str]
+    notices: list[str]
+
+    @classmethod
+    def of(cls, choice: Choice, seed: int) -> "Method":
+        with seeded(seed, "construct"):
+            name, strategy = create("strategy", Strategy, choice.what, choice.options)
+        if not hasattr(strategy, "training"):
+            raise StrategyError(f"The constructor of {name} must begin with super().__init__().")
+        return cls.around(name, strategy)
+
+    @classmethod
+    def around(cls, name: str, strategy: Strategy) -> "Method":
+        # Asking may construct it again, which must leave the caller's generators alone.
+        with seeded(0, "construct"):
+            fixed = fixed_options(strategy)
+        options = resolved_options(strategy) | fixed
+        notices = [*overruled(strategy, fixed), *strategy._notices()]
+        folders = code_folders(name, strategy)
+        return cls(name, strategy, options, code_facts(strategy), folders, notices)
+
+
+def strategy_facts(method: Method, settings: Settings, doubts: Iterable[Stored]) -> dict[str, Any]:
+    """What a header says of the code that runs, and of what it sees in data with these `doubts`."""
+    strategy, kept = method.strategy, list(merged(doubts))
+    is_given_group = strategy.needs.group_at_prediction or settings.sensitive_input
+    return {
+        "strategy": method.name,
+        **method.code,
+        "code_folders": method.folders,
+        "needs": asdict(strategy.needs) | {"reorders": chooser_of(strategy) is not None},
+        "sees_group": is_given_group or shows_group(kept),
+        **({"doubts": kept} if kept else {}),
+    }
+
+
+def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -> Settings:
+    lookahead = settings.lookahead or data.table.lookahead or "all"
+    return replace(settings, lookahead=lookahead, labelled="all" if offline else settings.labelled)
+
+
+def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any]:
+    """It needs no stream, so a grid can tell cheaply which runs it has already."""
+    needs, table, target = method.strategy.needs, data.table, data.table.recipe.target
+    resolved = resolved_settings(settings, data, needs.offline)
+    recorded = resolved.recorded()
+    strategy = {"name": method.name, **method.options}
+    header = {
+        "benchmark": data.title,
+        "strategy": method.name,
+        "seed": settings.seed,
+        "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
+        "data_fingerprint": data.fingerprint,
+        **strategy_facts(method, settings, (doubt.stored for doubt in table.doubts)),
+        "implied": [*data.implied, *_implied_keys(method, table)],
+        "protocol_version": PROTOCOL_VERSION,
+        "continues": None,
+        "target": target,
+        "tasks": table.tasks,
+        "groups": table.groups,
+        **({"classes": table.recipe.classes} if table.recipe.classes else {}),
+        **({"label_values": table.recipe.label_values} if KINDS[target].has_classes else {}),
+        "favourable": table.recipe.favourable,
+        "notices": [
+            *table.notices,
+            *version_notices(type(method.strategy)),
+            *method.notices,
+            *unused_labels(table, resolved, needs),
+        ],
+    }
+    return dict(to_json(header))
+
+
+def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:
+    """With no row held out, a label that is not trained on serves for nothing."""
+    names = [name for name, n in zip(table.tasks, table.labels_by_task, strict=True) if n]
+    later = [name for name in names if name not in table.tasks[:taught]]
+    if not (settings.all_rows and later):
+        return []
+    if needs.later_labels == "unused":
+        why = "The strategy takes only the first task's."
+    elif settings.labelled != "all":
+        why = "To train on them, add --labelled all."
+    else:
+        return []
+    return [f"Warning: the labels of {listed(later, 8)} are not used. {why}"]
+
+
+def _implied_keys(method: Method, table: TaskTable) -> list[str]:
+    strategy, by_task = method.strategy, table.labels_by_task
+    labels = by_task.sum() if strategy.needs.offline else by_task[0]
+    # The split trains on 56%, which for thousands of rows is surely over half.
+    idle = [f"strategy.{n}" for n in strategy.idle_options(int(labels) // 2) if n in method.options]
+    return list(dict.fromkeys([*implied_keys("strategy", strategy), *idle]))
+
+
+def prepare(
+    config: RunConfig,
+    load: Callable[[Choice], Loaded] = load_benchmark,
+    stream_of: Callable[[TaskTable, Settings], Stream] = build_stream,
+) -> PreparedRun:
+    """A caller with many runs passes a `load` and a `stream_of` that remember."""
+    method = Method.of(config.strategy, config.settings.seed)
+    strategy = method.strategy
+    check_settings(method.name, strategy, config.settings)
+    with embedding_on(config.settings.accelerator):
+        data = load(config.benchmark)
+    if config.settings.approval_rate is not None:
+        check_outcome(data)
+    settings = resolved_settings(config.settings, data, strategy.needs.offline)
+    stream = stream_of(data.table, settings)
+    check_stream(method.name, strategy, stream)
+    header = header_of(data, method, settings)
+    return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)
+
+
+def check_outcome(data: Loaded) -> None:
+    """A run that goes on from a saved one is not checked: it keeps the outcome that it had."""
+    recipe, name = data.table.recipe, data.entry["name"]
+    if KINDS[recipe.target].has_classes and not is_stated(name, recipe.roles, recipe.label_values):
+        refuse_unstated("An approval rate", recipe.label_values)
+
+
+def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
+    """This and `check_stream` refuse a run that cannot give a strategy what it declared."""
+    needs = strategy.needs
+    if needs.later_labels == "required" and settings.labelled != "all" and not needs.offline:
+        raise NeedsError(f"{name} needs labels on every task. Add --labelled all.")
+    if settings.devices * settings.num_nodes > 1 and not needs.ddp:
+        raise NeedsError(f"{name} runs on one device. Leave out --devices and --num-nodes.")
+    if settings.approval_rate is not None and not needs.approval_rate:
+        raise NeedsError(
+            f"{name} cannot meet an approval rate, and cutting its scores by hand would reopen "
+            f"the gap. These can: {listed(built_ins_with(APPROVAL_RATE))}. Most strategies can "
+            "be given to one of them, as its --strategy.scorer."
+        )
+
+
+def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
+    tasks = {stream.tasks[task]: stream.train_rows(task) for task in stream.arrival}
+    check_tasks(name, strategy, stream.schema, tasks, stream.tasks)
+
+
+def check_tasks(
+    name: str,
+    strategy: Strategy,
+    schema: Schema,
+    tasks: Mapping[Any, Rows],
+    met: Iterable[Any] = (),
+) -> None:
+    """`tasks` are to be learned, after any that it has `met`."""
+    needs, n_groups = strategy.needs, schema.n_groups
+    if schema.target not in needs.targets:
+        raise NeedsError(
+            f"{name} does not serve {schema.objective.words}. "
+            "`lifelong-fair list strategies` shows the labels that each one serves."
+        )
+    if schema.image_shape and not needs.pixels:
+        raise NeedsError(f"{name} does not learn from pixels. Use --no-pixels, for a frozen model.")
+    if needs.max_groups is not None and n_groups > needs.max_groups:
+        raise NeedsError(
+            f"{name} serves at most {needs.max_groups} groups, and the data has {n_groups}."
+        )
+    if schema.approval_rate and not needs.task_at_prediction and len({*met, *tasks}) > 1:
+        raise NeedsError(
+            f"{name} is not told a row's task, so it can meet an approval rate in one task only. "
+            "For several, train with --strategy parity_shift."
+        )
+    labels = needs.offline or needs.later_labels == "required"
+    lacking = {
+        "labels": [task for task, rows in tasks.items() if labels and not rows.has_label.any()],
+        f"{needs.min_task_rows} training rows": [
+            task for task, rows in tasks.items() if len(rows) < needs.min_task_rows
+        ],
+        f"{needs.min_task_groups} groups": [
+            task for task, rows in tasks.items() if len(rows.group.unique()) < needs.min_task_groups
+        ],
+    }
+    for what, names in lacking.items():
+        if names:
+            raise NeedsError(f"{name} needs {what} in every task, unlike: {listed(names)}.")

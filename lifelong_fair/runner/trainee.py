@@ -1,0 +1,167 @@
+"""A strategy that learns tasks and predicts, in memory. Rows reach a strategy only from here."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from lifelong_fair.config import Settings
+from lifelong_fair.errors import StrategyError, listed
+from lifelong_fair.json_values import to_json
+from lifelong_fair.runner.blank_labels import completed, log_odds_from
+from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.fitting.context import Workshop
+from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.runner.prediction import Predictor, called_on
+from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.store.checkpoint import Checkpoint
+from lifelong_fair.strategy.base import Lookahead, NextTask, Strategy, chooser_of
+from lifelong_fair.strategy.context import surrounded_by
+from lifelong_fair.strategy.layers import thumbnails
+from lifelong_fair.strategy.modes import single_rows_allowed
+from lifelong_fair.strategy.rows import Rows, Schema, Step
+from lifelong_fair.strategy.state import Blueprint, capture_state, copy_of, restore_state
+
+
+class Trainee:
+    """Builds `strategy`, and hands it copies of only what it declared. Tasks go by their number.
+
+    Attributes
+    ----------
+    learned : list of int
+        The tasks so far, as first met. `steps` counts the calls of `learn` that they took.
+    devices : Devices or None
+        Those of a run that has launched its own. Otherwise each call sets up what `settings` name.
+    """
+
+    def __init__(self, strategy: Strategy, schema: Schema, settings: Settings) -> None:
+        self.strategy, self.settings, self.schema = strategy, settings, schema
+        self.objective = schema.objective
+        self.learned: list[int] = []
+        self.steps = 0
+        self.notes: dict[str, Any] = {}
+        self.devices: Devices | None = None
+        self.workshop = Workshop()
+        if not strategy.needs.objective:
+            schema = schema.without_goal()
+        with seeded(settings.seed, "build"):
+            strategy.build(schema)
+        vars(strategy)["_is_built"] = True
+        self._blueprint = Blueprint(strategy)
+
+    def choose(self, pending: Mapping[int, Rows]) -> NextTask:
+        """The task to learn next: the first to arrive, unless the strategy may and does choose."""
+        lookahead = self.settings.lookahead
+        visible = list(pending)[: lookahead if isinstance(lookahead, int) else None]
+        chooser = chooser_of(self.strategy)
+        if not self.steps or len(visible) == 1 or chooser is None:
+            return NextTask(visible[0])
+        rows = {task: pending[task].without_labels().clone() for task in visible}
+        with self._at_work("order") as devices:
+            fit = Fitter(devices, f"choosing the task of step {self.steps + 1}", self.workshop)
+            choice = copy_of(chooser).choose_next(Lookahead(rows, self.notes), fit)
+            if not isinstance(choice, NextTask) or choice.task not in visible:
+                raise StrategyError(
+                    f"{type(chooser).__name__}.choose_next must return NextTask(task) with "
+                    f"one of {visible}, but gave {choice!r}."
+                )
+            # Rank 0 decides, in case rounding ever splits a tie differently.
+            plain = NextTask(int(choice.task), to_json(choice.divergences))
+            return devices.on_rank_zero(lambda: plain)
+
+    def learn(self, tasks: Mapping[int, Rows], names: Iterable[str] = ()) -> dict[str, Any]:
+        """Take one step, on all of these rows, and give the strategy's report."""
+        strategy, rows = self.strategy, Rows.concat(list(tasks.values()))
+        if self.steps and strategy.needs.later_labels == "unused":
+            rows = rows.without_labels()
+        estimated = self._needs_estimates(rows)
+        rows = self._completed(rows) if estimated else rows
+        step = Step(self.steps, tuple(tasks), rows, set(tasks) <= set(self.learned), estimated)
+        self._add(tasks)
+        with self._at_work("learn") as devices, single_rows_allowed(strategy):
+            if devices.count > 1 and any(map(nn.parameter.is_lazy, strategy.parameters())):
+                # DDP needs every parameter's shape before the first batch.
+                called_on(rows[:2].clone(), strategy, strategy.eval())
+            activity = f"learning task {listed(map(repr, names or tasks), 3)}"
+            fit = Fitter(devices, activity, self.workshop)
+            # Later on, another library's trainer may have left any mode behind.
+            self.workshop.train(strategy, warns=not self.steps)
+            report = strategy.learn(step, fit)
+        self.steps += 1
+        try:
+            return dict(json.loads(json.dumps(to_json(dict(report or {})))))
+        except (TypeError, ValueError) as error:
+            raise StrategyError(
+                f"{type(strategy).__name__}.learn must return None or a JSON dict: {error}."
+            ) from error
+
+    def predict(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Each row's score, and the prediction that it stands for."""
+        with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
+            scores = Predictor(self.strategy, shape=self.objective.score_shape).scores(rows)
+        return scores, self.objective.decide(scores)
+
+    def represent(self, rows: Rows) -> Tensor | None:
+        with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
+            return Predictor(self.strategy).representation(rows)
+
+    def state(self) -> dict[str, Any]:
+        """The strategy's. What a resumable one could not be rebuilt from is refused."""
+        return capture_state(self.strategy, self._blueprint, self.strategy.needs.resumable)
+
+    def restore(self, saved: Checkpoint) -> None:
+        self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
+        self.notes = deepcopy(saved.ordering_notes)
+        if "workshop" in (last := saved.steps[-1]):
+            self.workshop.curves.position = last["train_step"]
+            self.workshop.loss_scales = dict(last["workshop"]["loss_scales"])
+
+    def take_up(self, state: Mapping[str, Any], learned: Iterable[int], steps: int) -> None:
+        """Become the trainee that had this `state`."""
+        self._add(learned)
+        self.steps = steps
+        restore_state(self.strategy, state)
+
+    def _needs_estimates(self, rows: Rows) -> bool:
+        """A first step has no model to estimate from, and a numeric label no classes to balance."""
+        is_partial = 0 < int(rows.has_label.sum()) < len(rows)
+        can = self.steps > 0 and self.objective.has_classes
+        return is_partial and can and not self.strategy.keeps_blank_labels
+
+    def _completed(self, rows: Rows) -> Rows:
+        schema, settings = self.schema, self.settings
+        with run_environment(settings.threads), seeded(settings.seed, "complete", self.steps):
+            log_odds = self.strategy._calibrated_log_odds(rows)
+            if log_odds is None:
+                log_odds = log_odds_from(self.predict(rows)[0])
+            features = rows.map(lambda x: thumbnails(x, schema.image_shape))
+            features = torch.column_stack([features, one_hot(rows.group, schema.n_groups)])
+            return rows.with_labels(completed(rows.y, log_odds, features))
+
+    def _add(self, tasks: Iterable[int]) -> None:
+        with self._blueprint.extended(self.strategy):
+            for task in (task for task in tasks if task not in self.learned):
+                with seeded(self.settings.seed, "add task", task):
+                    self.strategy.add_task(task)
+                self.learned.append(task)
+        if not self.strategy.needs.resumable:
+            self._blueprint.note_contents()
+
+    @contextmanager
+    def _at_work(self, purpose: str) -> Iterator[Devices]:
+        with ExitStack() as stack:
+            stack.enter_context(seeded(self.settings.seed, purpose, self.steps))
+            if not (devices := self.devices):
+                devices = Devices(self.settings)
+                stack.enter_context(run_environment(self.settings.threads))
+                stack.enter_context(devices.launched())
+            self.workshop.device, self.workshop.speaks = devices.device, devices.rank == 0
+            stack.enter_context(surrounded_by(self.workshop))
+            yield devices
+            self.workshop.curves.mark()
+            self.workshop.curves.flush()

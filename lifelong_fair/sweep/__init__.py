@@ -1,1 +1,0 @@
-"""Many runs at once: benchmarks x strategies x settings x seeds."""
