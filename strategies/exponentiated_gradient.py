@@ -14,7 +14,7 @@ from lifelong_fair import Fit, Needs, Report, Rows, Schema, Step, Strategy
 
 from .common import Memory
 from .common.audit import GAP_MEMORY
-from .common.goal import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS, goal_of
+from .common.goal import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS
 from .common.moments import BalancedError, TaskParity
 
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
@@ -67,7 +67,7 @@ class ExponentiatedGradient(Strategy):
         self.iterations, self.ridge = iterations, ridge
 
     def build(self, schema: Schema) -> None:
-        goal = goal_of(schema)
+        goal = schema.objective
         self.criterion, self.aim = goal.criterion, self.budget_share * goal.budget
         self.n_groups = schema.n_groups
         self.labelled = Memory(schema.n_features, self.memory)

@@ -15,7 +15,7 @@ from .common import Rehearsing
 from .common.audit import GAP_MEMORY, ROWS_PER_CELL, Audit
 from .common.decisions import ANY_CLASSES, decisions_of, straight_through
 from .common.gaps import GapMeter
-from .common.goal import BUDGET_SHARE, BUDGET_SHARES, goal_of
+from .common.goal import BUDGET_SHARE, BUDGET_SHARES
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
 from .common.terms import log_terms
 
@@ -93,7 +93,7 @@ class GapReplay(Rehearsing):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        goal = goal_of(schema)
+        goal = schema.objective
         self.criterion, self.aim = goal.criterion, self.budget_share * goal.budget
         self.weight = min(FIRST_WEIGHT if self.aim else math.inf, self.fairness_weight)
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None

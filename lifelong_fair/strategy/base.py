@@ -1,13 +1,12 @@
 """The contract between a strategy and the runner."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
 from lifelong_fair.errors import StrategyError
-from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.criteria import Target
 from lifelong_fair.options import Configurable
 from lifelong_fair.strategy.batches import Batches
@@ -17,7 +16,6 @@ from lifelong_fair.strategy.state import detached_copy, row_free, rows_held
 from lifelong_fair.strategy.subclassing import (
     check_class_attributes,
     class_defaults,
-    outgrows_built_in,
     received_arguments,
 )
 
@@ -139,13 +137,6 @@ class Strategy(Configurable, Learner):
     def __init__(self) -> None:
         super().__init__()
         self._received = received_arguments(self)
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        # Its methods may have been written for one score a row, and for no approval rate.
-        if outgrows_built_in(cls):
-            targets = tuple(target for target in cls.needs.targets if target != Classes.target)
-            cls.needs = replace(cls.needs, targets=targets, approval_rate=False)
 
     @classmethod
     def _class_defaults(cls) -> dict[str, Any]:

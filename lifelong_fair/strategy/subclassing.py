@@ -137,22 +137,3 @@ def changed_later(instance: Configurable, recorded: dict[str, Any]) -> Iterator[
                     f"{type(instance).__name__} changed {name} to {now!r} during the run. "
                     f"The config holds the {recorded[name]!r} that it started from."
                 )
-
-
-def outgrows_built_in(cls: type) -> bool:
-    """Whether it takes a built-in's `needs`, and has methods that those do not vouch for."""
-    owner = next(one for one in cls.__mro__ if "needs" in vars(one))
-    later = [
-        one
-        for one in cls.__mro__
-        if one not in owner.__mro__ and not one.__module__.startswith(BUILT_IN)
-    ]
-    members = (member for one in later for name, member in vars(one).items() if name != "__init__")
-    return owner.__module__.startswith(BUILT_IN) and any(map(inspect.isroutine, members))
-
-
-def replaced_methods(cls: type) -> set[str]:
-    """The names of the methods that it has in place of a built-in parent's."""
-    parent = next((one for one in cls.__mro__ if one.__module__.startswith(BUILT_IN)), cls)
-    methods = inspect.getmembers(parent, inspect.isfunction)
-    return {name for name, method in methods if getattr(cls, name) is not method}

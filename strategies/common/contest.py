@@ -1,7 +1,7 @@
 """The base of methods in which an adversary tries to read the group."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeInt
@@ -11,11 +11,10 @@ from lifelong_fair import Batches, Rows, Schema, Step
 
 from .adversaries import TaskAdversary, frozen, group_weights
 from .audit import GAP_MEMORY, Audit
-from .audited import Audited
 from .rehearsal import Rehearsing
 
 
-class Contested(Audited, Rehearsing):
+class Contested(Rehearsing):
     """Shows its adversary every task that it has met, and tells it which is which.
 
     Parameters
@@ -24,6 +23,9 @@ class Contested(Audited, Rehearsing):
         The most unlabelled rows kept for the adversary, spread over tasks and groups. With 0 it
         sees only the labelled rows and the current task's, and is not told the task.
     """
+
+    implied_options: ClassVar[dict[str, Any]] = {"gap_memory": 0}
+    gap_memory = GAP_MEMORY
 
     def __init__(self, gap_memory: NonNegativeInt = GAP_MEMORY, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,25 +1,13 @@
 """What a strategy aims at: the run's criterion, and a gap that will hold on new rows."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
-
-from lifelong_fair import Schema
-from lifelong_fair.metrics.objective import Objective
 
 # Fewer rows than this say too little about a group's rate to correct it.
 MIN_GROUP_ROWS = 5
 BUDGET_SHARE = 0.6
 BUDGET_SHARES = (0.4, 0.9, 1.4, 2.0)
 """Settings whose gaps span the band that a frontier area is measured over."""
-
-
-def goal_of(schema: Schema) -> Objective:
-    """The run's. A subclass whose own `needs` do not ask for it gets the default one."""
-    if schema.criterion is None:
-        schema = replace(schema, criterion=Schema.criterion, budget=Schema.budget)
-    return schema.objective
 
 
 def allowed_gaps(squared: Tensor, variance: Tensor, aim: float, weight: float = 1.0) -> Tensor:

@@ -14,7 +14,7 @@ from lifelong_fair.metrics.classes import RATE_TOLERANCE
 
 from ..common.decisions import probabilities
 from ..common.gaps import GapMeter
-from ..common.goal import BUDGET_SHARE, BUDGET_SHARES, goal_of
+from ..common.goal import BUDGET_SHARE, BUDGET_SHARES
 from ..common.small_tasks import SMALL_TASK_ROWS
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
@@ -101,7 +101,7 @@ class Corrected(Scoring):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        goal = goal_of(schema)
+        goal = schema.objective
         self.criterion, self.n_groups = goal.criterion, schema.n_groups
         self.rules: dict[int, Rule] = {}
         self.quota = Quota.of(goal)

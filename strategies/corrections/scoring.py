@@ -1,6 +1,6 @@
 """Trains the scorer under a correction, and keeps it as it was after each step that changed it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -98,9 +98,6 @@ class Scoring(Classifier):
             for scorer in state["scorers"]
         ]
         return kept
-
-    def _notices(self) -> Iterable[str]:
-        return () if self.inner is None else self.inner._notices()
 
     def build(self, schema: Schema) -> None:
         self.n_classes, self.n_scores = schema.n_classes, schema.n_scores

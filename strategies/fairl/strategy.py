@@ -20,6 +20,7 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
+    Strategy,
     build_encoder,
     class_balanced_loss,
     mlp,
@@ -28,7 +29,6 @@ from lifelong_fair import (
 from ..common import cosine_adam, spread
 from ..common.adversaries import TaskAdversary, frozen
 from ..common.audit import GAP_MEMORY, Audit
-from ..common.audited import Audited
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.memory import outlasting
 from ..common.terms import log_terms
@@ -62,7 +62,7 @@ class Probe(Learner):
         return class_balanced_loss(self(batch.x), batch.y)
 
 
-class Fairl(Audited):
+class Fairl(Strategy):
     """Gives the labels separate subspaces and the groups one, and holds exemplars in place.
 
     Parameters
@@ -92,6 +92,8 @@ class Fairl(Audited):
     n_classes, code_width = 2, CODE_WIDTH
     needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (1.0, 4.0, 12.0, 24.0)}
+    implied_options = {"gap_memory": 0}
+    gap_memory = GAP_MEMORY
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
+    Strategy,
     build_encoder,
     on_device,
     sum_over_devices,
@@ -28,7 +29,6 @@ from lifelong_fair import (
 
 from ..common import cosine_adam
 from ..common.audit import GAP_MEMORY, Audit
-from ..common.audited import Audited
 from ..common.decisions import ANY_CLASSES, margin, predicted
 from ..common.memory import top_share
 from ..common.noise import noised
@@ -46,7 +46,7 @@ IMAGE_ROUNDS = 3
 AUDITED_PER_CELL = 32
 
 
-class UnFaIRL(Audited):
+class UnFaIRL(Strategy):
     """FaRULi without re-ordering: it learns the tasks as they arrive.
 
     Parameters
@@ -100,7 +100,7 @@ class UnFaIRL(Audited):
     needs = Needs(targets=ANY_CLASSES, weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
     implied_options = {"gap_memory": 0, "image_rounds": 0}
-    image_rounds = IMAGE_ROUNDS
+    gap_memory, image_rounds = GAP_MEMORY, IMAGE_ROUNDS
     n_classes, image_shape = 2, tuple[int, ...]()
 
     def __init__(

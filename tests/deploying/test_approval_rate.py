@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from lifelong_fair.strategies.corrections import ParityShift
 from lifelong_fair.strategies.corrections.quota import Quota
 from support import GRADE_ROLES, ROLES, SMALL, applicants, graded, quick
 
@@ -147,15 +146,6 @@ def test_every_other_strategy_is_refused_by_name():
     assert able == CORRECTIONS
     with pytest.raises(lf.NeedsError, match=f"^faruli cannot meet.*{', '.join(CORRECTIONS)}"):
         lf.run(SMALL, "faruli", approval_rate=0.3)
-
-
-def test_so_is_a_subclass_whose_own_methods_may_not_know_of_it():
-    class Own(ParityShift):
-        def fit_correction(self, rows, gain, fit):
-            return {}
-
-    with pytest.raises(lf.NeedsError, match="Own cannot meet an approval rate"):
-        lf.run(SMALL, Own, approval_rate=0.3)
 
 
 @pytest.mark.parametrize("name", ["parity_shift", "blind_shift"])

@@ -162,20 +162,14 @@ def test_a_rare_class_gets_a_notice():
     assert "These are rare: 'Bb' (1)" in notices(table)
 
 
-def test_a_subclass_with_methods_of_its_own_must_declare_classes():
-    class Shorter(SourceOnly):
+def test_check_finds_a_subclass_whose_loss_does_not_serve_the_classes_that_it_inherits():
+    class OwnLoss(SourceOnly):
         epochs = 1
 
-    class OwnLoss(Shorter):
         def loss(self, batch):
             return binary_cross_entropy_with_logits(self.logits(batch.x), batch.y)
 
-    class Declared(OwnLoss):
-        needs = SourceOnly.needs
-
-    assert OwnLoss.needs.targets == ("binary", "numeric")
-    assert Shorter.needs.targets == Declared.needs.targets == ("binary", "classes", "numeric")
-    assert [one.check for one in lf.check(Declared, raises=False) if one.failed] == [
+    assert [one.check for one in lf.check(OwnLoss, raises=False) if one.failed] == [
         "many classes, not all in every task"
     ]
 

@@ -78,6 +78,16 @@ def test_a_class_attribute_that_a_closed_constructor_would_ignore_is_refused():
         Small()
 
 
+def test_overriding_a_method_changes_neither_needs_nor_defaults():
+    class SameLoss(FaRULi):
+        def loss(self, batch):
+            return super().loss(batch)
+
+    result, parent = run(SameLoss), run(FaRULi)
+    assert result.predictions.equals(parent.predictions)
+    assert result.record["needs"] == parent.record["needs"]
+
+
 class Indirect(Linear):
     """Keeps no option under its own name."""
 

@@ -117,9 +117,9 @@ def test_a_tolerance_that_is_assigned_later_is_recorded():
     assert lf.run(SMALL, strategy, probes=False).config["strategy"]["tolerance"] == 0.2
 
 
-def test_a_correction_written_for_the_first_release_still_runs():
+def test_a_correction_of_ones_own_needs_two_methods():
     class Median(Corrected):
-        needs = lf.Needs(task_at_prediction=True)
+        needs = lf.Needs(task_at_prediction=True, objective=True)
 
         def fit_correction(self, rows, gain, fit):
             return {"cut": float(gain.median()) + 0 * self.tolerance}
