@@ -9,14 +9,14 @@ from .boards.report.leaderboard import Leaderboard as Leaderboard
 from .boards.report.leaderboard import leaderboard as leaderboard
 from .checks.contract import Outcome as Outcome
 from .checks.contract import check as check
+from .data.avalanche_import import import_avalanche as import_avalanche
 from .data.benchmark import About as About
 from .data.benchmark import Benchmark as Benchmark
 from .data.benchmark import TableBenchmark as TableBenchmark
 from .data.data_file import DataFile as DataFile
-from .data.experiences import as_experience as as_experience
-from .data.experiences import import_avalanche as import_avalanche
 from .data.own_data import FromAvalanche as FromAvalanche
 from .data.own_data import OwnData as OwnData
+from .data.stream import as_experience as as_experience
 from .deploy.audit.writing import Audit as Audit
 from .deploy.audit.writing import audit as audit
 from .deploy.classifier.estimator import FairClassifier as FairClassifier

@@ -8,7 +8,7 @@ from lifelong_fair.config import benchmark_config, merge_config, read_config
 from lifelong_fair.data.benchmark import Benchmark, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.readers.media.device import embedding_on
-from lifelong_fair.runner.loop import execute
+from lifelong_fair.runner.execution import execute, prepared
 from lifelong_fair.store.result import Result
 from lifelong_fair.strategy.base import Strategy
 
@@ -46,7 +46,8 @@ def run(
     base = read_config(config) if isinstance(config, str | Path) else config or {}
     chosen = {"benchmark": benchmark, "strategy": strategy}
     given = {kind: choice for kind, choice in chosen.items() if choice is not None}
-    return execute(merge_config(base, given | settings))
+    with prepared(merge_config(base, given | settings)) as (ready, devices):
+        return execute(ready, devices, ready.settings.out)
 
 
 def load_stream(benchmark: BenchmarkChoice | None = None, **settings: Any) -> Stream:

@@ -24,6 +24,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lifelong_fair.boards.grid.plan import entrant_of
 from lifelong_fair.config import Choice, RunConfig, Settings, merge_config
+from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.json_values import digest
 from lifelong_fair.metrics import figures
@@ -31,7 +32,8 @@ from lifelong_fair.metrics.criteria import criterion_named
 from lifelong_fair.metrics.frontier_area import Measurements, frontier_area
 from lifelong_fair.metrics.intervals import Jackknifed
 from lifelong_fair.options import instantiate
-from lifelong_fair.runner.devices import run_environment
+from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.loop import learn_stream
 from lifelong_fair.runner.preparation import PreparedRun, prepare
 
 FIRST_SEED = 100
@@ -67,11 +69,11 @@ def expected_labels(run: PreparedRun, out: Path) -> np.ndarray:
 
 
 def counted(run: PreparedRun, out: Path) -> Counted:
-    trainee, stream, start = run.trainee, run.stream, time.process_time()
-    pending = {task: stream.train_rows(task) for task in stream.arrival}
-    while pending:
-        tasks = list(pending) if run.strategy.needs.offline else [trainee.choose(pending).task]
-        trainee.learn({task: pending.pop(task) for task in tasks})
+    trainee, stream = run.trainee, run.stream
+    import_avalanche()  # Now, or its seconds would count.
+    with run_environment(run.settings.threads), trainee.launched(Devices(run.settings)):
+        start = time.process_time()
+        list(learn_stream(trainee, stream.schedule))
     found, sizes = {}, (stream.schema.n_groups, len(stream.tasks))
     for part in ("test", "validation"):
         rows = stream.all_rows(part)

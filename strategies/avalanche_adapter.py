@@ -19,7 +19,6 @@ from lifelong_fair import (
     as_experience,
     build_encoder,
     class_balanced_loss,
-    import_avalanche,
     log_curves,
     mlp,
 )
@@ -69,7 +68,6 @@ class AvalancheBase(TrainsByEpochs):
         self.encoder, width = build_encoder(self.encoder, schema)
         self.head = nn.Linear(width, schema.n_classes)
         self.to_scores = nn.Identity() if schema.classes else _Margin()
-        import_avalanche()  # Now, or its seconds would count as training.
 
     def represent(self, x: Tensor) -> Tensor:
         features: Tensor = self.encoder(x)

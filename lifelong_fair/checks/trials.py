@@ -15,7 +15,7 @@ from lifelong_fair.data.own_data import OwnData
 from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.runner.devices import Devices
-from lifelong_fair.runner.loop import walk
+from lifelong_fair.runner.execution import execute
 from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.result import Result
@@ -94,8 +94,8 @@ class Trials:
         self, rows: pd.DataFrame, all_labels: bool = False, folder: Path | None = None
     ) -> Result:
         run = self.prepared(rows, all_labels)
-        result = walk(run, Devices(run.settings), folder)
-        self.warnings |= run.trainee.workshop.warnings
+        result = execute(run, Devices(run.settings), folder)
+        self.warnings |= run.trainee.context.warnings
         return result
 
     @cached_property
@@ -115,6 +115,6 @@ class Trials:
         for _ in self.reference.record["steps"]:
             run = self.prepared(rows, all_labels)
             with suppress(_Interruption):
-                walk(run, Devices(run.settings), folder, _InterruptEachStep())
+                execute(run, Devices(run.settings), folder, _InterruptEachStep())
         run = self.prepared(rows, all_labels)
-        return walk(run, Devices(run.settings), folder)
+        return execute(run, Devices(run.settings), folder)

@@ -74,9 +74,12 @@ def _run(arguments: dict[str, Any]) -> None:
     # An agent's trial that logged nothing would leave its sweep blind.
     trial = {"wandb": os.environ.get("WANDB_PROJECT")} if "WANDB_SWEEP_ID" in os.environ else {}
     config = merge_config({"progress": True}, trial, from_file, arguments)
-    from lifelong_fair.runner.loop import execute
+    from lifelong_fair.runner.execution import execute, prepared
+    from lifelong_fair.store.run_folder import folder_name
 
-    _show(execute(config, name_folder=True))
+    with prepared(config) as (run, devices):
+        result = execute(run, devices, run.settings.out or Path("runs", folder_name(run.header)))
+    _show(result)
 
 
 def _show(result: Any) -> None:

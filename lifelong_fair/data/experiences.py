@@ -1,44 +1,58 @@
-"""Rows in Avalanche's vocabulary: datasets, experiences and benchmarks."""
+"""Rows in Avalanche's vocabulary. Importing this imports Avalanche, so it is done late."""
 
-import json
-import sys
-import warnings
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
-import torch
-from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 from torch.utils.data import Dataset, TensorDataset
 
-from lifelong_fair.errors import DataError, RecordError, first_line
-from lifelong_fair.metrics.criteria import Target
-from lifelong_fair.metrics.kinds import KINDS
-from lifelong_fair.safe_writes import write_text
+from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.strategy.pixels import Pixels
 from lifelong_fair.strategy.rows import Rows
 
-
-def avalanche_benchmark(
-    parts: dict[str, list[Rows]], names: list[str], target: Target = "binary"
-) -> Any:
-    """A stream per part, and in each an experience per name."""
-    benchmarks = import_avalanche().benchmarks
-    datasets = {part: [_dataset(rows, target) for rows in tasks] for part, tasks in parts.items()}
-    scenario = benchmarks.with_task_labels(benchmarks.benchmark_from_datasets(**datasets))
-    for part, tasks in parts.items():
-        for experience, rows, name in zip(scenario.streams[part], tasks, names, strict=True):
-            experience.rows, experience.task_name = rows, name
-    return scenario
+_avalanche = import_avalanche().benchmarks
 
 
-def as_experience(rows: Rows, index: int) -> Any:
-    """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
-    one_task = Rows(rows.held, rows.y, rows.group, torch.zeros_like(rows.task))
-    experience = avalanche_benchmark({"train": [one_task]}, [str(index)]).train_stream[0]
-    experience.current_experience = index
-    return experience
+class Experience(_avalanche.CLExperience):  # type: ignore[misc,name-defined]
+    """One step of a stream: a task's rows, or those of all tasks for an offline strategy.
+
+    Attributes
+    ----------
+    rows : Rows
+        Whole tensors, which cost 40 to 130 times less to cut into batches than `dataset` does.
+    tasks : mapping of task number to name
+    divergences : mapping of task name to float
+        The figures by which the strategy chose this task, if it did.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        tasks: Mapping[int, str],
+        has_classes: bool = True,
+        divergences: Mapping[str, float | None] | None = None,
+    ) -> None:
+        super().__init__(current_experience=None, origin_stream=None)
+        self.rows, self.tasks, self._has_classes = rows, dict(tasks), has_classes
+        self.divergences, self.task_labels = dict(divergences or {}), list(tasks)
+        self.task_label, self.task_name = next(iter(tasks.items()))
+
+    @cached_property
+    def dataset(self) -> Any:
+        """The same rows for Avalanche's own strategies. A hidden class is -1."""
+        rows, utils = self.rows, _avalanche.utils
+        y = rows.y.nan_to_num(-1).long() if self._has_classes else rows.y
+        attributes = [
+            utils.DataAttribute(y.tolist(), "targets"),
+            utils.DataAttribute(rows.group.tolist(), "sensitive"),
+            utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
+        ]
+        is_bytes = isinstance(rows.held, Pixels)
+        pairs = _PixelPairs(rows.held, y) if is_bytes else TensorDataset(rows.x, y)
+        plain = utils.AvalancheDataset([pairs], data_attributes=attributes)
+        return utils.as_taskaware_classification_dataset(plain) if self._has_classes else plain
 
 
 class _PixelPairs(Dataset[tuple[Tensor, Tensor]]):
@@ -54,35 +68,12 @@ class _PixelPairs(Dataset[tuple[Tensor, Tensor]]):
         return self._x[index].as_floats(), self._y[index]
 
 
-def _dataset(rows: Rows, target: Target) -> Any:
-    utils = import_avalanche().benchmarks.utils
-    has_classes = KINDS[target].has_classes
-    y = rows.y.nan_to_num(-1).long() if has_classes else rows.y
-    attributes = [
-        utils.DataAttribute(y.tolist(), "targets"),
-        utils.DataAttribute(rows.group.tolist(), "sensitive"),
-        utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
-    ]
-    pairs = _PixelPairs(rows.held, y) if isinstance(rows.held, Pixels) else TensorDataset(rows.x, y)
-    plain = utils.AvalancheDataset([pairs], data_attributes=attributes)
-    return utils.as_taskaware_classification_dataset(plain) if has_classes else plain
+def lazy_scenario(train: Iterable[Experience]) -> Any:
+    """A benchmark whose ``train_stream`` makes each experience as it is asked for."""
+    # Avalanche would keep every experience of a generator.
+    return _avalanche.CLScenario([_avalanche.CLStream("train", chain(train))])
 
 
-def import_avalanche() -> Any:
-    """The ``avalanche`` module, imported quietly. It is slow, and writes in the home folder."""
-    config = Path("~/.avalanche/config.json").expanduser()
-    if "avalanche" not in sys.modules:
-        # Its own write is not atomic, so one of several parallel runs could read half a file.
-        with suppress(OSError, RecordError):
-            if not config.exists():
-                write_text(config, json.dumps({"dataset_location": str(config.parent / "data")}))
-    try:
-        # Importing it draws random numbers, which would change a seeded run.
-        with warnings.catch_warnings(action="ignore"), isolate_rng(include_cuda=False):
-            import avalanche
-    except (OSError, ValueError) as error:
-        raise DataError(
-            f"Avalanche could not start: {first_line(error)}. It needs to create and read "
-            "~/.avalanche/config.json: delete that file, or set HOME to a writable folder."
-        ) from error
-    return avalanche
+def eager_scenario(**streams: Sequence[Experience]) -> Any:
+    """A benchmark whose streams can be indexed."""
+    return _avalanche.CLScenario([_avalanche.EagerCLStream(*stream) for stream in streams.items()])

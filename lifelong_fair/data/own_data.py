@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.data.avalanche_images import as_bytes, channels_last
+from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
-from lifelong_fair.data.experiences import import_avalanche
 from lifelong_fair.errors import ConfigError, DataError, unknown
 from lifelong_fair.metrics.criteria import Target
 from lifelong_fair.metrics.kinds import KINDS

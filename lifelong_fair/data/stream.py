@@ -1,9 +1,8 @@
-"""A table as a stream of tasks: split, encoded, and with hidden labels removed."""
+"""A table as a stream of tasks: split, encoded, and put on a schedule."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ import torch
 from lifelong_fair.config import Settings
 from lifelong_fair.data.drift import with_usual
 from lifelong_fair.data.encoding import Encoding
-from lifelong_fair.data.experiences import avalanche_benchmark
 from lifelong_fair.data.rarity import with_rare
+from lifelong_fair.data.schedule import Schedule
 from lifelong_fair.data.split import Positions, Split, split_tasks
 from lifelong_fair.errors import DataError
+from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.readers.columns.labels import READERS
 from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.readers.task_table import TaskTable
@@ -35,35 +35,62 @@ class Stream:
         are numeric), the same data as whole tensors in ``rows``, and ``task_name``.
     tasks : tuple of str
         Task names by task number.
-    arrival : tuple of int
-        Task numbers in order of arrival. The three streams are in this order.
+    schedule : Schedule
+        The training rows, and how they reach a strategy.
+    held_out : dict
+        The "validation" and the "test" rows of all tasks, in order of arrival.
     test_origin : DataFrame
         What identifies each row of the test stream, indexed by its position in the table.
-    wholes : dict
-        The parts whose tasks are slices of one `Rows`, so that their images are held once.
     """
 
-    parts: dict[str, list[Rows]]
+    schedule: Schedule
+    held_out: dict[str, Rows]
     schema: Schema
     encoding: Encoding
     recipe: Recipe
     tasks: tuple[str, ...]
-    arrival: tuple[int, ...]
     test_origin: pd.DataFrame
-    wholes: dict[str, Rows] = field(default_factory=dict)
+
+    @property
+    def arrival(self) -> tuple[int, ...]:
+        """Task numbers in order of arrival. The three streams are in this order."""
+        return tuple(self.schedule.tasks)
 
     @cached_property
     def scenario(self) -> Any:
         """Built when it is first asked for: importing Avalanche takes seconds."""
-        names = [self.tasks[task] for task in self.arrival]
-        return avalanche_benchmark(self.parts, names, self.schema.target)
+        from lifelong_fair.data.experiences import Experience, eager_scenario
+
+        def experience(part: str, task: int) -> Experience:
+            rows = self.held_out_rows(part, task)
+            return Experience(rows, {task: self.tasks[task]}, self.schedule.has_classes)
+
+        held_out = {part: [experience(part, t) for t in self.arrival] for part in self.held_out}
+        return eager_scenario(train=list(self.schedule.experiences()), **held_out)
 
     def train_rows(self, task: int) -> Rows:
-        return self.parts["train"][self.arrival.index(task)]
+        return self.schedule.rows(task)
+
+    def held_out_rows(self, part: str, task: int) -> Rows:
+        rows = self.held_out[part]
+        return rows[rows.task == task]
 
     def all_rows(self, part: str) -> Rows:
         """Every task's "train", "validation" or "test" rows."""
-        return Rows.concat([self.wholes[part]] if part in self.wholes else self.parts[part])
+        is_train = part == "train"
+        return Rows.concat(
+            [*map(self.train_rows, self.arrival)] if is_train else [self.held_out[part]]
+        )
+
+
+def as_experience(rows: Rows, index: int) -> Any:
+    """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
+    from lifelong_fair.data.experiences import Experience, eager_scenario
+
+    one_task = Rows(rows.held, rows.y, rows.group, torch.zeros_like(rows.task))
+    experience = eager_scenario(train=[Experience(one_task, {0: str(index)})]).train_stream[0]
+    experience.current_experience = index
+    return experience
 
 
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
@@ -99,19 +126,15 @@ def assemble_stream(
     """
 
     def encoded(part: str, tasks: Sequence[int]) -> Rows:
-        rows = encode_rows(
-            table, encoding, np.concatenate([getattr(splits[t], part) for t in tasks])
-        )
-        if settings.labelled == "all" or part == "test":
-            return rows
-        return rows.with_labels(rows.y.masked_fill(rows.task >= taught, torch.nan))
+        positions = np.concatenate([getattr(splits[task], part) for task in tasks])
+        return encode_rows(table, encoding, positions)
 
     # A task's training rows share no memory with any others, since a strategy is given them.
-    parts = {"train": [encoded("train", [task]) for task in arrival]}
-    wholes = {part: encoded(part, arrival) for part in ("validation", "test")}
-    for part, rows in wholes.items():
-        ends = np.cumsum([0, *(len(getattr(splits[task], part)) for task in arrival)])
-        parts[part] = [rows[start:end] for start, end in pairwise(ends)]
+    train = {task: encoded("train", [task]) for task in arrival}
+    has_classes = KINDS[table.recipe.target].has_classes
+    schedule = Schedule.of(train, table.tasks, has_classes, settings, taught)
+    validation = schedule.hide_labels(encoded("validation", arrival))
+    held_out = {"validation": validation, "test": encoded("test", arrival)}
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not (len(test_positions) or settings.all_rows):
@@ -120,7 +143,7 @@ def assemble_stream(
         raise DataError(f"The tasks are too small to split: {why}.")
     schema = schema_of(encoding, table.groups, table.recipe, settings)
     test_origin = table.origin.iloc[test_positions]
-    return Stream(parts, schema, encoding, table.recipe, table.tasks, arrival, test_origin, wholes)
+    return Stream(schedule, held_out, schema, encoding, table.recipe, table.tasks, test_origin)
 
 
 def schema_of(

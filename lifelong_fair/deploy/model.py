@@ -21,7 +21,7 @@ from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.tabulate import origin
 from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.evaluation import trial_scores
-from lifelong_fair.runner.loop import walk
+from lifelong_fair.runner.execution import execute
 from lifelong_fair.runner.preparation import Method
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint, way_to_a_model
@@ -164,7 +164,7 @@ class Model:
                 method = self._method()
                 trainee = self._untrained(method, settings)
                 run = prepare_continuation(self.saved, method, trainee, cells, task, **vouched)
-            return walk(run, devices, Path(out))
+            return execute(run, devices, Path(out))
 
     def export(self, out: str | Path, *, data: Data | None = None) -> Path:
         """Write a model to hand over: it holds no kept rows, and no value that few people have.

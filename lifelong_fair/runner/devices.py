@@ -59,7 +59,7 @@ class Devices:
             "num_nodes": settings.num_nodes,
             "plugins": [cluster_environment(settings.devices, settings.num_nodes)],
         }
-        self._precision, self._signals = settings.precision, Signals()
+        self.precision, self._signals = settings.precision, Signals()
         self._fabric: Fabric | None = None
         # On a GPU, making a Trainer also sets torch's flags, so each run makes one.
         self._unused = _UNUSED_TRAINERS if self._hardware["accelerator"] == "cpu" else {}
@@ -141,15 +141,15 @@ class Devices:
         """
         if self._fabric or options:
             return self._trainer(options)
-        if self._precision not in self._unused:
+        if self.precision not in self._unused:
             trainer = self._trainer({})
             if trainer.callbacks:  # type: ignore[attr-defined]
                 return trainer
-            self._unused[self._precision] = pickle.dumps(trainer)
-        return cast(Trainer, pickle.loads(self._unused[self._precision]))
+            self._unused[self.precision] = pickle.dumps(trainer)
+        return cast(Trainer, pickle.loads(self._unused[self.precision]))
 
     def _trainer(self, options: Mapping[str, Any]) -> Trainer:
-        arguments: dict[str, Any] = self._hardware | {"precision": self._precision}
+        arguments: dict[str, Any] = self._hardware | {"precision": self.precision}
         arguments |= {"max_epochs": 1, **options}
         if arguments["accelerator"] == "cuda":
             # Or a resumed run could not equal an uninterrupted one.

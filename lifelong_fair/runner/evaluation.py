@@ -49,7 +49,7 @@ class Evaluator:
         try:
             # Trying must not move the generators.
             with torch.random.fork_rng([device]):
-                tried = self._test if len(self._test) else self._stream.parts["train"][0][:2]
+                tried = self._test if len(self._test) else self._stream.all_rows("train")[:2]
                 predictor, rows = self._predictor(strategy), self._move(tried)[:2]
                 predictor.scores(rows), predictor.representation(rows)
         except (RuntimeError, TypeError) as error:
@@ -82,15 +82,14 @@ class Evaluator:
     def as_learned(self, strategy: Strategy, names: list[str]) -> dict[str, Any]:
         """What an audit and late labels are compared with, for the tasks of a step."""
         stream, predictor, found = self._stream, self._predictor(strategy), {}
+        schedule = stream.schedule.suited_to(strategy.needs)
         for name in names:
             task = stream.tasks.index(name)
-            parts = [part[stream.arrival.index(task)] for part in stream.parts.values()]
-            rows = Rows.concat(parts)
+            held_out = (stream.held_out_rows(part, task) for part in stream.held_out)
+            rows, trained = Rows.concat([stream.train_rows(task), *held_out]), schedule.rows(task)
             scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
             tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
-            hides = task and strategy.needs.later_labels == "unused"
-            trained = stream.train_rows(task)
-            is_taught = not hides and bool(trained.has_label.any())
+            is_taught = bool(trained.has_label.any())
             found[name] = {
                 "tally": tally.tolist(),
                 "labels": is_taught * int(rows.has_label.sum()),

@@ -2,42 +2,49 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from lifelong_fair.config import Settings
+from lifelong_fair.data.schedule import Chooser
 from lifelong_fair.errors import StrategyError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.runner.blank_labels import completed, log_odds_from
 from lifelong_fair.runner.devices import Devices, run_environment
-from lifelong_fair.runner.fitting.context import Workshop
+from lifelong_fair.runner.fitting.context import FitContext
 from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.runner.prediction import Predictor, called_on
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.strategy.base import Lookahead, NextTask, Strategy, chooser_of
-from lifelong_fair.strategy.context import surrounded_by
+from lifelong_fair.strategy.context import inside
 from lifelong_fair.strategy.layers import thumbnails
 from lifelong_fair.strategy.modes import single_rows_allowed
 from lifelong_fair.strategy.rows import Rows, Schema, Step
 from lifelong_fair.strategy.state import Blueprint, capture_state, copy_of, restore_state
 
+if TYPE_CHECKING:
+    from lifelong_fair.data.experiences import Experience
+
 
 class Trainee:
-    """Builds `strategy`, and hands it copies of only what it declared. Tasks go by their number.
+    """Builds `strategy`, and hands it experiences, with each step seeded. Tasks go by number.
 
     Attributes
     ----------
     learned : list of int
         The tasks so far, as first met. `steps` counts the calls of `learn` that they took.
-    devices : Devices or None
-        Those of a run that has launched its own. Otherwise each call sets up what `settings` name.
+    context : FitContext
+        That of its last launch.
     """
+
+    context: FitContext
 
     def __init__(self, strategy: Strategy, schema: Schema, settings: Settings) -> None:
         self.strategy, self.settings, self.schema = strategy, settings, schema
@@ -45,8 +52,6 @@ class Trainee:
         self.learned: list[int] = []
         self.steps = 0
         self.notes: dict[str, Any] = {}
-        self.devices: Devices | None = None
-        self.workshop = Workshop()
         if not strategy.needs.objective:
             schema = schema.without_goal()
         with seeded(settings.seed, "build"):
@@ -54,16 +59,25 @@ class Trainee:
         vars(strategy)["_is_built"] = True
         self._blueprint = Blueprint(strategy)
 
-    def choose(self, pending: Mapping[int, Rows]) -> NextTask:
-        """The task to learn next: the first to arrive, unless the strategy may and does choose."""
-        lookahead = self.settings.lookahead
-        visible = list(pending)[: lookahead if isinstance(lookahead, int) else None]
-        chooser = chooser_of(self.strategy)
-        if not self.steps or len(visible) == 1 or chooser is None:
+    @contextmanager
+    def launched(self, devices: Devices, shared: SharedFits | None = None) -> Iterator[None]:
+        """It can learn inside the block."""
+        self.context = FitContext(devices, shared)
+        with devices.launched():
+            yield
+
+    @property
+    def chooser(self) -> Chooser | None:
+        """For the schedule, if the strategy chooses its own order."""
+        return self._choose if chooser_of(self.strategy) else None
+
+    def _choose(self, pending: Mapping[int, Rows]) -> NextTask:
+        visible, chooser = list(pending), chooser_of(self.strategy)
+        if not self.steps or chooser is None:
             return NextTask(visible[0])
-        rows = {task: pending[task].without_labels().clone() for task in visible}
-        with self._at_work("order") as devices:
-            fit = Fitter(devices, f"choosing the task of step {self.steps + 1}", self.workshop)
+        rows = {task: own.clone() for task, own in pending.items()}
+        with self._at_work("order"):
+            fit = Fitter(self.context, f"choosing the task of step {self.steps + 1}")
             choice = copy_of(chooser).choose_next(Lookahead(rows, self.notes), fit)
             if not isinstance(choice, NextTask) or choice.task not in visible:
                 raise StrategyError(
@@ -72,25 +86,25 @@ class Trainee:
                 )
             # Rank 0 decides, in case rounding ever splits a tie differently.
             plain = NextTask(int(choice.task), to_json(choice.divergences))
-            return devices.on_rank_zero(lambda: plain)
+            return self.context.devices.on_rank_zero(lambda: plain)
 
-    def learn(self, tasks: Mapping[int, Rows], names: Iterable[str] = ()) -> dict[str, Any]:
-        """Take one step, on all of these rows, and give the strategy's report."""
-        strategy, rows = self.strategy, Rows.concat(list(tasks.values()))
-        if self.steps and strategy.needs.later_labels == "unused":
-            rows = rows.without_labels()
+    def learn(self, experience: "Experience") -> dict[str, Any]:
+        """Take one step, and give the strategy's report. The rows become the strategy's own."""
+        strategy, rows, tasks = self.strategy, experience.rows, experience.tasks
         estimated = self._needs_estimates(rows)
         rows = self._completed(rows) if estimated else rows
         step = Step(self.steps, tuple(tasks), rows, set(tasks) <= set(self.learned), estimated)
         self._add(tasks)
-        with self._at_work("learn") as devices, single_rows_allowed(strategy):
-            if devices.count > 1 and any(map(nn.parameter.is_lazy, strategy.parameters())):
+        with self._at_work("learn"), single_rows_allowed(strategy):
+            if self.context.devices.count > 1 and any(
+                map(nn.parameter.is_lazy, strategy.parameters())
+            ):
                 # DDP needs every parameter's shape before the first batch.
                 called_on(rows[:2].clone(), strategy, strategy.eval())
-            activity = f"learning task {listed(map(repr, names or tasks), 3)}"
-            fit = Fitter(devices, activity, self.workshop)
+            activity = f"learning task {listed(map(repr, tasks.values()), 3)}"
+            fit = Fitter(self.context, activity)
             # Later on, another library's trainer may have left any mode behind.
-            self.workshop.train(strategy, warns=not self.steps)
+            self.context.train(strategy, warns=not self.steps)
             report = strategy.learn(step, fit)
         self.steps += 1
         try:
@@ -117,9 +131,6 @@ class Trainee:
     def restore(self, saved: Checkpoint) -> None:
         self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
         self.notes = deepcopy(saved.ordering_notes)
-        if "workshop" in (last := saved.steps[-1]):
-            self.workshop.curves.position = last["train_step"]
-            self.workshop.loss_scales = dict(last["workshop"]["loss_scales"])
 
     def take_up(self, state: Mapping[str, Any], learned: Iterable[int], steps: int) -> None:
         """Become the trainee that had this `state`."""
@@ -135,7 +146,7 @@ class Trainee:
 
     def _completed(self, rows: Rows) -> Rows:
         schema, settings = self.schema, self.settings
-        with run_environment(settings.threads), seeded(settings.seed, "complete", self.steps):
+        with seeded(settings.seed, "complete", self.steps):
             log_odds = self.strategy._calibrated_log_odds(rows)
             if log_odds is None:
                 log_odds = log_odds_from(self.predict(rows)[0])
@@ -153,15 +164,8 @@ class Trainee:
             self._blueprint.note_contents()
 
     @contextmanager
-    def _at_work(self, purpose: str) -> Iterator[Devices]:
-        with ExitStack() as stack:
-            stack.enter_context(seeded(self.settings.seed, purpose, self.steps))
-            if not (devices := self.devices):
-                devices = Devices(self.settings)
-                stack.enter_context(run_environment(self.settings.threads))
-                stack.enter_context(devices.launched())
-            self.workshop.device, self.workshop.speaks = devices.device, devices.rank == 0
-            stack.enter_context(surrounded_by(self.workshop))
-            yield devices
-            self.workshop.curves.mark()
-            self.workshop.curves.flush()
+    def _at_work(self, purpose: str) -> Iterator[None]:
+        with seeded(self.settings.seed, purpose, self.steps), inside(self.context):
+            yield
+            self.context.curves.mark()
+            self.context.curves.flush()

@@ -1,40 +1,24 @@
-"""What the runner offers a strategy while it learns: a device, and somewhere to log."""
+"""How a strategy's code reaches the run that it is learning in: its device, and its curves."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import nn
+if TYPE_CHECKING:
+    from lifelong_fair.runner.fitting.context import FitContext
 
-
-class Surroundings(Protocol):
-    def claim_device(self) -> torch.device:
-        """The run's device, which the run then counts as used."""
-
-    def log(self, name: str, value: Any, options: dict[str, Any]) -> None:
-        """Do what ``self.log`` was asked to, for whichever module is being fitted."""
-
-    def log_curves(self, values: Mapping[str, Any], batches: int) -> None: ...
-
-    def fit_once(
-        self, train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
-    ) -> None:
-        """Call `train`, or give `module` what an earlier run got from these very `inputs`."""
+_CURRENT: "ContextVar[FitContext | None]" = ContextVar("fit_context", default=None)
 
 
-_CURRENT: ContextVar[Surroundings | None] = ContextVar("surroundings", default=None)
-
-
-def surroundings() -> Surroundings | None:
+def fit_context() -> "FitContext | None":
     """None outside ``learn`` and ``choose_next``, so nothing is logged from evaluated rows."""
     return _CURRENT.get()
 
 
 @contextmanager
-def surrounded_by(offered: Surroundings) -> Iterator[None]:
-    token = _CURRENT.set(offered)
+def inside(context: "FitContext") -> Iterator[None]:
+    token = _CURRENT.set(context)
     try:
         yield
     finally:
@@ -50,5 +34,5 @@ def log_curves(values: Mapping[str, Any], batches: int = 0) -> None:
     A training loop of your own gives the `batches` that it has taken since its last call, which
     moves the curves' axis on.
     """
-    if offered := _CURRENT.get():
-        offered.log_curves(values, batches)
+    if context := _CURRENT.get():
+        context.curves.log_values(values, batches)

@@ -12,7 +12,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, distributed
 
 from lifelong_fair.errors import StrategyError
-from lifelong_fair.strategy.context import log_curves, surroundings
+from lifelong_fair.strategy.context import fit_context, log_curves
 from lifelong_fair.strategy.placement import run_device
 from lifelong_fair.strategy.rows import Rows
 
@@ -42,8 +42,8 @@ class Learner(LightningModule):
 
     def log(self, name: str, value: Any, *flags: Any, **options: Any) -> None:
         """Lightning's, which also works in ``learn`` itself and in a submodule."""
-        if offered := surroundings():
-            offered.log(name, value, dict(zip(_LOG_FLAGS, flags, strict=False), **options))
+        if context := fit_context():
+            context.curves.log(name, value, dict(zip(_LOG_FLAGS, flags, strict=False), **options))
         elif self._trainer:
             super().log(name, value, *flags, **options)
 

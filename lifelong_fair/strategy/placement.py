@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lifelong_fair.strategy.context import surroundings
+from lifelong_fair.strategy.context import fit_context
 from lifelong_fair.strategy.packing import own_attributes
 from lifelong_fair.strategy.pixels import Pixels
 from lifelong_fair.strategy.rows import Rows
@@ -98,5 +98,5 @@ def on_device(module: nn.Module) -> Iterator[torch.device]:
 
 def run_device() -> torch.device:
     """Where ``fit`` trains in this process. Outside a run, the CPU."""
-    offered = surroundings()
-    return offered.claim_device() if offered else CPU
+    context = fit_context()
+    return context.claim_device() if context else CPU

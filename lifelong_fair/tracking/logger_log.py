@@ -76,6 +76,7 @@ class Log(Observer):
                 self.learned(header, steps[: index + 1])
 
     def trained(self, points: list[Point]) -> None:
+        """The strategy has logged these, in the step that it is learning."""
         if self.logger and not self.has_failed and self._taken_steps >= self.logged_steps:
             # A step that was interrupted logs its first points again.
             new = points[max(0, self.logged_points - self._offered_points) :]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from lifelong_fair.store.curve_files import Point
 from lifelong_fair.store.result import Result
 
 Header = dict[str, Any]
@@ -20,9 +19,6 @@ class Observer:
 
     def learning(self, tasks: list[str]) -> None:
         """A step's tasks have been chosen."""
-
-    def trained(self, points: list[Point]) -> None:
-        """The strategy has logged these, in the step that it is learning."""
 
     def learned(self, header: Header, steps: Steps) -> None:
         """The last of `steps` has been evaluated and saved."""

@@ -16,11 +16,11 @@ ROOT = Path(__file__).parents[2]
 # By the start of the module that defines a name. The first that fits counts.
 SECTIONS = {
     "Runs and results": ("api", "store", "registry", "tracking", "reproduction"),
-    "Leaderboards and entries": ("sweep", "report", "ranking", "entering"),
-    "Writing a strategy": ("contract", "engine.checks", "options", "data.experiences"),
-    "Data": ("data", "ingest"),
-    "Trained models": ("engine", "auditing", "estimator"),
-    "Metrics": ("objectives",),
+    "Leaderboards and entries": ("boards",),
+    "Writing a strategy": ("strategy", "checks", "options", "data.avalanche_import", "data.stream"),
+    "Data": ("data", "readers"),
+    "Trained models": ("deploy",),
+    "Metrics": ("metrics",),
     "Errors": ("errors",),
 }
 INTRODUCTION = """\

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from lifelong_fair import Batches, Fit, Learner, Rows
-from lifelong_fair.strategy.context import surroundings
+from lifelong_fair.strategy.context import fit_context
 
 _KNOWN_CODE = ("torch.nn.", "lifelong_fair.")
 
@@ -23,13 +23,13 @@ def fit_balanced(
     `options` must hold every number that the loss and the optimizer read. `trained` is the part
     of `learner` that learns, if not all of it does.
     """
-    batches, offered = Batches.balanced(*drawn), surroundings()
+    batches, context = Batches.balanced(*drawn), fit_context()
     # A user's class may read anything, so its fit is never taken for another.
     is_known = all(type(part).__module__.startswith(_KNOWN_CODE) for part in learner.modules())
-    if not (offered and is_known):
+    if not (context and is_known):
         fit(learner, batches)
         return
     inputs = type(learner).loss.__qualname__, *drawn, *options
     train = partial(fit, learner, batches)
-    offered.fit_once(train, learner if trained is None else trained, inputs, len(batches))
+    context.fit_once(train, learner if trained is None else trained, inputs, len(batches))
     learner.train()

@@ -9,7 +9,7 @@ from lifelong_fair.boards.grid import local
 from lifelong_fair.boards.grid.plan import plan
 from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.boards.grid.workers import run_all
-from lifelong_fair.runner import loop
+from lifelong_fair.runner import recording
 from lifelong_fair.runner.fitting.fit import Fitter
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.store.checkpoint import Checkpoint
@@ -48,7 +48,8 @@ def test_a_run_with_shared_fits_is_the_run_alone_to_the_bit(tmp_path, fits, crit
     jobs = done_here(tmp_path, strategies, criterion=criterion)
     assert (fits.count("ParityShift"), fits.count("BlindShift")) == (3, 0)
     for job in jobs[1::2]:
-        shared, alone = lf.load_result(job.folder), loop.execute(job.config)
+        shared = lf.load_result(job.folder)
+        alone = lf.run(config=shared.config)
         assert shared.predictions["score"].tolist() == alone.predictions["score"].tolist()
         steps = ([step["train_step"] for step in one.record["steps"]] for one in (shared, alone))
         assert next(steps) == next(steps)
@@ -108,7 +109,7 @@ def test_a_fit_from_other_weights_or_another_generator_is_not_borrowed():
 @pytest.mark.parametrize(("seconds", "saves"), [(3600, 0), (0, 2)])
 def test_a_run_that_keeps_no_model_saves_only_to_be_resumed(tmp_path, monkeypatch, seconds, saves):
     saved, save = [], Checkpoint.save
-    monkeypatch.setattr(loop, "UNSAVED_SECONDS", seconds)
+    monkeypatch.setattr(recording, "UNSAVED_SECONDS", seconds)
     monkeypatch.setattr(Checkpoint, "save", lambda *given: saved.append(save(*given)))
     (job,) = done_here(tmp_path, ["constant"], keep_models=False)
     assert len(saved) == saves

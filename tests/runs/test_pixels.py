@@ -82,7 +82,7 @@ def test_columns_beside_the_image_reach_the_model():
     )
     stream = STREAM | {"data": frame, "vouch": "hint"}
     assert run({"name": "source_only", "batch_size": 32}, stream).metrics["balanced_accuracy"] > 0.9
-    schema, rows = (found := lf.load_stream(stream)).schema, found.parts["test"][0]
+    schema, rows = (found := lf.load_stream(stream)).schema, found.scenario.test_stream[0].rows
     assert (schema.image_shape, schema.features[-1]) == ((3, 16, 16), "hint")
     image = frame["image"][found.test_origin["row"].iloc[0]]
     assert (

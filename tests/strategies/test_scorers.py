@@ -161,7 +161,7 @@ def test_a_frozen_module_is_corrected_as_it_is():
     module = nn.Linear(6, 1).requires_grad_(False)
     module.weight[:] = torch.tensor([0, 0, 0, 0, 0, 1.0])
     result = lf.run(SMALL, ParityShift(0, scorer=module), probes=False)
-    own = lf.load_stream(SMALL).parts["test"][0]
+    own = lf.load_stream(SMALL).scenario.test_stream[0].rows
     scores = result.strategy(own.x, own.task)
     assert scores.argsort().equal(own.x[:, 5].argsort())
 

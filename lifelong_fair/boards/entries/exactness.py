@@ -17,7 +17,7 @@ from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.json_values import flattened
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.runner.devices import Devices, run_environment
-from lifelong_fair.runner.loop import walk
+from lifelong_fair.runner.execution import execute
 from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.store.compact import compacted
 from lifelong_fair.strategy.rows import Rows
@@ -89,7 +89,7 @@ def _figures(record: Compact) -> dict[str, Any]:
 def _nudged_run(config: RunConfig, nudge: float) -> dict[str, Any]:
     with run_environment(config.settings.threads):
         run = prepare(config, stream_of=partial(_nudged_stream, nudge))
-        return walk(run, Devices(run.settings), None, keeps_model=False).record
+        return execute(run, Devices(run.settings), None, keeps_model=False).record
 
 
 def _nudged_stream(nudge: float, table: TaskTable, settings: Settings) -> Stream:
@@ -99,5 +99,6 @@ def _nudged_stream(nudge: float, table: TaskTable, settings: Settings) -> Stream
         x = rows.x
         return replace(rows, x=x + x * nudge * torch.randn(x.shape, generator=generator))
 
-    parts = {part: list(map(nudged, tasks)) for part, tasks in stream.parts.items()}
-    return replace(stream, parts=parts, wholes={})
+    train = {task: nudged(rows) for task, rows in stream.schedule.tasks.items()}
+    held_out = {part: nudged(rows) for part, rows in stream.held_out.items()}
+    return replace(stream, schedule=replace(stream.schedule, tasks=train), held_out=held_out)

@@ -23,8 +23,8 @@ from lifelong_fair.errors import ConfigError, Failure, NeedsError
 from lifelong_fair.machine import why_unserved
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.execution import execute
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
-from lifelong_fair.runner.loop import walk
 from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE
 from lifelong_fair.store.grid_cells import INAPPLICABLE, record_failure
@@ -94,7 +94,7 @@ def do(job: Job) -> Failure | None:
         if folder_name(run.header) != job.folder.name:
             raise ConfigError("The data or the strategy's code changed after the grid started.")
         shared = _last_stream[0].fits
-        walk(run, Devices(run.settings), job.folder, keeps_model=job.keep_models, shared=shared)
+        execute(run, Devices(run.settings), job.folder, keeps_model=job.keep_models, shared=shared)
     checkpoint = job.folder / CHECKPOINT_FILE
     for path in () if job.keep_models else (checkpoint, journal_of(checkpoint)):
         path.unlink(missing_ok=True)

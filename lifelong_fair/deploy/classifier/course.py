@@ -13,12 +13,15 @@ from lifelong_fair.config import Choice, Settings
 from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.late_labels import Met, check_late_labels, check_own_rows, sketch_of
 from lifelong_fair.data.rarity import withheld
+from lifelong_fair.data.schedule import Schedule
 from lifelong_fair.deploy.classifier.inputs import numbers_in
 from lifelong_fair.deploy.classifier.probabilities import Calibration, Twin
 from lifelong_fair.deploy.export import without_rows
 from lifelong_fair.deploy.rare_values import RareValues
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.readers.spellings import spelt_as
+from lifelong_fair.runner.devices import Devices, run_environment
+from lifelong_fair.runner.loop import learn_stream
 from lifelong_fair.runner.preparation import Method, check_settings, check_tasks
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.strategy.rows import Rows, Schema
@@ -67,9 +70,12 @@ class Course:
         pending = {number: rows[rows.task == number] for number in rows.task.unique().tolist()}
         self._check({names[number]: own for number, own in pending.items()}, same_task)
         self.tasks, self._why_closed = names, "An earlier call left the strategy half trained."
-        while pending:
-            chosen = list(pending) if self.needs.offline else [self.trainee.choose(pending).task]
-            self._take_step({number: pending.pop(number) for number in chosen})
+        schedule = Schedule.of(pending, names, True, self.trainee.settings)
+        order = [names.index(name) for name in _learn(self.trainee, schedule)]
+        self._met |= {names[task]: _noted(pending[task], self.trainee.schema) for task in order}
+        if self._twin:
+            taught = {task: self._twin.hold_out(task, pending[task]) for task in order}
+            _learn(self._twin.trainee, replace(schedule, tasks=taught, lookahead=1))
         self.calibration = self._twin.calibration() if self._twin else None
         self._why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
 
@@ -103,13 +109,6 @@ class Course:
         settings = self.trainee.settings
         return Trainee(Method.of(self._choice, settings.seed).strategy, schema, settings)
 
-    def _take_step(self, step: dict[int, Rows]) -> None:
-        self.trainee.learn(step, [self.tasks[number] for number in step])
-        if self._twin:
-            self._twin.learn(step)
-        for number, rows in step.items():
-            self._met[self.tasks[number]] = _noted(rows, self.trainee.schema)
-
     def _check(self, tasks: dict[str, Rows], same_task: bool) -> None:
         again = {name: rows for name, rows in tasks.items() if name in self._met}
         check_late_labels(self.name, self.trainee.strategy, again, self._met)
@@ -120,6 +119,12 @@ class Course:
         unused = [name for name in later if tasks[name].has_label.any()]
         if unused and self.needs.later_labels == "unused":
             log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
+
+
+def _learn(trainee: Trainee, schedule: Schedule) -> list[str]:
+    """The tasks, in the order in which it took them."""
+    with run_environment(trainee.settings.threads), trainee.launched(Devices(trainee.settings)):
+        return [name for step in learn_stream(trainee, schedule) for name in step["tasks"]]
 
 
 def _noted(rows: Rows, schema: Schema) -> Met:

@@ -25,15 +25,14 @@ class Twin:
         self.trainee = untrained
         self.held: dict[int, Rows] = {}
 
-    def learn(self, tasks: dict[int, Rows]) -> None:
-        taught = {}
-        for task, rows in tasks.items():
-            with seeded(self.trainee.settings.seed, "calibrate", task):
-                is_held = _held_out(rows.y)
-            # The known labels of a partly labelled task may hold one outcome far too often.
-            is_held &= task == 0 or bool(rows.has_label.float().mean() >= NEARLY_ALL)
-            self.held[task], taught[task] = rows[is_held], rows[~is_held]
-        self.trainee.learn(taught)
+    def hold_out(self, task: int, rows: Rows) -> Rows:
+        """The rest of the task's rows, which it is to learn."""
+        with seeded(self.trainee.settings.seed, "calibrate", task):
+            is_held = _held_out(rows.y)
+        # The known labels of a partly labelled task may hold one outcome far too often.
+        is_held &= task == 0 or bool(rows.has_label.float().mean() >= NEARLY_ALL)
+        self.held[task] = rows[is_held]
+        return rows[~is_held]
 
     def calibration(self) -> "Calibration":
         rows = Rows.concat(list(self.held.values()))

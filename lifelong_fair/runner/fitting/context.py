@@ -1,65 +1,65 @@
-"""What all the fits of one stream share: the curves, the loss scale, and the warnings given."""
+"""What all the fits of one stream share: devices, curves, the loss scale and the warnings given."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from numbers import Real
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.utilities.data import extract_batch_size
-from torch import Tensor, nn
-from torchmetrics import Metric
+from torch import nn
 
 from lifelong_fair.errors import StrategyError, log
-from lifelong_fair.runner.fitting.curves import LOG_EVERY, Curves
+from lifelong_fair.runner.devices import Devices
+from lifelong_fair.runner.fitting.curves import Curves
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.strategy.modes import is_frozen, is_thawed, parts_in_eval
 from lifelong_fair.strategy.placement import CPU
 
-# Those that change nothing about a single number of a single batch.
-_HARMLESS = {"prog_bar", "batch_size", "rank_zero_only", "add_dataloader_idx"}
-_USUAL = {"on_step": True, "on_epoch": False, "logger": True, "sync_dist": False}
 
-
-class Workshop:
-    """Implements `Surroundings`. A strategy can reach it, so it must hold no data.
+class FitContext:
+    """A strategy can reach it, so it must hold no data.
 
     Attributes
     ----------
-    used_device : bool
-        Whether anything has asked for the run's device.
     loss_scales : dict
         The state of 16-bit training's GradScaler, by the class that is fitted.
-    borrowed_seconds : float
-        The time that other runs spent on the fits that this one took from `shared`.
     """
 
-    def __init__(self, curves: Curves | None = None, shared: SharedFits | None = None) -> None:
-        self._shared, self.borrowed_seconds = shared, 0.0
-        self.curves, self.device, self.speaks = curves or Curves(), CPU, True
-        self.used_device = False
+    def __init__(self, devices: Devices, shared: SharedFits | None = None) -> None:
+        self.devices, self.curves, self._shared = devices, Curves(self.warn_once), shared
         self.loss_scales: dict[str, dict[str, Any]] = {}
-        self._fitted: LightningModule | None = None
         self.warnings: set[str] = set()
+        self._used_device, self._borrowed_seconds = False, 0.0
 
     def claim_device(self) -> torch.device:
-        self.used_device = True
-        return self.device
+        """The run's device, which the step then counts as used."""
+        self._used_device = True
+        return self.devices.device
 
     def fit_once(
         self, train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
     ) -> None:
+        """Call `train`, or give `module` what an earlier run got from these very `inputs`."""
         # A borrowed fit has no curves, and restores only the CPU's generator.
-        if self._shared is None or self.curves.is_read or self.device != CPU:
+        if self._shared is None or self.curves.is_read or self.devices.device != CPU:
             train()
         elif earlier := self._shared.fit(module, inputs, train):
             self.claim_device()
             self.curves.position += batches
-            self.borrowed_seconds += earlier.seconds
+            self._borrowed_seconds += earlier.seconds
+
+    def end_step(self) -> tuple[float, dict[str, Any]]:
+        """The time that other runs spent on the step's fits, and what a checkpoint keeps."""
+        accelerator = "cpu" if self.devices.device == CPU else "gpu"
+        hardware = {"accelerator": accelerator, "precision": self.devices.precision}
+        used, seconds = hardware if self._used_device else None, self._borrowed_seconds
+        self._used_device, self._borrowed_seconds = False, 0.0
+        return seconds, {"loss_scales": dict(self.loss_scales), "hardware": used}
+
+    def resume(self, last_step: dict[str, Any]) -> None:
+        self.curves.position = last_step.get("train_step", 0)
+        self.loss_scales = dict(last_step.get("workshop", {}).get("loss_scales", {}))
 
     def warn_once(self, message: str) -> None:
-        if self.speaks and message not in self.warnings:
+        if not self.devices.rank and message not in self.warnings:
             self.warnings.add(message)
             log.warning("Warning: %s", message)
 
@@ -77,69 +77,3 @@ class Workshop:
                 )
             if warns:
                 self.warn_once(f"{path} was in eval mode, and is trained with the rest. {keep}")
-
-    @contextmanager
-    def fitting(self, module: LightningModule) -> Iterator[None]:
-        outer, self._fitted = self._fitted, module
-        try:
-            yield
-        finally:
-            self._fitted = outer
-
-    def log_curves(self, values: Mapping[str, Any], batches: int) -> None:
-        self.curves.position += batches
-        if not self.curves.is_read:
-            return
-        if self._fitted is None and batches:
-            self.curves.note(values)
-            if self.curves.position % LOG_EVERY < batches:
-                self.curves.mark()
-                self.curves.flush()
-        elif self._fitted is None:
-            self.curves.add(values)
-        elif self._fitted.trainer.training:
-            self.curves.note(values)
-
-    def log(self, name: str, value: Any, options: dict[str, Any]) -> None:
-        if name == "step":
-            self.warn_once("self.log('step', ...) is left out: all curves are over train_step.")
-        elif (fitted := self._fitted) is None:
-            self._log_between_fits(name, value, options)
-        elif _is_plain_number(fitted, value, options):
-            # Lightning's own bookkeeping costs more than a small network's whole step.
-            number = value.detach().clone() if isinstance(value, Tensor) else torch.tensor(value)
-            fitted.trainer.callback_metrics[name] = number = number.squeeze()
-            self.curves.note({name: number})
-        else:
-            # Each process validates on its share, and all must stop or lower the rate together.
-            whole = not (fitted.trainer.training or options.get("rank_zero_only"))
-            if options.setdefault("sync_dist", whole) and fitted.trainer.world_size > 1:
-                options["batch_size"] = _rows_of_all(fitted.trainer, options.get("batch_size"))
-            LightningModule.log(fitted, name, value, **options)
-
-    def _log_between_fits(self, name: str, value: Any, options: dict[str, Any]) -> None:
-        if options.get("sync_dist") or options.get("on_epoch") or isinstance(value, Metric):
-            raise StrategyError(
-                f"self.log({name!r}, ...) outside fit takes one finished number. There is no epoch "
-                "to reduce over: call a Metric's compute(), and sum_over_devices for sync_dist."
-            )
-        if options.get("logger") is not False:
-            self.curves.add({name: value})
-
-
-def _is_plain_number(module: LightningModule, value: Any, options: Mapping[str, Any]) -> bool:
-    return (
-        module._current_fx_name == "training_step"
-        and (value.numel() == 1 if isinstance(value, Tensor) else isinstance(value, Real))
-        and all(
-            given is None or key in _HARMLESS or given is _USUAL.get(key)
-            for key, given in options.items()
-            if key != "reduce_fx"
-        )
-    )
-
-
-def _rows_of_all(trainer: Trainer, given: int | None) -> int:
-    """Lightning averages the processes' counts of rows as integers, which would skew a mean."""
-    batch = getattr(trainer._results, "batch", None)
-    return trainer.world_size * (given or (1 if batch is None else extract_batch_size(batch)))

@@ -3,7 +3,7 @@
 import faulthandler
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -11,9 +11,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from lifelong_fair.errors import StrategyError, first_line
-from lifelong_fair.runner.devices import Devices
 from lifelong_fair.runner.fitting import fit_checks
-from lifelong_fair.runner.fitting.context import Workshop
+from lifelong_fair.runner.fitting.context import FitContext
 from lifelong_fair.runner.fitting.curves import LOG_EVERY
 from lifelong_fair.runner.fitting.feeding import Feed, InOrder
 from lifelong_fair.runner.fitting.guard import Guard
@@ -35,9 +34,8 @@ class Fitter:
     `activity` ends the sentence "The loss became NaN while ...".
     """
 
-    devices: Devices
+    context: FitContext
     activity: str
-    workshop: Workshop = field(default_factory=Workshop)
 
     def __call__(
         self,
@@ -56,24 +54,23 @@ class Fitter:
         if not len(batches):
             return
         for warning in fit_checks.idle_hooks(module, callbacks, validation is not None):
-            self.workshop.warn_once(warning)
-        self.workshop.claim_device()
-        mover = Mover(self.devices.device)
-        training, validating = Feed(batches, mover, self.devices), None
+            self.context.warn_once(warning)
+        mover, devices = Mover(self.context.claim_device()), self.context.devices
+        training, validating = Feed(batches, mover, devices), None
         if validation is not None:
             validation = InOrder(validation, mover) if isinstance(validation, Rows) else validation
             fit_checks.check_validation(module, len(validation))
-            validating = Feed(validation, mover, self.devices)
+            validating = Feed(validation, mover, devices)
         with (
             _told_plainly(),
             _left_as_found(module),
             moved(module, mover),
             single_rows_allowed(module),
-            self.workshop.fitting(module),
+            self.context.curves.fitting(module),
         ):
             trainer = self._trainer(module, training, callbacks, options)
             with self._one_loss_scale(trainer, type(module).__qualname__):
-                self.workshop.train(given)
+                self.context.train(given)
                 trainer.fit(given, training, validating)
 
     def _trainer(
@@ -85,10 +82,10 @@ class Fitter:
     ) -> Trainer:
         epochs = feed.epochs
         fit_checks.check_length(options, len(feed), epochs)
-        trainer = self.devices.new_trainer(options)
-        guard = Guard(self.devices, self.workshop.curves, self.activity)
+        trainer = self.context.devices.new_trainer(options)
+        guard = Guard(self.context.devices, self.context.curves, self.activity)
         trainer.callbacks[:0] = [guard, *callbacks]  # type: ignore[attr-defined]
-        trainer.loggers = [self.workshop.curves]
+        trainer.loggers = [self.context.curves]
         if "log_every_n_steps" not in options:
             trainer.log_every_n_steps = LOG_EVERY  # type: ignore[attr-defined]
         if "max_epochs" not in options:
@@ -103,7 +100,7 @@ class Fitter:
         """A new GradScaler starts too high, and skips steps until it has found its level."""
         scaler, scales = (
             getattr(trainer.precision_plugin, "scaler", None),
-            self.workshop.loss_scales,
+            self.context.loss_scales,
         )
         if scaler and name in scales:
             scaler.load_state_dict(scales[name])

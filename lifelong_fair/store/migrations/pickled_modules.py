@@ -15,8 +15,6 @@ _NOW_IN = {
     "Classes": "metrics.classes",
     "Recipe": "readers.recipe",
     "Blueprint": "strategy.state",
-    "Curves": "runner.fitting.curves",
-    "Workshop": "runner.fitting.context",
     "Trainee": "runner.trainee",
     "Course": "deploy.classifier.course",
     "Features": "deploy.classifier.inputs",
@@ -41,5 +39,7 @@ class PickledModules(MetaPathFinder, Loader):
 def _pickled(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
+    if name in ("Workshop", "Curves"):
+        return type("Gone", (), {"__reduce__": lambda _: (dict, ())})
     home = f"lifelong_fair.{_NOW_IN[name]}" if name in _NOW_IN else "lifelong_fair"
     return getattr(import_module(home), name)

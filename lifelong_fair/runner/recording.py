@@ -1,0 +1,73 @@
+"""Evaluates a run after each step, saves it, and at the end makes its result."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lifelong_fair.errors import log
+from lifelong_fair.runner.evaluation import Evaluator, trial_scores
+from lifelong_fair.runner.preparation import PreparedRun
+from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
+from lifelong_fair.store.curve_files import save_curves
+from lifelong_fair.store.derivation import build_record
+from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, pending_tasks
+from lifelong_fair.store.result import Result
+from lifelong_fair.store.run_folder import save_result
+from lifelong_fair.store.step_journal import StepJournal
+from lifelong_fair.strategy.subclassing import changed_later
+
+# The most work that an interruption can cost a run whose model is not kept, beyond its last step.
+UNSAVED_SECONDS = 30
+
+
+class Recorder:
+    """Works on rank 0 alone. The caller adds each step to `steps`."""
+
+    def __init__(
+        self, run: PreparedRun, steps: list[dict[str, Any]], folder: Path | None, keeps_model: bool
+    ) -> None:
+        self.run, self.steps, self.folder, self.keeps_model = run, steps, folder, keeps_model
+        self.evaluator, self.journal = Evaluator(run.stream), StepJournal()
+        self.saved_at = time.monotonic()
+
+    def evaluate_and_save(self) -> None:
+        run, trainee, step = self.run, self.run.trainee, self.steps[-1]
+        # Captured even with nowhere to save it, so that unsaveable state always fails early.
+        state = trainee.state()
+        self._choose_where_to_score()
+        with seeded(run.settings.seed, "evaluate"):
+            step |= self.evaluator.measure(run.strategy)
+            if self.folder and self.keeps_model:
+                step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step["tasks"])
+                if not pending_tasks(run.header, self.steps):
+                    step[TRIAL] = trial_scores(trainee)
+        points = trainee.context.curves.take_points()
+        if not self.folder:
+            return
+        save_curves(self.folder, len(self.steps) - 1, points)
+        if self.keeps_model or time.monotonic() - self.saved_at >= UNSAVED_SECONDS:
+            reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
+            checkpoint = Checkpoint(run.header, self.steps, *reading, state, trainee.notes)
+            checkpoint.save(self.folder / CHECKPOINT_FILE, self.journal)
+            self.saved_at = time.monotonic()
+
+    def conclude(self) -> Result:
+        run, seed = self.run, self.run.settings.seed
+        self._choose_where_to_score()
+        with seeded(seed, "evaluate"):
+            predictions = self.evaluator.predictions(run.strategy) if self.keeps_model else None
+            tallies = self.evaluator.tallies(run.strategy)
+            probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
+        changes = changed_later(run.strategy, run.header["config"]["strategy"])
+        header = run.header | {"notices": [*run.header["notices"], *changes]}
+        result = Result(build_record(header, self.steps, tallies, probes), predictions)
+        for notice in result.record["notices"][len(run.header["notices"]) :]:
+            log.warning(notice)
+        return save_result(self.folder, result) if self.folder else result
+
+    def _choose_where_to_score(self) -> None:
+        """A strategy that has not used the device may be written for the CPU alone."""
+        if any(step.get("workshop", {}).get("hardware") for step in self.steps):
+            self.evaluator.use(self.run.trainee.context.devices.device, self.run.strategy)
