@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 import lifelong_fair as lf
 from lifelong_fair.config import Choice
 from lifelong_fair.data.benchmark import load_benchmark
-from lifelong_fair.strategies.common.small_tasks import SMALL_TASK_ROWS
+from lifelong_fair.strategies.common.classifier import SMALL_TASK_ROWS
 
 STRATEGIES = ("source_only", "parity_shift", "fair_mtl_deep")
 ROLES = {"label": "y", "sensitive": "s", "task": "site"}

@@ -11,9 +11,9 @@ from torch.nn.utils import parameters_to_vector
 
 from lifelong_fair import Needs, Rows, Schema, sum_over_devices
 
-from .common.contest import Contested
+from .common.adversaries import Adversarial
 from .common.decisions import ANY_CLASSES, probabilities, straight_through
-from .common.terms import log_terms
+from .common.training import log_terms
 
 ADVERSARY_WIDTH = 16
 
@@ -25,7 +25,7 @@ def debiased_gradient(predictor: Tensor, adversary: Tensor, weight: float) -> Te
     return direction
 
 
-class AdversarialDebiasing(Contested):
+class AdversarialDebiasing(Adversarial):
     """An adversary reads the group from the predicted probability; the predictor never helps it.
 
     Parameters

@@ -10,15 +10,14 @@ from torch.nn.functional import cross_entropy, linear, mse_loss, one_hot
 
 from lifelong_fair import Needs, Rows, Schema, class_balanced_loss, mlp, sum_over_devices
 
-from .common.adversaries import TaskAdversary
-from .common.contest import Contested
+from .common.adversaries import Adversarial, TaskAdversary
 from .common.decisions import ANY_CLASSES, straight_through
-from .common.terms import log_terms
+from .common.training import log_terms
 
 HIDDEN_WIDTH = 32
 
 
-class Alfr(Contested):
+class Alfr(Adversarial):
     """An encoder hides the group from an adversary that is trained by cross-entropy.
 
     Parameters

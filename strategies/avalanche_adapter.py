@@ -23,8 +23,8 @@ from lifelong_fair import (
     mlp,
 )
 
+from .common.classifier import SMALL_TASK_ROWS, TrainsByEpochs
 from .common.decisions import ANY_CLASSES
-from .common.small_tasks import SMALL_TASK_ROWS, TrainsByEpochs
 
 
 class AvalancheBase(TrainsByEpochs):

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from lifelong_fair import Fit, Needs, Schema, Step, Strategy
 
-from .common.supervised import ANY_LABEL
+from .common.classifier import ANY_LABEL
 
 
 class Constant(Strategy):

@@ -11,8 +11,7 @@ from lifelong_fair import Batches, Rows, Step, sum_over_devices
 
 from .adversarial_representation import Laftr
 from .common.decisions import errors, margin, predicted
-from .common.noise import with_noised_copies
-from .common.terms import log_terms
+from .common.training import log_terms, with_noised_copies
 
 
 def balanced_consistency(losses: Tensor, confident: Tensor, cell: Tensor, n_cells: int) -> Tensor:

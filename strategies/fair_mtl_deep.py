@@ -23,20 +23,13 @@ from lifelong_fair import (
 )
 
 from .common import Supervised, cosine_adam
+from .common.classifier import ANY_LABEL, LABEL_SCALE, SMALL_TASK_ROWS
 from .common.decisions import errors
-from .common.small_tasks import SMALL_TASK_ROWS
-from .common.supervised import ANY_LABEL, LABEL_SCALE
+from .common.gaps import correctable_groups
 from .common.task_heads import TaskHeads
-from .common.terms import log_terms
-from .corrections.calibration import ABSENT_CLASS
-from .corrections.closing import (
-    class_multipliers,
-    correctable_groups,
-    expected_gain,
-    leanings,
-    mean_multipliers,
-    rate_multipliers,
-)
+from .common.training import log_terms
+from .corrections.calibration import ABSENT_CLASS, expected_gain
+from .corrections.solver import centred_leanings, mean_multipliers, proportional_multipliers
 
 Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_WIDTH = 32
@@ -186,8 +179,8 @@ class FairMtlDeep(Supervised):
         if self.numeric:
             shift = mean_multipliers(gain, leaning, members, self.fairness_weight)
         else:
-            solve = class_multipliers if self.n_scores > 1 else rate_multipliers
-            shift = solve(gain, leaning, members, self.tolerance, self.fairness_weight)
+            aim = self.tolerance, self.fairness_weight
+            shift = proportional_multipliers(gain, leaning, members, *aim)
         return rule | {"multipliers": shift}
 
     def _gain(self, x: Tensor, task: Tensor) -> Tensor:
@@ -205,7 +198,8 @@ class FairMtlDeep(Supervised):
         return logits
 
     def _leanings(self, rule: dict[str, Tensor], x: Tensor, task: Tensor) -> Tensor:
-        return leanings(self._group_logits(x, task)[:, rule["groups"]].softmax(1), rule["shares"])
+        posterior = self._group_logits(x, task)[:, rule["groups"]].softmax(1)
+        return centred_leanings(posterior, rule["shares"])
 
     def forward(self, x: Tensor, task: Tensor) -> Tensor:  # type: ignore[override]
         scores = self._gain(x, task)

@@ -2,7 +2,7 @@
 
 from lifelong_fair import Needs
 
-from .common.supervised import ANY_LABEL, LABEL_SCALE, Supervised
+from .common.classifier import ANY_LABEL, LABEL_SCALE, Supervised
 
 
 class Finetune(Supervised):

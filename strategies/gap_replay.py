@@ -14,10 +14,9 @@ from lifelong_fair import Batches, Fit, Needs, Report, Rows, Schema, Step, sum_o
 from .common import Rehearsing
 from .common.audit import GAP_MEMORY, ROWS_PER_CELL, Audit
 from .common.decisions import ANY_CLASSES, decisions_of, straight_through
-from .common.gaps import GapMeter
-from .common.goal import BUDGET_SHARE, BUDGET_SHARES
+from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
-from .common.terms import log_terms
+from .common.training import log_terms
 
 MIN_BATCHES = 20
 PASSES = 4

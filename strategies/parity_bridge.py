@@ -25,10 +25,9 @@ from lifelong_fair import (
 )
 
 from .common import cosine_adam
-from .common.decisions import by_class, margin, predicted
-from .common.memory import top_share
+from .common.decisions import by_class, margin, predicted, top_share
 from .common.neighbours import distances_to, looks, nearest, propagated
-from .common.noise import noised
+from .common.training import noised
 from .corrections.base import Share
 from .corrections.blind_shift import BlindShift
 from .corrections.calibration import log_prior

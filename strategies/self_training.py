@@ -8,8 +8,7 @@ from pydantic import Field
 from lifelong_fair import Batches, Needs, Rows, Step
 
 from .common import Rehearsing
-from .common.decisions import ANY_CLASSES, margin, predicted
-from .common.memory import top_share
+from .common.decisions import ANY_CLASSES, margin, predicted, top_share
 
 
 class SelfTraining(Rehearsing):

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from lifelong_fair import Batches, Rows, sum_over_devices
 
 from .decisions import margin, predicted
-from .goal import MIN_GROUP_ROWS
+from .gaps import MIN_GROUP_ROWS
 from .memory import turns
 
 GAP_MEMORY = 8000

@@ -1,10 +1,12 @@
-"""An encoder under a linear head."""
+"""The plain bases: an encoder under a linear head, trained for a number of epochs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Final
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 from lifelong_fair import (
     Batches,
@@ -13,12 +15,47 @@ from lifelong_fair import (
     Report,
     Schema,
     Step,
+    Strategy,
     build_encoder,
     class_balanced_loss,
     mlp,
 )
 
-from .small_tasks import SMALL_TASK_ROWS, TrainsByEpochs
+from .decisions import ANY_CLASSES
+
+ANY_LABEL: Final = (*ANY_CLASSES, "numeric")
+LABEL_SCALE = ("label_mean", "label_scale")
+# Counted in epochs, training would be a handful of batches on a smaller table.
+SMALL_TASK_ROWS = 2000
+
+
+class TrainsByEpochs(Strategy):
+    """Gives a small first step as many batches as one of `small_task_rows` rows would get.
+
+    Parameters
+    ----------
+    small_task_rows
+        A first task with fewer labelled training rows is trained as long as one with this many.
+    """
+
+    implied_options: ClassVar[dict[str, Any]] = {"small_task_rows": 0}
+    small_task_rows = SMALL_TASK_ROWS
+
+    def idle_options(self, first_labels: int) -> Iterable[str]:
+        return ["small_task_rows"] * (first_labels >= self.small_task_rows)
+
+    def counted_rows(self, rows: int, is_first: bool) -> int:
+        """Later steps start from a trained model, which a few rows should not pull far."""
+        return max(rows, self.small_task_rows) if is_first else rows
+
+    def batches_for(self, rows: int, is_first: bool) -> int:
+        """For batches that are drawn with replacement."""
+        return math.ceil(self.epochs * self.counted_rows(rows, is_first) / self.batch_size)
+
+    def epochs_for(self, rows: int, step: Step) -> int:
+        counted = self.counted_rows(rows, not step.index)
+        own, wanted = math.ceil(rows / self.batch_size), math.ceil(counted / self.batch_size)
+        return math.ceil(self.epochs * wanted / max(1, own))
 
 
 class Classifier(TrainsByEpochs):
@@ -75,3 +112,34 @@ class Classifier(TrainsByEpochs):
 
     def loss(self, batch: Any) -> Tensor:
         return class_balanced_loss(self.logits(batch.x), batch.y)
+
+
+class Supervised(Classifier):
+    """On a numeric label, minimises the squared error in units of the first step's spread."""
+
+    version = 1
+
+    def build(self, schema: Schema) -> None:
+        super().build(schema)
+        self.numeric = schema.target == "numeric"
+        self.label_mean, self.label_scale = 0.0, 1.0
+
+    def learn(self, step: Step, fit: Fit) -> Report | None:
+        self.fit_label_scale(step)
+        return super().learn(step, fit)
+
+    def fit_label_scale(self, step: Step) -> None:
+        if self.numeric and step.index == 0:
+            y = step.rows.labelled().y
+            self.label_mean, self.label_scale = float(y.mean()), float(y.std())
+
+    def squared_error(self, outputs: Tensor, y: Tensor) -> Tensor:
+        return mse_loss(outputs, (y - self.label_mean) / self.label_scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.logits(x) * self.label_scale + self.label_mean
+
+    def loss(self, batch: Any) -> Tensor:
+        if self.numeric:
+            return self.squared_error(self.logits(batch.x), batch.y)
+        return super().loss(batch)

@@ -56,3 +56,13 @@ def straight_through(logits: Tensor) -> Tensor:
     """
     smooth = decisions_of(logits.float(), _SMOOTHING)
     return decisions_of(logits) + smooth - smooth.detach()
+
+
+def top_share(confidence: Tensor, cell: Tensor, share: float) -> Tensor:
+    """Mark the most confident `share` of each cell."""
+    trusted = torch.zeros(len(cell), dtype=torch.bool)
+    for value in cell.unique():
+        members = (cell == value).nonzero().squeeze(1)
+        ranked = members[confidence[members].argsort(descending=True, stable=True)]
+        trusted[ranked[: round(share * len(members))]] = True
+    return trusted

@@ -1,11 +1,17 @@
-"""The gaps that a run is scored by, in torch, on rows whose labels may be only probable."""
+"""The gaps that a run is scored by, measured in torch, and how much of them a strategy leaves."""
+
+import math
 
 import torch
 from torch import Tensor
 
 from lifelong_fair import Rows
 
-from .goal import MIN_GROUP_ROWS
+# Fewer rows than this say too little about a group's rate to correct it.
+MIN_GROUP_ROWS = 5
+BUDGET_SHARE = 0.6
+BUDGET_SHARES = (0.4, 0.9, 1.4, 2.0)
+"""Settings whose gaps span the band that a frontier area is measured over."""
 
 
 class GapMeter:
@@ -53,3 +59,33 @@ class GapMeter:
         overall = (shares * self._rates(decisions)).sum(1, keepdim=True)
         noise = (overall * (1 - overall)).clamp(min=0) * self._noise.unsqueeze(3)
         return (self._tasks * (noise[:, self._a] + noise[:, self._b])).sum(0)
+
+
+def allowed_gaps(squared: Tensor, variance: Tensor, aim: float, weight: float = 1.0) -> Tensor:
+    """The gaps to leave on the rows at hand, for a gap of `aim` on new ones.
+
+    `squared` are their squares before any correction, and `variance` their sampling variance.
+    A correction that leaves the share r of a measured gap also corrects its noise, so the square
+    on new rows is r^2 squared + (1 - 2 r) variance. This takes the largest r that meets the aim
+    or, if none does, the one that comes nearest. `weight` is the share of that step to take.
+    """
+    slack = (variance.square() + squared * (aim**2 - variance)).clamp(min=0).sqrt()
+    before = squared.sqrt()
+    allowed = (variance + slack) / before.clamp(min=1e-9)
+    # One that needs no closing may grow, as far as its noise and the aim allow.
+    free = torch.maximum(before, (variance + aim**2).sqrt())
+    return torch.where(allowed < before, torch.lerp(before, allowed, weight), free)
+
+
+def remaining_share(rates: Tensor, sizes: Tensor, tolerance: float, weight: float) -> float:
+    """The share of a task's gap to leave, given its groups' uncorrected rates and sizes."""
+    gap, overall = float(rates.max() - rates.min()), float(rates @ sizes / sizes.sum())
+    variance = overall * (1 - overall) * float((1 / sizes).topk(2).values.sum())
+    allowed = math.sqrt(max(0, tolerance**2 - variance))
+    return 1.0 if gap <= allowed else 1 - weight * (1 - allowed / gap)
+
+
+def correctable_groups(rows: Rows) -> list[int]:
+    """The groups with enough rows in a task; none, unless there are two."""
+    groups: list[int] = (rows.group.bincount() >= MIN_GROUP_ROWS).nonzero().squeeze(1).tolist()
+    return groups if len(groups) > 1 else []

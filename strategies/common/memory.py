@@ -20,16 +20,6 @@ def turns(cell: Tensor) -> Tensor:
     return turn
 
 
-def top_share(confidence: Tensor, cell: Tensor, share: float) -> Tensor:
-    """Mark the most confident `share` of each cell."""
-    trusted = torch.zeros(len(cell), dtype=torch.bool)
-    for value in cell.unique():
-        members = (cell == value).nonzero().squeeze(1)
-        ranked = members[confidence[members].argsort(descending=True, stable=True)]
-        trusted[ranked[: round(share * len(members))]] = True
-    return trusted
-
-
 def task_group_cells(rows: Rows) -> Tensor:
     """One number for each pair of task and group."""
     return rows.task * (int(rows.group.max()) + 1) + rows.group

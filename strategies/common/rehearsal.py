@@ -1,10 +1,8 @@
 """The base of methods that keep labelled rows, and go on training when labels stop."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
-import torch
-from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -23,36 +21,7 @@ from lifelong_fair import (
 
 from .classifier import Classifier
 from .memory import Memory
-from .terms import log_terms
-
-ADVERSARY_SPEEDUP, CALM_SPEEDUP = 10, 3
-
-
-def cosine_adam(
-    module: LightningModule,
-    learning_rate: float,
-    adversaries: Iterable[nn.Module] = (),
-    weight_decay: float = 0.0,
-    adversary_decay: float = 0.0,
-    calm: bool = False,
-) -> OptimizerLRScheduler:
-    """AdamW on a cosine schedule over one fit. Adversaries learn faster, or they never keep up.
-
-    If `calm`, there is no momentum, which carries a gap past 0 and back, and less of a speed-up.
-    """
-    momentum, speedup = (0.0, CALM_SPEEDUP) if calm else (0.9, ADVERSARY_SPEEDUP)
-    fast = [parameter for adversary in adversaries for parameter in adversary.parameters()]
-    rest = [parameter for parameter in module.parameters() if all(parameter is not f for f in fast)]
-    groups: list[dict[str, Any]] = [
-        {"params": rest},
-        {"params": fast, "lr": speedup * learning_rate, "weight_decay": adversary_decay},
-    ]
-    optimizer = torch.optim.AdamW(
-        groups, learning_rate, (momentum, 0.999), weight_decay=weight_decay, fused=True
-    )
-    steps = int(module.trainer.estimated_stepping_batches)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+from .training import cosine_adam, log_terms
 
 
 class Rehearsing(Classifier):

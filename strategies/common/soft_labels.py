@@ -7,12 +7,11 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
-from lifelong_fair.metrics.criteria import Criterion
+from lifelong_fair import Criterion, Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from .decisions import by_class
-from .rehearsal import cosine_adam
 from .sharing import fit_balanced
+from .training import cosine_adam
 
 WIDTH, BATCH_SIZE, WEIGHT_DECAY = 32, 256, 1.0
 EPOCHS, MIN_BATCHES, MAX_BATCHES = 12, 50, 300

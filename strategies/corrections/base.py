@@ -12,16 +12,15 @@ from torch.func import functional_call
 from lifelong_fair import ConfigError, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
 from lifelong_fair.metrics.classes import RATE_TOLERANCE
 
+from ..common.classifier import SMALL_TASK_ROWS
 from ..common.decisions import probabilities
-from ..common.gaps import GapMeter
-from ..common.goal import BUDGET_SHARE, BUDGET_SHARES
-from ..common.small_tasks import SMALL_TASK_ROWS
+from ..common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
-from .multipliers import cheapest_multipliers, shift
 from .quota import HeldRate, Quota
 from .scorers import Scorer
 from .scoring import FOLDS, Scoring, snapshot
+from .solver import cheapest_multipliers, shift
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rule = dict[str, Any]

@@ -13,12 +13,11 @@ from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
 from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES
-from ..common.gaps import GapMeter
-from ..common.goal import MIN_GROUP_ROWS
+from ..common.gaps import MIN_GROUP_ROWS, GapMeter
 from .base import Corrected, Rule, gain_by
 from .folds import GroupModel, dealt
-from .multipliers import cheapest_multipliers, shift
 from .quota import HeldRate
+from .solver import cheapest_multipliers, shift
 
 CELL_MODEL_WIDTH = 48
 

@@ -7,7 +7,6 @@ from scipy.special import log_softmax, logit
 from torch import Tensor
 
 from ..common.decisions import by_class
-from .closing import expected_gain
 
 ABSENT_CLASS = 1e-9
 TILT = 0.03
@@ -27,6 +26,11 @@ def class_rates(y: Tensor, n_classes: int) -> Level:
 
 def log_prior(rate: Level) -> Level:
     return rate.log() if isinstance(rate, Tensor) else float(logit(rate))
+
+
+def expected_gain(probability: Tensor, positive_rate: Tensor | float) -> Tensor:
+    """What accepting a row is expected to add to its task's TPR - FPR."""
+    return (probability - positive_rate) / (positive_rate * (1 - positive_rate))
 
 
 def gains(logits: Tensor, rate: Level, tilt: float) -> Tensor:

@@ -10,8 +10,8 @@ from torch.nn.functional import one_hot, pad
 from lifelong_fair import ConfigError, Fit, Rows
 from lifelong_fair.options import options_of
 
+from ..common.gaps import correctable_groups, remaining_share
 from .base import Corrected
-from .closing import correctable_groups, remaining_share
 
 _RATES = torch.linspace(0.005, 0.995, 199)
 _PRICE_OF_GAP = 10.0

@@ -9,10 +9,11 @@ from torch.func import functional_call
 from lifelong_fair import Fit, Rows, Schema
 
 from ..common.decisions import ANY_CLASSES
+from ..common.gaps import correctable_groups
 from .base import Corrected, Rule
-from .closing import correctable_groups, leanings
 from .folds import GroupModel, dealt
 from .scoring import snapshot
+from .solver import centred_leanings
 
 GROUP_MODEL_BATCHES = 150
 
@@ -50,5 +51,5 @@ class ParityShift(Corrected):
             return self.shift_by(rule, x, (logits + rule["prior"]).softmax(1))
         # A rule of version 1.
         posterior = (logits[:, rule["groups"]] + rule["shares"].log()).softmax(1)
-        shift: Tensor = leanings(posterior, rule["shares"]) @ rule["multipliers"]
+        shift: Tensor = centred_leanings(posterior, rule["shares"]) @ rule["multipliers"]
         return shift

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from lifelong_fair import NeedsError
+from lifelong_fair import NeedsError, Objective
 from lifelong_fair.metrics.classes import RATE_TOLERANCE
-from lifelong_fair.metrics.objective import Objective
 
 from ..common.decisions import decisions_of
 

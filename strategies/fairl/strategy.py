@@ -31,7 +31,7 @@ from ..common.adversaries import TaskAdversary, frozen
 from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.memory import outlasting
-from ..common.terms import log_terms
+from ..common.training import log_terms
 from .rates import drift_terms, reduction_terms, total
 
 CODE_WIDTH = 8

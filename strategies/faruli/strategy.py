@@ -29,10 +29,8 @@ from lifelong_fair import (
 
 from ..common import cosine_adam
 from ..common.audit import GAP_MEMORY, Audit
-from ..common.decisions import ANY_CLASSES, margin, predicted
-from ..common.memory import top_share
-from ..common.noise import noised
-from ..common.terms import log_terms
+from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
+from ..common.training import log_terms, noised
 from .adversaries import BestResponse, LearnedHeads, within_parts
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA

@@ -14,8 +14,7 @@ import lifelong_fair as lf
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.criteria import ODDS
 from lifelong_fair.strategies.common.audit import Audit
-from lifelong_fair.strategies.common.gaps import GapMeter
-from lifelong_fair.strategies.common.goal import allowed_gaps
+from lifelong_fair.strategies.common.gaps import GapMeter, allowed_gaps
 from lifelong_fair.strategies.corrections import ParityShift
 from lifelong_fair.strategies.corrections.base import Corrected
 from lifelong_fair.strategies.corrections.calibration import calibrated

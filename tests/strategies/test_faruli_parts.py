@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import one_hot
 
 import lifelong_fair as lf
-from lifelong_fair.strategies.common.memory import top_share
+from lifelong_fair.strategies.common.decisions import top_share
 from lifelong_fair.strategies.faruli import Hedge, regret_bound
 from lifelong_fair.strategies.faruli.adversaries import BestResponse, LearnedHeads
 from lifelong_fair.strategies.faruli.divergence import DomainNetworks, depth_entropy

@@ -8,8 +8,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
 from lifelong_fair.metrics.criteria import ODDS, PARITY
-from lifelong_fair.strategies.common.moments import BalancedError, TaskParity
-from lifelong_fair.strategies.exponentiated_gradient import LeastSquares
+from lifelong_fair.strategies.exponentiated_gradient import BalancedError, LeastSquares, TaskParity
 from lifelong_fair.strategies.fair_consistency import balanced_consistency
 from support import SMALL
 
