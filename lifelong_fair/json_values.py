@@ -81,7 +81,7 @@ def read_stored(path: Path, supported: int) -> dict[str, Any]:
     return stored
 
 
-def check_format(stored: Any, supported: int, path: Path) -> None:
+def check_format(stored: Any, supported: int, path: Path | str) -> None:
     """Refuse a file that is not ours, or that a later release wrote."""
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if not isinstance(version, int):

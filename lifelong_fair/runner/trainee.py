@@ -22,6 +22,7 @@ from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.runner.prediction import Predictor, called_on
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import Checkpoint
+from lifelong_fair.store.migrations.states import migrated_state
 from lifelong_fair.strategy.base import Lookahead, NextTask, Strategy, chooser_of
 from lifelong_fair.strategy.context import inside
 from lifelong_fair.strategy.layers import thumbnails
@@ -124,19 +125,29 @@ class Trainee:
         with run_environment(self.settings.threads), seeded(self.settings.seed, "evaluate"):
             return Predictor(self.strategy).representation(rows)
 
-    def state(self) -> dict[str, Any]:
-        """The strategy's. What a resumable one could not be rebuilt from is refused."""
-        return capture_state(self.strategy, self._blueprint, self.strategy.needs.resumable)
+    def state(self, strict: bool = True) -> dict[str, Any]:
+        """The strategy's. If `strict`, what a resumable one would lose is refused."""
+        is_refused = strict and self.strategy.needs.resumable
+        return capture_state(self.strategy, self._blueprint, is_refused)
 
     def restore(self, saved: Checkpoint) -> None:
         self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
         self.notes = deepcopy(saved.ordering_notes)
 
-    def take_up(self, state: Mapping[str, Any], learned: Iterable[int], steps: int) -> None:
-        """Become the trainee that had this `state`."""
+    def take_up(
+        self,
+        state: Mapping[str, Any],
+        learned: Iterable[int],
+        steps: int,
+        objects: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Become the trainee that had this `state` and, by path, these `objects` beside it."""
         self._add(learned)
         self.steps = steps
-        restore_state(self.strategy, state)
+        for path, value in (objects or {}).items():
+            owner, _, name = path.rpartition(".")
+            setattr(self.strategy.get_submodule(owner), name, value)
+        restore_state(self.strategy, migrated_state(state, self.strategy))
 
     def _needs_estimates(self, rows: Rows) -> bool:
         """A first step has no model to estimate from, and a numeric label no classes to balance."""

@@ -67,12 +67,12 @@ class Blueprint:
     def note_contents(self) -> None:
         """Of the objects that no checkpoint holds, to tell later whether learning changed them."""
         for path, value in self.attributes.items():
-            if path not in self._contents and not (_is_setting(value) or is_packable(value)):
+            if path not in self._contents and not (is_setting(value) or is_packable(value)):
                 self._contents[path] = _content(value)
 
     def makes_again(self, path: str, value: Any) -> bool:
         return self.attributes.get(path) is value and (
-            _is_setting(value)
+            is_setting(value)
             or (path in self._contents and self._contents[path] == _content(value))
         )
 
@@ -171,7 +171,7 @@ def _lost(built: nn.Module, state: Mapping[str, Any]) -> list[str]:
 
 def _could_be_state(value: Any) -> bool:
     """A plain value that is missing from a checkpoint had been replaced by something else."""
-    return is_packable(value) or not _is_setting(value)
+    return is_packable(value) or not is_setting(value)
 
 
 def _is_inside(path: str, owners: list[str]) -> bool:
@@ -253,10 +253,10 @@ def _content(value: Any) -> object:
         return object()  # Equal to nothing.
 
 
-def _is_setting(value: Any) -> bool:
+def is_setting(value: Any) -> bool:
     """Values that learning cannot change in place."""
     if isinstance(value, list | tuple):
-        return all(type(item) in PLAIN or _is_setting(item) for item in value)
+        return all(type(item) in PLAIN or is_setting(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         return bool(value.__dataclass_params__.frozen)  # type: ignore[attr-defined]
     immutable = (type, partial, Enum, PurePath, range, torch.dtype)

@@ -107,7 +107,7 @@ def test_a_classifiers_copy_holds_none_either():
     content = pickle.dumps(model.without_rows())
     assert b"Secret" in pickle.dumps(model)
     assert b"Secret" not in content
-    assert not any(noted.sketch for noted in pickle.loads(content)._course._met.values())
+    assert not any(noted.sketch for noted in pickle.loads(content)._fitted.met.values())
     common = ROWS.loc[1600:, FEATURES]
     assert (pickle.loads(content).predict_proba(common) == model.predict_proba(common)).all()
 

@@ -1,5 +1,6 @@
 """A classifier that a release pickled opens with plain `pickle`, and works as it did."""
 
+import io
 import json
 import pickle
 import tarfile
@@ -7,8 +8,11 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from sklearn.linear_model import RidgeClassifier
 
-from support import TESTS
+import lifelong_fair as lf
+from support import TESTS, Linear
 
 with tarfile.open(TESTS / "fixtures/v1/classifiers.tar.xz") as archive:
     STORED = {member.name: archive.extractfile(member).read() for member in archive}
@@ -41,3 +45,48 @@ def test_it_learns_a_further_task(name):
     model.partial_fit(x, rows["hired"], sensitive_features=rows["sex"], task="Lyon")
     assert model.tasks_[3:] == ["Lyon"]
     assert np.isfinite(model.decision_function(x, task="Lyon")).all()
+
+
+def test_a_pickle_names_no_class_of_the_library_but_the_classifier():
+    named = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    for name in ("blind_shift", "faruli", "replay", "boosted", "without_rows"):
+        Noting(io.BytesIO(pickle.dumps(opened(name)))).load()
+    assert [name for name in named if "lifelong_fair" in name] == ["lifelong_fair.FairClassifier"]
+
+
+class Foreign(lf.Strategy):
+    """Holds what no checkpoint can."""
+
+    needs = lf.Needs(resumable=False)
+
+    def learn(self, step, fit):
+        self.ridge = RidgeClassifier().fit(step.rows.x, step.rows.y)
+        self.scale = torch.nn.Sequential(torch.nn.Linear(1, 1))
+
+    def forward(self, x):
+        return self.scale(torch.tensor(self.ridge.decision_function(x)).float()[:, None])
+
+
+def fitted(strategy):
+    x = ROWS[["skill", "height"]]
+    return lf.FairClassifier(strategy).fit(x, ROWS["hired"], sensitive_features=ROWS["sex"])
+
+
+def test_a_plug_ins_own_objects_are_pickled_whole():
+    again = pickle.loads(pickle.dumps(model := fitted(Foreign)))
+    assert (answers(again, "predict_proba") == answers(model, "predict_proba")).all()
+
+
+def test_a_default_that_has_changed_since_is_taken_as_it_was(monkeypatch):
+    content = pickle.dumps(fitted(Linear))
+    monkeypatch.setattr(Linear.__init__, "__defaults__", (0.5,))
+    state = pickle.loads(content).__getstate__()
+    assert state["_fitted"]["options"] == {"learning_rate": 0.05}
+    with pytest.raises(lf.RecordError, match="reads up to 2"):
+        lf.FairClassifier().__setstate__(state | {"format_version": 99})

@@ -123,7 +123,7 @@ def test_an_avalanche_benchmark_of_images_whose_tasks_hold_other_classes():
     options = {"sensitive": "sex", "target": "classes", "labelled": "all"}
     stream = lf.load_stream(scenario, **options)
     assert (stream.schema.image_shape, stream.schema.classes) == ((3, 6, 6), tuple("0123"))
-    test = stream.parts["test"][1].x.view(-1, 3, 6, 6)
+    test = stream.scenario.test_stream[1].rows.x.view(-1, 3, 6, 6)
     assert (
         test[:, 1] - images[stream.test_origin["row"][-len(test) :].to_numpy() - 200, 0]
     ).abs().max() < 0.003

@@ -23,14 +23,17 @@ from lifelong_fair.config import Settings, strategy_config
 from lifelong_fair.data.rarity import withheld
 from lifelong_fair.data.stated_outcome import refuse_unstated
 from lifelong_fair.deploy.classifier import inputs
-from lifelong_fair.deploy.classifier.course import Course
+from lifelong_fair.deploy.classifier.fitted import Fitted, check_goal
 from lifelong_fair.deploy.classifier.inputs import Features, InputError
 from lifelong_fair.deploy.classifier.parameters import nested_parameters, with_parameters
+from lifelong_fair.deploy.classifier.pickling import PICKLE_FORMAT, restored, stored
 from lifelong_fair.errors import ConfigError, LifelongFairError, listed
+from lifelong_fair.json_values import check_format
 from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.criteria import DEFAULT_BUDGET, PARITY, Target
 from lifelong_fair.options import instantiate
 from lifelong_fair.runner.preparation import Method
+from lifelong_fair.store.migrations.classifiers import migrated_classifier
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.rows import Rows, Schema
 
@@ -84,13 +87,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ['yes']
     """
 
-    _course: Course
+    _fitted: Fitted
     _features: Features
     _fitted_with: dict[str, Any]
-    _sensitive_names: Sequence[str] = ()
-    # For a pickle that lacks them.
-    vouch: Any = ()
-    allow_drift = False
+    _sensitive_names: Sequence[str]
+    # Pickles name this, and must outlive any move of the file.
+    __module__ = "lifelong_fair"
     __metadata_request__fit = __metadata_request__partial_fit = _ROUTED
     __metadata_request__predict = __metadata_request__predict_proba = _ROUTED
     __metadata_request__decision_function = __metadata_request__score = _ROUTED
@@ -123,18 +125,30 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             tags.classifier_tags.multi_class = self._serves_many_classes()
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"format_version": PICKLE_FORMAT}
+        features = state.pop("_features", None)
+        return state | ({"_fitted": stored(self._fitted, features)} if "_fitted" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrated_classifier(state)
+        check_format(state, PICKLE_FORMAT, "The pickled classifier")
+        vars(self).update({key: one for key, one in state.items() if key != "format_version"})
+        if "_fitted" in state:
+            self._fitted, self._features = restored(state["_fitted"])
+
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_course")
+        return hasattr(self, "_fitted")
 
     @property
     def strategy_(self) -> Strategy:
         check_is_fitted(self)
-        return self._course.trainee.strategy
+        return self._fitted.trainee.strategy
 
     @property
     def tasks_(self) -> list[str]:
         check_is_fitted(self)
-        return list(self._course.tasks)
+        return list(self._fitted.tasks)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """With `deep`, also the options that the strategy and its scorer were given."""
@@ -173,7 +187,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._begin(X, y, sensitive_features, task, classes)
         now = self.get_params(deep=False)
         del now["allow_drift"]
-        if changed := [name for name in now if now[name] != self._fitted_with.get(name, ())]:
+        if changed := [name for name in now if now[name] != self._fitted_with[name]]:
             raise ConfigError(f"Changed since fit: {listed(changed)}. Call fit again.")
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"`classes` differs from the first call's: {listed(self.classes_)}.")
@@ -182,7 +196,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             task = next(n for n in map(str, count(len(self.tasks_))) if n not in self.tasks_)
         labels, tasks = inputs.labels_of(y, frame), inputs.tasks_of(task, frame)
         features = self._features.read(frame, tasks.codes, self.allow_drift)
-        self._course.learn(*self._encoded(features, labels, sensitive_features), tasks, same_task)
+        self._fitted.learn(*self._encoded(features, labels, sensitive_features), tasks, same_task)
         self._features = self._features.having_learned(features, tasks.codes)
         return self
 
@@ -198,7 +212,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any, *, sensitive_features: Any = None, task: Any = None) -> np.ndarray:
         """The fair decision."""
         scores, _ = self._scores(X, sensitive_features, task)
-        return np.asarray(self.classes_[self._course.trainee.objective.decide(scores).numpy()])
+        return np.asarray(self.classes_[self._fitted.trainee.objective.decide(scores).numpy()])
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     def predict_proba(
@@ -210,9 +224,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         level that is fair, which is seldom 0.5, and cutting them anywhere else reopens the gap.
         """
         scored = self._scores(X, sensitive_features, task)
-        if self._course.calibration is None:
+        if self._fitted.calibration is None:
             raise ConfigError("It was fitted with probability=False. Call fit again.")
-        return self._course.calibration(*scored)
+        return self._fitted.calibration(*scored)
 
     def score(
         self,
@@ -237,9 +251,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         It predicts the same, but takes a category that few people have for one it has not seen.
         """
         check_is_fitted(self)
-        other, rare = copy(self), self._course.rare_values(self._features.encoding)
+        other, rare = copy(self), self._fitted.rare_values(self._features.encoding)
         other._features = replace(self._features, encoding=rare.encoding(self._features.encoding))
-        other._course = self._course.without_rows(other._features.encoding, rare)
+        other._fitted = self._fitted.without_rows(other._features.encoding, rare)
         other.groups_ = withheld(self.groups_, rare.groups)
         if rare.classes:
             other.classes_ = np.array(withheld(self.classes_.tolist(), rare.classes), object)
@@ -247,7 +261,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _serves_many_classes(self) -> bool:
         if self.__sklearn_is_fitted__():
-            return Classes.target in self._course.needs.targets
+            return Classes.target in self._fitted.needs.targets
         strategy = Method.of(strategy_config({"strategy": self.strategy}), 0).strategy
         return Classes.target in strategy.needs.targets
 
@@ -259,7 +273,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _begin(self, X: Any, y: Any, sensitive: Any, task: Any, classes: Any) -> Self:
         if self.__sklearn_is_fitted__():
-            del self._course
+            del self._fitted
         if y is None:
             raise InputError("The first task requires y to be passed, but the target y is None.")
         frame = self._frame(X, reset=True)
@@ -277,12 +291,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._sensitive_names = inputs.column_names(sensitive)
         self._features = Features.fit(frame, tasks.codes, sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
-        course = Course(choice, self._schema(settings), settings, self.probability)
+        check_goal(choice, schema := self._schema(settings), settings)
+        fitted = Fitted(choice, schema, settings, self.probability)
         if self.favourable is None and settings.approval_rate is not None:
             refuse_unstated("An approval rate", self.classes_.tolist(), "favourable=")
         features = self._features.read(frame, tasks.codes, allow_drift=True)
-        course.learn(*self._encoded(features, labels, sensitive), tasks)
-        self._course, self._fitted_with = course, self.get_params(deep=False)
+        fitted.learn(*self._encoded(features, labels, sensitive), tasks)
+        self._fitted, self._fitted_with = fitted, self.get_params(deep=False)
         return self
 
     def _settings(self) -> Settings:
@@ -327,18 +342,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any, sensitive: Any, task: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """And the task's number, which is 0 unless the strategy predicts from it."""
         check_is_fitted(self)
-        course, frame = self._course, self._frame(X, reset=False)
+        fitted, frame = self._fitted, self._frame(X, reset=False)
         group = number = torch.zeros(len(frame), dtype=torch.long)
-        if course.needs.group_at_prediction:
+        if fitted.needs.group_at_prediction:
             group = self._groups(sensitive, frame)
-        if course.needs.task_at_prediction and task is not None:
+        if fitted.needs.task_at_prediction and task is not None:
             refusal = "The task {} has not been learned. Call partial_fit on its rows first."
-            number = inputs.numbers_in(course.tasks, inputs.tasks_of(task, frame), refusal)
-        elif course.needs.task_at_prediction and len(course.tasks) > 1:
-            raise InputError(f"{course.name} needs task=, as one of: {listed(course.tasks)}.")
+            number = inputs.numbers_in(fitted.tasks, inputs.tasks_of(task, frame), refusal)
+        elif fitted.needs.task_at_prediction and len(fitted.tasks) > 1:
+            raise InputError(f"{fitted.name} needs task=, as one of: {listed(fitted.tasks)}.")
         features = self._features.read(frame, number.numpy(), self.allow_drift)
         x, no_labels = self._features.encode(features), torch.full((len(frame),), torch.nan)
-        return course.trainee.predict(Rows(x, no_labels, group, number))[0], number
+        return fitted.trainee.predict(Rows(x, no_labels, group, number))[0], number
 
 
 def _classes(labels: np.ndarray, of_first_task: np.ndarray, declared: Any) -> np.ndarray:

@@ -1,9 +1,11 @@
 """From a strategy's scores to probabilities, by labelled rows that a twin of it never saw."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
@@ -39,7 +41,7 @@ class Twin:
         scores, n_classes = self.trainee.predict(rows)[0], self.trainee.schema.n_classes
         # Only a strategy that predicts from the task is told it.
         task = rows.task * self.trainee.strategy.needs.task_at_prediction
-        return Calibration(scores, rows.y, task, n_classes)
+        return Calibration.fit(scores, rows.y, task, n_classes)
 
 
 def _held_out(y: Tensor) -> Tensor:
@@ -52,25 +54,37 @@ def _held_out(y: Tensor) -> Tensor:
     return is_held
 
 
+@dataclass(frozen=True)
 class Calibration:
-    """A logistic regression on the scores, with a level for each task that has labels."""
+    """A logistic regression on the scores, with a level for each of the `tasks` that has labels."""
 
-    def __init__(self, scores: Tensor, y: Tensor, task: Tensor, n_classes: int) -> None:
-        self._tasks, sizes = task.unique(return_counts=True)
-        self._shares = sizes / len(task)
-        x = self._columns(scores, task)
+    tasks: Tensor
+    shares: Tensor
+    weights: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def fit(cls, scores: Tensor, y: Tensor, task: Tensor, n_classes: int) -> "Calibration":
+        tasks, sizes = task.unique(return_counts=True)
+        x = _columns(scores, task, tasks, shares := sizes / len(task))
         # One made-up row of each class, or a class with no held row would be impossible.
         middle = x.mean(axis=0) if len(x) else np.zeros(x.shape[1])
-        x = np.vstack([x, np.tile(middle, (n_classes, 1))])
-        self._logistic = make_pipeline(StandardScaler(), LogisticRegression(C=10, max_iter=1000))
-        self._logistic.fit(x, np.concatenate([y.long().numpy(), np.arange(n_classes)]))
+        x = (scaler := StandardScaler()).fit_transform(np.vstack([x, *[middle] * n_classes]))
+        labels = np.concatenate([y.long().numpy(), np.arange(n_classes)])
+        logistic = LogisticRegression(C=10, max_iter=1000).fit(x, labels)
+        weights = logistic.coef_ / scaler.scale_
+        return cls(tasks, shares, weights, logistic.intercept_ - weights @ scaler.mean_)
 
     def __call__(self, scores: Tensor, task: Tensor) -> np.ndarray:
-        return np.asarray(self._logistic.predict_proba(self._columns(scores, task)))
+        logits = _columns(scores, task, self.tasks, self.shares) @ self.weights.T + self.levels
+        # Two classes have one logit, that of the second.
+        by_class = logits if len(self.levels) > 1 else np.pad(logits, ((0, 0), (1, 0)))
+        return np.asarray(softmax(by_class, axis=1))
 
-    def _columns(self, scores: Tensor, task: Tensor) -> np.ndarray:
-        """Only the differences of classes' scores count. Any other task gets the mean level."""
-        centred = scores if scores.ndim == 1 else scores - scores.mean(1, keepdim=True)
-        is_in = task.unsqueeze(1) == self._tasks
-        levels = is_in.float().where(is_in.any(1, keepdim=True), self._shares)
-        return torch.column_stack([centred, levels]).double().numpy()
+
+def _columns(scores: Tensor, task: Tensor, tasks: Tensor, shares: Tensor) -> np.ndarray:
+    """Only the differences of classes' scores count. Any other task gets the mean level."""
+    centred = scores if scores.ndim == 1 else scores - scores.mean(1, keepdim=True)
+    is_in = task.unsqueeze(1) == tasks
+    levels = is_in.float().where(is_in.any(1, keepdim=True), shares)
+    return torch.column_stack([centred, levels]).double().numpy()

@@ -3,6 +3,7 @@
 `pickle` imports them before any code of ours sees the data, so only an import hook can answer.
 """
 
+from functools import cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -10,36 +11,38 @@ from types import ModuleType
 from typing import Any
 
 _GONE = ("contract", "engine", "estimator", "ingest", "objectives")
-_NOW_IN = {
-    "Binary": "metrics.classes",
-    "Classes": "metrics.classes",
-    "Recipe": "readers.recipe",
-    "Blueprint": "strategy.state",
-    "Trainee": "runner.trainee",
-    "Course": "deploy.classifier.course",
-    "Features": "deploy.classifier.inputs",
-    "Calibration": "deploy.classifier.probabilities",
-    "Twin": "deploy.classifier.probabilities",
-}
 
 
 class PickledModules(MetaPathFinder, Loader):
     """It is asked last, so a module that exists always wins."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        parts = name.split(".")
-        if parts[0] != "lifelong_fair" or len(parts) < 2 or parts[1] not in _GONE:
+        if not any(f"{name}.".startswith(f"lifelong_fair.{gone}.") for gone in _GONE):
             return None
-        return ModuleSpec(name, self, is_package=len(parts) == 2)
+        return ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = _pickled
 
 
+def is_gone(value: object) -> bool:
+    """Whether it was unpickled from a class that no longer exists."""
+    return isinstance(value, _holder())
+
+
 def _pickled(name: str) -> Any:
+    """A public name is what it is today. Any other only holds its attributes, to be migrated."""
     if name.startswith("__"):
         raise AttributeError(name)
-    if name in ("Workshop", "Curves"):
-        return type("Gone", (), {"__reduce__": lambda _: (dict, ())})
-    home = f"lifelong_fair.{_NOW_IN[name]}" if name in _NOW_IN else "lifelong_fair"
-    return getattr(import_module(home), name)
+    return getattr(import_module("lifelong_fair"), name, _holder())
+
+
+@cache
+def _holder() -> type:
+    from torch import nn  # Late, since `import lifelong_fair` imports this file.
+
+    class Gone(nn.Module):
+        def __setstate__(self, state: dict[str, Any]) -> None:
+            vars(self).update(state)
+
+    return Gone

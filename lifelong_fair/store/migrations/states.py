@@ -5,7 +5,7 @@ from typing import Any
 
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.packing import is_packable, own_attributes
-from lifelong_fair.strategy.state import _is_setting
+from lifelong_fair.strategy.state import is_setting
 
 
 def migrated_state(state: Mapping[str, Any], built: Strategy) -> dict[str, Any]:
@@ -28,5 +28,5 @@ def _left_out(state: Mapping[str, Any], built: Strategy) -> list[str]:
         for path, holder, name in own_attributes(built)
         if path not in (*state["attributes"], *built.implied_options) and "hparams." not in path
         # A plain value that is missing had been replaced by something else.
-        if is_packable(holder[name]) or not _is_setting(holder[name])
+        if is_packable(holder[name]) or not is_setting(holder[name])
     ]

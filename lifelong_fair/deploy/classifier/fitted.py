@@ -1,8 +1,7 @@
-"""The tasks that a `FairClassifier` has taken, and the rules for taking more."""
+"""What a `FairClassifier` has learned, and the rules for learning more."""
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,30 +26,21 @@ from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.strategy.rows import Rows, Schema
 
 
-class Course:
+class Fitted:
     """Hands tasks to a trainee by name and, if it `calibrates`, to its twin."""
 
     def __init__(
         self, choice: Choice, schema: Schema, settings: Settings, calibrates: bool
     ) -> None:
         method = Method.of(choice, settings.seed)
-        self.name, self.needs, self._choice = method.name, method.strategy.needs, choice
-        _check_goal(method, settings)
-        check_tasks(method.name, method.strategy, schema, {})
-        for notice in method.notices:
-            log.warning(notice)
+        self.name, self.needs = method.name, method.strategy.needs
+        self.choice, self.options = choice, method.options
         self.trainee = Trainee(method.strategy, schema, settings)
         self.tasks: list[str] = []
         self.calibration: Calibration | None = None
-        self._twin = Twin(self._untrained(schema)) if calibrates else None
-        self._met: dict[str, Met] = {}
-        self._why_closed = ""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._met = {name: Met(*noted) for name, noted in self._met.items()}
-        if not self.needs.resumable:
-            self._why_closed = f"{self.name} loses what learning needs when it is copied."
+        self.twin = Twin(self._untrained(schema)) if calibrates else None
+        self.met: dict[str, Met] = {}
+        self.why_closed = ""
 
     def learn(
         self,
@@ -61,34 +51,34 @@ class Course:
         same_task: bool = False,
     ) -> None:
         """Tasks arrive in the order of their categories."""
-        if self._why_closed:
-            raise ConfigError(f"{self._why_closed} Call fit with every task.")
+        if self.why_closed:
+            raise ConfigError(f"{self.why_closed} Call fit with every task.")
         task = spelt_as(self.tasks, task)
         names = list(dict.fromkeys([*self.tasks, *task.categories]))
         limits.require_at_most(len(names), limits.TASKS, "Tasks", "Merge some.")
         rows = Rows(x, y, group, numbers_in(names, task))
         pending = {number: rows[rows.task == number] for number in rows.task.unique().tolist()}
         self._check({names[number]: own for number, own in pending.items()}, same_task)
-        self.tasks, self._why_closed = names, "An earlier call left the strategy half trained."
+        self.tasks, self.why_closed = names, "An earlier call left the strategy half trained."
         schedule = Schedule.of(pending, names, True, self.trainee.settings)
         order = [names.index(name) for name in _learn(self.trainee, schedule)]
-        self._met |= {names[task]: _noted(pending[task], self.trainee.schema) for task in order}
-        if self._twin:
-            taught = {task: self._twin.hold_out(task, pending[task]) for task in order}
-            _learn(self._twin.trainee, replace(schedule, tasks=taught, lookahead=1))
-        self.calibration = self._twin.calibration() if self._twin else None
-        self._why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
+        self.met |= {names[task]: _noted(pending[task], self.trainee.schema) for task in order}
+        if self.twin:
+            taught = {task: self.twin.hold_out(task, pending[task]) for task in order}
+            _learn(self.twin.trainee, replace(schedule, tasks=taught, lookahead=1))
+        self.calibration = self.twin.calibration() if self.twin else None
+        self.why_closed = f"{self.name} takes all tasks at once." if self.needs.offline else ""
 
     def rare_values(self, encoding: Encoding) -> RareValues:
-        met = [self._met[name] for name in self.tasks]
+        met = [self.met[name] for name in self.tasks]
         noted = {"tasks": np.array([one.rows for one in met])}
         if all(one.groups for one in met):
             noted["groups"] = np.sum([one.groups for one in met], axis=0)
             noted["classes"] = np.sum([one.classes for one in met], axis=0)
-        held = self._twin.held.values() if self._twin else ()
+        held = self.twin.held.values() if self.twin else ()
         return RareValues.of(self.trainee, encoding, noted, held, "Call fit again.")
 
-    def without_rows(self, encoding: Encoding, rare: RareValues) -> "Course":
+    def without_rows(self, encoding: Encoding, rare: RareValues) -> "Fitted":
         """`encoding` is without the `rare` values."""
         schema, other = self.trainee.schema, copy(self)
         schema = replace(
@@ -97,25 +87,25 @@ class Course:
             groups=tuple(withheld(schema.groups, rare.groups)),
             classes=tuple(withheld(schema.classes, rare.classes)),
         )
-        other.trainee, other._twin = self._untrained(schema), None
+        other.trainee, other.twin = self._untrained(schema), None
         without_rows(self.trainee, other.trainee)
         other.tasks = withheld(self.tasks, rare.tasks)
-        met = (self._met[name]._replace(sketch=()) for name in self.tasks)
-        other._met = dict(zip(other.tasks, met, strict=True))
-        other._why_closed = "This copy lacks the kept rows that learning needs."
+        met = (self.met[name]._replace(sketch=()) for name in self.tasks)
+        other.met = dict(zip(other.tasks, met, strict=True))
+        other.why_closed = "This copy lacks the kept rows that learning needs."
         return other
 
     def _untrained(self, schema: Schema) -> Trainee:
         settings = self.trainee.settings
-        return Trainee(Method.of(self._choice, settings.seed).strategy, schema, settings)
+        return Trainee(Method.of(self.choice, settings.seed).strategy, schema, settings)
 
     def _check(self, tasks: dict[str, Rows], same_task: bool) -> None:
-        again = {name: rows for name, rows in tasks.items() if name in self._met}
-        check_late_labels(self.name, self.trainee.strategy, again, self._met)
+        again = {name: rows for name, rows in tasks.items() if name in self.met}
+        check_late_labels(self.name, self.trainee.strategy, again, self.met)
         if not same_task:
-            check_own_rows(again, self._met, "same_task=True")
+            check_own_rows(again, self.met, "same_task=True")
         check_tasks(self.name, self.trainee.strategy, self.trainee.schema, tasks, self.tasks)
-        later = list(tasks) if self._met else list(tasks)[1:]
+        later = list(tasks) if self.met else list(tasks)[1:]
         unused = [name for name in later if tasks[name].has_label.any()]
         if unused and self.needs.later_labels == "unused":
             log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
@@ -133,9 +123,13 @@ def _noted(rows: Rows, schema: Schema) -> Met:
     return Met(len(rows), sum(classes), groups, sketch_of(rows), classes)
 
 
-def _check_goal(method: Method, settings: Settings) -> None:
+def check_goal(choice: Choice, schema: Schema, settings: Settings) -> None:
     """Nothing is scored here, so a goal that the strategy does not read would have no effect."""
+    method = Method.of(choice, settings.seed)
     check_settings(method.name, method.strategy, settings)
+    check_tasks(method.name, method.strategy, schema, {})
+    for notice in method.notices:
+        log.warning(notice)
     is_set = (settings.criterion, settings.budget) != (Settings.criterion, Settings.budget)
     if is_set and not method.strategy.needs.objective:
         raise ConfigError(

@@ -1,0 +1,65 @@
+"""Takes version 1 of a pickled `FairClassifier`, which held the library's objects, to version 2."""
+
+import json
+from typing import Any
+
+from lifelong_fair.store.migrations.pickled_modules import is_gone
+from lifelong_fair.strategy.packing import is_packable, own_attributes, pack
+from lifelong_fair.strategy.state import capture_state, is_setting
+
+
+def migrated_classifier(state: dict[str, Any]) -> dict[str, Any]:
+    """Of the estimator's own attributes."""
+    if "format_version" in state:
+        return state
+    added: dict[str, Any] = {"vouch": (), "allow_drift": False}
+    today = added | state | {"format_version": 2}
+    features = today.pop("_features", None)
+    if (course := today.pop("_course", None)) is None:
+        return today
+    trainee, twin = course.trainee, course._twin
+    fitted = {
+        "features": json.loads(json.dumps(features, default=vars)),
+        "strategy": course._choice.what,
+        "given_options": dict(course._choice.options),
+        "options": {},
+        "schema": vars(trainee.schema),
+        "settings": trainee.settings.recorded(),
+        "met": course._met,
+        "tasks": course.tasks,
+        "why_closed": course._why_closed,
+        "trainee": _trainee(trainee),
+        "twin": twin and {"trainee": _trainee(twin.trainee), "held": pack(twin.held)},
+        "calibration": course.calibration and _calibration(course.calibration),
+    }
+    fitted_with = added | state["_fitted_with"]
+    return today | {"_fitted": fitted, "_fitted_with": fitted_with, "_sensitive_names": []}
+
+
+def _trainee(old: Any) -> dict[str, Any]:
+    """The strategy is of today's class, but was not built by it, so only its state is taken."""
+    built = old._blueprint.modules
+    layers = {
+        path: layer
+        for path, layer in old.strategy.named_modules()
+        if path not in built and path.rpartition(".")[0] in built
+    }
+    values = ((path, holder[name]) for path, holder, name in own_attributes(old.strategy))
+    others = {p: v for p, v in values if not (is_packable(v) or is_setting(v) or is_gone(v))}
+    return {
+        "state": capture_state(old.strategy),
+        "objects": layers | others,
+        "learned": old.learned,
+        "steps": old.steps,
+        "notes": pack(old.notes),
+    }
+
+
+def _calibration(old: Any) -> dict[str, Any]:
+    scaler, logistic = old._logistic
+    return {
+        "tasks": old._tasks,
+        "shares": old._shares,
+        "weights": (weights := logistic.coef_ / scaler.scale_),
+        "levels": logistic.intercept_ - weights @ scaler.mean_,
+    }
