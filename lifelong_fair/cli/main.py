@@ -201,14 +201,9 @@ def _audit(arguments: dict[str, Any]) -> None:
 
 
 def _export(arguments: dict[str, Any]) -> None:
-    from lifelong_fair.store.checkpoint import Checkpoint
-
     model = _load(arguments)
     path = model.export(**arguments)
     print(f"Wrote {path}. It predicts and can be audited, holds no kept rows, and cannot learn.")
-    rare = Checkpoint.load(path).encoding["rare"]
-    if counted := [f"{name} ({len(values)})" for name, values in rare.items() if values]:
-        print(f"It takes values that few people have for unseen ones, in: {listed(counted)}.")
 
 
 def _reproduce(arguments: dict[str, Any]) -> None:

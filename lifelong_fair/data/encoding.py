@@ -118,11 +118,15 @@ class EmbeddedColumn:
 
 
 class Usual(NamedTuple):
-    """The least share of a task's rows with a known value, and the sizes that are not far, or 0."""
+    """The least share of a task's rows that is filled, and the sizes that are not far, or 0.
 
-    known: float
+    A column `is_fixed` if each of several tasks had the same categories.
+    """
+
+    filled: float
     low: float
     high: float
+    is_fixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,9 +137,10 @@ class Encoding:
     ----------
     image, image_shape
         The column whose pixels come before all other inputs, if there is one.
-    rare, usual
-        By column: the positions of the categories that few people have, and what its values are
-        like. Neither changes an input. They are None in a model of checkpoint format 3 or less.
+    rare, rare_rows, usual
+        By column: the positions of the categories that few people have, how many rows have those
+        and how many rows there are, and what its values are like. None changes an input. They are
+        None in a model of checkpoint format 3 or less.
     """
 
     columns: list[NumericColumn | CategoryColumn]
@@ -145,6 +150,7 @@ class Encoding:
     image_shape: tuple[int, ...] = ()
     rare: dict[str, list[int]] | None = None
     usual: dict[str, Usual] | None = None
+    rare_rows: dict[str, list[int]] | None = None
 
     @classmethod
     def fit(
@@ -205,12 +211,17 @@ class Encoding:
         return sum(len(column.outputs) for column in self.columns)
 
     def codes_in(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        """Reads each row's position among a column's categories, or -1, back off those inputs."""
+        """Reads each row's position among a column's categories, or -1, back off those inputs.
+
+        A number that may be blank has 0 where it is not.
+        """
         codes, start = {}, 0
         for column in self.columns:
             if isinstance(column, CategoryColumn):
                 is_set = x[:, start : start + len(column.categories)] == 1
                 codes[column.name] = np.where(is_set.any(axis=1), is_set.argmax(axis=1), -1)
+            elif column.flags_missing:
+                codes[column.name] = -x[:, start + 1].astype(np.int64)
             start += len(column.outputs)
         return codes
 
@@ -253,4 +264,5 @@ class Encoding:
         image = stored.get("image"), tuple(stored.get("image_shape", ()))
         if (usual := stored.get("usual")) is not None:
             usual = {name: Usual(*one) for name, one in usual.items()}
-        return cls(columns, stored["groups"], embedded, *image, stored.get("rare"), usual)
+        noted = stored.get("rare"), usual, stored.get("rare_rows")
+        return cls(columns, stored["groups"], embedded, *image, *noted)

@@ -104,7 +104,9 @@ def build_stream(table: TaskTable, settings: Settings) -> Stream:
         )
     inputs = list(table.groups) if settings.sensitive_input else []
     encoding = Encoding.fit(table.features, splits[0].train, inputs, table.media)
-    encoding = with_rare(encoding, table.features, table.group.codes, table.people)
+    unit = table.recipe.roles.get("split_by")
+    people = None if table.people is None else pd.Series(table.people, name=unit)
+    encoding = with_rare(encoding, table.features, splits[0].train, table.group.codes, people)
     encoding = with_usual(encoding, table.features, table.task.codes)
     later = np.arange(1, len(table.tasks))
     if settings.order == "shuffled":

@@ -119,6 +119,7 @@ class Model:
         """
         name, allow_drift = reading.get("task_name"), reading.get("allow_drift", False)
         with self.reader.cells(data, reading) as cells:
+            self.reader.refuse_other_tasks(cells, name)
             rows, frame = self.reader.rows(cells, name, allow_drift), origin(cells)
         for notice in cells.notices:
             log.warning(notice)

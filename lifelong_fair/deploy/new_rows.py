@@ -61,6 +61,7 @@ class RowReader:
             self.encoding.groups
         )
         self._strategy, self._folder = saved.header["strategy"], folder
+        self._has_rate = saved.header["config"].get("approval_rate") is not None
 
     @contextmanager
     def cells(self, data: Data, reading: Mapping[str, Any]) -> Iterator[Cells]:
@@ -118,6 +119,20 @@ class RowReader:
             cells.note(notice)
         y = np.full(len(cells), np.nan, np.float32)
         return Rows(x, *map(torch.from_numpy, (y, group, task)))
+
+    def refuse_other_tasks(self, cells: Cells, task_name: object) -> None:
+        """A rate holds only in the task that was learned, though the strategy is not told it."""
+        # A model that noted nothing of its rows is older than this rule, and decides as it did.
+        if self.needs_task or not self._has_rate or self.encoding.usual is None:
+            return
+        if task_name is not None or (cells.roles.task and cells.roles.task in cells):
+            named = self.task(cells, task_name).dropna()
+            for other in named[positions_in(self.tasks, named) < 0][:1]:
+                raise DataError(
+                    f"{self._strategy} meets its approval rate in {listed(self.tasks)} only, and "
+                    f"has not learned {other!r}. Train with --strategy parity_shift or, if these "
+                    "rows are like that task's, name it with --task-name."
+                )
 
     def _learned_tasks(self, cells: Cells, task: pd.Categorical) -> np.ndarray:
         numbers = positions_in(self.tasks, task)

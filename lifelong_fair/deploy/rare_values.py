@@ -11,11 +11,12 @@ from lifelong_fair.data.encoding import Encoding
 from lifelong_fair.data.rarity import (
     FEW_PEOPLE,
     Rare,
-    rare_categories,
+    rare_values,
+    rows_with,
     withheld,
     without_rare_values,
 )
-from lifelong_fair.errors import ConfigError
+from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.readers.columns.groups_and_tasks import CROSS
 from lifelong_fair.readers.recipe import Recipe
@@ -57,6 +58,7 @@ class RareValues:
         }
         unnoted = [kind for kind, length in lengths.items() if length and kind not in noted]
         sizes, categories, is_sure = dict(noted), encoding.rare, True
+        rows = encoding.rare_rows or {}
         if unnoted or categories is None:
             kept = rows_in([vars(module) for module in trained.strategy.modules()])
             x, columns = _distinct([*kept, *more], encoding.width)
@@ -64,7 +66,8 @@ class RareValues:
             for kind in unnoted:
                 sizes[kind] = (columns[kind][:, None] == np.arange(lengths[kind])).sum(axis=0)
             if categories is None:
-                categories = rare_categories(encoding, encoding.codes_in(x), columns["groups"])
+                categories = rare_values(encoding, codes := encoding.codes_in(x), columns["groups"])
+                rows = rows_with(categories, codes)
         rare = {
             kind: np.flatnonzero(sizes[kind][:length] < FEW_PEOPLE).tolist() if length else []
             for kind, length in lengths.items()
@@ -74,6 +77,13 @@ class RareValues:
             raise ConfigError(
                 "This model did not note which values only a few people have, and kept too few "
                 f"rows to tell. {way_out}"
+            )
+        if rows:
+            most_first = sorted(rows.items(), key=lambda one: -one[1][0])
+            log.warning(
+                "Warning: values that only a few people have are withheld, so rows that have them "
+                "may be decided otherwise than by the full model: %s.",
+                listed((f"{name!r} in {n:,} of {of:,} rows" for name, (n, of) in most_first), 20),
             )
         # Its user has named that one, and the model's options hold it.
         rare["classes"] = [at for at in rare["classes"] if at != schema.favourable]

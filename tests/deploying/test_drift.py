@@ -26,10 +26,14 @@ NEW = people(400, 1).assign(city="Oslo")
 FAULTS = {
     "thousands": (NEW.assign(salary=NEW["salary"] / 1000), "'salary' is over 20 times smaller"),
     "cents": (NEW.assign(salary=NEW["salary"] * 100), "'salary' is over 20 times larger"),
+    "a few rows": (NEW[:4].assign(salary=NEW["salary"] / 1000), "'salary' is over 20 times"),
     "centred": (NEW.assign(skill=NEW["skill"] / 1000), "'skill' is over 20 times smaller"),
     "heavy tail": (NEW.assign(savings=NEW["savings"] * 1000), "'savings' is over 20 times larger"),
     "blank": (NEW.assign(skill=None), "'skill' is blank in 400 of 400"),
-    "recoded": (NEW.assign(degree=NEW["degree"] + " degree"), "'degree' has a value that the"),
+    "recoded": (
+        NEW.assign(degree=NEW["degree"] + " degree"),
+        "'degree' has .* degree",
+    ),
 }
 
 
@@ -64,6 +68,31 @@ def test_ordinary_rows_are_taken(model):
     batches = [later, *(NEW[at : at + n] for n in (1, 12) for at in range(0, 300, 20))]
     for rows in (*batches, NEW[:1].assign(savings=1e9), NEW.assign(savings=0)):
         assert len(model.predict(rows)) == len(rows)
+
+
+def trained(out, rows, **options):
+    lf.run(data=rows, **ROLES, **options, strategy="constant", probes=False, out=out)
+    return lf.load(out)
+
+
+def test_placeholders_do_not_hide_another_unit(tmp_path):
+    rows = applicants(600)
+    rows.loc[::10, "salary"] = 1
+    with pytest.raises(lf.DataError, match="'salary' is over 20 times smaller"):
+        trained(tmp_path, rows).predict(rows.assign(salary=rows["salary"] / 1000))
+
+
+@pytest.mark.parametrize("cities", [["a"], ["a", "b", "c", "d"]])
+def test_a_new_task_may_have_categories_of_its_own_but_not_other_codes(tmp_path, cities):
+    rows = applicants(600).assign(city=np.resize(cities, 600))
+    quarter = np.where(rows["city"] < "c", "Q1", "Q2")
+    rows = rows.assign(quarter=quarter, officer=quarter + np.repeat(["Ann", "Bo", "Cy"], 200))
+    model = trained(tmp_path / "run", rows)
+    new = applicants(300, 1).assign(city="new", quarter="Q3", officer=np.resize(["Di", "Ed"], 300))
+    assert len(model.predict(new)) == 300
+    assert model.learn(new, out=tmp_path / "more").record["tasks"][-1] == "new"
+    with pytest.raises(lf.DataError, match="'degree' has"):
+        model.predict(new.assign(degree=new["degree"].factorize()[0]))
 
 
 def test_drift_that_has_been_learned_is_usual_from_then_on(model, cli, tmp_path):
@@ -104,3 +133,11 @@ def test_so_do_models_that_were_stored_without_a_note_of_their_rows(factor):
         classifier.predict(rows[classifier.feature_names_in_])
     with pytest.raises(lf.DataError, match="'height'"):
         lf.load(TESTS / "fixtures/v1/faruli").predict(rows)
+
+
+def test_such_a_model_assumes_nothing_of_its_categories():
+    rows = pd.read_csv(TESTS / "fixtures/v1/rows.csv")
+    model = lf.load(TESTS / "fixtures/v1/faruli")
+    unseen = dict.fromkeys(model.reader.encoding.categories, "new")
+    assert unseen
+    assert len(model.predict(rows.assign(**unseen))) == len(rows)

@@ -49,7 +49,7 @@ def beyond_rounding(claimed: Compact, found: Compact, config: RunConfig) -> list
         try:
             nudged = compacted(_nudged_run(config, nudge), bool(found["matrices"]))
         except Exception:
-            return []  # It leans on the features' exact values, so a nudge shows nothing.
+            continue  # A run that the nudge breaks does not show what rounding could explain.
         rows = max(rows, _rows_moved(found, nudged))
         reach = max(reach, *_gaps(found, nudged).values())
         explained = {name for name, gap in gaps.items() if min(gap, _FAR) <= _MARGIN * reach}

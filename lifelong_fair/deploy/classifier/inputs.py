@@ -81,7 +81,8 @@ class Features:
                 )
             log.warning("Warning: %s", sentence(doubt.stored))
         group = crossed(groups).codes if groups else 0 * task
-        encoding = with_rare(Encoding.fit(features, np.flatnonzero(task == 0), []), features, group)
+        first = np.flatnonzero(task == 0)
+        encoding = with_rare(Encoding.fit(features, first, []), features, first, group)
         encoding = with_usual(encoding, features, task)
         return cls(list(sheet.header), Recipe.of(cells, kinds, ()), encoding)
 
