@@ -1,4 +1,4 @@
-"""Estimates the blank labels of a later task, so that the known ones do not stand for all of it.
+"""Estimates the blank labels of a task, so that the known ones do not stand for all of it.
 
 Known labels are seldom a random sample: only the approved have one, or one outcome is known sooner.
 A strategy that balanced their classes would move its threshold to the middle of them.
@@ -27,6 +27,40 @@ def log_odds_from(scores: Tensor) -> Tensor:
     for _ in range(_RATE_ROUNDS):
         rates = (lead + rates.log()).softmax(1).mean(0)
     return lead + rates.log()
+
+
+def are_selected(y: Tensor, features: Tensor) -> bool:
+    """Whether the features tell which rows have a label, and better than they tell the label.
+
+    If chance or the outcome alone decides that, they do not, and the known labels balance fairly.
+    """
+    known = y.isfinite()
+    chance = 0.5 + 3 * ((2 / known.sum() + 2 / (~known).sum()) / 12).sqrt()
+    return _auc(features, known.long()) > max(float(chance), _auc(features[known], y[known].long()))
+
+
+def first_log_odds(y: Tensor, features: Tensor, n_classes: int) -> Tensor:
+    """Where there is no model yet: a logistic regression with no class weights."""
+    from sklearn.linear_model import LogisticRegression
+
+    x, known = features.double().numpy(), y.isfinite().numpy()
+    fitted = LogisticRegression(max_iter=1000).fit(x[known], y[known].long().numpy())
+    probabilities = torch.zeros(len(y), n_classes, dtype=torch.float64)
+    probabilities[:, fitted.classes_] = torch.from_numpy(fitted.predict_proba(x))
+    return probabilities.clamp(min=1e-9).log()
+
+
+def _auc(features: Tensor, labels: Tensor) -> float:
+    """Of a ridge regression on one half of the rows, on the other half."""
+    x, truth = pad(features.double(), (1, 0), value=1), one_hot(labels).double()
+    order = torch.randperm(len(x))
+    taught, tested = order[::2], order[1::2]
+    gram = x[taught].T @ x[taught] + torch.eye(x.shape[1])
+    scores = x[tested] @ torch.linalg.solve(gram, x[taught].T @ truth[taught])
+    ranks, truth = scores.argsort(dim=0).argsort(dim=0), truth[tested]
+    own, others = truth.sum(0), (1 - truth).sum(0)
+    by_class = ((ranks * truth).sum(0) - own * (own - 1) / 2) / (own * others)
+    return float(by_class.nanmean().nan_to_num(0.5))
 
 
 def completed(y: Tensor, log_odds: Tensor, features: Tensor) -> Tensor:

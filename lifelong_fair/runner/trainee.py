@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from lifelong_fair.config import Settings
+from lifelong_fair.data.late_labels import NEARLY_ALL
 from lifelong_fair.data.schedule import Chooser
 from lifelong_fair.errors import StrategyError, listed
 from lifelong_fair.json_values import to_json
-from lifelong_fair.runner.blank_labels import completed, log_odds_from
+from lifelong_fair.runner.blank_labels import are_selected, completed, first_log_odds, log_odds_from
 from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.fitting.context import FitContext
 from lifelong_fair.runner.fitting.fit import Fitter
@@ -150,20 +151,27 @@ class Trainee:
         restore_state(self.strategy, migrated_state(state, self.strategy))
 
     def _needs_estimates(self, rows: Rows) -> bool:
-        """A first step has no model to estimate from, and a numeric label no classes to balance."""
-        is_partial = 0 < int(rows.has_label.sum()) < len(rows)
-        can = self.steps > 0 and self.objective.has_classes
-        return is_partial and can and not self.strategy.keeps_blank_labels
+        """A numeric label has no classes to balance."""
+        is_partial = 0 < int(rows.has_label.sum()) < NEARLY_ALL * len(rows)
+        if not (is_partial and self.objective.has_classes) or self.strategy.keeps_blank_labels:
+            return False
+        with seeded(self.settings.seed, "selected"):
+            return self.steps > 0 or are_selected(rows.y, self._features(rows))
 
     def _completed(self, rows: Rows) -> Rows:
-        schema, settings = self.schema, self.settings
-        with seeded(settings.seed, "complete", self.steps):
-            log_odds = self.strategy._calibrated_log_odds(rows)
-            if log_odds is None:
+        with seeded(self.settings.seed, "complete", self.steps):
+            features = self._features(rows)
+            if not self.steps:
+                log_odds = first_log_odds(rows.y, features, self.schema.n_classes)
+            elif (calibrated := self.strategy._calibrated_log_odds(rows)) is not None:
+                log_odds = calibrated
+            else:
                 log_odds = log_odds_from(self.predict(rows)[0])
-            features = rows.map(lambda x: thumbnails(x, schema.image_shape))
-            features = torch.column_stack([features, one_hot(rows.group, schema.n_groups)])
             return rows.with_labels(completed(rows.y, log_odds, features))
+
+    def _features(self, rows: Rows) -> Tensor:
+        features = rows.map(lambda x: thumbnails(x, self.schema.image_shape))
+        return torch.column_stack([features, one_hot(rows.group, self.schema.n_groups)])
 
     def _add(self, tasks: Iterable[int]) -> None:
         with self._blueprint.extended(self.strategy):

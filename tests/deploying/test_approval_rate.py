@@ -56,6 +56,16 @@ def teach(model, rows, task):
     )
 
 
+def test_a_blind_model_with_a_rate_refuses_a_task_that_it_has_not_learned(tmp_path):
+    rows = applicants(600).assign(city="Oslo")
+    lf.run(data=rows, **ROLES, **RATE, strategy=quick("blind_shift"), probes=False, out=tmp_path)
+    model, nameless = lf.load(tmp_path), rows.drop(columns="city")
+    assert model.predict(rows).equals(model.predict(nameless))
+    for data, name in ((rows.assign(city="Rome"), None), (nameless, "Rome")):
+        with pytest.raises(lf.DataError, match=r"has not learned 'Rome'.*parity_shift"):
+            model.predict(data, task_name=name)
+
+
 def approvals(model, rows):
     return model.predict(rows[FEATURES], task="march", sensitive_features=rows["sex"]) == "Yes"
 

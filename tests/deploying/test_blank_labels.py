@@ -1,4 +1,4 @@
-"""Later tasks of which only some rows have a label."""
+"""Tasks of which only some rows have a label."""
 
 import numpy as np
 import pandas as pd
@@ -109,10 +109,11 @@ def test_a_saved_model_takes_late_labels_that_all_have_one_value(tmp_path):
     assert after["prediction"].mean() == pytest.approx(approved.mean(), abs=0.05)
 
 
-def test_a_correction_takes_a_first_tasks_rate_from_all_of_its_rows():
-    rows, model = month(0, 4000), lf.FairClassifier(OVER_A_LINE, random_state=0)
+@pytest.mark.parametrize("strategy", [OVER_A_LINE, "fair_projection"])
+def test_a_first_task_may_have_labels_of_the_approved_alone(strategy):
+    rows, model = month(0, 4000), lf.FairClassifier(strategy, random_state=0)
     teach(model, rows, "jan", rows["skill"] > 0.2)
-    assert outcome(model, "jan")[0] == pytest.approx(0.5, abs=0.07)
+    assert outcome(model, "jan")[0] == pytest.approx(0.5, abs=0.05)
 
 
 def test_labels_that_are_all_alike_do_not_bend_the_probabilities():
@@ -132,15 +133,19 @@ class Alone(Keeping):
     keeps_blank_labels = True
 
 
-def test_a_few_blanks_leave_the_other_labels_though_the_rate_has_changed():
-    rows = month(1).assign(repaid=lambda frame: frame["repaid"] * (frame["skill"] > 1))
-    strategy = teach(started(Keeping), rows, "feb", rows.index >= 20).strategy_
-    assert strategy.estimated
-    assert (strategy.last.y.numpy() == rows["repaid"]).mean() > 0.97
+@pytest.mark.parametrize("which", ["few", "defaults first"])
+def test_a_first_task_whose_labels_the_features_did_not_choose_is_left_as_it_is(which):
+    rows = month(0)
+    known = KNOWN[which](None, rows["repaid"] == 1)
+    strategy = teach(lf.FairClassifier(Keeping, random_state=0), rows, "jan", known).strategy_
+    assert not strategy.estimated
+    assert strategy.last.has_label.tolist() == list(known)
 
 
-@pytest.mark.parametrize(("cls", "labels"), [(Keeping, 0), (Keeping, 2000), (Alone, 30)])
-def test_nothing_is_estimated_with_no_labels_or_all_or_for_one_that_keeps_blanks(cls, labels):
+@pytest.mark.parametrize(("cls", "labels"), [(Keeping, 0), (Keeping, 1800), (Alone, 30)])
+def test_nothing_is_estimated_with_no_labels_or_nearly_all_or_for_one_that_keeps_blanks(
+    cls, labels
+):
     rows = month(1)
     strategy = teach(started(cls), rows, "feb", rows.index < labels).strategy_
     assert not strategy.estimated

@@ -65,6 +65,27 @@ def test_so_does_the_name_of_a_person_with_many_rows(tmp_path, sign):
     assert b"MSc" in content
 
 
+def test_so_do_a_few_peoples_names_and_numbers_and_the_rows_are_counted(tmp_path, caplog):
+    rows = applicants(1200).assign(full_name=[f"Secret{at % 20}" for at in range(1200)], fine=None)
+    rows["city"], rows.loc[:2, "fine"] = "Oslo", [48213, 51877, 53120]
+    model = train(tmp_path / "run", rows, all_rows=True)
+    export, content = exported(model)
+    assert "'full_name' in 1,200 of 1,200 rows, 'fine' in 3 of 1,200 rows" in caplog.text
+    assert b"Secret" not in content
+    fine = next(column for column in export.reader.encoding.columns if column.name == "fine")
+    assert not any(4e4 < abs(one) < 6e4 for one in (fine.median, fine.mean, fine.scale))
+    others = rows[3:].assign(full_name="Other")
+    assert np.allclose(*(one.predict(others, allow_drift=True).score for one in (export, model)))
+
+
+def test_common_values_stay_whatever_they_are_named_or_split_by(tmp_path):
+    school = np.arange(1800) % 90
+    rows = applicants(1800).assign(school=school, address_state=[f"S{at // 3}" for at in school])
+    rows["email_domain"] = rows["branch_id"] = rows["address_state"]
+    model = train(tmp_path / "run", rows, split_by="school")
+    assert exported(model)[0].predict(rows).equals(model.predict(rows))
+
+
 def test_so_do_rare_values_of_the_label(tmp_path):
     rows = applicants(600).assign(grade=np.arange(600) % 3 * 11.5)
     rows.loc[0, "grade"], rows.loc[1:40, "hired"], rows.loc[0, "hired"] = 777.25, "Left", "Secret"
