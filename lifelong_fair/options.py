@@ -2,23 +2,22 @@
 
 import inspect
 import json
-import re
-from abc import ABCMeta
+from abc import ABC
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
-from functools import partial
+from functools import partial, wraps
+from itertools import takewhile
 from pathlib import PurePath
-from typing import Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from pydantic import ConfigDict, ImportString, TypeAdapter, ValidationError
 
 import lifelong_fair
-from lifelong_fair.errors import ConfigError, unknown
+from lifelong_fair.errors import ConfigError, StrategyError, unknown
 
 T = TypeVar("T")
-_SCALARS = (int, float, str)
 REQUIRED = inspect.Parameter.empty
 _LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -89,107 +88,44 @@ def _readings(value: Any) -> list[Any]:
         return [value, [value]]
 
 
-class _RemembersArguments(ABCMeta):
-    def __call__(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        options = options_of(cls)
-        positional = dict(zip(options, args, strict=False))
-        kwargs = {k: v for k, v in cls._class_defaults().items() if k not in positional} | kwargs
-        hidden = {name: kwargs[name] for name in _hidden_options(cls) if name in kwargs}
-        instance = cls._construct(args, {k: v for k, v in kwargs.items() if k not in hidden})
-        attributes = vars(instance)
-        attributes.update(hidden)
-        scalars = {
-            name: attributes[name] for name in options if isinstance(attributes.get(name), _SCALARS)
-        }
-        attributes.update(_given_options=positional | kwargs, _constructed=scalars)
-        instance._after_construction()
-        return instance
-
-    def _construct(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """``super().__init__(option=1, **kwargs)`` overrules that option, if it is given too."""
-        try:
-            return super().__call__(*args, **kwargs)
-        except TypeError as error:
-            twice = re.search(r"multiple values for keyword argument '(\w+)'", str(error))
-            if not twice or twice[1] not in kwargs:
-                raise
-        return cls._construct(args, {k: v for k, v in kwargs.items() if k != twice[1]})
-
-
-class Configurable(metaclass=_RemembersArguments):
-    """Remembers the arguments it was built with, so that a run can record them.
-
-    `implied_options` gives, for each option that was added later, the value at which the class
-    behaves as it did without. At that value, the option is no part of a run's identity.
-    """
-
-    implied_options: ClassVar[Mapping[str, Any]] = {}
-    _given_options: dict[str, Any]
-    _constructed: dict[str, Any]
-
-    @classmethod
-    def _class_defaults(cls) -> dict[str, Any]:
-        return {}
-
-    def _after_construction(self) -> None:
-        pass
-
-    @staticmethod
-    def _copied(value: T) -> T:
-        """An object or its options, for a run that must not change the caller's."""
-        return value
-
-
 def options_of(cls: type) -> dict[str, Option]:
     """The constructor arguments of `cls`, following ``**kwargs`` into its parents."""
-    return _arguments_of(cls) | _hidden_options(cls)
+    found: dict[str, Option] = {}
+    for owner in _constructing(cls):
+        found |= {name: one for name, one in _own_options(owner).items() if name not in found}
+        if not any(one.kind is one.VAR_KEYWORD for one in _parameters(owner)):
+            break
+    return found
 
 
-def _hidden_options(cls: type) -> dict[str, Option]:
-    """A parent's later options, which an older subclass's constructor could not know of.
-
-    They act all the same, so those that are class attributes too are set on the object.
-    """
-    later = [name for name in getattr(cls, "implied_options", ()) if hasattr(cls, name)]
-    wanted = set(later) - _arguments_of(cls).keys() if later else set()
-    parents = reversed(cls.__mro__[1:-1]) if wanted else ()
-    return {n: one for owner in parents for n, one in _arguments_of(owner).items() if n in wanted}
+def _constructing(cls: type) -> list[type]:
+    """It and its parents, where they define a constructor. Lightning's take no options."""
+    ours = takewhile(lambda owner: owner not in (Configurable, object), cls.__mro__)
+    return [owner for owner in ours if "__init__" in vars(owner)]
 
 
-def own_parameters(owner: type) -> list[inspect.Parameter]:
+def _parameters(owner: type) -> list[inspect.Parameter]:
     """Of the constructor that this very class defines, without ``self``."""
     constructor = vars(owner).get("__init__")
     return list(inspect.signature(constructor).parameters.values())[1:] if constructor else []
 
 
-def is_named(parameter: inspect.Parameter) -> bool:
-    return parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+def _defaults(owner: type) -> dict[str, Any]:
+    named = (p for p in _parameters(owner) if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+    return {parameter.name: parameter.default for parameter in named}
 
 
-def _arguments_of(cls: type) -> dict[str, Option]:
-    found: dict[str, Option] = {}
-    for owner in cls.__mro__[:-1]:
-        constructor = vars(owner).get("__init__")
-        if constructor is None:
-            continue
-        try:
-            hints = get_type_hints(constructor, include_extras=True)
-        except NameError:
-            hints = {}
-        parameters = own_parameters(owner)
-        for parameter in parameters:
-            if is_named(parameter):
-                factory = getattr(
-                    getattr(owner, "__dataclass_fields__", {}).get(parameter.name),
-                    "default_factory",
-                    None,
-                )
-                default = factory() if callable(factory) else parameter.default
-                guess = type(default) if isinstance(default, bool | int | float | str) else Any
-                annotation = hints.get(parameter.name, guess)
-                found.setdefault(parameter.name, Option(parameter.name, annotation, default))
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            break
+def _own_options(owner: type) -> dict[str, Option]:
+    try:
+        hints = get_type_hints(vars(owner)["__init__"], include_extras=True)
+    except NameError:
+        hints = {}
+    found, fields = {}, getattr(owner, "__dataclass_fields__", {})
+    for name, written in _defaults(owner).items():
+        factory = getattr(fields.get(name), "default_factory", None)
+        default = factory() if callable(factory) else written
+        guess = type(default) if isinstance(default, bool | int | float | str) else Any
+        found[name] = Option(name, hints.get(name, guess), default)
     return found
 
 
@@ -220,22 +156,151 @@ def instantiate(cls: type[T], given: Mapping[str, Any], prefix: str = "") -> T:
     return cls(**parse_options(cls, given, prefix))
 
 
+class Configurable(ABC):
+    """Remembers the arguments it was built with, so that a run can record them.
+
+    `implied_options` gives, for each option that was added later, the value at which the class
+    behaves as it did without. At that value, the option is no part of a run's identity.
+    """
+
+    implied_options: ClassVar[Mapping[str, Any]] = {}
+    _given_options: dict[str, Any]  # By the caller, or by a class attribute.
+    _received: dict[str, Any]  # What a subclass's constructor chose for a parent's.
+    _constructed: dict[str, Any]  # Each option's attribute as the constructors left it, in JSON.
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        # Not in __init_subclass__, which runs before @dataclass writes a constructor.
+        for owner in _constructing(cls):
+            if not hasattr(owner.__init__, "is_watched"):  # type: ignore[misc]
+                owner.__init__ = _watched(owner)  # type: ignore[misc]
+        return super().__new__(cls)
+
+    def _after_construction(self) -> None:  # noqa: B027
+        pass
+
+    @staticmethod
+    def _copied(value: T) -> T:
+        """An object or its options, for a run that must not change the caller's."""
+        return value
+
+
+def _watched(owner: type) -> Callable[..., None]:
+    """Its constructor, which now takes class attributes as defaults and notes what it receives."""
+    constructor, names = vars(owner)["__init__"], list(_defaults(owner))
+
+    @wraps(constructor)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        # A parent's save_hyperparameters finds a subclass's arguments only past frames with this.
+        __class__ = Configurable
+        if not isinstance(self, __class__):  # A mixin may have other heirs.
+            constructor(self, *args, **kwargs)
+        elif "_given_options" not in vars(self):
+            _construct(self, args, kwargs)
+        else:
+            positional = dict(zip(names, args, strict=False))
+            kwargs = _class_defaults(self, owner, positional | kwargs) | kwargs
+            constructor(self, *args, **kwargs)
+            own = [name for name, one in _declarers(type(self)).items() if one is owner]
+            self._received.update({k: v for k, v in (positional | kwargs).items() if k in own})
+            self._constructed.update(as_json({k: v for k, v in _kept(self).items() if k in own}))
+
+    __init__.is_watched = True  # type: ignore[attr-defined]
+    return __init__
+
+
+def _construct(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Runs all the constructors, and refuses an option that one of them overrules or drops."""
+    cls = type(instance)
+    options = options_of(cls)
+    given = dict(zip(options, args, strict=False)) | kwargs
+    vars(instance).update(_given_options=given, _received={}, _constructed={})
+    cls.__init__(instance, *args, **kwargs)
+    changed = changed_options(instance)
+    used = instance._received | changed
+    for name, value in given.items():
+        if name in (declarers := _declarers(cls)):
+            now = used.get(name, _defaults(declarers[name])[name])
+            if not (now is value or (_is_plain(now) and as_json(now) == as_json(value))):
+                raise ConfigError(
+                    f"{cls.__name__} sets {name} to {as_json(now)!r} itself, so it cannot be "
+                    f"given {as_json(value)!r}. To let it vary, name it in the constructor."
+                )
+    given = {name: value for name, value in given.items() if name in options or name in kwargs}
+    fixed = {name: value for name, value in used.items() if name not in given}
+    vars(instance).update(_given_options=given, _received=fixed)
+    instance._constructed.update(as_json(changed))
+    instance._after_construction()
+
+
+def _class_defaults(instance: Configurable, owner: type, passed: dict[str, Any]) -> dict[str, Any]:
+    """``domain_weight = 0`` in a subclass is passed to the next constructor that can take it."""
+    cls, found = type(instance), {}
+    heirs = cls.__mro__[: cls.__mro__.index(owner) + 1]
+    for name, declarer in _declarers(cls).items():
+        setter = next((heir for heir in heirs if heir is declarer or name in vars(heir)), declarer)
+        if setter is declarer or name in instance._given_options or name not in options_of(owner):
+            continue
+        option, value = options_of(declarer)[name], vars(setter)[name]
+        if option.imports_code and not isinstance(value, property):
+            raise StrategyError(
+                f"{cls.__name__}.{name} would hide the layer of that name. "
+                f"Pass it in the constructor: super().__init__({name}=...)."
+            )
+        # A constructor overrides the attributes of its parents, and must agree with its own.
+        is_overridden = name in passed and _constructing(cls)[0] in heirs[: heirs.index(setter)]
+        if not (is_overridden or hasattr(value, "__get__")):
+            found[name] = option.parse(value, f"{cls.__name__}.{name}")
+    instance._given_options.update(found)
+    return {name: value for name, value in found.items() if name not in passed}
+
+
+def _declarers(cls: type) -> dict[str, type]:
+    """For each argument of any of its constructors, the first class whose constructor names it."""
+    return {name: owner for owner in reversed(_constructing(cls)) for name in _defaults(owner)}
+
+
+def _kept(instance: Configurable) -> dict[str, Any]:
+    return {**vars(instance).get("_hparams", {}), **vars(instance)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int | float | str)
+
+
+def changed_options(instance: Configurable) -> dict[str, Any]:
+    """Those whose attribute has been set to another plain value since their constructor ended."""
+    first, now = instance._constructed, _kept(instance)
+    return {
+        n: now[n] for n in first if n in now and _is_plain(now[n]) and as_json(now[n]) != first[n]
+    }
+
+
+def fixed_options(instance: Configurable) -> dict[str, Any]:
+    """The inherited options that a subclass's constructor has set, though nobody gave them."""
+    return instance._received
+
+
 def given_options(instance: Configurable) -> dict[str, Any]:
-    """The arguments that would build `instance` again."""
-    given = dict(instance._given_options)
-    for name in options_of(type(instance)):
-        # An attribute set after construction is what the run will really use.
-        current = vars(instance).get(name)
-        is_changed = name in instance._constructed and instance._constructed[name] != current
-        if is_changed or is_dataclass(instance):
-            given[name] = current
-    return given
+    """The arguments that would build `instance` again, as it now stands."""
+    options = options_of(type(instance))
+    if is_dataclass(instance):
+        return {name: vars(instance).get(name) for name in options}
+    changed = {name: value for name, value in changed_options(instance).items() if name in options}
+    return instance._given_options | changed
 
 
 def resolved_options(instance: Configurable) -> dict[str, Any]:
-    """Every option of `instance`, defaults included, as JSON."""
-    given, options = given_options(instance), options_of(type(instance))
-    return {name: as_json(given.get(name, option.default)) for name, option in options.items()}
+    """The value in use of every option, as JSON."""
+    cls = type(instance)
+    defaults = {name: option.default for name, option in options_of(cls).items()}
+    # One that a constructor without **kwargs hides still tells this run from those before it.
+    for name, owner in _declarers(cls).items():
+        if name in cls.implied_options and hasattr(cls, name):
+            defaults.setdefault(name, _defaults(owner)[name])
+    used = defaults | instance._received | changed_options(instance) | given_options(instance)
+    return {name: as_json(used[name]) for name in defaults}
 
 
 def implied_keys(kind: str, instance: Configurable) -> list[str]:

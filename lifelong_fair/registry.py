@@ -12,11 +12,12 @@ from typing import Any, Literal, TypeVar
 
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.importing import import_object
-from lifelong_fair.options import Configurable, import_path, instantiate, parse_options
+from lifelong_fair.options import Configurable, import_path, parse_options
 
 Kind = Literal["strategy", "benchmark"]
 Component = TypeVar("Component", bound=Configurable)
 APPROVAL_RATE = "approval rate"
+BUILT_IN = "lifelong_fair.strategies."
 _GROUPS = {"strategy": "lifelong_fair.strategies", "benchmark": "lifelong_fair.benchmarks"}
 
 
@@ -48,7 +49,7 @@ def registered(kind: Kind) -> dict[str, list[EntryPoint]]:
 def is_built_in(strategy: str) -> bool:
     """By its registered name or its import path."""
     points = registered("strategy").get(strategy)
-    return (points[0].value if points else strategy).startswith("lifelong_fair.strategies.")
+    return (points[0].value if points else strategy).startswith(BUILT_IN)
 
 
 def is_built_in_benchmark(name: str) -> bool:
@@ -142,4 +143,12 @@ def create(
     cls: Any = find_class(kind, choice) if isinstance(choice, str) else choice
     require_subclass(kind, base, cls, choice)
     name = choice if isinstance(choice, str) else name_of(kind, cls)
-    return name, instantiate(cls, base._copied(dict(options)), f"{kind}.")
+    arguments = parse_options(cls, base._copied(dict(options)), f"{kind}.")
+    try:
+        return name, cls(**arguments)
+    except TypeError as error:
+        if not arguments:
+            raise
+        # As when ``super().__init__(width=8, **options)`` is given a width.
+        flags = listed(f"--{kind}.{option}" for option in arguments)
+        raise ConfigError(f"{name} cannot be built with {flags}: {error}.") from error

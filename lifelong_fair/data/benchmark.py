@@ -4,7 +4,6 @@ import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +14,10 @@ import pyarrow as pa
 
 from lifelong_fair.config import Choice
 from lifelong_fair.data.data_file import DataFile
-from lifelong_fair.errors import ConfigError, DataError, RecordError
+from lifelong_fair.errors import DataError, RecordError
 from lifelong_fair.machine import cache_folder
 from lifelong_fair.options import Configurable, implied_keys, options_of, resolved_options
-from lifelong_fair.readers.roles import ABOUT_MEDIA, LATER_ROLES, Roles
+from lifelong_fair.readers.roles import LATER_ROLES, Roles
 from lifelong_fair.readers.sheet import Sheet, as_frame
 from lifelong_fair.readers.tabulate import build_table
 from lifelong_fair.readers.task_table import TaskTable
@@ -64,41 +63,32 @@ class TableBenchmark(Roles, Benchmark):
     files: ClassVar[Sequence[DataFile]] = ()
     time_ordered: ClassVar[bool] = False
     implied_options = LATER_ROLES
-    _not_roles: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Make ``sensitive = "race"`` in a subclass the new default of that option."""
         super().__init_subclass__(**kwargs)
-        cls._not_roles |= (own := _not_roles(cls))
-        inherited = super(cls, cls).implied_options.items()
-        implied = {name: value for name, value in inherited if name not in cls._not_roles}
-        cls.implied_options = {**implied, **vars(cls).get("implied_options", {})}
-        for name in own:
-            cls.__annotations__.setdefault(name, ClassVar[Any])
+        inherited = super(cls, cls).implied_options
+        cls.implied_options = {**inherited, **vars(cls).get("implied_options", {})}
         if "task" in vars(cls):
             # Both were facts about the parent's task column.
             cls.task_order = vars(cls).get("task_order", ())
             cls.time_ordered = vars(cls).get("time_ordered", False)
         for name, option in options_of(Roles).items():
-            if name in vars(cls) and name not in cls._not_roles:
+            if name in vars(cls):
                 value = option.parse(vars(cls)[name], f"{cls.__name__}.{name}")
                 cls.__annotations__[name] = option.annotation
-                setattr(cls, name, field(default_factory=value.copy) if name == "cut" else value)
+                setattr(cls, name, value)
         if "__init__" not in vars(cls):
+            if "cut" in vars(cls):
+                cls.cut = field(default_factory=cls.cut.copy)
             dataclass(kw_only=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
         has_default_order = self.task_order is type(self).task_order
-        Roles.__post_init__(roles := self._roles())
-        vars(self).update({k: v for k, v in vars(roles).items() if k not in self._not_roles})
+        super().__post_init__()
         # The default order names values of the default task column.
         if self.task != type(self).task and has_default_order:
             self.task_order = ()
-
-    def _roles(self) -> Roles:
-        roles = copy(self)
-        vars(roles).update({name: LATER_ROLES[name] for name in self._not_roles})
-        return roles
 
     def read(self, *contents: bytes) -> pd.DataFrame:
         """Parse the bytes of `files`. An integer index is taken for each row's source position."""
@@ -125,23 +115,8 @@ class TableBenchmark(Roles, Benchmark):
     def load(self) -> TaskTable:
         frame = as_frame(self.frame(), f"What {type(self).__name__}.read gives")
         positions = frame.index if frame.index.dtype.kind == "i" and frame.index.is_unique else None
-        roles = self._roles()
-        sheet = Sheet.of_frame(frame, type(self).__name__, roles.named_columns, positions)
-        return build_table([sheet], roles, self.time_ordered and self.task == type(self).task)
-
-
-def _not_roles(cls: type[TableBenchmark]) -> set[str]:
-    """Attributes that only share a name with an option for images or text, which came later."""
-    found = set()
-    for column in vars(cls).keys() & set(ABOUT_MEDIA.values()):
-        try:
-            options_of(Roles)[column].parse(vars(cls)[column], column)
-        except ConfigError:
-            found.add(column)
-    columns = {name for name in ABOUT_MEDIA.values() if getattr(cls, name)} - found - cls._not_roles
-    return found | {
-        n for n, column in ABOUT_MEDIA.items() if n in vars(cls) and column not in columns
-    }
+        sheet = Sheet.of_frame(frame, type(self).__name__, self.named_columns, positions)
+        return build_table([sheet], self, self.time_ordered and self.task == type(self).task)
 
 
 def _cache_path(benchmark: TableBenchmark) -> Path | None:
@@ -151,7 +126,7 @@ def _cache_path(benchmark: TableBenchmark) -> Path | None:
         code = [Path(inspect.getfile(cls)).read_bytes() for cls in owner.__mro__[:-1]]
     except (OSError, TypeError):
         return None
-    inherited = {*Roles.__annotations__, *Configurable.__annotations__} - benchmark._not_roles
+    inherited = {*Roles.__annotations__, *Configurable.__annotations__}
     options = {name: value for name, value in vars(benchmark).items() if name not in inherited}
     facts = [owner.__qualname__, [file.sha256 for file in files], options, pd.__version__]
     key = hashlib.sha256(b"".join([repr(facts).encode(), *code])).hexdigest()

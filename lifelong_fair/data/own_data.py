@@ -52,9 +52,8 @@ class OwnData(TableBenchmark):
         super().__post_init__()
 
     def load(self) -> TaskTable:
-        roles = self._roles()
-        with open_sheets(self.data, Opening(roles, self.sheet, self.encoding)) as sheets:
-            return build_table(sheets, roles)
+        with open_sheets(self.data, Opening(self, self.sheet, self.encoding)) as sheets:
+            return build_table(sheets, self)
 
 
 class FromAvalanche(Benchmark):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lifelong_fair.config import Choice, RunConfig
-from lifelong_fair.options import given_options, resolved_options
+from lifelong_fair.options import as_json, fixed_options, given_options, options_of
 from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.store.identity import differences
 from lifelong_fair.store.run_folder import stored_header
@@ -13,8 +13,9 @@ from lifelong_fair.strategy.base import Strategy
 def as_it_was_begun(run: PreparedRun, config: RunConfig) -> PreparedRun:
     """An earlier release's folder is the same run, though it lacks an option or misstates one."""
     strategy, header, out = run.strategy, run.header, run.settings.out
-    asked, given = resolved_options(strategy), given_options(strategy)
-    misstated = {name: v for name, v in asked.items() if v != header["config"]["strategy"][name]}
+    asked, given = options_of(type(strategy)), given_options(strategy)
+    defaults = {n: as_json(asked[n].default) for n in asked if n in fixed_options(strategy)}
+    misstated = {n: v for n, v in defaults.items() if v != header["config"]["strategy"][n]}
     added = {
         name: value
         for name, value in strategy.implied_options.items()

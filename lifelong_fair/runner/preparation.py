@@ -23,7 +23,6 @@ from lifelong_fair.store.fingerprint import code_facts, code_folders, version_no
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.strategy.base import Needs, Strategy, chooser_of
 from lifelong_fair.strategy.rows import Rows, Schema
-from lifelong_fair.strategy.subclassing import fixed_options, overruled
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Method:
     options: dict[str, Any]
     code: dict[str, Any]
     folders: list[str]
-    notices: list[str]
+    notices: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, choice: Choice, seed: int) -> "Method":
@@ -66,13 +65,8 @@ class Method:
 
     @classmethod
     def around(cls, name: str, strategy: Strategy) -> "Method":
-        # Asking may construct it again, which must leave the caller's generators alone.
-        with seeded(0, "construct"):
-            fixed = fixed_options(strategy)
-        options = resolved_options(strategy) | fixed
-        notices = [*overruled(strategy, fixed), *strategy._notices()]
-        folders = code_folders(name, strategy)
-        return cls(name, strategy, options, code_facts(strategy), folders, notices)
+        options, folders = resolved_options(strategy), code_folders(name, strategy)
+        return cls(name, strategy, options, code_facts(strategy), folders)
 
 
 def strategy_facts(method: Method, settings: Settings, doubts: Iterable[Stored]) -> dict[str, Any]:
@@ -119,7 +113,6 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "notices": [
             *table.notices,
             *version_notices(type(method.strategy)),
-            *method.notices,
             *unused_labels(table, resolved, needs),
         ],
     }

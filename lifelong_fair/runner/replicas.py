@@ -8,10 +8,10 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from lifelong_fair.errors import StrategyError, listed, log
+from lifelong_fair.registry import BUILT_IN
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.state import capture_state, restore_state
-from lifelong_fair.strategy.subclassing import BUILT_IN
 
 
 class Replicas:

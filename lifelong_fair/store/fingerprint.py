@@ -16,10 +16,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from lifelong_fair.options import options_of
+from lifelong_fair.registry import BUILT_IN
 from lifelong_fair.store.migrations.records import released_sources
 from lifelong_fair.store.source_files import file_of, import_root, sources
 from lifelong_fair.strategy.base import Strategy
-from lifelong_fair.strategy.subclassing import BUILT_IN
 
 _LIBRARIES = ("lifelong_fair", "torch", "lightning", "avalanche", *sys.stdlib_module_names)
 _NOT_CODE = ("__doc__", "__module__", "__firstlineno__")
@@ -141,7 +141,8 @@ def _code_parts(code: Any) -> list[Any]:
         # Sorted, as a class is once it has been sent to a worker.
         members = sorted(vars(code).items())
         own = {k: v for k, v in members if not (k.startswith("__") or hasattr(Strategy, k))}
-        methods = [member.__code__ for _, member in members if inspect.isfunction(member)]
+        written = (inspect.unwrap(m) if k == "__init__" else m for k, m in members)
+        methods = [member.__code__ for member in written if inspect.isfunction(member)]
         fixed = [(k, v) for k, v in members if _is_fixed(v) and k not in _NOT_CODE]
         return [*fixed, *_settings(own, methods)]
     cells = [cell.cell_contents for cell in code.__closure__ or ()]

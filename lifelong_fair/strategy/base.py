@@ -13,11 +13,6 @@ from lifelong_fair.strategy.batches import Batches
 from lifelong_fair.strategy.learner import Fit, Learner
 from lifelong_fair.strategy.rows import Rows, Schema, Step
 from lifelong_fair.strategy.state import detached_copy, row_free, rows_held
-from lifelong_fair.strategy.subclassing import (
-    check_class_attributes,
-    class_defaults,
-    received_arguments,
-)
 
 Report = Mapping[str, Any]
 """What `Strategy.learn` may return: JSON values by name, which go in the run's record."""
@@ -136,14 +131,6 @@ class Strategy(Configurable, Learner):
 
     def __init__(self) -> None:
         super().__init__()
-        self._received = received_arguments(self)
-
-    @classmethod
-    def _class_defaults(cls) -> dict[str, Any]:
-        return class_defaults(cls)
-
-    def _after_construction(self) -> None:
-        check_class_attributes(self)
 
     _copied = staticmethod(detached_copy)
 
@@ -193,10 +180,6 @@ class Strategy(Configurable, Learner):
     def _calibrated_log_odds(self, rows: Rows) -> Tensor | None:
         """Of these rows' labels, if it knows more of them than its scores say."""
         return None
-
-    def _notices(self) -> Iterable[str]:
-        """What a run should say of how it was constructed."""
-        return ()
 
     def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
         """Of its buffers, parameters and attributes by path, those that an export may hold."""

@@ -161,21 +161,8 @@ def test_the_synthetic_classes_turn_as_stated():
         lf.run({"name": "synthetic", "turn": 9, "shift": 1}, "constant")
 
 
-def test_a_definition_keeps_its_own_attributes_that_are_named_like_later_options():
-    class Flat(Adult):
-        image_size: int = 8
-        text: bool = False
-        pixels = 64
-
-        def image(self):
-            return self.image_size + self.pixels
-
-        def read(self, *contents):
-            return super().read(*contents).assign(side=self.image() + self.text)
-
-    assert set(Flat().load().features["side"]) == {72}
-    assert set(Flat(image_size=9, text=True).load().features["side"]) == {74}
-    record = lf.run(Flat, "constant").record
-    assert not {"benchmark.image_size", "benchmark.text"} & set(record["implied"])
+def test_an_attribute_that_cannot_be_the_option_of_its_name_is_refused():
+    with pytest.raises(lf.ConfigError, match=r"64 for Flat\.pixels"):
+        type("Flat", (Adult,), {"pixels": 64})
     with pytest.raises(lf.ConfigError, match="no binary label"):
         RotatedDigits(classes=10, target="binary")

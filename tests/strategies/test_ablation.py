@@ -1,16 +1,20 @@
 """A subclass does what it appears to do, and its record says what ran."""
 
 import sys
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
+import torch
 
 import lifelong_fair as lf
 from lifelong_fair.strategies.faruli import FaRULi
 from lifelong_fair.strategies.gap_replay import GapReplay
+from lifelong_fair.strategies.source_only import SourceOnly
 from support import QUICK_FARULI, ROLES, SMALL, Linear, applicants
 
-STREAM = SMALL | {"tasks": 3}
+STREAM = SMALL | {"tasks": 2}
 QUICK = {key: value for key, value in QUICK_FARULI.items() if key != "name"}
 
 
@@ -47,35 +51,92 @@ def run(cls, out=None, **options):
     return lf.run(STREAM, {"name": cls, **QUICK, **options}, probes=False, out=out)
 
 
+@cache
+def parent_run(**options):
+    return run(FaRULi, **options)
+
+
 @pytest.mark.parametrize(
     "cls", [ByAttribute, ByArgument, ByKeyword, ByAssignment, ByDefault, Grandchild]
 )
 def test_each_way_equals_the_flag_and_is_recorded(cls, tmp_path):
     result = run(cls, tmp_path)
-    assert result.predictions.equals(run(FaRULi, domain_weight=0).predictions)
-    assert not result.predictions.equals(run(FaRULi).predictions)
+    assert result.predictions.equals(parent_run(domain_weight=0).predictions)
+    assert not result.predictions.equals(parent_run().predictions)
     assert result.config["strategy"]["domain_weight"] == 0
     assert result.record["strategy"].endswith(cls.__name__)
-    assert result.record["notices"] == run(FaRULi).record["notices"]
+    assert result.record["notices"] == parent_run().record["notices"]
     for given in (cls, cls(**QUICK)):
         assert lf.load(tmp_path, strategy=given).strategy.domain_weight == 0
 
 
-def test_a_flag_overrides_a_class_attribute_and_is_named_when_a_constructor_overrules_it(caplog):
-    assert run(ByAttribute, domain_weight=1).predictions.equals(run(FaRULi).predictions)
-    assert run(ByArgument, domain_weight=5).config["strategy"]["domain_weight"] == 0
-    assert "sets domain_weight to 0.0 itself, so the 5.0 that it was given" in caplog.text
+def test_a_flag_overrides_a_class_attribute():
+    assert run(ByAttribute, domain_weight=1).predictions.equals(parent_run().predictions)
 
 
-def test_a_class_attribute_that_a_closed_constructor_would_ignore_is_refused():
-    class Small(FaRULi):
-        domain_weight = 0.0
+class Forgets(FaRULi):
+    def __init__(self, **options):
+        super().__init__()
+
+
+@pytest.mark.parametrize("cls", [ByArgument, ByKeyword, ByAssignment, Forgets])
+def test_an_option_that_a_constructor_would_overrule_is_refused(cls):
+    with pytest.raises(lf.ConfigError, match=f"{cls.__name__} .*domain_weight"):
+        lf.run(STREAM, {"name": cls, "domain_weight": 5})
+
+
+def test_an_attribute_must_agree_with_its_own_constructor_and_yields_to_a_subclasss():
+    class Torn(FaRULi):
+        width = 8
 
         def __init__(self):
-            super().__init__(**QUICK)
+            super().__init__(width=4)
 
-    with pytest.raises(lf.StrategyError, match=r"Small\.domain_weight would have no effect"):
-        Small()
+    class Back(ByAttribute):
+        def __init__(self, **options):
+            super().__init__(domain_weight=2.0, **options)
+
+    with pytest.raises(lf.ConfigError, match="Torn sets width to 4 itself"):
+        Torn()
+    assert Back().domain_weight == 2
+
+
+class Closed(FaRULi):
+    domain_weight = 0.0
+
+    def __init__(self):
+        super().__init__(**QUICK)
+
+
+def test_a_constructor_without_kwargs_takes_class_attributes_and_records_later_options(tmp_path):
+    result = lf.run(STREAM, Closed, probes=False)
+    assert result.predictions.equals(parent_run(domain_weight=0).predictions)
+    assert list(result.config["strategy"].items())[1:] == [
+        ("gap_memory", 8000),
+        ("image_rounds", 3),
+    ]
+    without = Closed()
+    without.gap_memory = 0
+    assert lf.run(STREAM, without, probes=False, out=tmp_path).config["strategy"]["gap_memory"] == 0
+    for given in (Closed, Closed()):
+        assert not hasattr(lf.load(tmp_path, strategy=given).strategy, "audit")
+
+
+def narrow(n_features):
+    return torch.nn.Linear(n_features, 3)
+
+
+def test_a_fixed_encoder_is_recorded_and_a_changed_default_is_loaded_as_it_was_given(tmp_path):
+    class Narrow(SourceOnly):
+        def __init__(self, **options):
+            super().__init__(encoder=narrow, **{"epochs": 1, "batch_size": 8} | options)
+
+    strategy = {"name": Narrow, "epochs": 2, "batch_size": 256}
+    result = lf.run(data=applicants(), **ROLES, strategy=strategy, probes=False, out=tmp_path)
+    assert result.config["strategy"]["encoder"].endswith(":narrow")
+    new = {"data": applicants(99, seed=1), "task_name": "Oslo", "out": tmp_path / "more"}
+    more = lf.load(tmp_path, strategy=Narrow).learn(**new)
+    assert more.config["strategy"] == result.config["strategy"]
 
 
 def test_overriding_a_method_changes_neither_needs_nor_defaults():
@@ -83,7 +144,7 @@ def test_overriding_a_method_changes_neither_needs_nor_defaults():
         def loss(self, batch):
             return super().loss(batch)
 
-    result, parent = run(SameLoss), run(FaRULi)
+    result, parent = run(SameLoss), parent_run()
     assert result.predictions.equals(parent.predictions)
     assert result.record["needs"] == parent.record["needs"]
 
@@ -114,21 +175,61 @@ def test_it_does_not_matter_how_the_parent_keeps_an_option(cls):
     assert list(result.config["strategy"].values())[1:] == [0, [2, 2], 0.3]
 
 
-def test_a_released_folder_that_misstates_an_option_is_the_same_run(tmp_path, monkeypatch, caplog):
+def test_a_folder_that_misstates_an_option_is_the_same_run_and_loads(tmp_path, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr("lifelong_fair.runner.preparation.fixed_options", lambda _: {})
-        run(ByArgument, tmp_path)
-    assert run(ByArgument, tmp_path).strategy is None
+        misstated = dict(list(parent_run().config["strategy"].items())[1:])
+        patch.setattr("lifelong_fair.runner.preparation.resolved_options", lambda _: misstated)
+        run(ByKeyword, tmp_path)
+    assert run(ByKeyword, tmp_path).strategy is None
     assert "has domain_weight 1.0, and the run used 0.0" in caplog.text
+    for given in (ByKeyword, ByKeyword(**QUICK)):
+        assert lf.load(tmp_path, strategy=given).strategy.domain_weight == 0
 
 
-def test_a_converted_value_is_recorded_as_given():
+def test_a_constructor_may_convert_the_options_that_it_names():
     class Doubles(Linear):
+        def __init__(self, learning_rate: float = 0.05):
+            super().__init__(2 * learning_rate)
+
+    class Heir(Doubles):
         def __init__(self, **options):
             super().__init__(**options)
-            self.learning_rate *= 2
 
-    assert lf.run(STREAM, Doubles).config["strategy"]["learning_rate"] == 0.05
+    result = lf.run(STREAM, {"name": Heir, "learning_rate": 0.1}, probes=False)
+    assert (result.config["strategy"]["learning_rate"], result.strategy.learning_rate) == (0.1, 0.2)
+
+
+def test_class_attributes_reach_a_dataclass_and_a_mixin():
+    @dataclass(eq=False)
+    class Fields(Linear):
+        drop: float = 0.5
+
+        def __post_init__(self):
+            super().__init__()
+
+    class Mixin:
+        def __init__(self, noise: float = 0.5, **options):
+            super().__init__(**options)
+            self.level = noise
+
+    class Both(Mixin, Fields):
+        drop = noise = 0.0
+
+    assert (Both().drop, Both().level, Both(drop=0.1).drop, Mixin().level) == (0, 0, 0.1, 0.5)
+
+
+def test_a_parent_saves_a_subclasss_hyperparameters_and_not_those_of_a_holder():
+    class Saves(lf.Strategy):
+        def __init__(self, rate: float = 0.1):
+            super().__init__()
+            self.save_hyperparameters()
+
+    class Holds(Saves):
+        def __init__(self, rate: float = 0.2, extra: int = 3):
+            super().__init__(rate)
+            self.inner = Saves()
+
+    assert (Holds().hparams, Holds().inner.hparams) == ({"rate": 0.2, "extra": 3}, {"rate": 0.1})
 
 
 def test_an_option_that_is_set_later_is_noted():
@@ -166,6 +267,7 @@ def test_a_parents_search_does_not_undo_an_ablation(tmp_path, in_process):
 
 
 PLUG_IN = """
+from lifelong_fair.strategies.source_only import SourceOnly
 from support import Linear
 class Mine(Linear):
     pass

@@ -9,13 +9,13 @@ from types import ModuleType
 
 from lifelong_fair.boards.grid.plan import Entrant
 from lifelong_fair.errors import ConfigError
+from lifelong_fair.registry import BUILT_IN
 from lifelong_fair.runner.preparation import Method
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.fingerprint import is_library
 from lifelong_fair.store.identity import is_edited
 from lifelong_fair.store.source_files import file_of, import_root, sources_by_file
 from lifelong_fair.strategy.base import Strategy
-from lifelong_fair.strategy.subclassing import BUILT_IN
 
 _IMPORT_PATH = re.compile(r'"([\w.]+):([\w.]+)"')
 

@@ -26,7 +26,7 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.errors import ConfigError, concerning, log
 from lifelong_fair.machine import require_posix
 from lifelong_fair.metrics.kinds import objective_for
-from lifelong_fair.options import as_json, given_options
+from lifelong_fair.options import as_json, fixed_options, given_options
 from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.runner.hardware import accelerator_for
 from lifelong_fair.runner.preparation import Method, header_of
@@ -36,7 +36,6 @@ from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.store.table_files import tables_in
 from lifelong_fair.strategy.base import Strategy
-from lifelong_fair.strategy.subclassing import fixed_options
 
 MAX_RUNS = 200_000
 
@@ -83,7 +82,7 @@ def entrant_of(given: object, most: int) -> Entrant:
     method = Method.of(Choice(choice.what, fixed), 0)
     title = str(title or _title(method.name.rpartition(":")[2], fixed))
     space = {k: v for k, v in method.strategy.search_space.items() if k not in fixed}
-    space = {k: v for k, v in space.items() if not _is_ablated(method.strategy, k, v)}
+    space = {k: v for k, v in space.items() if not _is_ablated(method.strategy, k)}
     every = _combinations(title, space if search is None else search)
     if search is not None and len(every) > most:
         raise ConfigError(
@@ -101,14 +100,13 @@ def entrant_of(given: object, most: int) -> Entrant:
     return Entrant(title, candidates, len(every) - len(candidates))
 
 
-def _is_ablated(strategy: Strategy, name: str, values: object) -> bool:
+def _is_ablated(strategy: Strategy, name: str) -> bool:
     """A subclass that fixes an option would have its parent's search undo that, or repeat a run."""
     cls = type(strategy)
     searcher = next(owner for owner in cls.__mro__ if "search_space" in vars(owner))
-    if any(name in vars(owner) for owner in cls.__mro__[: cls.__mro__.index(searcher)]):
-        return True
-    tried = values[:2] if isinstance(values, list | tuple) and searcher is not cls else ()
-    return any(name in fixed_options(strategy, **{name: value}) for value in tried)
+    heirs = cls.__mro__[: cls.__mro__.index(searcher)]
+    is_fixed = bool(heirs) and name in fixed_options(strategy)
+    return is_fixed or any(name in vars(heir) for heir in heirs)
 
 
 def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
@@ -249,8 +247,6 @@ def _checked_entrants(suite: Suite) -> list[Entrant]:
     field = [entrant_of(one, suite.settings) for one in suite.strategies]
     _require_distinct("strategies", (one.title for one in field))
     for notice in (n for one in field for n in version_notices(type(one.strategy))):
-        log.warning(notice)
-    for notice in {n for one in field for each in one.candidates for n in each.method.notices}:
         log.warning(notice)
     for one in (one for one in field if one.unsearched):
         whole = len(one.candidates) + one.unsearched
