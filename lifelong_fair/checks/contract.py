@@ -1,6 +1,6 @@
 """The checks of ``lifelong-fair check``. Each gives what went wrong, or None."""
 
-import re
+import inspect
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
@@ -37,29 +37,15 @@ _SETTINGS_PER_STRATEGY = 4
 _REVERSED_AUC = 0.3
 _ROUNDING = 1e-5
 _FIRST, _CLASSES = "runs on a small stream", "many classes, not all in every task"
-_NOT_THEIRS = str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"), "<frozen"
-_BY_MESSAGE = {
-    r"shapes cannot be multiplied": "Size the first layer by schema.n_features, in build, and each "
-    "later one by the layer before it.",
-    r"[Tt]arget size|input size": "Give the loss one score per row: squeeze(1) a (rows, 1) output.",
-    r"scalar type|dtype|can't be cast": "x and y are float32, and group and task are int64. "
-    "Convert with .float() or .long().",
-    r"does not require grad": "The loss has lost its gradient. Take no detach(), item() or NumPy "
-    "on the way to it, and no comparison such as scores > 0.",
-    r"empty parameter list": "Create layers in build(), as attributes or in an nn.ModuleList. With "
-    "nothing to train, override learn and do not call fit.",
-    r"numpy\(\) on Tensor that requires grad": "Call detach() first, or use torch.no_grad().",
-    r"only for scalar outputs": "loss must give one number: take the mean over the rows.",
-    r"second time": "A tensor kept from an earlier batch is still tied to it. Keep its detach().",
-    r"between 0 and 1|contains NaN|y contains": "y is NaN where a label is hidden, so train on "
-    "step.rows.labelled(). For scores, use binary_cross_entropy_with_logits.",
-    r"argument:? '(task|group)'": "forward and represent get task= and group= exactly when Needs "
-    "declares task_at_prediction and group_at_prediction.",
-    r"unpack|'Rows' object|'tuple' object has no attribute '(x|y)'": "A batch is Rows, with x, y, "
-    "group and task. From Batches.zip it is a tuple of those.",
-    r"positional argument": "The hooks are build(schema), forward(x), loss(batch) and "
-    "learn(step, fit).",
+_HOOKS = {
+    "build": ["schema"],
+    "add_task": ["task"],
+    "learn": ["step", "fit"],
+    "loss": ["batch"],
+    "forward": ["x"],
+    "represent": ["x"],
 }
+_NOT_THEIRS = str(Path(__file__).parent.parent), sysconfig.get_path("stdlib"), "<frozen"
 
 
 @dataclass(frozen=True)
@@ -81,6 +67,27 @@ class Outcome:
 
 class _Doubt(Exception):
     """Something that is usually a slip, and may be meant."""
+
+
+def _runs(trials: Trials) -> str | None:
+    try:
+        return None if trials.reference.order else "It learned no task."
+    except TypeError as error:
+        return "\n".join([described(error), *_misfit_hooks(trials.example)])
+
+
+def _misfit_hooks(strategy: Strategy) -> Iterator[str]:
+    """Those that cannot take the arguments that the runner gives them."""
+    told = {"task": strategy.needs.task_at_prediction, "group": strategy.needs.group_at_prediction}
+    declared = {name: None for name, is_told in told.items() if is_told}
+    for hook, names in _HOOKS.items():
+        keywords = declared if names == ["x"] else {}
+        try:
+            inspect.signature(getattr(strategy, hook)).bind(*names, **keywords)
+        except TypeError:
+            call = ", ".join([*names, *(f"{name}=" for name in keywords)])
+            why = ", with task= and group= as its Needs declare" * (names == ["x"])
+            yield f"To mend it: {hook} is called as {hook}({call}){why}."
 
 
 def _scores_mean_something(trials: Trials) -> str | None:
@@ -179,10 +186,7 @@ def _search_space(trials: Trials) -> str | None:
 
 
 _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
-    _FIRST: (
-        lambda trials: None if trials.reference.order else "It learned no task.",
-        "",
-    ),
+    _FIRST: (_runs, ""),
     "scores are logits": (
         _scores_mean_something,
         "Return the logit from forward, with no sigmoid, or subtract 0.5 from a probability.",
@@ -282,7 +286,7 @@ def _outcome(
         problem = described(error)
         # What runs on ordinary data and fails on unusual data has failed because of that.
         if name not in _UNUSUAL_DATA:
-            remedy = advice_for(error) or ""
+            remedy = ""
     if problem is None:
         return Outcome(name, "passed")
     return Outcome(name, "failed", f"{problem}\nTo mend it: {remedy}" if remedy else problem)
@@ -305,7 +309,3 @@ def described(error: Exception) -> str:
     theirs = [f for f in frames if not f.filename.startswith(_NOT_THEIRS)]
     frame = ([f for f in theirs if "site-packages" not in f.filename] or frames)[-1]
     return f"{type(error).__name__}: {first_line(error)} ({frame.filename}:{frame.lineno})"
-
-
-def advice_for(error: Exception) -> str | None:
-    return next((text for sign, text in _BY_MESSAGE.items() if re.search(sign, str(error))), None)

@@ -19,17 +19,8 @@ _MANY = (*LISTS, "cut", "positive")
 _SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
 _COLUMNS = (
-    "label",
-    "sensitive",
-    "task",
-    "id",
-    "drop",
-    "categorical",
-    "numeric",
-    "split_by",
-    "image",
-    "text",
-    "vouch",
+    *("label", "sensitive", "task", "id", "drop", "categorical", "numeric"),
+    *("split_by", "image", "text", "vouch"),
 )
 _SHOWN_AS = dict.fromkeys(_COLUMNS, "COL") | {"favourable": "VALUE"}
 _DOTTED = re.compile(r"--((?:strategy|benchmark|slurm)\.[^=]+)(?:=(.*))?", re.DOTALL)
@@ -37,8 +28,25 @@ _STRATEGY_HELP = "A name, module:Class or file.py:Class."
 
 
 class _Parser(argparse.ArgumentParser):
+    """Keeps its `flags`, and those of them that are `switches`."""
+
     def __init__(self, **kwargs: Any) -> None:
+        self.flags: list[str] = []
+        self.switches: list[str] = []
+        self._section: Any = super()
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **kwargs)
+
+    def begin_section(self, title: str) -> None:
+        """The arguments that follow are shown under this title."""
+        self._section = self.add_argument_group(title)
+
+    def add_argument(self, *names: str, **style: Any) -> argparse.Action:
+        action: argparse.Action = self._section.add_argument(*names, **style)
+        if action.help != argparse.SUPPRESS:
+            self.flags += [flag for flag in action.option_strings if flag.startswith("--")]
+        if isinstance(action, argparse.BooleanOptionalAction):
+            self.switches += names
+        return action
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -54,11 +62,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("leaderboard", "Run a suite, rank the strategies, and write a report.", _leaderboard),
         ("compare", "Say whether one row of a leaderboard is better than another.", _compare),
         ("pack", "Put a strategy's records and source in one file, to submit it.", _pack),
-        (
-            "verify",
-            "Check an entry's protocol, data and seeds, and re-run a sample.",
-            _verify,
-        ),
+        ("verify", "Check an entry's protocol, data and seeds, and re-run a sample.", _verify),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
         ("predict", "Predict new rows with a saved run.", _predict),
         ("learn", "Add a new task to a saved run, or labels to one that it has met.", _learn),
@@ -79,16 +83,15 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     chosen = commands.choices.get(argv[0], parser)
     known, extra = parser.parse_known_args([_as_switch(word, chosen) for word in rest])
     if extra:
-        flags = re.findall(r"(?m)^  (?:-h, )?(--[\w-]+)", chosen.format_help())
-        raise ConfigError(unknown("option", extra[0].partition("=")[0], flags))
+        raise ConfigError(unknown("option", extra[0].partition("=")[0], chosen.flags))
     arguments = vars(known) | dotted
     return arguments.pop("command"), arguments
 
 
-def _as_switch(word: str, parser: argparse.ArgumentParser) -> str:
+def _as_switch(word: str, parser: _Parser) -> str:
     """``--probes=False``, as a sweep's agent writes it, is ``--no-probes``."""
     match = re.fullmatch(r"--([\w-]+)=(true|false)", word, re.IGNORECASE)
-    if not match or not re.search(rf"--no-{match[1].replace('_', '-')}\s", parser.format_help()):
+    if not match or f"--{match[1]}" not in parser.switches:
         return word
     return f"--{'no-' * (match[2].lower() == 'false')}{match[1]}"
 
@@ -109,7 +112,7 @@ def _split_dotted(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     return rest, dotted
 
 
-def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
+def _add_options(parser: _Parser, cls: type, names: Iterable[str] = ()) -> None:
     options, helps = options_of(cls), option_help(cls)
     for name in names or options:
         default, text = options[name].default, helps[name]
@@ -124,20 +127,20 @@ def _add_options(group: Any, cls: type, names: Iterable[str] = ()) -> None:
             style["metavar"] = _SHOWN_AS.get(name, name.split("_")[-1].upper())
         if name in _MANY or (cls is not Settings and name in _SUITE_LISTS):
             style |= {"nargs": "+", "action": "extend"}
-        group.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **style)
+        parser.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **style)
         if "_" in name:
-            group.add_argument(f"--{name}", help=argparse.SUPPRESS, **style)
+            parser.add_argument(f"--{name}", help=argparse.SUPPRESS, **style)
 
 
-def _add_data(group: Any, required: bool) -> None:
+def _add_data(parser: _Parser, required: bool) -> None:
     text = "A CSV, TSV, ARFF, Parquet or xlsx file, or a folder or quoted glob of them."
-    group.add_argument("--data", metavar="FILE", required=required, help=text)
-    group.add_argument("--sheet", metavar="NAME", help="The sheet of a workbook.")
+    parser.add_argument("--data", metavar="FILE", required=required, help=text)
+    parser.add_argument("--sheet", metavar="NAME", help="The sheet of a workbook.")
     text = "Of text files, such as cp1250 or gbk. UTF-8, UTF-16 and Windows-1252 need none."
-    group.add_argument("--encoding", metavar="NAME", help=text)
+    parser.add_argument("--encoding", metavar="NAME", help=text)
 
 
-def _run(parser: argparse.ArgumentParser) -> None:
+def _run(parser: _Parser) -> None:
     parser.usage = "%(prog)s (--benchmark NAME | --data FILE ...) --strategy NAME [options]"
     parser.epilog = (
         "A strategy's or benchmark's own options are --strategy.NAME VALUE and --benchmark.NAME "
@@ -147,12 +150,12 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strategy", metavar="NAME", help=_STRATEGY_HELP)
     parser.add_argument("--config", metavar="FILE", help="YAML with these keys. Flags override it.")
     _add_options(parser, Settings)
-    own = parser.add_argument_group("your own data (all but --data also change a benchmark)")
-    _add_data(own, required=False)
-    _add_options(own, Roles)
+    parser.begin_section("your own data (all but --data also change a benchmark)")
+    _add_data(parser, required=False)
+    _add_options(parser, Roles)
 
 
-def _grid(parser: argparse.ArgumentParser) -> None:
+def _grid(parser: _Parser) -> None:
     parser.epilog = (
         "sbatch's options are --slurm.NAME VALUE, as in --slurm.time MINUTES. "
         "Exits with 1 if a run failed."
@@ -161,15 +164,17 @@ def _grid(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--suite", metavar="NAME", help=f"{text} Flags override it.")
     _add_options(parser, Suite)
     _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])
-    _add_options(parser.add_argument_group("for every run"), Settings, SHARED)
+    parser.begin_section("for every run")
+    _add_options(parser, Settings, SHARED)
 
 
-def _leaderboard(parser: argparse.ArgumentParser) -> None:
+def _leaderboard(parser: _Parser) -> None:
     _grid(parser)
-    _add_options(parser.add_argument_group("the ranking"), Publishing)
+    parser.begin_section("the ranking")
+    _add_options(parser, Publishing)
 
 
-def _compare(parser: argparse.ArgumentParser) -> None:
+def _compare(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A leaderboard's or a grid's folder.")
     text = "A row's name. NAME@4 is the one that was run with --settings 4."
     parser.add_argument("a", metavar="A", help=text)
@@ -180,7 +185,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, help="Default: that of the folder's last ranking.")
 
 
-def _pack(parser: argparse.ArgumentParser) -> None:
+def _pack(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A leaderboard's or a grid's folder.")
     parser.add_argument("strategy", metavar="STRATEGY", help="As it was given to --strategies.")
     parser.add_argument("--out", metavar="FILE", required=True, help="Ends in .json.xz.")
@@ -189,18 +194,18 @@ def _pack(parser: argparse.ArgumentParser) -> None:
     _add_options(parser, Suite, ["part"])
 
 
-def _verify(parser: argparse.ArgumentParser) -> None:
+def _verify(parser: _Parser) -> None:
     parser.epilog = "Exits with 1 if a check fails."
     parser.add_argument("entry", metavar="FILE", help="What `lifelong-fair pack` wrote.")
     _add_options(parser, Verification)
 
 
-def _log(parser: argparse.ArgumentParser) -> None:
+def _log(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A finished run's folder.")
     _add_options(parser, Settings, ("wandb", "logger"))
 
 
-def _add_saved_run(parser: argparse.ArgumentParser) -> None:
+def _add_saved_run(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="A finished run's folder, or an export's.")
     text = "Where its class is now, as file.py:Class."
     parser.add_argument("--strategy", metavar="CLASS", help=text)
@@ -208,7 +213,7 @@ def _add_saved_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trust-code", action="store_true", help=text)
 
 
-def _add_new_rows(parser: argparse.ArgumentParser) -> None:
+def _add_new_rows(parser: _Parser) -> None:
     _add_saved_run(parser)
     _add_data(parser, required=True)
     parser.add_argument("--task-name", metavar="NAME", help="The task of all the rows.")
@@ -221,14 +226,14 @@ def _add_new_rows(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{kind}-model", metavar="MODEL", help=text)
 
 
-def _predict(parser: argparse.ArgumentParser) -> None:
+def _predict(parser: _Parser) -> None:
     _add_new_rows(parser)
     text = "A .csv, .tsv or .parquet file."
     parser.add_argument("--out", metavar="FILE", required=True, help=text)
     parser.add_argument("--representation", action="store_true", help="Add it, as z0, z1, ...")
 
 
-def _learn(parser: argparse.ArgumentParser) -> None:
+def _learn(parser: _Parser) -> None:
     _add_new_rows(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="A folder for the new run.")
     parser.add_argument("--labelled", metavar="all", help="Train on the new task's labels too.")
@@ -238,7 +243,7 @@ def _learn(parser: argparse.ArgumentParser) -> None:
     _add_options(parser, Settings, ("all_rows", *HARDWARE, "threads", "probes", *UNRECORDED))
 
 
-def _audit(parser: argparse.ArgumentParser) -> None:
+def _audit(parser: _Parser) -> None:
     _add_new_rows(parser)
     text = "A folder for audit.html and audit.csv."
     parser.add_argument("--out", metavar="DIR", required=True, help=text)
@@ -247,7 +252,7 @@ def _audit(parser: argparse.ArgumentParser) -> None:
     _add_options(parser, Roles, ["vouch"])
 
 
-def _export(parser: argparse.ArgumentParser) -> None:
+def _export(parser: _Parser) -> None:
     _add_saved_run(parser)
     parser.add_argument(
         "--out", metavar="DIR", required=True, help="A folder for exported_model.pt."
@@ -256,7 +261,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="FILE", help=text)
 
 
-def _reproduce(parser: argparse.ArgumentParser) -> None:
+def _reproduce(parser: _Parser) -> None:
     parser.epilog = "For faruli, --strategy.NAME VALUE sets one of its options in every order."
     parser.add_argument("study", metavar="STUDY", help=f"One of: {listed(STUDIES)}.")
     parser.add_argument("--out", metavar="DIR", required=True, help="The same command resumes it.")
@@ -274,11 +279,11 @@ def _reproduce(parser: argparse.ArgumentParser) -> None:
     _add_options(parser, Settings, ("progress",))
 
 
-def _check(parser: argparse.ArgumentParser) -> None:
+def _check(parser: _Parser) -> None:
     parser.epilog = "Its options are --strategy.NAME VALUE. Exits with 1 if a check fails."
     parser.add_argument("strategy", metavar="STRATEGY", help=_STRATEGY_HELP)
 
 
-def _list(parser: argparse.ArgumentParser) -> None:
+def _list(parser: _Parser) -> None:
     text = "A strategy or benchmark; or strategies, benchmarks."
     parser.add_argument("name", nargs="?", help=text)

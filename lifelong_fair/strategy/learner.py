@@ -34,11 +34,28 @@ class Learner(LightningModule):
 
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         loss = self.loss(batch)
+        if isinstance(loss, Tensor) and not (loss.requires_grad and loss.numel() == 1):
+            self._refuse_to_minimise(loss)
         log_curves({self._loss_name(): loss})
         return loss
 
     def _loss_name(self) -> str:
         return f"train/{type(self).__name__}/loss"
+
+    def _refuse_to_minimise(self, loss: Tensor) -> None:
+        # A training_step of its own may go on to reduce it, or add to it.
+        if type(self).training_step is not Learner.training_step or not torch.is_grad_enabled():
+            return
+        if loss.numel() != 1:
+            raise StrategyError(
+                f"{type(self).__name__}.loss must give one number, and gave {tuple(loss.shape)}: "
+                "take the mean over the rows."
+            )
+        if self.automatic_optimization:
+            raise StrategyError(
+                f"{type(self).__name__}.loss has lost its gradient. Take no detach(), item() or "
+                "NumPy on the way to it, and no comparison such as scores > 0."
+            )
 
     def log(self, name: str, value: Any, *flags: Any, **options: Any) -> None:
         """Lightning's, which also works in ``learn`` itself and in a submodule."""
@@ -48,7 +65,12 @@ class Learner(LightningModule):
             super().log(name, value, *flags, **options)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
+        if not (parameters := list(self.parameters())):
+            raise StrategyError(
+                f"{type(self).__name__} is being fitted but has no parameters. Create layers in "
+                "build(), or override learn and do not call fit."
+            )
+        return torch.optim.Adam(parameters, lr=self.learning_rate, fused=True)
 
 
 class SizedBatches(Protocol):

@@ -59,6 +59,13 @@ def test_without_out_each_run_gets_its_own_folder(cli):
     assert len(list(Path("runs").glob("*/result.json"))) == 2
 
 
+def test_a_switch_takes_true_or_false_and_any_other_flag_keeps_its_text(cli):
+    words = ["--probes=False", "--sensitive_input=true", "--out=false"]
+    assert cli(*CONSTANT, *words)[0] == 0
+    config = lf.load_result("false").config
+    assert (config["probes"], config["sensitive_input"]) == (False, True)
+
+
 def test_the_same_command_says_that_it_resumes(cli, monkeypatch):
     words = [*RUN, "--strategy", "support:Linear", "--out", "run"]
     with monkeypatch.context() as patch:
@@ -151,6 +158,7 @@ def test_learn_takes_the_task_from_the_files_name(cli, saved):
         ([*RUN, "--strategy", "farulli"], "Did you mean 'faruli'?"),
         (["run", "--benchmark", "adlut", "--strategy", "constant"], "Did you mean 'adult'?"),
         ([*CONSTANT, "--sede", 1], "Did you mean '--seed'?"),
+        ([*CONSTANT, "--first-tsk", 1], "Did you mean '--first-task'?"),
         ([*RUN, *SOURCE_ONLY, "--strategy.epoch", 1], "Did you mean '--strategy.epochs'?"),
         ([*RUN, *SOURCE_ONLY, "--strategy.epochs", "many"], "'many' for --strategy.epochs"),
         ([*RUN, *SOURCE_ONLY, "--strategy.epochs"], "--strategy.epochs needs a value"),

@@ -132,22 +132,19 @@ BCE = torch.nn.functional.binary_cross_entropy_with_logits
     ("broken", "advice"),
     [
         (slip(forward=NoForward.forward), "Slip defines no forward(x)"),
-        (slip(build=lambda self, _: setattr(self, "layer", torch.nn.Linear(99, 1))), "n_features"),
         (slip(build=lambda self, _: None), "Create layers in build"),
-        (slip(loss=lambda self, b: BCE(self.layer(b.x), b.y)), "squeeze(1)"),
-        (slip(loss=lambda self, b: BCE(self(b.x), b.group)), ".float()"),
         (slip(loss=lambda self, b: BCE(self(b.x).detach(), b.y)), "lost its gradient"),
         (slip(loss=lambda self, b: BCE(self(b.x), b.y, reduction="none")), "take the mean"),
         (slip(loss=lambda self, x, y: 0), "loss(batch)"),
-        (slip(needs=lf.Needs(task_at_prediction=True)), "exactly when Needs"),
+        (slip(needs=lf.Needs(task_at_prediction=True)), "forward(x, task=)"),
         (slip(trains_without_labels=True), "y is NaN"),
-        (slip(loss=lambda self, b: 1 / 0), "ZeroDivisionError"),
+        (slip(loss=lambda self, b: 1 / 0), "ZeroDivisionError: division by zero ("),
     ],
 )
-def test_the_advice_fits_the_error(broken, advice):
+def test_a_slip_is_named_and_no_cause_is_guessed(broken, advice):
     (failure,) = [outcome for outcome in lf.check(broken, raises=False) if outcome.failed]
     assert advice in failure.detail
-    assert advice != "ZeroDivisionError" or "To mend" not in failure.detail
+    assert "ZeroDivision" not in advice or "To mend" not in failure.detail
 
 
 @pytest.mark.parametrize(
