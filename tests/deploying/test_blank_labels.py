@@ -143,7 +143,7 @@ def test_a_first_task_whose_labels_the_features_did_not_choose_is_left_as_it_is(
 
 
 @pytest.mark.parametrize(("cls", "labels"), [(Keeping, 0), (Keeping, 1800), (Alone, 30)])
-def test_nothing_is_estimated_with_no_labels_or_nearly_all_or_for_one_that_keeps_blanks(
+def test_nothing_is_estimated_of_no_labels_or_nearly_all_or_if_blanks_are_kept(
     cls, labels
 ):
     rows = month(1)
