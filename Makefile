@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-gpu test-slurm test-lowest lint speed publish site api pins catalogue setup
+.PHONY: demo test test-all test-gpu test-slurm test-lowest lint speed publish site api pins catalogue setup
 
 demo: $(READY)
 	$(BIN)/lifelong-fair leaderboard --suite quick --out runs/quick
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# With those that are slow and rarely break.
+test-all: $(READY)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not gpu and not slurm'
 
 test-gpu: $(READY)
 	$(BIN)/python -m pytest -m gpu
