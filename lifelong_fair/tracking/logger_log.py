@@ -13,7 +13,7 @@ from lifelong_fair.importing import import_object
 from lifelong_fair.store.curve_files import TRAIN_AXIS, Point, read_curves
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import folder_name
-from lifelong_fair.tracking import outbound
+from lifelong_fair.tracking import loggable
 from lifelong_fair.tracking.observer import Header, Observer, Steps
 
 _BUILT_IN = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
@@ -49,14 +49,14 @@ class Log(Observer):
             self.logger.log_metrics(point, step=int(point[TRAIN_AXIS]))
 
     def log_step(self, steps: Steps, index: int) -> None:
-        self.logger.log_metrics(outbound.step_figures(steps, index), step=index)
+        self.logger.log_metrics(loggable.step_figures(steps, index), step=index)
 
     def progressed(self) -> None:
         """`logged_steps` has grown."""
         self.logger.save()
 
     def conclude(self, result: Result) -> None:
-        figures = {f"final/{name}": v for name, v in outbound.final_figures(result.record).items()}
+        figures = {f"final/{name}": v for name, v in loggable.final_figures(result.record).items()}
         self.logger.log_metrics(figures, step=self.logged_steps - 1)
 
     def end(self) -> None:
@@ -70,7 +70,7 @@ class Log(Observer):
         with self._forgiving():
             self.logger = self.open(header)
             if self.logger:
-                self.log_config(outbound.flat_config(header))
+                self.log_config(loggable.flat_config(header))
             for index in range(len(steps) if self.logger else 0):
                 self.trained(read_curves(self.folder, index))
                 self.learned(header, steps[: index + 1])
@@ -82,7 +82,7 @@ class Log(Observer):
             new = points[max(0, self.logged_points - self._offered_points) :]
             self._offered_points += len(points)
             with self._forgiving():
-                self.log_points([outbound.curve_point(point) for point in new])
+                self.log_points([loggable.curve_point(point) for point in new])
                 self.logged_points += len(new)
 
     def learned(self, header: Header, steps: Steps) -> None:

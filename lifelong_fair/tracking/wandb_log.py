@@ -21,7 +21,7 @@ from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.store.wandb_ledger import Entry, Ledger
 from lifelong_fair.strategy.state import capture_state
-from lifelong_fair.tracking import outbound
+from lifelong_fair.tracking import loggable
 from lifelong_fair.tracking.logger_log import Log
 from lifelong_fair.tracking.observer import Header, Steps
 from lifelong_fair.tracking.plotting import rendered
@@ -57,7 +57,7 @@ class WandbLog(Log):
 
     def open(self, header: Header) -> WandbLogger | None:
         known = users_settings()
-        name, group = outbound.names_of(header)
+        name, group = loggable.names_of(header)
         identity = {"name": name, "group": group, "job_type": "run"}
         run = self._users_run(known, identity) if self._may_join else None
         if not (run := run or self._own_run(known, identity)):
@@ -67,10 +67,10 @@ class WandbLog(Log):
         # Lightning's global_step starts again with each Trainer.
         run.define_metric(TRAIN_AXIS)
         if self._is_ours:
-            run.define_metric("*", step_metric=outbound.AXIS)
+            run.define_metric("*", step_metric=loggable.AXIS)
         else:
             for names in ("test/*", "kept_rows", "train_seconds"):
-                run.define_metric(names, step_metric=outbound.AXIS)
+                run.define_metric(names, step_metric=loggable.AXIS)
         if self._is_ours and not self._directory:
             announce(run, f"{shlex.quote(str(Path(run.dir).parents[1]))}/offline-run-*-{run.id}")
         return self.logger  # type: ignore[no-any-return]
@@ -123,9 +123,9 @@ class WandbLog(Log):
         super().log_points(points)
 
     def log_step(self, steps: Steps, index: int) -> None:
-        figures = outbound.step_figures(steps, index)
+        figures = loggable.step_figures(steps, index)
         self.logger.log_metrics(
-            outbound.without_test(figures) if self._is_trial else figures, index
+            loggable.without_test(figures) if self._is_trial else figures, index
         )
 
     def progressed(self) -> None:
@@ -135,19 +135,19 @@ class WandbLog(Log):
         result = replace(result, record=without_rare_names(result.record))
         record, run = result.record, self.logger.experiment
         # A sweep reads its figure from the history, and cannot choose by one that is not there.
-        run.log(outbound.without_test(outbound.final_figures(record)))
+        run.log(loggable.without_test(loggable.final_figures(record)))
         if self._is_trial:
             return
-        run.summary.update(outbound.final_figures(record) | {"order": result.order})
+        run.summary.update(loggable.final_figures(record) | {"order": result.order})
         tables = {"per_task": result.per_task.reset_index(names="task"), "groups": result.groups}
         drawn = {"steps": heat_maps(record), "order": order_and_series(record)}
         pictures = {name: rendered(figure, "png") for name, figure in drawn.items() if figure}
         log_media(self.logger, tables, pictures)
         with TemporaryDirectory() as scratch:
             files = {"result": Path(scratch, RESULT_FILE), "model": Path(scratch, "weights.pt")}
-            files["result"].write_text(readable_json(outbound.aggregates(record)))
+            files["result"].write_text(readable_json(loggable.aggregates(record)))
             if state := _state_of(result):
-                weights = outbound.weights(state, record["needs"]["weights"])
+                weights = loggable.weights(state, record["needs"]["weights"])
                 torch.save({"format_version": WEIGHTS_FORMAT, **weights}, files["model"])
             for kind, file in files.items():
                 if file.exists():

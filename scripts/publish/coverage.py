@@ -17,8 +17,8 @@ def suite_named(name: str, **options: object) -> Suite:
     return grid_config(name, {"out": "unused", **options}).suite
 
 
-def names(entries: Sequence[dict[str, str]]) -> list[str]:
-    return [one["name"] for one in entries]
+def names(choices: Sequence[dict[str, str]]) -> list[str]:
+    return [one["name"] for one in choices]
 
 
 def cells_in(suite: Suite, cells: Sequence[Cell]) -> list[Cell]:

@@ -12,7 +12,7 @@ from wandb_files import read_runs
 
 import lifelong_fair as lf
 from lifelong_fair.store.curve_files import read_curves
-from lifelong_fair.tracking import outbound
+from lifelong_fair.tracking import loggable
 from support import ROOT, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
 STREAM = SMALL | {"tasks": 3}
@@ -201,9 +201,9 @@ def test_a_curve_cannot_take_the_name_of_a_figure():
     results = [lf.run(SMALL, "constant", criterion=c) for c in lf.objectives.criteria.CRITERIA]
     for result in (*results, lf.run(data=applicants(), strategy="constant", **numeric)):
         record = result.record
-        names = {*outbound.final_figures(record), *outbound.step_figures(record["steps"], 0)}
-        assert names & outbound.curve_point(dict.fromkeys(names)).keys() == {"train_step"}
-    assert outbound.curve_point({"validation/loss": 1, "accuracy": 2}) == {
+        names = {*loggable.final_figures(record), *loggable.step_figures(record["steps"], 0)}
+        assert names & loggable.curve_point(dict.fromkeys(names)).keys() == {"train_step"}
+    assert loggable.curve_point({"validation/loss": 1, "accuracy": 2}) == {
         "validation/loss": 1,
         "strategy/accuracy": 2,
     }

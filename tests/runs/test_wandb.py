@@ -12,7 +12,7 @@ from wandb_files import read_runs
 
 import lifelong_fair as lf
 from lifelong_fair.strategy.state import capture_state
-from lifelong_fair.tracking import outbound
+from lifelong_fair.tracking import loggable
 from support import ROLES, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
 ROWS = applicants().assign(ref=lambda rows: [f"person-{n}" for n in rows.index], salary=73519.25)
@@ -112,7 +112,7 @@ def test_no_name_of_a_task_or_group_of_a_few_people_is_logged(tmp_path):
 def test_the_shared_weights_of_a_built_in_hold_no_rows(name):
     strategy = lf.run(SMALL, quick(name), probes=False).strategy
     saved = io.BytesIO()
-    torch.save(outbound.weights(capture_state(strategy), strategy.needs.weights), saved)
+    torch.save(loggable.weights(capture_state(strategy), strategy.needs.weights), saved)
     rows = lf.load_stream(SMALL).all_rows("train").x.numpy()
     assert not any(row.tobytes() in saved.getvalue() for row in rows)
     for path in strategy.needs.weights:
@@ -147,7 +147,7 @@ def test_a_finished_run_is_logged_afterwards_from_its_folder_alone(cli, tmp_path
 def test_settings_do_not_share_a_group_and_seeds_do():
     header = lf.load_result(TESTS / "fixtures/v1/faruli").record
     groups = [
-        outbound.names_of(header | {"config": header["config"] | change})[1]
+        loggable.names_of(header | {"config": header["config"] | change})[1]
         for change in ({}, {"seed": 1}, {"labelled": "all"}, {"strategy": {"depth": 9}})
     ]
     assert groups[0] == groups[1]

@@ -261,13 +261,13 @@ def _read_suite(source: str | Path) -> dict[str, Any]:
     path = config.find_yaml("suite", source, files("lifelong_fair.configs") / "suites")
     content = config.beside(path, read_yaml(path))
     for key, kind in (("benchmarks", "benchmark"), ("strategies", "strategy")):
-        entries = (
+        flattened = (
             config.beside(path, config.flat_keys({kind: one}))
             for one in _as_list(content.get(key) or [])
         )
         content[key] = [
             {"name" if k == kind else k.removeprefix(f"{kind}."): v for k, v in flat.items()}
-            for flat in entries
+            for flat in flattened
         ]
     if merge := content.get("merge"):
         content["merge"] = [path.parent / Path(str(one)).expanduser() for one in _as_list(merge)]

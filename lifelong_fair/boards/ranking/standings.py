@@ -82,7 +82,7 @@ def on_every(boards: Sequence[Board]) -> dict[str, list[Entry]]:
     return {title: [one[title] for one in scored] for title in whole}
 
 
-class Contest:
+class HeadToHead:
     """The strategies that have a score on every one of some boards, each against each.
 
     Attributes

@@ -17,7 +17,7 @@ from lifelong_fair.boards.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_notes
 from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, Entry
 from lifelong_fair.boards.ranking.sorting import Board, PartTitles, Track
-from lifelong_fair.boards.ranking.standings import Contest, Standing
+from lifelong_fair.boards.ranking.standings import HeadToHead, Standing
 from lifelong_fair.metrics.figures import CHANCE
 from lifelong_fair.metrics.frontier_area import AREA
 from lifelong_fair.metrics.intervals import SCORE, Estimate, Jackknifed, mean_of_independent
@@ -50,18 +50,20 @@ class Tables:
         for track in tracks:
             where = {"track": track.title, "labelled": str(track.protocol["labelled"])}
             for board in track.boards:
-                contest, here = Contest([board], compare), where | {"benchmark": board.benchmark}
-                rows += (_row(board, entry, contest, where) for entry in board.entries)
-                pairs += (here | pair for pair in _pairs(contest))
+                compared = HeadToHead([board], compare)
+                here = where | {"benchmark": board.benchmark}
+                rows += (_row(board, entry, compared, where) for entry in board.entries)
+                pairs += (here | pair for pair in _pairs(compared))
                 points += _points(track, board)
-            contest = Contest(track.boards, compare)
-            overall += _overall_rows(track.boards, contest, where)
-            pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(contest))
+            compared = HeadToHead(track.boards, compare)
+            overall += _overall_rows(track.boards, compared, where)
+            pairs += (where | {"benchmark": OVERALL} | pair for pair in _pairs(compared))
             for name, boards in track.parts(parts or {}).items():
-                contest, titles = Contest(boards, compare), [board.benchmark for board in boards]
+                compared = HeadToHead(boards, compare)
+                titles = [board.benchmark for board in boards]
                 part = {"part": name, "part_benchmarks": json.dumps(titles)}
-                by_part += (part | row for row in _overall_rows(boards, contest, where))
-                pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(contest))
+                by_part += (part | row for row in _overall_rows(boards, compared, where))
+                pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(compared))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
         counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
         point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
@@ -75,9 +77,10 @@ class Tables:
         )
 
 
-def _pairs(contest: Contest) -> Iterator[Row]:
-    for pair in permutations(contest.field, 2):
-        yield {"strategy": pair[0]} | _pair(pair[1], contest.differences[pair], contest.tests[pair])
+def _pairs(compared: HeadToHead) -> Iterator[Row]:
+    for pair in permutations(compared.field, 2):
+        found = _pair(pair[1], compared.differences[pair], compared.tests[pair])
+        yield {"strategy": pair[0]} | found
 
 
 def _pair(other: str, score: Estimate, area: Tested) -> Row:
@@ -101,8 +104,8 @@ def _points(track: Track, board: Board) -> Iterator[tuple[object, ...]]:
             yield *where, setting, *point, point in search.corners, at == search.to_deploy
 
 
-def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
-    records, cell, standing = list(entry.records.values()), entry.cell, contest.by_score
+def _row(board: Board, entry: Entry, compared: HeadToHead, where: Row) -> Row:
+    records, cell, standing = list(entry.records.values()), entry.cell, compared.by_score
     facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
     return {
         "benchmark": board.benchmark,
@@ -130,7 +133,7 @@ def _row(board: Board, entry: Entry, contest: Contest, where: Row) -> Row:
         "data_fingerprint": cell.data_fingerprint,
         "source_fingerprint": next(iter(records), cell.content)["source_fingerprint"],
         **where,
-        **_by_area(entry.title, entry.area, contest.by_area, [*facts, *frontier_notes(entry)]),
+        **_by_area(entry.title, entry.area, compared.by_area, [*facts, *frontier_notes(entry)]),
         **_figures(entry, ["positive_rate"]),
         "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
         "options": json.dumps(cell.options),
@@ -177,14 +180,14 @@ def _lookahead(entry: Entry) -> str:
     return str(allowed) if entry.cell.needs["reorders"] and allowed != 1 else "none"
 
 
-def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iterator[Row]:
-    standing, mean_ranks = contest.by_score, _mean_ranks(contest)
+def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> Iterator[Row]:
+    standing, mean_ranks = compared.by_score, _mean_ranks(compared)
 
     def place(title: str) -> tuple[int, float]:
         return KINDS.index(standing.entries[title].kind), -standing.scores.get(title, -1)
 
     for title in sorted(standing.entries, key=place):
-        entry, whole = standing.entries[title], contest.field.get(title, [])
+        entry, whole = standing.entries[title], compared.field.get(title, [])
         own = [(one, board) for board in boards for one in board.entries if one.title == title]
         scored = sum(one.is_comparable for one, _ in own)
         lacking = [] if whole else [f"scored on {scored} of {len(boards)} benchmarks"]
@@ -208,7 +211,7 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
             "incomplete": any(_is_incomplete(*pair) for pair in own),
             "note": "; ".join([*lacking, *standing.notes(title)]),
             **where,
-            **_by_area(title, area, contest.by_area, [*lacking, *left_out]),
+            **_by_area(title, area, compared.by_area, [*lacking, *left_out]),
             **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
             "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
             "criterion": entry.criterion.name,
@@ -217,11 +220,11 @@ def _overall_rows(boards: Sequence[Board], contest: Contest, where: Row) -> Iter
         }
 
 
-def _mean_ranks(contest: Contest) -> dict[str, float]:
+def _mean_ranks(compared: HeadToHead) -> dict[str, float]:
     """Among those of its kind that ran everywhere, so that every board ranks the same field."""
-    standing, means = contest.by_score, dict[str, float]()
+    standing, means = compared.by_score, dict[str, float]()
     for kind in KINDS:
         ranked = (title for title in standing.of_kind(kind) if standing.rank(title))
-        scores = pd.DataFrame({t: [one.score.value for one in contest.field[t]] for t in ranked})
+        scores = pd.DataFrame({t: [one.score.value for one in compared.field[t]] for t in ranked})
         means |= scores.rank(axis=1, ascending=False).mean().to_dict()
     return means

@@ -65,7 +65,7 @@ def _draw(axes: Axes, entry: Entry, colour: str | None, right: float) -> None:
 def _accuracies(
     entries: Sequence[Entry], colours: dict[str, str], right: float
 ) -> tuple[float, float]:
-    """The contest is near the top, so the worst third of the receding lines may lie under it."""
+    """The leaders are near the top, so the worst third of the receding lines may lie under it."""
     seen = [e for at, e in enumerate(entries) if e.title in colours or 3 * at < 2 * len(entries)]
     low = min(heights(entry.search.corners, entry.budget * BAND)[0] for entry in seen)
     high = max(_height(entry, right) for entry in entries)

@@ -46,7 +46,7 @@ def tradeoff(entries: Sequence[Entry]) -> Figure:
     scores = fair_accuracy(accuracies[:, None], gaps, budget, entries[0].search.chance())
     lines = axes.contour(gaps, accuracies, scores, 6, colors="0.8", linewidths=0.7, zorder=0)
     axes.axvline(budget, color="0.4", linestyle=":", label="budget")
-    # The contest is among the small gaps.
+    # The leaders are among the small gaps.
     axes.set_xscale("function", functions=(lambda gap: np.sqrt(np.maximum(gap, 0)), np.square))
     ticks = [tick for tick in _GAP_TICKS if tick <= right]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
