@@ -55,15 +55,15 @@ class AdversarialDebiasing(Adversarial):
         hidden = nn.Linear(schema.n_scores, ADVERSARY_WIDTH), nn.Tanh()
         self.build_adversary(hidden, ADVERSARY_WIDTH)
 
-    def _adversary_loss(self, audits: Sequence[Rows]) -> Tensor:
-        logits = self.head(self.encoder(torch.cat([rows.x for rows in audits])))
+    def _adversary_loss(self, shown: Sequence[Rows]) -> Tensor:
+        logits = self.head(self.encoder(torch.cat([rows.x for rows in shown])))
         width = logits.shape[1]
         read = straight_through if self.gap_memory else probabilities
         # Less their mean, and doubled.
         seen = 2 * (read(logits.squeeze(1)).view(-1, width) - 1 / max(2, width))
-        guesses = self.guesses(seen, audits)
-        errors = cross_entropy(guesses, torch.cat([r.group for r in audits]), reduction="none")
-        return sum_over_devices(errors @ self.audit_weights(audits))
+        guesses = self.guesses(seen, shown)
+        errors = cross_entropy(guesses, torch.cat([r.group for r in shown]), reduction="none")
+        return sum_over_devices(errors @ self.row_weights(shown))
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """A stand-in whose gradient is the method's step, so Lightning and DDP need no changes."""

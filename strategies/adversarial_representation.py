@@ -75,11 +75,11 @@ class Alfr(Adversarial):
     def adversary_errors(guesses: Tensor, group: Tensor) -> Tensor:
         return cross_entropy(guesses, group, reduction="none")
 
-    def _adversary_loss(self, guesses: Tensor, audits: Sequence[Rows]) -> Tensor:
-        errors = self.adversary_errors(guesses, torch.cat([rows.group for rows in audits]))
-        return sum_over_devices(errors @ self.audit_weights(audits))
+    def _adversary_loss(self, guesses: Tensor, shown: Sequence[Rows]) -> Tensor:
+        errors = self.adversary_errors(guesses, torch.cat([rows.group for rows in shown]))
+        return sum_over_devices(errors @ self.row_weights(shown))
 
-    def _shown(self, z: Tensor) -> Tensor:
+    def _with_decision(self, z: Tensor) -> Tensor:
         """The representation, and the decision that the head draws from it, if there is a memory.
 
         That tells the adversary nothing more. It spares it finding the one direction that matters.
@@ -94,21 +94,21 @@ class Alfr(Adversarial):
 
     def training_step(self, batch: Sequence[Rows], batch_index: int) -> Tensor:
         """The players alternate. The one that rests gets no gradient, so Adam skips it."""
-        labelled, *audits = batch
+        labelled, *shown = batch
         if self.is_adversarys_turn(batch_index):
             with torch.no_grad():
-                z = self.represent(torch.cat([rows.x for rows in audits]))
-            return self._adversary_loss(self.guesses(self._shown(z), audits), audits)
+                z = self.represent(torch.cat([rows.x for rows in shown]))
+            return self._adversary_loss(self.guesses(self._with_decision(z), shown), shown)
         z = self.represent(torch.cat([rows.x for rows in batch]))
         for_label, z = z.split_with_sizes([len(labelled), len(z) - len(labelled)])
         loss = class_balanced_loss(self.head(for_label).squeeze(1), labelled.y)
         adversary_loss = self._adversary_loss(
-            self.guesses(self._shown(z), audits, learns=False), audits
+            self.guesses(self._with_decision(z), shown, learns=False), shown
         )
         log_terms(label_loss=loss, adversary_loss=adversary_loss)
         loss = loss - self.fairness_weight * adversary_loss
         if self.reconstruction_weight:
-            rows = audits[0]
+            rows = shown[0]
             code = torch.cat([z[: len(rows)], one_hot(rows.group, self.n_groups)], dim=1)
             error = mse_loss(self.decoder(code), rows.x)
             log_terms(reconstruction_error=error)

@@ -25,6 +25,7 @@ from lifelong_fair import (
 
 from .common.classifier import SMALL_TASK_ROWS, TrainsByEpochs
 from .common.decisions import ANY_CLASSES
+from .common.memory import KEPT_ROWS
 
 
 class AvalancheBase(TrainsByEpochs):
@@ -180,7 +181,7 @@ class Replay(AvalancheBase):
     version = 1
     search_space = {"memory": (200, 1000, 4000, 8000)}
 
-    def __init__(self, memory: PositiveInt = 8000, **kwargs: Any) -> None:
+    def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.memory = memory
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from lifelong_fair import Criterion, Fit, Needs, Report, Rows, Schema, Step, Strategy
 
 from .common import Memory
-from .common.audit import GAP_MEMORY
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS
+from .common.memory import KEPT_ROWS
 
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
 _DRAWS_PER_UNIT = 20
@@ -112,8 +112,8 @@ class ExponentiatedGradient(Strategy):
     def __init__(
         self,
         budget_share: PositiveFloat = BUDGET_SHARE,
-        memory: Annotated[int, Field(ge=2)] = 8000,
-        gap_memory: NonNegativeInt = GAP_MEMORY,
+        memory: Annotated[int, Field(ge=2)] = KEPT_ROWS,
+        gap_memory: NonNegativeInt = KEPT_ROWS,
         iterations: PositiveInt = 15,
         ridge: PositiveFloat = 30.0,
     ) -> None:
@@ -133,7 +133,7 @@ class ExponentiatedGradient(Strategy):
         new = step.rows.labelled()
         self.labelled.make_way_for(step)
         if step.again:
-            self.unlabelled.rows = self.unlabelled.rows[self.unlabelled.rows.task != step.task]
+            self.unlabelled.keep(self.unlabelled.rows.task != step.task)
         self.labelled.add(new)
         # Error rates need labels, and fairlearn takes no soft ones.
         if self.gap_memory and not self.criterion.needs_labels:

@@ -55,8 +55,8 @@ class FairConsistency(Laftr):
         return [*super().audits(step, count), with_noised_copies(own)]
 
     def training_step(self, batch: Sequence[Any], batch_index: int) -> Tensor:
-        *contested, (clean, noised) = batch
-        loss = super().training_step(contested, batch_index)
+        *for_laftr, (clean, noised) = batch
+        loss = super().training_step(for_laftr, batch_index)
         if self.is_adversarys_turn(batch_index):
             return loss
         with torch.no_grad():

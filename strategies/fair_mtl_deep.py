@@ -29,7 +29,7 @@ from .common.gaps import correctable_groups
 from .common.task_heads import TaskHeads
 from .common.training import log_terms
 from .corrections.calibration import ABSENT_CLASS, expected_gain
-from .corrections.solver import centred_leanings, mean_multipliers, proportional_multipliers
+from .corrections.solver import mean_multipliers, proportional_multipliers
 
 Share = Annotated[float, Field(ge=0, le=1)]
 GROUP_WIDTH = 32
@@ -198,8 +198,9 @@ class FairMtlDeep(Supervised):
         return logits
 
     def _leanings(self, rule: dict[str, Tensor], x: Tensor, task: Tensor) -> Tensor:
-        posterior = self._group_logits(x, task)[:, rule["groups"]].softmax(1)
-        return centred_leanings(posterior, rule["shares"])
+        """What a row adds to each group's rate, less the mean of those."""
+        ratios = self._group_logits(x, task)[:, rule["groups"]].softmax(1) / rule["shares"]
+        return ratios - ratios.mean(1, keepdim=True)
 
     def forward(self, x: Tensor, task: Tensor) -> Tensor:  # type: ignore[override]
         scores = self._gain(x, task)

@@ -12,9 +12,9 @@ from torch import Tensor
 from lifelong_fair import Batches, Fit, Needs, Report, Rows, Schema, Step, sum_over_devices
 
 from .common import Rehearsing
-from .common.audit import GAP_MEMORY, ROWS_PER_CELL, Audit
 from .common.decisions import ANY_CLASSES, decisions_of, straight_through
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
+from .common.memory import KEPT_ROWS, ROWS_PER_CELL, GapMemory
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
 from .common.training import log_terms
 
@@ -80,7 +80,7 @@ class GapReplay(Rehearsing):
     def __init__(
         self,
         fairness_weight: NonNegativeFloat = 30.0,
-        gap_memory: Annotated[int, Field(ge=4)] = GAP_MEMORY,
+        gap_memory: Annotated[int, Field(ge=4)] = KEPT_ROWS,
         first_batches: PositiveInt = 150,
         batches: PositiveInt = 100,
         budget_share: NonNegativeFloat = BUDGET_SHARE,
@@ -98,7 +98,9 @@ class GapReplay(Rehearsing):
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
         # A kept row ends with its probability of being in each of the criterion's sets of rows.
         self.n_sets = len(goal.criterion.sets(schema.n_classes)) if self.soft_labels else 0
-        self.unlabelled = Audit(schema.n_features + self.n_sets, schema.n_groups, self.gap_memory)
+        self.unlabelled = GapMemory(
+            schema.n_features + self.n_sets, schema.n_groups, self.gap_memory
+        )
 
     def learn(self, step: Step, fit: Fit) -> Report:
         self.labelled.make_way_for(step)
@@ -116,9 +118,6 @@ class GapReplay(Rehearsing):
         return {"weight": self.weight}
 
     def audits(self, step: Step, count: int) -> list[Batches]:
-        if (old := self._buffers.pop("task_sizes", None)) is not None:
-            # Version 1 counted only each task's rows.
-            self.unlabelled.sizes = old.unsqueeze(1).repeat(1, self.n_groups) / self.n_groups
         self.eval().unlabelled.add(self._with_sets(step.rows), self._kept_logits)
         if step.index:
             # With more passes over a small group, the gap closes on the remembered rows alone.

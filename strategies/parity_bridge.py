@@ -26,6 +26,7 @@ from lifelong_fair import (
 
 from .common import cosine_adam
 from .common.decisions import by_class, margin, predicted, top_share
+from .common.memory import KEPT_ROWS, Memory, RetainedSet
 from .common.neighbours import distances_to, looks, nearest, propagated
 from .common.training import noised
 from .corrections.base import Share
@@ -35,7 +36,6 @@ from .corrections.scoring import State
 from .faruli.divergence import DomainNetworks
 from .faruli.hedge import DEFAULT_BETA
 from .faruli.ordering import Survey, nearest_first
-from .faruli.retention import RetainedSet
 from .faruli.strategy import DEPTH, DOMAIN_BATCHES, HEDGE_FLOOR, REFRESH_BATCHES
 
 RELABEL_EVERY = 15
@@ -89,7 +89,7 @@ class ParityBridge(BlindShift):
         adapt_batches: NonNegativeInt = 300,
         trust_share: Annotated[float, Field(gt=0, le=1)] = 0.9,
         max_error: Share = 0.12,
-        retained_limit: Annotated[int, Field(ge=4)] = 8000,
+        retained_limit: Annotated[int, Field(ge=4)] = KEPT_ROWS,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -106,13 +106,12 @@ class ParityBridge(BlindShift):
     def build(self, schema: Schema) -> None:
         super().build(schema)
         self.image_shape = schema.image_shape
-        self.n_witnesses = min(WITNESSES, self.retained_limit // 2)
-        self.retained = RetainedSet(schema.n_features, self.retained_limit - self.n_witnesses)
         # Labelled rows that the network never trains on. There are some only while it may adapt.
-        self.witnesses = Rows.empty(schema.n_features)
+        self.witnesses = Memory(schema.n_features, min(WITNESSES, self.retained_limit // 2))
+        self.retained = RetainedSet(schema.n_features, self.retained_limit - self.witnesses.limit)
 
     def choose_next(self, lookahead: Lookahead, fit: Fit) -> NextTask:
-        if not len(self.witnesses):
+        if not len(self.witnesses.rows):
             return super().choose_next(lookahead, fit)
 
         def inputs_of(rows: Rows) -> Tensor:
@@ -143,16 +142,15 @@ class ParityBridge(BlindShift):
         classes = predicted(logits - log_prior(self.scorers[-1]["base_rate"]))
         error = _balanced_error(classes[known], rows.y[known])
         self.evidence["error"] = self.error_when_taught = error
-        self.witnesses = rows[:0]
+        self.witnesses.keep(slice(0))
         if error <= self.max_error and self.is_trainable:
             unseen = self.unseen.nonzero().squeeze(1)
-            chosen = unseen[torch.randperm(len(unseen))[: self.n_witnesses]]
-            self.witnesses, taught = rows[chosen], rows[known.index_fill(0, chosen, False)]
-            self.retained.add(taught, taught.has_label)
+            chosen = unseen[self.witnesses.add(rows[unseen])]
+            self.retained.add(rows[known.index_fill(0, chosen, False)], truly_labelled=True)
         return logits
 
     def adapt(self, step: Step, fit: Fit) -> bool:
-        if not len(self.witnesses):
+        if not len(self.witnesses.rows):
             return False
         rows = step.rows[torch.randperm(len(step.rows))[:MAX_ADAPTING_ROWS]]
         labelled = self.retained.rows[self.retained.truly_labelled]
@@ -162,8 +160,7 @@ class ParityBridge(BlindShift):
         trusted = partial(self._trusted, rows, labelled, self._neighbours(rows, labelled))
         for count in torch.arange(self.adapt_batches).split(RELABEL_EVERY):
             fit(self, noised(self._lessons(trusted(), len(count))))
-        kept = trusted()
-        self.retained.add(kept, torch.zeros(len(kept), dtype=torch.bool))
+        self.retained.add(trusted(), truly_labelled=False)
         return True
 
     def _looks(self, rows: Rows) -> Tensor:
@@ -178,10 +175,10 @@ class ParityBridge(BlindShift):
         kept = self._looks(labelled)
         signs = (
             [-margin(self.scores_of(own, self.logits)), distances_to(kept, self._looks(own))]
-            for own in (rows, self.witnesses)
+            for own in (rows, self.witnesses.rows)
         )
         test = mannwhitneyu(*map(torch.column_stack, signs), alternative="greater")
-        self.evidence["drift"] = float(test.statistic.max()) / len(rows) / len(self.witnesses)
+        self.evidence["drift"] = float(test.statistic.max()) / len(rows) / len(self.witnesses.rows)
         is_less_sure, is_far = test.pvalue <= SIGNIFICANCE / 2
         has_adapted = not self.retained.truly_labelled.all()
         return bool(

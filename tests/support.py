@@ -228,6 +228,6 @@ def quick(name):
 
 def adversary_loss(strategy_class, guesses, group):
     """What ALFR or LAFTR trains its adversary on, for one batch of these groups."""
-    strategy = strategy_class()
+    strategy = strategy_class(gap_memory=0)
     strategy.n_groups = guesses.shape[1]
     return strategy._adversary_loss(guesses, [lf.Rows(guesses, group, group, group)])

@@ -11,7 +11,7 @@ from torch.nn.functional import linear
 
 from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
 
-from .audit import GAP_MEMORY, Audit
+from .memory import KEPT_ROWS, GapMemory
 from .rehearsal import Rehearsing
 from .task_heads import TaskHeads
 
@@ -67,9 +67,9 @@ class Adversarial(Rehearsing):
     """
 
     implied_options: ClassVar[dict[str, Any]] = {"gap_memory": 0}
-    gap_memory = GAP_MEMORY
+    gap_memory = KEPT_ROWS
 
-    def __init__(self, gap_memory: NonNegativeInt = GAP_MEMORY, **kwargs: Any) -> None:
+    def __init__(self, gap_memory: NonNegativeInt = KEPT_ROWS, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.gap_memory = gap_memory
 
@@ -77,7 +77,7 @@ class Adversarial(Rehearsing):
         super().build(schema)
         if self.gap_memory:
             self.is_calm = True
-            self.audit = Audit(schema.n_features, schema.n_groups, self.gap_memory)
+            self.unlabelled = GapMemory(schema.n_features, schema.n_groups, self.gap_memory)
 
     def build_adversary(self, hidden: Sequence[nn.Module], width: int) -> None:
         self.adversary: Any = (
@@ -96,18 +96,18 @@ class Adversarial(Rehearsing):
     def audits(self, step: Step, count: int) -> list[Batches]:
         if not self.gap_memory:
             return super().audits(step, count)
-        self.audit.add(step.rows, self.eval().logits)
-        return [self.audit.batches(count)]
+        self.unlabelled.add(step.rows, self.eval().logits)
+        return [self.unlabelled.batches(count)]
 
-    def guesses(self, seen: Tensor, audits: Sequence[Rows], learns: bool = True) -> Tensor:
+    def guesses(self, seen: Tensor, shown: Sequence[Rows], learns: bool = True) -> Tensor:
         """The adversary's logits for the group. Unless it `learns`, it gets no gradient."""
         if isinstance(self.adversary, TaskAdversary):
             ask = self.adversary if learns else self.adversary.frozen
-            return ask(seen, torch.cat([rows.task for rows in audits]))
+            return ask(seen, torch.cat([rows.task for rows in shown]))
         guesses: Tensor = self.adversary(seen) if learns else frozen(self.adversary, seen)
         return guesses
 
-    def audit_weights(self, audits: Sequence[Rows]) -> Tensor:
-        if hasattr(self, "audit"):
-            return self.audit.row_weights(Rows.concat(audits) if audits[1:] else audits[0])
-        return group_weights(audits, self.n_groups)
+    def row_weights(self, shown: Sequence[Rows]) -> Tensor:
+        if self.gap_memory:
+            return self.unlabelled.row_weights(Rows.concat(shown) if shown[1:] else shown[0])
+        return group_weights(shown, self.n_groups)

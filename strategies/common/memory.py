@@ -1,18 +1,175 @@
-"""A bounded store of rows."""
+"""The store in which every built-in keeps rows, and its three policies for which of them stay."""
+
+import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from lifelong_fair import Rows, Step
+from lifelong_fair import Batches, Rows, Step, sum_over_devices
+
+from .decisions import margin, predicted
+from .gaps import MIN_GROUP_ROWS
+
+KEPT_ROWS = 8000
+"""The default limit of every store."""
+ROWS_PER_CELL = 64
+MAX_BATCH_ROWS = 2048
+# Of the noise that thinning would add to a rate, the share that is left once it goes by score.
+_THINNING_NOISE = 0.5
+
+
+class RowStore(nn.Module):
+    """Holds at most `limit` rows. A subclass's ``add`` is its policy."""
+
+    def __init__(self, n_features: int, limit: int) -> None:
+        super().__init__()
+        self.limit, self.rows = limit, Rows.empty(n_features)
+
+    def keep(self, which: Tensor | slice) -> None:
+        """Let go of the others."""
+        self.rows = self.rows[which]
+
+    def make_way_for(self, step: Step) -> None:
+        """A task that comes again brings its rows afresh.
+
+        If it is the only one they all stay, since a later step may count on having some.
+        """
+        if step.again and (others := self.rows.task != step.task).any():
+            self.keep(others)
+
+
+class Memory(RowStore):
+    """Keeps rows at random, spread over tasks and, with `by_group`, over their groups."""
+
+    def __init__(self, n_features: int, limit: int, by_group: bool = False) -> None:
+        super().__init__(n_features, limit)
+        self.by_group = by_group
+
+    def add(self, rows: Rows) -> Tensor:
+        """Gives the positions of those that stay, among its earlier rows followed by `rows`."""
+        if not len(rows):
+            return torch.arange(len(self.rows))
+        self.rows = rows = Rows.concat([self.rows, rows])
+        cell = _task_and_group(rows) if self.by_group else rows.task
+        self.keep(staying := spread(torch.arange(len(rows)), cell, self.limit))
+        return staying
+
+
+class RetainedSet(RowStore):
+    """FaRULi's R. Rows that are `truly_labelled`, and not by the model, get half of it or more."""
+
+    def __init__(self, n_features: int, limit: int) -> None:
+        super().__init__(n_features, limit)
+        self.truly_labelled = torch.empty(0, dtype=torch.bool)
+
+    def keep(self, which: Tensor | slice) -> None:
+        super().keep(which)
+        self.truly_labelled = self.truly_labelled[which]
+
+    def add(self, rows: Rows, truly_labelled: bool) -> None:
+        self.rows = Rows.concat([self.rows, rows])
+        self.truly_labelled = true = pad(self.truly_labelled, (0, len(rows)), value=truly_labelled)
+        n_true, n_own = int(true.sum()), int((~true).sum())
+        room = min(n_true, max(math.ceil(self.limit / 2), self.limit - n_own))
+        cell, kinds = _task_and_group(self.rows), ((true, room), (~true, self.limit - room))
+        staying = [spread(kind.nonzero().squeeze(1), cell, most) for kind, most in kinds]
+        self.keep(torch.cat(staying).sort().values)
+
+    def counts(self) -> dict[str, object]:
+        return {
+            "total": len(self.rows),
+            "truly_labelled": int(self.truly_labelled.sum()),
+            "by_task": self.rows.task.bincount().tolist(),
+            "by_group": self.rows.group.bincount().tolist(),
+        }
+
+
+class GapMemory(RowStore):
+    """Keeps rows without their labels, to measure the gap of every task that has been met.
+
+    A cell is one group of one task. Its room goes with the root of its task's size, which measures
+    the mean squared gap best.
+
+    Attributes
+    ----------
+    sizes : (tasks, groups)
+        How many rows each cell has had.
+    """
+
+    sizes: Tensor
+
+    def __init__(self, n_features: int, n_groups: int, limit: int) -> None:
+        super().__init__(n_features, limit)
+        self.n_groups = n_groups
+        self.register_buffer("sizes", torch.zeros(0, n_groups))
+
+    def cells(self, rows: Rows) -> Tensor:
+        return rows.task * self.n_groups + rows.group
+
+    def counts(self, rows: Rows) -> Tensor:
+        """By task and group."""
+        tasks = max(len(self.sizes), int(rows.task.max()) + 1 if len(rows) else 0)
+        return self.cells(rows).bincount(minlength=tasks * self.n_groups).view(-1, self.n_groups)
+
+    def clear_cells_of(self, rows: Rows) -> Tensor:
+        """Let go of the cells that `rows` bring again. Gives the sizes that will then hold."""
+        if (is_stale := torch.isin(self.cells(self.rows), self.cells(rows))).any():
+            self.keep(~is_stale)
+        counts = self.counts(rows)
+        return counts.where(counts > 0, pad(self.sizes, (0, 0, 0, len(counts) - len(self.sizes))))
+
+    def add(self, rows: Rows, scores: Callable[[Tensor], Tensor]) -> None:
+        """A cell keeps rows evenly along their `scores`, and so keeps the rates that it had."""
+        self.sizes = self.clear_cells_of(rows)
+        self.rows = Rows.concat([self.rows, rows.without_labels()])
+        if len(self.rows) > self.limit:
+            with torch.no_grad():
+                given = self.rows.map(scores)
+            rank = given if given.ndim == 1 else predicted(given) + margin(given).sigmoid()
+            self.keep(self._evenly_along(rank))
+
+    def _evenly_along(self, rank: Tensor) -> Tensor:
+        order = rank.argsort(stable=True)
+        cell = self.cells(self.rows)[order]
+        turn, held = _turns(cell), cell.bincount()
+        later = (turn - MIN_GROUP_ROWS + 1) / self.sizes.sum(1).sqrt()[self.rows.task[order]]
+        wait = later.where(turn >= MIN_GROUP_ROWS, turn - MIN_GROUP_ROWS)
+        room = cell[wait.argsort(stable=True)[: self.limit]].bincount(minlength=len(held))
+        start = (torch.rand(len(held), dtype=torch.double) * held).long()
+        return order[(turn * room[cell] + start[cell]) % held[cell] < room[cell]].sort().values
+
+    def effective_sizes(self) -> Tensor:
+        """By task and group, the size of a random sample that would measure a rate as well."""
+        kept = self.counts(self.rows)
+        return torch.where(kept > 0, 1 / torch.lerp(1 / self.sizes, 1 / kept, _THINNING_NOISE), 0)
+
+    def task_shares(self) -> Tensor:
+        return self.sizes.sum(1) / self.sizes.sum()
+
+    def batches(self, count: int, rows_per_cell: int = ROWS_PER_CELL) -> Batches:
+        """With equal rows from each cell."""
+        cell = self.cells(self.rows)
+        size = min(MAX_BATCH_ROWS, rows_per_cell * len(cell.unique()))
+        return Batches.balanced(self.rows, cell, size, count)
+
+    def row_weights(self, batch: Rows) -> Tensor:
+        """For the mean over tasks, by their sizes, of the mean over groups. One alone weighs 0."""
+        cell = self.cells(batch)
+        counts = cell.new_zeros(self.sizes.numel()).index_add(0, cell, torch.ones_like(cell))
+        counts = sum_over_devices(counts).view(self.sizes.shape)
+        present = counts.count_nonzero(1).unsqueeze(1)
+        return (self.task_shares().unsqueeze(1) * (present > 1) / (counts * present)).take(cell)
 
 
 def spread(candidates: Tensor, cell: Tensor, room: int) -> Tensor:
     """Up to `room` of the positions `candidates`, taken at random from each cell in turn."""
     shuffled = candidates[torch.randperm(len(candidates))]
-    return shuffled[turns(cell[shuffled]).argsort(stable=True)[:room]]
+    return shuffled[_turns(cell[shuffled]).argsort(stable=True)[:room]]
 
 
-def turns(cell: Tensor) -> Tensor:
+def _turns(cell: Tensor) -> Tensor:
     """How many of its own cell come before each."""
     cells, order = cell.sort(stable=True)
     turn = torch.empty_like(order)
@@ -20,34 +177,5 @@ def turns(cell: Tensor) -> Tensor:
     return turn
 
 
-def task_group_cells(rows: Rows) -> Tensor:
-    """One number for each pair of task and group."""
+def _task_and_group(rows: Rows) -> Tensor:
     return rows.task * (int(rows.group.max()) + 1) + rows.group
-
-
-def outlasting(kept: Rows, step: Step) -> Tensor:
-    """Marks the kept rows that stay: a task that comes again brings its rows afresh.
-
-    If it is the only one they all stay, since a later step may count on having some.
-    """
-    others = kept.task != step.task
-    return others if others.any() else ~others
-
-
-class Memory(nn.Module):
-    """At most `limit` rows, spread over tasks and, with `by_group`, over their groups."""
-
-    def __init__(self, n_features: int, limit: int, by_group: bool = False) -> None:
-        super().__init__()
-        self.limit, self.by_group = limit, by_group
-        self.rows = Rows.empty(n_features)
-
-    def make_way_for(self, step: Step) -> None:
-        if step.again:
-            self.rows = self.rows[outlasting(self.rows, step)]
-
-    def add(self, rows: Rows) -> None:
-        if len(rows):
-            rows = Rows.concat([self.rows, rows])
-            cell = task_group_cells(rows) if self.by_group else rows.task
-            self.rows = rows[spread(torch.arange(len(rows)), cell, self.limit)]

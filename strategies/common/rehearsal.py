@@ -20,7 +20,7 @@ from lifelong_fair import (
 )
 
 from .classifier import Classifier
-from .memory import Memory
+from .memory import KEPT_ROWS, Memory
 from .training import cosine_adam, log_terms
 
 
@@ -50,7 +50,7 @@ class Rehearsing(Classifier):
     def __init__(
         self,
         encoder: Encoder = mlp,
-        memory: Annotated[int, Field(ge=2)] = 8000,
+        memory: Annotated[int, Field(ge=2)] = KEPT_ROWS,
         first_batches: PositiveInt = 300,
         batches: PositiveInt = 100,
         batch_size: PositiveInt = 256,

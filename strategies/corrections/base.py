@@ -27,8 +27,8 @@ Rule = dict[str, Any]
 
 
 def gain_by(rule: Rule, logits: Tensor) -> Tensor:
-    """A rule of version 1 has no tilt, and only one for an approval rate has a cut."""
-    gain = gains(logits, rule["threshold"], rule.get("tilt", 0.0))
+    """Only a rule for an approval rate has a cut."""
+    gain = gains(logits, rule["threshold"], rule["tilt"])
     return gain - rule["cut"] if "cut" in rule else gain
 
 
@@ -81,8 +81,7 @@ class Corrected(Scoring):
     ) -> None:
         super().__init__(encoder, epochs, batch_size, learning_rate, small_task_rows)
         self.fairness_weight, self.adaptation = fairness_weight, adaptation
-        self.tolerance: Any = tolerance
-        self.budget_share = budget_share
+        self.tolerance, self.budget_share = tolerance, budget_share
         self.batches, self.weight_decay, self.folds = batches, weight_decay, folds
         self.use_scorer(scorer)
         if tolerance is not None:
@@ -92,11 +91,6 @@ class Corrected(Scoring):
                 )
             if type(self).search_space is Corrected.search_space:
                 vars(self)["search_space"] = {"fairness_weight": (0.7, 0.8, 0.9, 1.0)}
-
-    def _after_construction(self) -> None:
-        super()._after_construction()
-        # So that one which is assigned later is recorded, as any number would be.
-        self._constructed.setdefault("tolerance", None)
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
@@ -110,8 +104,7 @@ class Corrected(Scoring):
                 "best. Choose another scorer, or leave out --approval-rate."
             )
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
-        if self.tolerance is None:
-            self.tolerance = self._constructed["tolerance"] = self.budget_share * goal.budget
+        self.aim = self.budget_share * goal.budget if self.tolerance is None else self.tolerance
 
     def learn(self, step: Step, fit: Fit) -> Report:
         rule, logits = self.rule_for(step, fit)
@@ -211,7 +204,7 @@ class Corrected(Scoring):
         evenly = torch.full((len(rows),), 1 / len(rows))
         held = HeldRate(self.quota, evenly) if self.quota else None
         found = cheapest_multipliers(
-            gain, evenly, leanings, cells, meter, self.tolerance, self.fairness_weight, held
+            gain, evenly, leanings, cells, meter, self.aim, self.fairness_weight, held
         )
         if found is None:
             return {}

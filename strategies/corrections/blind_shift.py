@@ -11,9 +11,9 @@ from torch import Tensor
 
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
-from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES
 from ..common.gaps import MIN_GROUP_ROWS, GapMeter
+from ..common.memory import KEPT_ROWS, GapMemory
 from .base import Corrected, Rule, gain_by
 from .folds import GroupModel, dealt
 from .quota import HeldRate
@@ -44,7 +44,7 @@ class BlindShift(Corrected):
 
     def __init__(
         self,
-        memory: Annotated[int, Field(ge=2 * MIN_GROUP_ROWS)] = GAP_MEMORY,
+        memory: Annotated[int, Field(ge=2 * MIN_GROUP_ROWS)] = KEPT_ROWS,
         cell_batches: PositiveInt = 100,
         **kwargs: Any,
     ) -> None:
@@ -55,7 +55,7 @@ class BlindShift(Corrected):
         super().build(schema)
         self.n_features = schema.n_features
         # A kept row ends with its fold, and with how its held-out log-odds differ from the usual.
-        self.audit = Audit(self.n_features + 1 + self.n_scores, self.n_groups, self.memory)
+        self.unlabelled = GapMemory(self.n_features + 1 + self.n_scores, self.n_groups, self.memory)
         training = self.learning_rate, self.weight_decay
         self.cell_model = GroupModel(schema, *training, self.folds, CELL_MODEL_WIDTH)
         # The task and the group of each cell that has rows enough.
@@ -91,8 +91,8 @@ class BlindShift(Corrected):
                 f"A memory of {self.memory} rows cannot hold {MIN_GROUP_ROWS} of each group of "
                 f"each task: that takes {least} by now. Raise --strategy.memory."
             )
-        sizes = self.audit.make_way_for(rows)[self.cells.unbind(1)]
-        taught = Rows.concat([self.audit.rows, rows])
+        sizes = self.unlabelled.clear_cells_of(rows)[self.cells.unbind(1)]
+        taught = Rows.concat([self.unlabelled.rows, rows])
         taught, fold, _ = self._unpacked(taught)
         self.cell_model.resize(len(self.cells))
         count = min(self.cell_batches, self.batches_for(len(taught), len(self.rules) == 1))
@@ -105,7 +105,7 @@ class BlindShift(Corrected):
             )
         self.cuts = None
         self.eval()
-        self.audit.add(rows, lambda x: self(x[:, : self.n_features]))
+        self.unlabelled.add(rows, lambda x: self(x[:, : self.n_features]))
 
     def _unpacked(self, kept: Rows) -> tuple[Rows, Tensor, Tensor]:
         rows, more = kept.without_features(1 + self.n_scores)
@@ -114,19 +114,19 @@ class BlindShift(Corrected):
     def _cell_of(self, rows: Rows) -> Tensor:
         numbers = self.cells[:, 0] * self.n_groups + self.cells[:, 1]
         order = numbers.argsort()
-        return order[torch.searchsorted(numbers[order], self.audit.cells(rows))]
+        return order[torch.searchsorted(numbers[order], self.unlabelled.cells(rows))]
 
     @torch.no_grad()
     def _close(self) -> None:
         """Fit every task's multipliers afresh, on the kept rows as if they were new."""
-        rows, fold, surprise = self._unpacked(self.audit.rows)
+        rows, fold, surprise = self._unpacked(self.unlabelled.rows)
         posterior = (self.cell_model.held_out(rows, fold) + self.prior).softmax(1)
         extra = torch.column_stack([posterior, surprise])
         parts = rows.with_features(extra).map(self._held_out_terms)
         gain, likely = parts[:, : self.n_scores].squeeze(1), parts[:, self.n_scores :]
         likely, cell = likely.view(len(rows), len(self.cells), -1), self._cell_of(rows)
         sets = likely[torch.arange(len(rows)), cell]
-        meter = GapMeter(rows, sets, self.audit.sizes, self.audit.effective_sizes())
+        meter = GapMeter(rows, sets, self.unlabelled.sizes, self.unlabelled.effective_sizes())
         task, group = self.cells.unbind(1)
         self.scales = meter.sizes.sum((1, 2))[task, None] / meter.sizes[task, group].clamp(min=1)
         shares = (self.prior.exp() / cell.bincount())[cell]
@@ -135,7 +135,7 @@ class BlindShift(Corrected):
         if held:
             held.settle(gain)
         self.multipliers = cheapest_multipliers(
-            gain, shares, leanings, self.cells, meter, self.tolerance, self.fairness_weight, held
+            gain, shares, leanings, self.cells, meter, self.aim, self.fairness_weight, held
         )
         if held:
             # A new row gets the mean of the folds' guesses at its group, which is less extreme.

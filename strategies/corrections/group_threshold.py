@@ -1,5 +1,6 @@
 """The cost of blindness: what is reachable when the group is known at prediction."""
 
+import inspect
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from lifelong_fair import ConfigError, Fit, Rows
-from lifelong_fair.options import options_of
 
 from ..common.gaps import correctable_groups, remaining_share
 from .base import Corrected
@@ -43,10 +43,10 @@ class GroupThreshold(Corrected):
     version = 2
     needs = replace(Corrected.needs, group_at_prediction=True)
 
-    def _after_construction(self) -> None:
-        super()._after_construction()
-        options, given = options_of(type(self)), self._given_options
-        idle = [n for n in _TRAINING if n in given and given[n] != options[n].default]
+    def use_scorer(self, given: Any) -> None:
+        super().use_scorer(given)
+        options = inspect.signature(Corrected.__init__).parameters
+        idle = [name for name in _TRAINING if getattr(self, name) != options[name].default]
         if self.inner is not None and idle:
             raise ConfigError(
                 f"With this scorer, group_threshold has no network for {idle[0]} to act on. "
@@ -66,7 +66,7 @@ class GroupThreshold(Corrected):
         own_rates = torch.stack(
             [(gain[rows.group == group] > 0).float().mean() for group in groups]
         )
-        remaining = remaining_share(own_rates, sizes, self.tolerance, self.fairness_weight)
+        remaining = remaining_share(own_rates, sizes, self.aim, self.fairness_weight)
         if remaining < 1:
             wanted = _RATES + remaining * (own_rates.unsqueeze(1) - _RATES)
             options = [ladder.nearest(rates) for ladder, rates in zip(ladders, wanted, strict=True)]

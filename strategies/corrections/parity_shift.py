@@ -13,7 +13,6 @@ from ..common.gaps import correctable_groups
 from .base import Corrected, Rule
 from .folds import GroupModel, dealt
 from .scoring import snapshot
-from .solver import centred_leanings
 
 GROUP_MODEL_BATCHES = 150
 
@@ -47,9 +46,4 @@ class ParityShift(Corrected):
         if "multipliers" not in rule:
             return x.new_zeros(())
         logits = functional_call(self.group_model.network, rule["group_model"], x)
-        if "prior" in rule:
-            return self.shift_by(rule, x, (logits + rule["prior"]).softmax(1))
-        # A rule of version 1.
-        posterior = (logits[:, rule["groups"]] + rule["shares"].log()).softmax(1)
-        shift: Tensor = centred_leanings(posterior, rule["shares"]) @ rule["multipliers"]
-        return shift
+        return self.shift_by(rule, x, (logits + rule["prior"]).softmax(1))

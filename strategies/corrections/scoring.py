@@ -239,6 +239,6 @@ class Scoring(Classifier):
         return logits
 
     def frozen_log_odds(self, x: Tensor, scorer: int) -> Tensor:
-        """Of the label given x, by one of `scorers`. In version 1, each was its own only member."""
-        kept = self.scorers[scorer]
-        return self._calibrated(self._raw_scores(x, kept.get("members", [kept])).mean(1), scorer)
+        """Of the label given x, by one of `scorers`."""
+        members = self.scorers[scorer]["members"]
+        return self._calibrated(self._raw_scores(x, members).mean(1), scorer)

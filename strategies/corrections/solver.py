@@ -168,12 +168,6 @@ def mean_multipliers(prediction: Tensor, leaning: Tensor, members: Tensor, weigh
     return weight * multipliers.float()
 
 
-def centred_leanings(probabilities: Tensor, shares: Tensor) -> Tensor:
-    """g_k / r_k for each group k, less their mean: what a row adds to that group's rate."""
-    ratios = probabilities / shares
-    return ratios - ratios.mean(1, keepdim=True)
-
-
 def _minimise(
     cost: Callable[[], Tensor], free: list[Tensor], iterations: int, tolerance: float
 ) -> None:

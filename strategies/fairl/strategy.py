@@ -26,11 +26,10 @@ from lifelong_fair import (
     mlp,
 )
 
-from ..common import cosine_adam, spread
+from ..common import cosine_adam
 from ..common.adversaries import TaskAdversary, frozen
-from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES, predicted
-from ..common.memory import outlasting
+from ..common.memory import KEPT_ROWS, GapMemory, Memory
 from ..common.training import log_terms
 from .rates import drift_terms, reduction_terms, total
 
@@ -93,19 +92,19 @@ class Fairl(Strategy):
     needs = Needs(targets=ANY_CLASSES)
     search_space = {"fairness_weight": (1.0, 4.0, 12.0, 24.0)}
     implied_options = {"gap_memory": 0}
-    gap_memory = GAP_MEMORY
+    gap_memory = KEPT_ROWS
 
     def __init__(
         self,
         fairness_weight: NonNegativeFloat = 12.0,
         retention_weight: NonNegativeFloat = 1.0,
-        memory: Annotated[int, Field(ge=2)] = 8000,
+        memory: Annotated[int, Field(ge=2)] = KEPT_ROWS,
         encoder: Encoder = mlp,
         first_batches: PositiveInt = 300,
         batches: PositiveInt = 60,
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
-        gap_memory: NonNegativeInt = GAP_MEMORY,
+        gap_memory: NonNegativeInt = KEPT_ROWS,
     ) -> None:
         super().__init__()
         self.fairness_weight, self.retention_weight = fairness_weight, retention_weight
@@ -121,9 +120,9 @@ class Fairl(Strategy):
         self.projection = nn.Linear(width, self.code_width)
         self.probe = Probe(self.code_width, schema.n_scores)
         # Each exemplar's features, followed by its frozen encoding.
-        self.exemplars = Rows.empty(schema.n_features + self.code_width)
+        self.exemplars = Memory(schema.n_features + self.code_width, self.memory)
         if self.gap_memory:
-            self.audit = Audit(schema.n_features, schema.n_groups, self.gap_memory)
+            self.unlabelled = GapMemory(schema.n_features, schema.n_groups, self.gap_memory)
             hidden = max(HIDDEN_WIDTH, self.code_width)
             self.discriminator: Any = TaskAdversary(
                 mlp(self.code_width, hidden), hidden, self.code_width
@@ -143,31 +142,26 @@ class Fairl(Strategy):
         return logits
 
     def learn(self, step: Step, fit: Fit) -> None:
-        if step.again:
-            self.exemplars = self.exemplars[outlasting(self.exemplars, step)]
-        rows = self._with_labels(step)
+        self.exemplars.make_way_for(step)
+        rows, kept = self._with_labels(step), self.exemplars.rows
         count = self.batches if step.index else self.first_batches
         draws = [
             Batches.balanced(source, by, self.batch_size, count)
-            for source, by in (
-                (rows, rows.y),
-                (rows, rows.group),
-                (self.exemplars, self.exemplars.group),
-            )
+            for source, by in ((rows, rows.y), (rows, rows.group), (kept, kept.group))
             if len(source)
         ]
         if self.gap_memory:
-            self.audit.add(step.rows, self.eval())
-            draws[1] = self.audit.batches(count)
+            self.unlabelled.add(step.rows, self.eval())
+            draws[1] = self.unlabelled.batches(count)
         fit(self, Batches.zip(*draws))
         with torch.no_grad():
             with_code = rows.with_features(rows.map(self.eval().represent))
-            known = Rows.concat([self.exemplars, with_code])
+            known = Rows.concat([kept, with_code])
             encoded = replace(
                 known, x=known.map(lambda x: self.represent(x[:, : -self.code_width]))
             )
         fit(self.probe, Batches.balanced(encoded, encoded.y, self.batch_size, self.batches))
-        self.exemplars = known[spread(torch.arange(len(known)), known.task, self.memory)]
+        self.exemplars.add(with_code)
 
     @torch.no_grad()
     def _with_labels(self, step: Step) -> Rows:

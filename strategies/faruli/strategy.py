@@ -28,20 +28,19 @@ from lifelong_fair import (
 )
 
 from ..common import cosine_adam
-from ..common.audit import GAP_MEMORY, Audit
 from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
+from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet
 from ..common.training import log_terms, noised
 from .adversaries import BestResponse, LearnedHeads, within_parts
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
 from .network import ElasticNetwork
 from .ordering import Survey, nearest_first
-from .retention import RetainedSet
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
 IMAGE_ROUNDS = 3
-AUDITED_PER_CELL = 32
+ROWS_PER_CELL = 32
 
 
 class UnFaIRL(Strategy):
@@ -98,7 +97,7 @@ class UnFaIRL(Strategy):
     needs = Needs(targets=ANY_CLASSES, weights=("network.hedge",), series=("hedge_weights",))
     search_space = {"fairness_weight": (1.0, 3.0, 10.0, 30.0)}
     implied_options = {"gap_memory": 0, "image_rounds": 0}
-    gap_memory, image_rounds = GAP_MEMORY, IMAGE_ROUNDS
+    gap_memory, image_rounds = KEPT_ROWS, IMAGE_ROUNDS
     n_classes, image_shape = 2, tuple[int, ...]()
 
     def __init__(
@@ -109,7 +108,7 @@ class UnFaIRL(Strategy):
         trust: Literal["margin", "domain"] = "margin",
         trust_share: Share = 0.8,
         trust_threshold: Share | None = None,
-        retained_limit: Annotated[int, Field(ge=2)] = 8000,
+        retained_limit: Annotated[int, Field(ge=2)] = KEPT_ROWS,
         divergence: Literal["h_divergence", "q"] = "h_divergence",
         depth: PositiveInt = DEPTH,
         width: Annotated[int, Field(ge=2)] = 64,
@@ -122,7 +121,7 @@ class UnFaIRL(Strategy):
         learning_rate: PositiveFloat = 2e-3,
         encoder: Encoder | None = None,
         refresh_batches: PositiveInt = REFRESH_BATCHES,
-        gap_memory: NonNegativeInt = GAP_MEMORY,
+        gap_memory: NonNegativeInt = KEPT_ROWS,
         image_rounds: NonNegativeInt = IMAGE_ROUNDS,
     ) -> None:
         super().__init__()
@@ -151,7 +150,7 @@ class UnFaIRL(Strategy):
         self.retained = RetainedSet(schema.n_features, self.retained_limit)
         self.register_buffer("label_weights", torch.ones(schema.n_groups, schema.n_classes))
         if self.gap_memory:
-            self.audit = Audit(schema.n_features, schema.n_groups, self.gap_memory)
+            self.unlabelled = GapMemory(schema.n_features, schema.n_groups, self.gap_memory)
 
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.network(self.encoder(x).unsqueeze(0))
@@ -171,10 +170,9 @@ class UnFaIRL(Strategy):
         self.retained.make_way_for(step)
         distance = self._distance(incoming, fit) if step.index else None
         n_compared = min(len(self.retained.rows), len(incoming))
-        labelled = incoming.labelled()
-        self.retained.add(labelled, labelled.has_label)
+        self.retained.add(incoming.labelled(), truly_labelled=True)
         if self.gap_memory:
-            self.audit.add(incoming, self.eval())
+            self.unlabelled.add(incoming, self.eval())
         unlabelled, rounds = (
             incoming[~incoming.has_label],
             self.image_rounds * bool(self.image_shape),
@@ -188,7 +186,7 @@ class UnFaIRL(Strategy):
         if distance is not None:
             report |= self._theorem_2(distance, n_compared)
             trusted = self._trusted(unlabelled, distance.networks)
-            self.retained.add(trusted, torch.zeros(len(trusted), dtype=torch.bool))
+            self.retained.add(trusted, truly_labelled=False)
             report["trusted"] = len(trusted)
         return report | {"retained": self.retained.counts()}
 
@@ -200,7 +198,7 @@ class UnFaIRL(Strategy):
         if is_noised:
             draws = list(map(noised, draws))
         if self.gap_memory:
-            draws.append(self.audit.batches(count, AUDITED_PER_CELL))
+            draws.append(self.unlabelled.batches(count, ROWS_PER_CELL))
         fit(self, Batches.zip(*draws))
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
@@ -221,16 +219,16 @@ class UnFaIRL(Strategy):
         return hedge.combine((losses + penalties).unsqueeze(0), self.hedge_floor) + adversaries_loss
 
     def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
-        """The group is contested within each side or each kept task, and then the side itself."""
+        """The group is guessed within each side or each kept task, and then the side itself."""
         sides = batch[: len(batch) - bool(self.gap_memory)]
         of_sides, of_kept = features.tensor_split([sum(map(len, sides))], dim=1)
         side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
         if self.gap_memory:
-            contest = of_kept, batch[-1].group, batch[-1].task, self.audit.task_shares()
+            game = of_kept, batch[-1].group, batch[-1].task, self.unlabelled.task_shares()
         else:
             evenly = features.new_full((len(sides),), 1 / len(sides))
-            contest = of_sides, torch.cat([rows.group for rows in sides]), side, evenly
-        penalty, own_loss = within_parts(self.group_adversary, self.n_groups, *contest)
+            game = of_sides, torch.cat([rows.group for rows in sides]), side, evenly
+        penalty, own_loss = within_parts(self.group_adversary, self.n_groups, *game)
         penalty = self.fairness_weight * penalty
         if len(sides) > 1:
             whole = torch.zeros_like(side), features.new_ones(1)

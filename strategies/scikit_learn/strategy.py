@@ -13,12 +13,11 @@ from lifelong_fair import ConfigError, Fit, Needs, Rows, Schema, Step, Strategy,
 from lifelong_fair.errors import first_line
 from lifelong_fair.options import NamesCode
 
-from ..common import Memory
 from ..common.decisions import ANY_CLASSES
+from ..common.memory import KEPT_ROWS, Memory
 from .estimators import estimator_from, names_known_estimators
 from .stored import from_bytes, holder_of_rows, to_bytes, with_coarse_bins
 
-MEMORY = 8000
 # A tree's leaf may claim certainty.
 _LEAST_PROBABILITY = 1e-4
 
@@ -44,7 +43,7 @@ class ScikitLearn(Strategy):
 
     def build(self, schema: Schema) -> None:
         self.n_classes = schema.n_classes
-        self.labelled = Memory(schema.n_features, MEMORY)
+        self.labelled = Memory(schema.n_features, KEPT_ROWS)
 
     def learn(self, step: Step, fit: Fit) -> None:
         if not step.labelled:

@@ -55,7 +55,7 @@ def test_a_built_in_never_holds_a_task_as_floats_or_is_refused(name, monkeypatch
     monkeypatch.setattr(
         Pixels, "as_floats", lambda p: sizes.append(p.image.numel()) or as_floats(p)
     )
-    monkeypatch.setattr("lifelong_fair.strategies.common.audit.MAX_AUDIT_ROWS", 32)
+    monkeypatch.setattr("lifelong_fair.strategies.common.memory.MAX_BATCH_ROWS", 32)
     options = lf.options.options_of(find_class("strategy", name))
     strategy = quick(name) | ({"batch_size": 32} if "batch_size" in options else {})
     labelled = "all" if needs.later_labels == "required" else 1

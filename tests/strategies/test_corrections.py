@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 import lifelong_fair as lf
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.criteria import ODDS
-from lifelong_fair.strategies.common.audit import Audit
 from lifelong_fair.strategies.common.gaps import GapMeter, allowed_gaps
+from lifelong_fair.strategies.common.memory import GapMemory
 from lifelong_fair.strategies.corrections import ParityShift
 from lifelong_fair.strategies.corrections.base import Corrected
 from lifelong_fair.strategies.corrections.calibration import calibrated
@@ -93,7 +93,7 @@ def test_every_class_is_given_at_equal_rates(name):
 def test_blind_shift_keeps_no_label_and_says_when_its_memory_is_too_small():
     result = lf.run(SMALL, quick("blind_shift") | {"memory": 60}, labelled="all", probes=False)
     assert result.record["kept_rows"] == 60
-    assert not result.strategy.audit.rows.has_label.any()
+    assert not result.strategy.unlabelled.rows.has_label.any()
     with pytest.raises(lf.ConfigError, match=r"takes 40 by now. Raise --strategy\.memory"):
         lf.run(SMALL, quick("blind_shift") | {"memory": 35}, probes=False)
 
@@ -121,7 +121,7 @@ def test_a_correction_of_ones_own_needs_two_methods():
         needs = lf.Needs(task_at_prediction=True, objective=True)
 
         def fit_correction(self, rows, gain, fit):
-            return {"cut": float(gain.median()) + 0 * self.tolerance}
+            return {"cut": float(gain.median()) + 0 * self.aim}
 
         def correction(self, rule, x):
             return torch.full((len(x),), rule["cut"])
@@ -161,15 +161,15 @@ def test_the_meter_agrees_with_fairlearn(seed):
 @given(SEEDS, st.integers(30, 400))
 def test_the_memory_is_full_and_keeps_each_cells_rate(seed, limit):
     torch.manual_seed(seed)
-    audit, rates = Audit(1, 2, limit), []
+    memory, rates = GapMemory(1, 2, limit), []
     for task, size in enumerate((900, 100, 400)):
         x, group = torch.randn(size, 1), torch.arange(size) % 2
-        audit.add(lf.Rows(x, x[:, 0], group, torch.full_like(group, task)), lambda x: x[:, 0])
+        memory.add(lf.Rows(x, x[:, 0], group, torch.full_like(group, task)), lambda x: x[:, 0])
         rates += [(x[group == one] > 0).float().mean() for one in (0, 1)]
-    assert len(audit.rows) == limit
-    assert audit.sizes.tolist() == [[450] * 2, [50] * 2, [200] * 2]
+    assert len(memory.rows) == limit
+    assert memory.sizes.tolist() == [[450] * 2, [50] * 2, [200] * 2]
     for cell, rate in enumerate(rates):
-        kept = audit.rows.x[audit.cells(audit.rows) == cell]
+        kept = memory.rows.x[memory.cells(memory.rows) == cell]
         # A row's worth for each of the three times that it may have been thinned.
         assert abs((kept > 0).float().mean() - rate) <= 3 / len(kept)
         assert len(kept) >= 5

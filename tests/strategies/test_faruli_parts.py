@@ -9,10 +9,10 @@ from torch.nn.functional import one_hot
 
 import lifelong_fair as lf
 from lifelong_fair.strategies.common.decisions import top_share
+from lifelong_fair.strategies.common.memory import RetainedSet
 from lifelong_fair.strategies.faruli import Hedge, regret_bound
 from lifelong_fair.strategies.faruli.adversaries import BestResponse, LearnedHeads
 from lifelong_fair.strategies.faruli.divergence import DomainNetworks, depth_entropy
-from lifelong_fair.strategies.faruli.retention import RetainedSet
 
 SEEDS = st.integers(0, 10**6)
 
@@ -123,7 +123,7 @@ def test_the_retained_set_keeps_its_limit_and_its_labelled_half(seed, limit, n_t
     for task, size in enumerate([n_true, 400, 400, 400]):
         group = torch.arange(size) % 2
         rows = lf.Rows(torch.randn(size, 1), torch.ones(size), group, torch.full((size,), task))
-        retained.add(rows, torch.full((size,), task == 0))
+        retained.add(rows, task == 0)
         offered += size
         assert len(retained.rows) == min(limit, offered)
         assert retained.truly_labelled.sum() >= min(n_true, limit / 2)

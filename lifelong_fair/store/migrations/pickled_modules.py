@@ -3,14 +3,17 @@
 `pickle` imports them before any code of ours sees the data, so only an import hook can answer.
 """
 
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_GONE = ("contract", "engine", "estimator", "ingest", "objectives")
+_GONE = (
+    *("contract", "engine", "estimator", "ingest", "objectives"),
+    *("strategies.common.audit", "strategies.faruli.retention"),
+)
 
 
 class PickledModules(MetaPathFinder, Loader):
@@ -22,7 +25,7 @@ class PickledModules(MetaPathFinder, Loader):
         return ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = _pickled
+        vars(module)["__getattr__"] = partial(_pickled, module.__name__)
 
 
 def is_gone(value: object) -> bool:
@@ -30,10 +33,12 @@ def is_gone(value: object) -> bool:
     return isinstance(value, _holder())
 
 
-def _pickled(name: str) -> Any:
+def _pickled(module: str, name: str) -> Any:
     """A public name is what it is today. Any other only holds its attributes, to be migrated."""
     if name.startswith("__"):
         raise AttributeError(name)
+    if module.startswith("lifelong_fair.strategies."):
+        return _holder()  # Its Audit is not the public one.
     return getattr(import_module("lifelong_fair"), name, _holder())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lifelong_fair.store.migrations.built_ins import migrated_built_ins
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.packing import is_packable, own_attributes
 from lifelong_fair.strategy.state import is_setting
@@ -13,9 +14,9 @@ def migrated_state(state: Mapping[str, Any], built: Strategy) -> dict[str, Any]:
 
     A state says nothing of its age, so each case goes by what it holds. Today's is left as it is.
     """
-    today = dict(state)
+    today = migrated_built_ins(state, built)
     if "lost" not in today:
-        today["lost"] = _left_out(state, built)
+        today["lost"] = _left_out(today, built)
     return today
 
 
