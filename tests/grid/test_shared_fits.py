@@ -42,7 +42,7 @@ def done_here(out, strategies, **options):
 
 @pytest.mark.parametrize("criterion", ["demographic_parity", "equalised_odds"])
 def test_a_run_with_shared_fits_is_the_run_alone_to_the_bit(tmp_path, fits, criterion):
-    # The audit memory is thinned by score, so later cell models do depend on the setting.
+    # The gap memory is thinned by score, so later cell models do depend on the setting.
     blind = {"name": "blind_shift", "memory": 100, **BRIEF}
     strategies = [{"name": "parity_shift", **BRIEF}, blind]
     jobs = done_here(tmp_path, strategies, criterion=criterion)
