@@ -150,8 +150,7 @@ class Corrected(Scoring):
         offset = offset_if_extrapolating(logits, known)
         # Balanced accuracy is highest when the threshold is the task's own positive rate.
         estimated = probabilities(logits + offset).mean(0)
-        is_known = self.was_taught and bool(step.rows.has_label.all())
-        rate = known + self.adaptation * (not is_known) * (estimated - known)
+        rate = known + self.adaptation * (not self.was_taught) * (estimated - known)
         rule: Rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
         rule["threshold"] = rate if rate.ndim else float(rate)
         self.rules[step.task] = rule
