@@ -93,7 +93,7 @@ def options_of(cls: type) -> dict[str, Option]:
     found: dict[str, Option] = {}
     for owner in _constructing(cls):
         found |= {name: one for name, one in _own_options(owner).items() if name not in found}
-        if not any(one.kind is one.VAR_KEYWORD for one in _parameters(owner)):
+        if not _takes_kwargs(owner):
             break
     return found
 
@@ -108,6 +108,10 @@ def _parameters(owner: type) -> list[inspect.Parameter]:
     """Of the constructor that this very class defines, without ``self``."""
     constructor = vars(owner).get("__init__")
     return list(inspect.signature(constructor).parameters.values())[1:] if constructor else []
+
+
+def _takes_kwargs(owner: type) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in _parameters(owner))
 
 
 def _defaults(owner: type) -> dict[str, Any]:
@@ -166,7 +170,7 @@ class Configurable(ABC):
     implied_options: ClassVar[Mapping[str, Any]] = {}
     _given_options: dict[str, Any]  # By the caller, or by a class attribute.
     _received: dict[str, Any]  # What a subclass's constructor chose for a parent's.
-    _constructed: dict[str, Any]  # Each option's attribute as the constructors left it, in JSON.
+    _constructed: dict[str, Any]  # Each option's attribute as the constructors left it.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         # Not in __init_subclass__, which runs before @dataclass writes a constructor.
@@ -202,7 +206,7 @@ def _watched(owner: type) -> Callable[..., None]:
             constructor(self, *args, **kwargs)
             own = [name for name, one in _declarers(type(self)).items() if one is owner]
             self._received.update({k: v for k, v in (positional | kwargs).items() if k in own})
-            self._constructed.update(as_json({k: v for k, v in _kept(self).items() if k in own}))
+            self._constructed.update({k: _seen(v) for k, v in _kept(self).items() if k in own})
 
     __init__.is_watched = True  # type: ignore[attr-defined]
     return __init__
@@ -247,9 +251,16 @@ def _class_defaults(instance: Configurable, owner: type, passed: dict[str, Any])
                 f"Pass it in the constructor: super().__init__({name}=...)."
             )
         # A constructor overrides the attributes of its parents, and must agree with its own.
-        is_overridden = name in passed and _constructing(cls)[0] in heirs[: heirs.index(setter)]
-        if not (is_overridden or hasattr(value, "__get__")):
-            found[name] = option.parse(value, f"{cls.__name__}.{name}")
+        below, above = heirs[: heirs.index(setter)], heirs[heirs.index(setter) + 1 : -1]
+        if hasattr(value, "__get__") or (name in passed and _constructing(cls)[0] in below):
+            continue
+        closed = [one for one in _constructing(cls) if one in above and not _takes_kwargs(one)]
+        if closed and name not in passed and name not in cls.implied_options:
+            raise StrategyError(
+                f"{cls.__name__}.{name} would have no effect: {closed[0].__name__} has no such "
+                "option."
+            )
+        found[name] = option.parse(value, f"{cls.__name__}.{name}")
     instance._given_options.update(found)
     return {name: value for name, value in found.items() if name not in passed}
 
@@ -267,6 +278,10 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | str)
+
+
+def _seen(value: Any) -> Any:
+    return as_json(value) if _is_plain(value) else "<object>"
 
 
 def changed_options(instance: Configurable) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class TableBenchmark(Roles, Benchmark):
                 setattr(cls, name, value)
         if "__init__" not in vars(cls):
             if "cut" in vars(cls):
-                cls.cut = field(default_factory=cls.cut.copy)
+                cls.cut = field(default_factory=dict(cls.cut).copy)
             dataclass(kw_only=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
