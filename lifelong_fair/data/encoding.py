@@ -139,8 +139,8 @@ class Encoding:
         The column whose pixels come before all other inputs, if there is one.
     rare, rare_rows, usual
         By column: the positions of the categories that few people have, how many rows have those
-        and how many rows there are, and what its values are like. None changes an input. They are
-        None in a model of checkpoint format 3 or less.
+        and how many rows there are, and what its values are like. None changes an input. Each is
+        None if it was not noted.
     """
 
     columns: list[NumericColumn | CategoryColumn]
@@ -260,9 +260,9 @@ class Encoding:
             CategoryColumn(**column) if "categories" in column else NumericColumn(**column)
             for column in stored["columns"]
         ]
-        embedded = [EmbeddedColumn(**column) for column in stored.get("embedded", ())]
-        image = stored.get("image"), tuple(stored.get("image_shape", ()))
-        if (usual := stored.get("usual")) is not None:
+        embedded = [EmbeddedColumn(**column) for column in stored["embedded"]]
+        image = stored["image"], tuple(stored["image_shape"])
+        if (usual := stored["usual"]) is not None:
             usual = {name: Usual(*one) for name, one in usual.items()}
-        noted = stored.get("rare"), usual, stored.get("rare_rows")
+        noted = stored["rare"], usual, stored["rare_rows"]
         return cls(columns, stored["groups"], embedded, *image, *noted)

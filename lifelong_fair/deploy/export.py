@@ -16,7 +16,6 @@ from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.runner.evaluation import made_up_rows
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.identity import run_id
 from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, lessons
 from lifelong_fair.strategy.packing import pack, unpack
 from lifelong_fair.strategy.state import GRID
@@ -56,7 +55,7 @@ def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
 
 def handed_over(saved: Checkpoint, state: Mapping[str, Any], rare: RareValues) -> Checkpoint:
     """With that `state`. Notices, reports and an ordering hook's notes can all quote rows."""
-    config, name = saved.header["config"], saved.header.get("exported") or run_id(saved.header)[:10]
+    config, name = saved.header["config"], saved.header["run_id"][:10]
     recipe, encoding = Recipe(**saved.recipe), rare.encoding(Encoding.from_json(saved.encoding))
     groups = rare.group_names(saved.header["groups"], len(recipe.roles["sensitive"]))
     recipe, tasks = rare.recipe(recipe, groups), withheld(saved.header["tasks"], rare.tasks)
@@ -66,7 +65,8 @@ def handed_over(saved: Checkpoint, state: Mapping[str, Any], rare: RareValues) -
         "config": config | {"benchmark": {"name": config["benchmark"]["name"]}},
         "implied": [],
         "notices": [],
-        "exported": name,
+        "exported": True,
+        "run_id": name,
         "tasks": tasks,
         "groups": groups,
         "continues": None,
@@ -98,7 +98,7 @@ def _first_tallies(
 
 
 def noted_sizes(saved: Checkpoint) -> Sizes:
-    """From each task's last tally, which has most labels. Not every release kept them."""
+    """From each task's last tally, which has most labels. Empty if one was not noted."""
     noted = lessons(saved.steps)
     own = (
         [one["tally"] for one in noted[task] if "tally" in one] for task in saved.header["tasks"]

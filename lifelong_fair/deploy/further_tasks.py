@@ -35,9 +35,8 @@ from lifelong_fair.runner.preparation import (
 )
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.identity import run_id
+from lifelong_fair.store.identity import identified
 from lifelong_fair.store.lineage import lessons
-from lifelong_fair.store.migrations.records import doubts_of
 
 
 def prepare_continuation(
@@ -79,7 +78,7 @@ def prepare_continuation(
     if settings.labelled == "all" and has_new and not new_labels:
         why = why_unlabelled(cells)
         notices.append(f"The new rows have no labels, and are learned without. {why}")
-    doubts = *doubts_of(saved.header), *(doubt.stored for doubt in table.doubts)
+    doubts = *saved.header.get("doubts", ()), *(doubt.stored for doubt in table.doubts)
     header = saved.header | {
         "config": saved.header["config"]
         | settings.recorded()
@@ -89,14 +88,14 @@ def prepare_continuation(
         "implied": list(
             dict.fromkeys([*saved.header["implied"], *implied_keys("strategy", strategy)])
         ),
-        "continues": {"run": run_id(saved.header), "tasks": earlier},
+        "continues": {"run": saved.header["run_id"], "tasks": earlier},
         "inherited_steps": len(saved.steps),
         "learned_again": again,
         "tasks": table.tasks,
         **({"label_values": table.recipe.label_values} if trainee.objective.has_classes else {}),
         "notices": notices,
     }
-    return PreparedRun(settings, stream, trainee, to_json(header), start=saved)
+    return PreparedRun(settings, stream, trainee, identified(to_json(header)), start=saved)
 
 
 def _met(saved: Checkpoint, noted: Mapping[str, Any]) -> Met:
@@ -121,7 +120,7 @@ def _check_late_labels(
         check_own_rows(tasks, before, "--same-task")
     for name, at in again.items():
         trained = stream.train_rows(at)
-        # An earlier release did not count them.
+        # Where nothing was noted, the settings must tell.
         may_have = at == 0 or saved.header["config"]["labelled"] == "all"
         taught = [one for one in noted[name] if one.get("labels", may_have)]
         if not taught or len(trained) == len(tasks[name]):

@@ -73,7 +73,7 @@ class RowReader:
         fresh = {"min_task_rows": 1, **dict.fromkeys(("decimal", "date_order", *WHERE_MEDIA_LIE))}
         roles = instantiate(Roles, self.recipe.roles | fresh | given)
         roles.missing = (*roles.missing, *self.recipe.roles["missing"])
-        roles.vouch = tuple(dict.fromkeys((*self.recipe.roles.get("vouch", ()), *roles.vouch)))
+        roles.vouch = tuple(dict.fromkeys((*self.recipe.roles["vouch"], *roles.vouch)))
         recipe, chosen = self.recipe, (reading.get("sheet"), reading.get("encoding"))
         opening = Opening(roles, *chosen, recipe.encoding, recipe.kinds)
         if roles.image and isinstance(data, str | Path):
@@ -86,7 +86,7 @@ class RowReader:
             cells = Cells(sheets, roles, saved)
             if "id" in given:
                 cells.find(given["id"], "id")
-            for name in set(roles.vouch) - {ROWS, *self.recipe.roles.get("vouch", ())}:
+            for name in set(roles.vouch) - {ROWS, *self.recipe.roles["vouch"]}:
                 cells.find(name, "--vouch")
             yield cells
 

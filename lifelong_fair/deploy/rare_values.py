@@ -114,7 +114,7 @@ class RareValues:
                 own if recipe.classes or recipe.rare_labels is None else recipe.rare_labels
             )
             # Reading a label needs those that its user has named.
-            named = *np.ravel([recipe.roles["positive"]]).tolist(), recipe.roles.get("favourable")
+            named = *np.ravel([recipe.roles["positive"]]).tolist(), recipe.roles["favourable"]
             hidden -= {*classes, *matches(own, [spelling(v) for v in named if v is not None])}
             values[label] = withheld(own, [at for at, value in enumerate(own) if value in hidden])
         roles = recipe.roles | unread

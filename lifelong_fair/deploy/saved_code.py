@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,24 @@ from lifelong_fair.options import (
     Option,
     as_json,
     fixed_options,
-    given_options,
     options_of,
     resolved_options,
 )
 from lifelong_fair.registry import create, find_class, registered, require_subclass
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.fingerprint import code_facts
+from lifelong_fair.store.migrations.options import (
+    differing_options,
+    with_earlier_defaults,
+    with_hidden_options,
+    with_implied,
+)
 from lifelong_fair.strategy.base import Strategy
 
 
 def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> tuple[str, Strategy]:
     """Its name, and itself unbuilt: `given`, or else from its record."""
-    options, folders = dict(header["config"]["strategy"]), header.get("code_folders", [])
+    options, folders = dict(header["config"]["strategy"]), header["code_folders"]
     name = options.pop("name")
     for folder in folders if trust_code else ():
         make_importable(Path(folder))
@@ -34,8 +38,8 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> t
         if isinstance(given, Strategy):
             name, strategy = create("strategy", Strategy, given, {})
             is_same_code = code_facts(strategy)["strategy_id"] == header["strategy_id"]
-            strategy = _with_earlier_defaults(strategy, options, is_same_code)
-            if differing := _differing_options(strategy, options):
+            strategy = with_earlier_defaults(strategy, options, is_same_code)
+            if differing := differing_options(strategy, options):
                 raise ConfigError(
                     f"The strategy given differs from the run's in: {listed(differing)}."
                 )
@@ -53,8 +57,7 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> t
 def _rebuilt(cls: type[Strategy], recorded: dict[str, Any], trust: bool) -> tuple[str, Strategy]:
     """A record holds the values in use, and so also those that a constructor sets by itself."""
     known = options_of(cls)
-    ran = {key: value for key, value in as_json(cls.implied_options).items() if key in known}
-    ran |= recorded
+    ran = with_implied(recorded, cls, known)
 
     def built(keys: list[str]) -> tuple[str, Strategy]:
         for key in (key for key in keys if key in known):
@@ -74,11 +77,11 @@ def _rebuilt(cls: type[Strategy], recorded: dict[str, Any], trust: bool) -> tupl
     # A subclass may have defaults of its own.
     for key in (key for key in known if key in ran and key not in keys):
         if resolved_options(strategy)[key] != ran[key]:
-            # An earlier release may have recorded a fixed option as it was given.
+            # What the class fixes holds, whatever the record says.
             with suppress(*[ConfigError] * (key in fixed_options(strategy))):
                 name, strategy = built([*keys, key])
                 keys.append(key)
-    return name, _with_hidden_options(strategy, recorded)
+    return name, with_hidden_options(strategy, recorded)
 
 
 def _require_usable(option: Option, value: Any, trust_code: bool) -> None:
@@ -89,48 +92,6 @@ def _require_usable(option: Option, value: Any, trust_code: bool) -> None:
         )
     if not (trust_code or option.is_safe(value)):
         raise _untrusted(value)
-
-
-def _as_it_ran(strategy: Strategy, recorded: dict[str, Any]) -> dict[str, Any]:
-    """With the options that were added since, at the values that the run had in effect."""
-    implied, known = as_json(strategy.implied_options), resolved_options(strategy)
-    return {key: value for key, value in implied.items() if key in known} | recorded
-
-
-def _with_hidden_options(strategy: Strategy, recorded: dict[str, Any]) -> Strategy:
-    """Sets those of a parent that the record holds, and that its constructor does not pass on."""
-    ran = _as_it_ran(strategy, recorded)
-    for key in resolved_options(strategy).keys() - options_of(type(strategy)).keys():
-        setattr(strategy, key, ran[key])
-    return strategy
-
-
-def _with_earlier_defaults(
-    strategy: Strategy, recorded: dict[str, Any], is_same_code: bool
-) -> Strategy:
-    """The same call to the constructor meant other values then, if a default has changed since."""
-    cls, given, ran = type(strategy), given_options(strategy), _as_it_ran(strategy, recorded)
-    free = options_of(cls).keys() - given.keys() - fixed_options(strategy).keys()
-    earlier = {
-        key: ran[key]
-        for key in _differing_options(strategy, recorded)
-        if key in free and isinstance(ran[key], int | float)
-        if not is_same_code or ran[key] == cls.implied_options.get(key)
-    }
-    return _with_hidden_options(cls(**given | earlier) if earlier else strategy, recorded)
-
-
-def _differing_options(strategy: Strategy, recorded: dict[str, Any]) -> list[str]:
-    # One that was added since, and depends on the first step alone, no longer matters.
-    idle = set(strategy.idle_options(sys.maxsize)) - recorded.keys()
-    # An earlier release may have recorded a fixed option at its default.
-    used, known = resolved_options(strategy), options_of(type(strategy))
-    stated = used | {k: as_json(known[k].default) for k in known if k in fixed_options(strategy)}
-    return [
-        key
-        for key, value in _as_it_ran(strategy, recorded).items()
-        if key not in idle and value not in (stated.get(key), used.get(key))
-    ]
 
 
 def _find(name: str, trust_code: bool) -> Any:

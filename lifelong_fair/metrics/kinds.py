@@ -25,12 +25,12 @@ def objective_for(
 def objective_of(record: Record) -> Objective:
     """The one that a run was scored by. Its header will do."""
     config = record["config"]
-    goal = config.get("criterion", PARITY.name), config["budget"]
-    outcome = record.get("favourable"), config.get("approval_rate")
+    goal = config["criterion"], config["budget"]
+    outcome = record["favourable"], config["approval_rate"]
     return objective_for(record["target"], *goal, record.get("classes", ()), *outcome)
 
 
 def named_outcome(record: Record) -> str:
     """The label's value that ``--favourable`` named; empty if it was not given."""
-    favourable = record.get("favourable")
+    favourable = record["favourable"]
     return "" if favourable is None else str(record["label_values"][favourable])

@@ -1,7 +1,7 @@
 """How a run read its data, kept so that new raw rows are read the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
@@ -25,23 +25,22 @@ class Recipe:
     """The `Roles` as JSON, the features' kinds, what the label's classes are, and the rest.
 
     The rest are the `Conventions`, whose marks are `conventions` here, and any ``--encoding``.
-    `media` has each `Medium.reading`. Their defaults read new rows as a run did that was saved
-    without them. `people` is a sample of checksums, by which a later task's people are recognised.
+    `media` has each `Medium.reading`. `rare_labels` is None if they were not noted. `people` is a
+    sample of checksums, by which a later task's people are recognised.
     """
 
     roles: dict[str, Any]
     kinds: dict[str, Kind]
     label_values: list[str]
     conventions: dict[str, str]
-    last_years: dict[str, int] = field(default_factory=dict)
-    units: dict[str, Unit] = field(default_factory=dict)
-    values: dict[str, list[str]] = field(default_factory=dict)
-    encoding: str | None = None
-    media: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # A plain default, which a recipe that was pickled without it has too.
-    known_years: dict[str, KnownYears] | None = None
-    rare_labels: list[str] | None = None
-    people: dict[str, str] | None = None
+    last_years: dict[str, int]
+    units: dict[str, Unit]
+    values: dict[str, list[str]]
+    encoding: str | None
+    media: dict[str, dict[str, Any]]
+    known_years: dict[str, KnownYears]
+    rare_labels: list[str] | None
+    people: dict[str, str] | None
 
     @classmethod
     def of(cls, cells: Cells, kinds: dict[str, Kind], label_values: tuple[str, ...]) -> "Recipe":
@@ -50,11 +49,11 @@ class Recipe:
         rest = settled.marks, settled.last_years, settled.units, settled.values
         encoding = next((sheet.encoding for sheet in cells.sheets if sheet.encoding), None)
         later = settled.known_years, settled.rare_labels
-        return cls(roles, kinds, list(label_values), *rest, encoding, {}, *later)
+        return cls(roles, kinds, list(label_values), *rest, encoding, {}, *later, None)
 
     @property
     def target(self) -> Target:
-        target: Target = self.roles.get("target", "binary")
+        target: Target = self.roles["target"]
         return target
 
     @property
@@ -65,7 +64,7 @@ class Recipe:
     @property
     def favourable(self) -> int | None:
         """The class that ``--favourable`` names, if it was given."""
-        if self.roles.get("favourable") is None:
+        if self.roles["favourable"] is None:
             return None
         found = self.values.get(fold(self.roles["label"]), self.label_values)
         return READERS[self.target].favourable(self.roles, self.label_values, found)
@@ -82,8 +81,7 @@ class Recipe:
         for name, own in zip(sensitive, zip(*crossed, strict=True), strict=True):
             values[name] = list(dict.fromkeys(own))
         by_key = {fold(name): known for name, known in values.items()} | self.values
-        years = self.known_years or {}
-        return Conventions(self.conventions, self.last_years, self.units, by_key, years)
+        return Conventions(self.conventions, self.last_years, self.units, by_key, self.known_years)
 
     def read_features(self, cells: Cells) -> pd.DataFrame:
         """The features of new rows, in the run's order. Other columns are ignored."""

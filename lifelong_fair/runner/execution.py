@@ -8,15 +8,15 @@ from pathlib import Path
 from lifelong_fair.config import RunConfig, Settings
 from lifelong_fair.errors import log
 from lifelong_fair.runner.devices import Devices, run_environment
-from lifelong_fair.runner.earlier_runs import as_it_was_begun
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
 from lifelong_fair.runner.loop import learn_stream
 from lifelong_fair.runner.preparation import PreparedRun, prepare
 from lifelong_fair.runner.recording import Recorder
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.lineage import pending_tasks
+from lifelong_fair.store.migrations.options import as_it_was_begun
 from lifelong_fair.store.result import Result
-from lifelong_fair.store.run_folder import claimed
+from lifelong_fair.store.run_folder import claimed, stored_header
 from lifelong_fair.store.source_files import note_imports
 from lifelong_fair.tracking.logger_log import Log, LoggerLog
 from lifelong_fair.tracking.observer import Observer
@@ -30,7 +30,10 @@ def prepared(config: RunConfig) -> Iterator[tuple[PreparedRun, Devices]]:
     with run_environment(config.settings.threads):
         devices = Devices(config.settings)
         # Before the launch, so that bad input is reported once and downloads happen once.
-        yield as_it_was_begun(prepare(config), config), devices
+        run = prepare(config)
+        if run.settings.out and (stored := stored_header(run.settings.out)):
+            run = as_it_was_begun(stored, run, config, prepare)
+        yield run, devices
 
 
 def execute(

@@ -20,6 +20,7 @@ from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
+from lifelong_fair.store.identity import identified
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.strategy.base import Needs, Strategy, chooser_of
 from lifelong_fair.strategy.rows import Rows, Schema
@@ -116,7 +117,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
             *unused_labels(table, resolved, needs),
         ],
     }
-    return dict(to_json(header))
+    return identified(to_json(header))
 
 
 def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:

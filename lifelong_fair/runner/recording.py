@@ -69,5 +69,5 @@ class Recorder:
 
     def _choose_where_to_score(self) -> None:
         """A strategy that has not used the device may be written for the CPU alone."""
-        if any(step.get("workshop", {}).get("hardware") for step in self.steps):
+        if any(step["workshop"]["hardware"] for step in self.steps):
             self.evaluator.use(self.run.trainee.context.devices.device, self.run.strategy)

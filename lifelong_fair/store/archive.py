@@ -12,11 +12,11 @@ from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.store.grid_cells import FINISHED, MISSING, Cell, record_failure, status_of
-from lifelong_fair.store.migrations.records import upgraded
+from lifelong_fair.store.migrations.records import migrated_archive
 from lifelong_fair.store.possible import MALFORMED, require_possible
 from lifelong_fair.store.result import RESULT_FILE, read_record
 
-ARCHIVE_FORMAT = 3
+ARCHIVE_FORMAT = 4
 ARCHIVE_SUFFIX = ".json.xz"
 MAX_BYTES = 500_000_000
 
@@ -68,7 +68,8 @@ class Archive:
                 raise RecordError(f"{path} unpacks to over {MAX_BYTES:,} bytes, the limit.")
             stored = json.loads(text)
             check_format(stored, ARCHIVE_FORMAT, path)
-            cells = [Cell.from_stored(path, cell) for cell in stored["cells"]]
+            stored = migrated_archive(stored)
+            cells = [Cell(root=path, **cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
             for name, record in stored["records"].items():
                 require_possible(record, f"The run {name:.80} in {path}")
@@ -79,7 +80,7 @@ class Archive:
     def records_of(self, cell: Cell) -> list[dict[str, Any]]:
         """Of its finished runs."""
         names = (one["run"] for one in cell.candidates)
-        return [upgraded(self.records[name]) for name in names if name in self.records]
+        return [self.records[name] for name in names if name in self.records]
 
     def unpack(self, out: Path) -> list[Cell]:
         """Write the runs that `out` lacks. The cells that it gives are not saved yet."""

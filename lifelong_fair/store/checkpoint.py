@@ -14,7 +14,7 @@ from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, remove_leftovers, replace_all
 from lifelong_fair.store.lineage import pending_tasks
-from lifelong_fair.store.migrations.records import upgraded
+from lifelong_fair.store.migrations.checkpoints import migrated_run
 from lifelong_fair.store.result import PREDICTIONS_FILE, RESULT_FILE
 from lifelong_fair.store.step_journal import StepJournal, is_journal, journal_of, read_steps
 from lifelong_fair.strategy.packing import pack, unpack
@@ -83,10 +83,10 @@ class Checkpoint:
             content = torch.load(path, map_location="cpu", weights_only=True)
             check_format(content, CHECKPOINT_FORMAT, path)
             run = json.loads(content["run"])
-            if "steps" not in run:
+            if "steps" in content:
                 run["steps"] = _stored_steps(path, content["steps"])
             return cls(
-                **run | {"header": upgraded(run["header"])},
+                **migrated_run(run, content["format_version"]),
                 strategy_state=content["strategy_state"],
                 ordering_notes=unpack(content["ordering_notes"]),
             )

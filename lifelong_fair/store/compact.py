@@ -12,7 +12,6 @@ from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY
-from lifelong_fair.store.migrations.records import UNDECLARED_SERIES, doubts_of, upgraded
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import RESULT_FORMAT
@@ -22,7 +21,7 @@ COMPACT = "compact"
 _WHOLE = (
     *("benchmark", "strategy", "seed", *IDENTITY, "target", "tasks", "groups", "needs"),
     *("sees_group", "versions", "kept_rows", "counts"),
-    *("strategy_version", "strategy_id", "implied"),
+    *("strategy_version", "strategy_id", "has_own_version", "implied", "favourable", "run_id"),
 )
 _AT_A_TIME = 32
 Record = Mapping[str, Any]
@@ -53,9 +52,8 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
 
 
 def _whole(record: Record) -> dict[str, Any]:
-    named = ("favourable", "label_values") if named_outcome(record) else ()
-    whole = {key: record[key] for key in (*_WHOLE, *record.keys() & {"classes"}, *named)}
-    return whole | ({"doubts": doubts} if (doubts := doubts_of(record)) else {})
+    optional = ("classes", "doubts", *["label_values"] * bool(named_outcome(record)))
+    return {key: record[key] for key in (*_WHOLE, *filter(record.__contains__, optional))}
 
 
 def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -64,7 +62,7 @@ def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     def shared(compact: Record) -> tuple[object, ...]:
         return compact["tasks"], compact["groups"], objective_of(compact)
 
-    for _, alike in groupby(map(upgraded, compacts), shared):
+    for _, alike in groupby(compacts, shared):
         while batch := list(islice(alike, _AT_A_TIME)):
             counts = {
                 part: np.array([one["counts"][part] for one in batch], dtype=np.int64)
@@ -74,8 +72,7 @@ def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
-    tasks = compact["tasks"]
-    series = compact.get("series") or {n: compact[n] for n in UNDECLARED_SERIES if compact.get(n)}
+    tasks, series = compact["tasks"], compact["series"]
     steps = [
         {
             "tasks": [tasks[number] for number in learned],
@@ -101,7 +98,7 @@ def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
 def series_of(record: Record) -> dict[str, np.ndarray]:
     """The strategy's named series that hold numbers at every step, each as step x part."""
     found = {}
-    for name in record["needs"]["series"] or UNDECLARED_SERIES:
+    for name in record["needs"]["series"]:
         with suppress(KeyError, TypeError, ValueError):
             values = np.array([step["report"][name] for step in record["steps"]], dtype=float)
             found[name] = values.reshape(len(values), -1)

@@ -103,16 +103,15 @@ def build_record(
         "matrices": matrices,
         "steps": [{k: v for k, v in step.items() if k not in _NOT_KEPT} for step in steps],
     }
-    # An earlier release may have taken some of the steps.
+    # A step that a checkpoint brought can be corrected only with the final tallies.
     return reweighted(to_json(record))
 
 
 def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
     """The configuration says what was asked for, and this what the strategy took up."""
-    own = [step.get("workshop") for step in steps[inherited_steps(header) :]]
-    used = [state["hardware"] for state in own if state and state["hardware"]]
-    if used or not all(own):
-        return {"trained_on": used[-1] if used else None}
+    own = (step["workshop"]["hardware"] for step in steps[inherited_steps(header) :])
+    if used := list(filter(None, own)):
+        return {"trained_on": used[-1]}
     config, notices = header["config"], header["notices"]
     if unused := [f"--{k} {config[k]}" for k, v in _PLAIN.items() if config[k] not in (v, "auto")]:
         notices = [

@@ -15,10 +15,11 @@ import numpy as np
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
 from lifelong_fair.safe_writes import write_text
-from lifelong_fair.store.migrations.records import with_code_facts
+from lifelong_fair.store.migrations.records import migrated_cell
+from lifelong_fair.store.possible import MALFORMED
 from lifelong_fair.store.result import RESULT_FILE
 
-CELL_FORMAT, FAILURE_FORMAT = 3, 1
+CELL_FORMAT, FAILURE_FORMAT = 4, 1
 FAILURE_FILE = "failure.json"
 SMALL_DATA = "small_data"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
@@ -60,14 +61,10 @@ class Cell:
     candidates: list[dict[str, Any]]
     strategy_id: str
     strategy_version: int | None
-    unsearched: int = 0
-    goal: dict[str, Any] | None = None
-    favourable: int | None = None
-
-    @classmethod
-    def from_stored(cls, root: Path, stored: dict[str, Any]) -> "Cell":
-        content = {key: value for key, value in stored.items() if key != "format_version"}
-        return cls(root=root, **with_code_facts(content))
+    has_own_version: bool | None
+    unsearched: int
+    goal: dict[str, Any] | None
+    favourable: int | None
 
     def __post_init__(self) -> None:
         # A merge writes to these names, and the file may be a stranger's.
@@ -149,9 +146,11 @@ def read_cells(root: Path) -> list[Cell]:
 
 
 def _read_cell(root: Path, path: Path) -> Cell:
+    stored = read_stored(path, CELL_FORMAT)
+    version = stored.pop("format_version")
     try:
-        return Cell.from_stored(root, read_stored(path, CELL_FORMAT))
-    except (KeyError, TypeError) as error:
+        return Cell(root=root, **migrated_cell(stored, version))
+    except MALFORMED as error:
         raise RecordError(f"{path} is damaged: {error}.") from error
 
 

@@ -6,12 +6,11 @@ from typing import Any
 from lifelong_fair.errors import RecordError
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.readers.roles import WHERE_MEDIA_LIE
-from lifelong_fair.registry import is_built_in
 
 Header = Mapping[str, Any]
 IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
 IMPLIED_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
-"""Each setting that the first release lacked, at the value that its runs had in effect."""
+"""At these values a setting is no part of the identity. So adding one here changes no id."""
 EDITED = "its code has changed since some of its runs, and its version has not"
 # The fingerprint says whether the data is the same, wherever it lies.
 _DATA_PATHS = [f"benchmark.{name}" for name in ("data", "folder", *WHERE_MEDIA_LIE)]
@@ -30,15 +29,16 @@ def identity_of(header: Header) -> dict[str, Any]:
     return {key: value for key, value in flat.items() if key not in _DATA_PATHS}
 
 
-def run_id(header: Header) -> str:
-    return digest(identity_of(header))
+def identified(header: Header) -> dict[str, Any]:
+    """A new run's header, with its ``run_id``. From then on that is read, and never computed."""
+    return {**header, "run_id": digest(identity_of(header))}
 
 
 def differences(one: Header, other: Header) -> list[str]:
     """The names of the settings and fingerprints in which two runs differ."""
     a, b = identity_of(one), identity_of(other)
     names = [name for name in a | b if a.get(name) != b.get(name)]
-    # A class may have had a `version` before that counted.
+    # The same source is the same code, whether or not a version stands for it.
     if one["source_fingerprint"] == other["source_fingerprint"]:
         return [name for name in names if name != "source_fingerprint"]
     if len({one["strategy_version"], other["strategy_version"]} - {None}) > 1:
@@ -47,12 +47,13 @@ def differences(one: Header, other: Header) -> list[str]:
 
 
 def is_edited(one: Header, other: Header) -> bool:
-    """Whether a plug-in's code differs under one version. Tests hold a built-in to its version."""
+    """Whether the user's code differs under one version. Tests hold a built-in to its version."""
+    own = {one["has_own_version"], other["has_own_version"]}
     return (
-        one["strategy_version"] is not None
+        True in own
+        and None not in own  # Its hash cannot be compared.
         and one["strategy_id"] == other["strategy_id"]
         and one["source_fingerprint"] != other["source_fingerprint"]
-        and not is_built_in(one["strategy"])
     )
 
 

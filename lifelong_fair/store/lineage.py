@@ -8,11 +8,11 @@ Steps = Sequence[Mapping[str, Any]]
 WHEN_LEARNED = "when_learned"
 """In a checkpoint's step, by task: the ``tally`` of all its rows, and how many ``labels`` they had.
 
-The last is 0 unless labels were trained on. From format 4 there are also a ``sketch`` of the rows,
-a digest of those ``trained`` on, and how many were ``held_out``. No export has these three.
+The last is 0 unless labels were trained on. There may also be a ``sketch`` of the rows, a digest
+of those ``trained`` on, and how many were ``held_out``. What was not noted is absent.
 """
 TRIAL = "trial"
-"""In a run's last step, from format 4: the model's scores for some made-up rows."""
+"""In a run's last step, if it was noted: the model's scores for some made-up rows."""
 
 
 def earlier_tasks(header: Header) -> list[str]:
@@ -21,13 +21,12 @@ def earlier_tasks(header: Header) -> list[str]:
 
 def inherited_steps(header: Header) -> int:
     """One for each earlier task, unless some of those were learned again."""
-    return int(header.get("inherited_steps", len(earlier_tasks(header))))
+    return int(header["inherited_steps"]) if header["continues"] else 0
 
 
 def unchecked_tasks(header: Header) -> list[str]:
     """Those whose rows this run did not have, so that none of its figures covers them."""
-    again = header.get("learned_again", ())
-    return [task for task in earlier_tasks(header) if task not in again]
+    return [task for task in earlier_tasks(header) if task not in header["learned_again"]]
 
 
 def pending_tasks(header: Header, steps: Steps) -> set[str]:
@@ -36,7 +35,7 @@ def pending_tasks(header: Header, steps: Steps) -> set[str]:
 
 
 def lessons(steps: Steps) -> dict[str, list[dict[str, Any]]]:
-    """By task, what was noted each time it was learned. An earlier release noted nothing."""
+    """By task, what was noted each time it was learned, which may be nothing."""
     found: dict[str, list[dict[str, Any]]] = {}
     for step in steps:
         for task in step["tasks"]:

@@ -17,15 +17,14 @@ from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, differences, edited_error, is_edited
-from lifelong_fair.store.migrations.records import upgraded
-from lifelong_fair.store.migrations.reweighting import CORRECTED, reweighted
-from lifelong_fair.store.possible import require_possible
+from lifelong_fair.store.migrations.records import migrated_record
+from lifelong_fair.store.migrations.reweighting import CORRECTED
+from lifelong_fair.store.possible import MALFORMED, require_possible
 
 if TYPE_CHECKING:
     from lifelong_fair.strategy.base import Strategy
 
-RESULT_FORMAT = 3
-_WEIGHTED_BY_LABELS_SINCE = 3
+RESULT_FORMAT = 4
 PROTOCOL_VERSION = 1
 """Raise it with any change that alters a run's figures, unless reading can correct them."""
 RESULT_FILE = "result.json"
@@ -115,14 +114,10 @@ def read_record(folder: Path) -> dict[str, Any]:
     if lacking := [key for key in _ESSENTIAL if key not in record]:
         raise RecordError(f"{path} is damaged: it has no {lacking[0]!r}.")
     require_possible(record, path)
-    record = upgraded(record)
-    # One that came from an archive lacks the figures by task that correcting takes.
-    if record["format_version"] >= _WEIGHTED_BY_LABELS_SINCE or record.get("compact"):
-        return record
-    corrected = reweighted(record)
-    if corrected is record:
-        return record
-    return corrected | {"notices": [*record["notices"], CORRECTED]}
+    try:
+        return migrated_record(record)
+    except MALFORMED as error:
+        raise RecordError(f"{path} is damaged: {first_line(error)}.") from error
 
 
 def load_result(folder: str | Path) -> Result:
@@ -157,7 +152,7 @@ def pool(
     trust_version
         Pool them even if the strategy's code was edited between them, under one version.
     """
-    records = [upgraded(result.record) for result in results]
+    records = [result.record for result in results]
     if not records or len({record["seed"] for record in records}) < len(records):
         raise RecordError("Pooling needs one or more runs, each with a seed of its own.")
     for record in records:
@@ -170,7 +165,7 @@ def pool(
             raise edited_error(record["strategy"])
     own = records[0]["config"]
     budget = instantiate(Settings, {"budget": own["budget"] if budget is None else budget}).budget
-    goal = {"criterion": criterion or own["criterion"], "budget": budget}
+    goal = {"criterion": criterion or own["criterion"], "budget": budget, "approval_rate": None}
     objective = objective_of(records[0] | {"config": goal})
     return jackknife(pooled_records(records, part, objective), len(records), budget)
 

@@ -19,7 +19,7 @@ from lifelong_fair.safe_writes import (
 )
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, MODEL_FILE, Checkpoint
 from lifelong_fair.store.curve_files import earlier_curves
-from lifelong_fair.store.identity import differences, edited_error, is_edited, run_id
+from lifelong_fair.store.identity import differences, edited_error, is_edited
 from lifelong_fair.store.result import (
     GROUPS_FILE,
     LEDGER_FILE,
@@ -38,11 +38,9 @@ _are_groups = first_columns("task,group,(class,)?rows,(positives,positive_rate|m
 
 def folder_name(header: dict[str, Any]) -> str:
     """A name that no other run has, and that is safe whatever the user called things."""
-    names = (
-        re.sub(r"[^A-Za-z0-9_-]", "_", header[key].rpartition(".py:")[2])[-40:]
-        for key in ("benchmark", "strategy")
-    )
-    return f"{'-'.join(names).lstrip('-')}-seed{header['seed']}-{run_id(header)[:10]}"
+    names = (header[key].rpartition(".py:")[2][-40:] for key in ("benchmark", "strategy"))
+    name = f"{'-'.join(names).lstrip('-')}-seed{header['seed']}-{header['run_id'][:10]}"
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.json_values import read_stored, write_stored
+from lifelong_fair.store.migrations.records import migrated_ledger
 from lifelong_fair.store.result import LEDGER_FILE
 
 LEDGER_FORMAT = 2
@@ -29,18 +30,16 @@ class Ledger:
     project: str
 
     def read(self) -> Entry | None:
-        projects = self._projects()
-        # Version 1 did not say whose project it was.
-        found = projects.get(f"{self.entity}/{self.project}") or projects.get(self.project)
+        found = self._projects().get(f"{self.entity}/{self.project}")
         return Entry(**found) if found else None
 
     def write(self, entry: Entry) -> None:
         if self.folder:
-            others = {key: one for key, one in self._projects().items() if key != self.project}
-            projects = others | {f"{self.entity}/{self.project}": asdict(entry)}
+            projects = self._projects() | {f"{self.entity}/{self.project}": asdict(entry)}
             write_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT, {"projects": projects})
 
     def _projects(self) -> dict[str, Any]:
         if self.folder is None or not (self.folder / LEDGER_FILE).exists():
             return {}
-        return dict(read_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT)["projects"])
+        projects = read_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT)["projects"]
+        return migrated_ledger(projects, self.entity, self.project)

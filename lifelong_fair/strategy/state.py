@@ -128,7 +128,7 @@ def capture_state(
 
 def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
     """Load `capture_state`'s output into a freshly built strategy. Tensors may have grown."""
-    lost = _lost(strategy, state)
+    lost = state["lost"]
     made = (path for path, one in strategy.named_parameters() if not is_lazy(one))
     if absent := {*made} - state["tensors"].keys():
         raise _changed(strategy, min(absent))
@@ -156,22 +156,6 @@ def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
         if isinstance(owner, nn.ModuleList | nn.ModuleDict | nn.Sequential):
             raise UnsavedError(where)
         vars(owner)[name] = Unsaved(where)
-
-
-def _lost(built: nn.Module, state: Mapping[str, Any]) -> list[str]:
-    if "lost" in state:
-        return list(state["lost"])
-    # The first release kept no list. What it left out of a strategy that can resume is a setting.
-    if getattr(getattr(built, "needs", None), "resumable", True):
-        return []
-    left_out = ((p, value) for p, value in _attributes(built) if p not in state["attributes"])
-    later = getattr(built, "implied_options", {})
-    return [p for p, v in left_out if _could_be_state(v) and p not in later and "hparams." not in p]
-
-
-def _could_be_state(value: Any) -> bool:
-    """A plain value that is missing from a checkpoint had been replaced by something else."""
-    return is_packable(value) or not is_setting(value)
 
 
 def _is_inside(path: str, owners: list[str]) -> bool:

@@ -84,7 +84,7 @@ def _values(record: dict[str, Any]) -> list[str]:
 
 def _is_stated(record: dict[str, Any]) -> bool:
     benchmark = record["config"]["benchmark"]
-    roles = benchmark | {"favourable": record.get("favourable")}
+    roles = benchmark | {"favourable": record["favourable"]}
     return is_stated(benchmark["name"], roles, _values(record))
 
 

@@ -285,7 +285,7 @@ def test_new_years_are_read_near_the_runs_or_refused(tmp_path):
     assert scores([2045], short=False, last_year=2000) != scores([1945])
 
     # As a run was saved before it kept its years.
-    model.reader.recipe = replace(model.reader.recipe, known_years=None)
+    model.reader.recipe = replace(model.reader.recipe, known_years={})
     last = model.reader.recipe.last_years["when"]
     assert scores([1950, 2020]) == scores([1950, 2020], short=False)
     with pytest.raises(lf.DataError, match="--last-year"):

@@ -18,6 +18,7 @@ from support import ROLES, TESTS, applicants
 
 FIXTURES = TESTS / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/checkpoint.pt"))
+NEWEST = json.loads((FIXTURES / "v4/projection/result.json").read_bytes())
 each_run = pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 
 
@@ -43,7 +44,9 @@ def test_a_stored_result_opens_whole(folder):
     pd.testing.assert_frame_equal(result.groups[list(groups)], groups, check_dtype=False)
     pooled = lf.pool([result])["fair_accuracy"]
     assert pooled.value == pytest.approx(stored["metrics"]["fair_accuracy"])
-    assert lf.pool([lf.Result(stored)])["fair_accuracy"] == pooled
+    assert result.record.keys() >= NEWEST.keys() - {"label_values"}
+    for part in ("config", "needs"):
+        assert result.record[part].keys() == NEWEST[part].keys()
 
 
 @each_run
@@ -61,7 +64,9 @@ def test_a_stored_model_opens_whole_and_predicts_the_same(folder):
 
 @each_run
 def test_a_stored_model_learns_another_task(folder, tmp_path):
-    result = lf.load(folder).learn(applicants(120, seed=1), task_name="Oslo", out=tmp_path)
+    rows = applicants(120, seed=1)
+    result = lf.load(folder).learn(rows, task_name="Oslo", probes=False, out=tmp_path)
+    assert result.record["continues"]["run"] == lf.load_result(folder).record["run_id"]
     assert result.order == [*lf.load_result(folder).order, "Oslo"]
 
 
@@ -72,6 +77,17 @@ def test_a_stored_config_means_the_same_data_and_split(folder):
     for key in ("benchmark", "strategy", "tasks", "groups", "data_fingerprint"):
         assert run.header[key] == stored.record[key]
     assert sorted(run.stream.test_origin["row"]) == stored.predictions["row"].tolist()
+
+
+def test_a_stored_id_is_read_and_not_computed_again(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps(NEWEST | {"run_id": "as stored"}))
+    assert lf.load_result(tmp_path).record["run_id"] == "as stored"
+
+
+def test_a_stored_run_of_a_grid_has_the_id_that_names_its_folder():
+    folders = [path.parent for path in FIXTURES.glob("v*/**/runs/*/result.json")]
+    ids = [lf.load_result(folder).record["run_id"][:10] for folder in folders]
+    assert ids == [folder.name[-10:] for folder in folders] != []
 
 
 def test_a_newer_result_is_refused(copy):

@@ -1,18 +1,24 @@
 import json
+import linecache
+import re
 import shutil
 import sys
 from dataclasses import fields
+from pathlib import Path
+from uuid import uuid4
 
+import cloudpickle
 import pandas as pd
 import pytest
+import yaml
 from rules import Rule
+from torch import nn
 
 import lifelong_fair as lf
 from lifelong_fair.config import Settings
 from lifelong_fair.registry import find_class
-from lifelong_fair.store import fingerprint
 from lifelong_fair.store.fingerprint import code_facts
-from lifelong_fair.store.identity import IMPLIED_SETTINGS, run_id
+from lifelong_fair.store.identity import IMPLIED_SETTINGS
 from lifelong_fair.strategies.common.classifier import Classifier
 from lifelong_fair.strategies.corrections import ParityShift
 from support import ROOT, SMALL, TESTS, applicants
@@ -73,7 +79,7 @@ def run(strategy, **options):
 
 @pytest.mark.parametrize("name", RUN_IDS)
 def test_a_released_run_keeps_its_identity(name):
-    assert run_id(lf.load_result(V1 / name).record).startswith(RUN_IDS[name])
+    assert lf.load_result(V1 / name).record["run_id"].startswith(RUN_IDS[name])
 
 
 def test_a_released_folder_of_an_older_version_is_not_taken_for_todays(released):
@@ -137,7 +143,7 @@ def test_an_edit_under_one_version_is_the_same_run_only_if_the_user_says_so(mine
 @pytest.mark.parametrize("version", ['"1.0"', "True"])
 def test_a_version_that_is_no_whole_number_is_not_taken_in_silence(mine, version):
     one, other = (run(mine(version, comment)).record for comment in "ab")
-    assert run_id(one) != run_id(other)
+    assert one["run_id"] != other["run_id"]
     assert "identified by its source" in one["notices"][-1]
 
 
@@ -163,7 +169,7 @@ def test_a_new_option_at_its_implied_value_leaves_the_identity_alone(mine, tmp_p
     old = run(mine(), out=tmp_path / "run")
     name = mine(extra="shift: float = 1.0, ", implied={"shift": 0.0})
     same, other = run({"name": name, "shift": 0}).record, run(name).record
-    assert run_id(same) == run_id(old.record) != run_id(other)
+    assert same["run_id"] == old.record["run_id"] != other["run_id"]
     assert same["config"]["strategy"]["shift"] == 0
     assert lf.load(tmp_path / "run", strategy=name).strategy.shift == 0
 
@@ -253,51 +259,142 @@ def test_code_whose_runs_all_failed_may_be_mended_under_its_version(mine, in_pro
     assert lf.run_grid(strategies=mine(), **options)["status"].tolist() == ["finished"]
 
 
-SCRIPT = """
+def test_a_released_grid_of_plug_ins_stands_until_their_own_code_is_edited(
+    in_process, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(TESTS / "fixtures/v3/extended", tmp_path / "copy"))
+    runs = lf.run_grid("suite.yaml", out="grid")
+    assert (in_process, set(runs["status"]), set(runs["message"])) == ([], {"finished"}, {""})
+    with Path("extensions.py").open("a") as file:
+        file.write("# An edit.\n")
+    _, own, versioned, _, corrected = yaml.safe_load(Path("suite.yaml").read_text())["strategies"]
+    for strategy in (own, versioned, corrected):
+        with pytest.raises(lf.RecordError, match="its version has not"):
+            lf.run_grid("suite.yaml", strategies=[strategy], out="grid")
+
+
+def test_a_released_run_of_a_scripts_versioned_class_is_not_refused_for_its_hash(
+    in_process, tmp_path
+):
+    class Local(Rule):
+        version = 1
+
+    options = {"benchmarks": [SMALL], "seeds": 1, "settings": 1, "probes": False, "out": tmp_path}
+    lf.run_grid(strategies=Local, **options)
+    for path in (*tmp_path.glob("runs/*/result.json"), *tmp_path.glob("cells/*.json")):
+        stored = json.loads(path.read_bytes()) | {"format_version": 3, "source_fingerprint": "0"}
+        del stored["has_own_version"]
+        path.write_text(json.dumps(stored))
+    assert lf.run_grid(strategies=Local, **options)["message"].tolist() == [""]
+    assert len(in_process) == 1
+
+
+CELL = """
 from argparse import Namespace
+from dataclasses import dataclass
+import functools, torch
+import lifelong_fair as lf
 from rules import Rule
+
+@dataclass
+class Sizes:
+    depth: int = 10
+
 WEIGHTS, CONFIG, ARGS = [1, 2], dict(shift=3), Namespace(scale=4, seed=0)
-SEEN, SIZES = [], dict()
+WHOLE, SEEN, SIZES, task = Namespace(rate=6), [], dict(), 7
 
-class Mine(Rule):
-    widths, calls = [5], []
-    search_space = dict(noise=[0])
+def helper(settings): return helper(settings) if not settings else settings.rate + 11
 
-    def forward(self, x):
-        SEEN.append(1), self.calls.append(1)
-        SIZES[len(SEEN)] = len(x)
-        return x[:, 0] * WEIGHTS[1] * self.widths[0] * ARGS.scale + CONFIG["shift"]
+def shifted(method):
+    @functools.wraps(method)
+    def wrapper(*given): return method(*given) + 12
+    return wrapper
+
+def made(factors):
+    class Mine(Rule):
+        widths, calls = [5], []
+        needs = lf.Needs(later_labels="unused")
+        search_space = dict(noise=[0])
+
+        def __init__(self, **options): super().__init__(**options); self.offset = 15
+
+        @shifted
+        @torch.no_grad()
+        def forward(self, x):
+            SEEN.append(1), self.calls.append(1)  # logs
+            SIZES[len(SEEN)] = len(x)
+            scale = WEIGHTS[1] * self.widths[0] * ARGS.scale * factors[0] * Sizes().depth
+            return x[:, 0] * scale + CONFIG["shift"] + helper(WHOLE) + 13
+
+        @staticmethod
+        def other(rows, *, power=14): return rows.task ** power
+
+    return Mine
+
+Mine = made([8])
 """
 
 
+def defined(text, is_kept=True):
+    """As a notebook does it, which keeps a cell's text in `linecache`, or as `exec` does."""
+    name = f"<cell {uuid4()}>"
+    if is_kept:
+        linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    exec(compile(text, name, "exec"), scope := {"__name__": "__main__"})
+    return scope["Mine"]
+
+
+def id_of(cls):
+    return code_facts(cls())["strategy_id"]
+
+
 @pytest.mark.parametrize(
-    ("change", "counts"),
+    "old", ["2]", "=3", "=4", "=6", "[5", "[8", "= 10", "+ 11", "+ 12", "+ 13", "=14", "= 15"]
+)
+def test_a_notebooks_code_and_the_values_that_it_reads_are_its_source(old):
+    assert id_of(defined(CELL.replace(old, re.sub(r"\d+", "99", old)))) != id_of(defined(CELL))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
     [
-        ("WEIGHTS[1] = 9", True),
-        ("CONFIG['shift'] = 9", True),
-        ("ARGS.scale = 9", True),
-        ("Mine.widths = [9]", True),
-        ("ARGS.seed = 9", False),
-        ("Mine.search_space = dict(noise=[9])", False),
-        ("import torch; Mine().forward(torch.ones(1, 1))", False),
+        ('"unused"', '"optional"', True),
+        ("seed=0", "seed=9", False),
+        ("dict(), 7", "dict(), 9", False),
+        ("noise=[0]", "noise=[9]", False),
+        ("# logs", "\n", False),
+        ("made([8])", "made([8]); Mine().forward(torch.ones(1, 1))", False),
     ],
 )
-def test_the_values_that_a_scripts_strategy_reads_are_its_source_and_its_logs_are_not(
-    change, counts
-):
-    exec(SCRIPT, script := {"__name__": "__main__"})
-    before = code_facts(script["Mine"]())["strategy_id"]
-    exec(change, script)
-    assert (code_facts(script["Mine"]())["strategy_id"] != before) == counts
+def test_its_needs_count_and_its_logs_comments_and_unread_values_do_not(old, new, counts):
+    assert old in CELL
+    assert (id_of(defined(CELL.replace(old, new))) != id_of(defined(CELL))) == counts
 
 
-def test_a_built_in_that_a_script_names_counts_by_its_version(monkeypatch):
-    class Naming(lf.Strategy):
-        def loss(self, batch):
-            return ParityShift.loss(self, batch)
+def test_code_without_a_text_runs_and_matches_only_its_own_definition(tmp_path):
+    text = "from rules import Rule\nclass Mine(Rule):\n  def forward(self, x): return x[:, 0]"
+    first = run(cls := defined(text, is_kept=False), out=tmp_path)
+    assert run(cls, out=tmp_path).record == first.record
+    with pytest.raises(lf.RecordError, match="different run"):
+        run(defined(text, is_kept=False), out=tmp_path)
 
-    before = code_facts(Naming())
-    read = fingerprint.sources
-    monkeypatch.setattr(fingerprint, "sources", lambda module: [*read(module), b"# a comment"])
-    after = code_facts(Naming())
-    assert [after[key] == before[key] for key in ("strategy_id", "source_fingerprint")] == [1, 0]
+
+def test_a_script_that_was_edited_while_it_ran_is_not_taken_for_its_new_text(tmp_path):
+    script, edited = tmp_path / "script.py", CELL.replace("+ 13", "+ 99")
+    script.write_text(edited)
+    exec(compile(CELL, script, "exec"), scope := {"__name__": "__main__"})
+    assert id_of(scope["Mine"]) != id_of(defined(edited))
+
+
+def test_two_lambdas_on_one_line_are_not_one():
+    one, other = lambda n: nn.Linear(n, 1), lambda n: nn.Linear(n, 2)
+    ids = (code_facts(ParityShift(encoder=made))["strategy_id"] for made in (one, other))
+    assert len(set(ids)) == 2
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_class_keeps_its_id_when_it_is_sent_to_a_worker_without_its_notebook(is_kept):
+    before = id_of(cls := defined(CELL, is_kept))
+    sent = cloudpickle.dumps(cls)
+    linecache.clearcache()
+    assert id_of(cloudpickle.loads(sent)) == before

@@ -33,13 +33,13 @@ def predictions(result):
 
 
 def test_result_json_has_the_keys_that_outside_scripts_read(record):
-    assert record["format_version"] == 3
+    assert record["format_version"] == 4
     assert (record["benchmark"], record["strategy"], record["seed"]) == ("rows", "source_only", 3)
     assert record["order"] == ["Zürich", "Köln", "São Paulo"]
     assert record["train_seconds"] == pytest.approx(
         sum(s["train_seconds"] for s in record["steps"])
     )
-    assert record["data_fingerprint"]
+    assert len(record["data_fingerprint"]) == len(record["run_id"]) == 64
     assert record["versions"].keys() >= {"lifelong_fair", "torch", "lightning", "avalanche-lib"}
     for name in (
         *("accuracy", "balanced_accuracy", "auc", "fair_accuracy", "eo_gap", "probe_auc"),
@@ -142,11 +142,11 @@ def test_groups_csv_is_a_recount_with_low_ratios_flagged(result, predictions):
     # In floating point, 0.6 / 0.75 is just under 0.8.
     [(59, 100, True), (60, 100, False), (0, 1, None), (0, 0, None)],
 )
-def test_the_flag_is_exact_at_four_fifths_and_blank_for_one_row(accepted, rows, flagged):
+def test_the_flag_is_exact_at_four_fifths_and_blank_for_one_row(result, accepted, rows, flagged):
     counts = np.zeros((1, 2, 3, 2), dtype=int)
     counts[0, :, 0] = [[25, 75], [rows - accepted, accepted]]
     record = {"counts": {"test": counts}, "tasks": ["t"], "order": ["t"], "groups": ["a", "b"]}
-    flag = lf.Result(record | {"target": "binary", "config": {"budget": 0.05}}).groups["flagged"][1]
+    flag = lf.Result(result.record | record).groups["flagged"][1]
     assert (None if pd.isna(flag) else flag) == flagged
 
 

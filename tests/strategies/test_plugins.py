@@ -2,18 +2,14 @@ import importlib
 import shutil
 import subprocess
 import sys
-import textwrap
 
 import pandas as pd
 import pytest
-import torch
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from lifelong_fair.store.fingerprint import source_fingerprint
-from lifelong_fair.store.source_files import sources
-from lifelong_fair.strategies.faruli import FaRULi
-from support import ROLE_FLAGS, ROOT, SMALL, Linear, command, flags
+from lifelong_fair.store.fingerprint import code_facts
+from support import ROLE_FLAGS, ROOT, SMALL, command, flags
 
 EXAMPLE = ROOT / "examples/my_method.py"
 RUN = ["run", *flags("benchmark", SMALL)]
@@ -80,30 +76,6 @@ def test_editing_a_neighbour_makes_another_run(tmp_path):
         lf.run(**run)
 
 
-@pytest.mark.parametrize(
-    ("edit", "differs"),
-    [("1.0", True), ("2.0", True), ("3.0", True), ("4.0", True), ("5.0", False)],
-)
-def test_what_counts_as_an_edit_in_a_notebook(edit, differs):
-    cell = """
-        task = 5.0
-        def helper(x): return helper(x) if x else 1.0
-        class Mine(Linear):
-            sizes = (2.0,)
-            @torch.no_grad()
-            def learn(self, step, fit): return helper(step.task) + 3.0
-            @staticmethod
-            def other(): return 4.0
-    """
-
-    def fingerprint(text):
-        scope = {"Linear": Linear, "torch": torch, "__name__": "__main__"}
-        exec(textwrap.dedent(text), scope)
-        return source_fingerprint(scope["Mine"]())
-
-    assert (fingerprint(cell) != fingerprint(cell.replace(edit, "9.0"))) == differs
-
-
 def test_the_example_package_installs_and_runs(cli, tmp_path):
     source = shutil.copytree(ROOT / "examples/plugin_package", tmp_path / "source")
     options = ["--no-index", "--no-build-isolation", "--target", tmp_path / "site"]
@@ -154,13 +126,6 @@ def test_a_wrong_file_or_class_gets_one_message(refusal, name, message):
     assert message in refusal(*RUN, "--strategy", name)
 
 
-def test_a_built_ins_identity_covers_its_own_files_and_no_others():
-    covered = sources(sys.modules[FaRULi.__module__])
-    for name in ("faruli/hedge.py", "common/memory.py", "fairl/rates.py"):
-        assert ((ROOT / "strategies" / name).read_bytes() in covered) == ("fairl" not in name)
-    assert source_fingerprint(FaRULi()) != source_fingerprint(Linear())
-
-
 @pytest.mark.parametrize("imported", [False, True])
 def test_an_edited_helper_is_another_run_or_if_it_is_loaded_a_refusal(tmp_path, imported):
     helper = tmp_path / f"late_helper_{imported}.py"
@@ -171,7 +136,7 @@ def test_an_edited_helper_is_another_run_or_if_it_is_loaded_a_refusal(tmp_path, 
         f"    def learn(self, step, fit):\n        import {helper.stem}\n"
     )
     name = f"{tmp_path}/late.py:Late"
-    before = source_fingerprint(find_class("strategy", name)())
+    before = code_facts(find_class("strategy", name)())
     if imported:
         lf.run(SMALL, name)
     helper.write_text("SIGN = -1\n")
@@ -179,4 +144,4 @@ def test_an_edited_helper_is_another_run_or_if_it_is_loaded_a_refusal(tmp_path, 
         with pytest.raises(lf.ConfigError, match="edited after Python imported it"):
             lf.run(SMALL, name)
         importlib.reload(sys.modules[helper.stem])
-    assert source_fingerprint(find_class("strategy", name)()) != before
+    assert code_facts(find_class("strategy", name)()) != before

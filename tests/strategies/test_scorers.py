@@ -24,7 +24,6 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.store.identity import run_id
 from lifelong_fair.strategies.corrections import BlindShift, ParityShift
 from lifelong_fair.strategies.faruli import FaRULi
 from lifelong_fair.strategies.scikit_learn.stored import from_bytes, to_bytes
@@ -88,7 +87,7 @@ def test_a_model_is_rebuilt_from_its_folder_with_no_trust(scorer, tmp_path):
 
 def test_a_scorer_is_one_run_however_it_is_named_and_another_with_other_options(monkeypatch):
     def identity(scorer):
-        return run_id(run(scorer).record)
+        return run(scorer).record["run_id"]
 
     named = identity({"name": "LogisticRegression", "C": 0.1})
     assert identity(LogisticRegression(C=0.1)) == named != identity(LogisticRegression(C=0.2))

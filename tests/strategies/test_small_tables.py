@@ -8,7 +8,6 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
-from lifelong_fair.store.identity import run_id
 from support import SMALL
 
 UNRANKED = ("constant", "exponentiated_gradient")  # Their scores order nothing.
@@ -56,7 +55,7 @@ def test_the_floor_changes_a_run_exactly_when_it_changes_its_identity(rows, is_s
         lf.run(stream, short | more, probes=False) for more in ({}, {"small_task_rows": 0})
     )
     assert one.predictions.equals(other.predictions) == is_same
-    assert (run_id(one.record) == run_id(other.record)) == is_same
+    assert (one.record["run_id"] == other.record["run_id"]) == is_same
 
 
 def test_a_small_and_a_large_benchmark_rank_as_one_row(tmp_path, in_process):

@@ -123,9 +123,9 @@ class Demands:
             for record in records:
                 for key in (k for k, own in names.items() if record.get(k, []) != list(own)):
                     yield f"Its {key} on {cell.benchmark} are not the suite's."
-                if {cell.favourable, record.get("favourable")} != {due.favourable}:
+                if {cell.favourable, record["favourable"]} != {due.favourable}:
                     yield f"Its favourable outcome on {cell.benchmark} is not the suite's."
-                # An earlier release kept none, and refused nothing.
+                # A record may lack those that needed no vouching: a board has them from others.
                 found = record.get("doubts", [])
                 if found != doubts and (found or any(one["vouched"] for one in doubts)):
                     yield f"Its doubts about {cell.benchmark} are not those of the suite's data."

@@ -71,7 +71,7 @@ def rerun(entry: PackedEntry, demands: Demands, asked: Verification, source: Pat
     if (of_source := outcome_of(SOURCE_CHECK, faults)).failed:
         return [of_source, Outcome(RERUN_CHECK, "skipped")]
     if has_other_source(entry.archive, entrant):
-        why = "It has the same declared version, but it or a built-in that it extends was edited."
+        why = "It has the same declared version, but it was edited."
         of_source = Outcome(SOURCE_CHECK, "warning", why)
 
     seed = secrets.randbelow(10**6) if asked.seed is None else asked.seed

@@ -16,7 +16,6 @@ from lifelong_fair.boards.grid.slurm import run_on_slurm
 from lifelong_fair.boards.grid.suite import Execution, GridConfig, grid_config
 from lifelong_fair.errors import listed, log
 from lifelong_fair.metrics.kinds import objective_for
-from lifelong_fair.registry import is_built_in
 from lifelong_fair.runner.stopping import Signals
 from lifelong_fair.safe_writes import locked, replace_all, require_ours
 from lifelong_fair.store.grid_cells import (
@@ -120,12 +119,13 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
     """A `stored` cell counts by its finished runs alone, so code that only failed may be mended."""
+    versioned = {cell.strategy_id for cell in (*coming, *stored) if cell.has_own_version}
     sources: dict[str, set[str]] = defaultdict(set)
-    for cell in coming:
-        sources[cell.strategy_id].add(cell.source_fingerprint)
-    for cell in (*coming, *stored):
-        if cell.strategy_version is not None and not is_built_in(cell.registered_name):
-            finished = (folder for folder in cell.folders if (folder / RESULT_FILE).exists())
-            sources[cell.strategy_id] |= {read_record(f)["source_fingerprint"] for f in finished}
+    for at, cell in enumerate((*coming, *stored)):
+        if cell.strategy_id in versioned:
+            runs = [read_record(f) for f in cell.folders if (f / RESULT_FILE).exists()]
+            runs += [cell.content] * (at < len(coming))
+            known = (one for one in runs if one["has_own_version"] is not None)
+            sources[cell.strategy_id] |= {one["source_fingerprint"] for one in known}
             if len(sources[cell.strategy_id]) > 1:
                 raise edited_error(cell.strategy)

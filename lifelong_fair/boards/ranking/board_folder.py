@@ -18,6 +18,7 @@ from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import FAILURE_FILE, Cell, read_cells
+from lifelong_fair.store.migrations.records import migrated_board_row
 from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, read_record
 
 TABLE_FILES = {
@@ -51,8 +52,8 @@ def holding_many_records() -> Iterator[None]:
 def earlier_goal(folder: Path) -> dict[str, Any]:
     """As options, if it has been ranked. Ranking again must not change the figures unasked."""
     try:
-        first = pd.read_csv(folder / TABLE_FILES["table"]).iloc[0]
-        return {"budget": float(first["budget"]), "criterion": first.get("criterion", PARITY.name)}
+        first = migrated_board_row(dict(pd.read_csv(folder / TABLE_FILES["table"]).iloc[0]))
+        return {"budget": float(first["budget"]), "criterion": first["criterion"]}
     except (OSError, LookupError, ValueError):
         return {}
 

@@ -15,7 +15,6 @@ from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.readers.doubts import merged
 from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
-from lifelong_fair.store.migrations.records import doubts_of
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
 Goal = Mapping[str, Any]
@@ -82,7 +81,8 @@ def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Cla
     with concerning(title):
         entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
     # They are about the data, so they hold for a row whose own records lack them.
-    doubts = list(merged(d for e in entries for r in e.records.values() for d in doubts_of(r)))
+    records = (record for entry in entries for record in entry.records.values())
+    doubts = list(merged(doubt for record in records for doubt in record.get("doubts", ())))
     for entry in entries:
         entry.doubts = doubts
     entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))

@@ -15,7 +15,6 @@ from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.markup import templates
 from lifelong_fair.readers.files.opening import Data
 from lifelong_fair.safe_writes import Marks, opening_with, replace_all, require_ours
-from lifelong_fair.store.identity import run_id
 from lifelong_fair.store.table_files import first_columns, table_bytes, tables_in
 
 PAGE_FILE, TABLE_FILE = "audit.html", "audit.csv"
@@ -111,7 +110,7 @@ def _page(found: Audit, measured: Measured, header: dict[str, Any]) -> str:
             columns=set(found.table),
             objective=objective,
             strategy=header["strategy"].rpartition(":")[2],
-            run=header.get("exported") or run_id(header)[:10],
+            run=header["run_id"][:10],
             sees_group=header["sees_group"],
             rows=int(measured.rows.sum()),
             sensitive=listed(measured.recipe.roles["sensitive"]),

@@ -55,8 +55,8 @@ class FitContext:
         return seconds, {"loss_scales": dict(self.loss_scales), "hardware": used}
 
     def resume(self, last_step: dict[str, Any]) -> None:
-        self.curves.position = last_step.get("train_step", 0)
-        self.loss_scales = dict(last_step.get("workshop", {}).get("loss_scales", {}))
+        self.curves.position = last_step["train_step"]
+        self.loss_scales = dict(last_step["workshop"]["loss_scales"])
 
     def warn_once(self, message: str) -> None:
         if not self.devices.rank and message not in self.warnings:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from lifelong_fair.store.migrations.checkpoints import migrated_encoding, migrated_recipe
 from lifelong_fair.store.migrations.pickled_modules import is_gone
 from lifelong_fair.strategy.packing import is_packable, own_attributes, pack
 from lifelong_fair.strategy.state import capture_state, is_setting
@@ -18,8 +19,11 @@ def migrated_classifier(state: dict[str, Any]) -> dict[str, Any]:
     if (course := today.pop("_course", None)) is None:
         return today
     trainee, twin = course.trainee, course._twin
+    read = json.loads(json.dumps(features, default=vars))
+    read["recipe"] = migrated_recipe(read["recipe"])
+    read["encoding"] = migrated_encoding(read["encoding"])
     fitted = {
-        "features": json.loads(json.dumps(features, default=vars)),
+        "features": read,
         "strategy": course._choice.what,
         "given_options": dict(course._choice.options),
         "options": {},

@@ -1,19 +1,21 @@
-"""Gives what an earlier release stored the keys that were added since."""
+"""Takes a stored record, cell, archive or ledger to today's form. Each is given as it was read."""
 
-import hashlib
-import json
-import lzma
 import re
-from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from lifelong_fair.readers.doubts import GROUP_COPY, NEAR_LABEL, PEOPLE, SAME_ROWS
-from lifelong_fair.store.identity import IMPLIED_SETTINGS
+from lifelong_fair.registry import is_built_in
+from lifelong_fair.store.identity import identified
+from lifelong_fair.store.lineage import earlier_tasks, unchecked_tasks
+from lifelong_fair.store.migrations.reweighting import CORRECTED, reweighted
+from lifelong_fair.store.migrations.sources import first_ids
 
-# Format 1 drew and archived this series without its being declared.
-UNDECLARED_SERIES = ("hedge_weights",)
+Stored = dict[str, Any]
+_LATER_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
+_LATER_NEEDS = {"objective": False, "series": [], "pixels": True, "approval_rate": False}
+# It was drawn and archived without being declared.
+_SERIES = "hedge_weights"
 # Before records had doubts, only these notices told of them.
 _WARNINGS = {
     NEAR_LABEL: r"Warning: ['\"](.*)['\"] all but equals the label",
@@ -21,47 +23,89 @@ _WARNINGS = {
     PEOPLE: r"Warning: [\d,]+ rows share their ['\"](.*)['\"] with another row",
     SAME_ROWS: r"Warning: [\d,]+ rows repeat all the features",
 }
+# A class of a script or of a function was hashed by its bytecode.
+_BY_BYTECODE = re.compile("__main__|[<_]locals[>_]")
+_is_built_in = cache(is_built_in)
 
 
-@cache
-def released_sources() -> dict[str, list[bytes]]:
-    """For version 1 of each built-in class, the files that the first release hashed.
-
-    That hash names every stored run of a built-in, and is part of the hash of any plug-in that
-    extends one. So it must stay computable however the files change, and this is never rewritten.
-    """
-    packed = files("lifelong_fair.store.migrations") / "released_sources.json.xz"
-    stored = json.loads(lzma.decompress(packed.read_bytes()))
-    texts = [text.encode() for text in stored["texts"]]
-    return {name: [texts[at] for at in own] for name, own in stored["classes"].items()}
+def migrated_record(record: Stored) -> Stored:
+    version = record["format_version"]
+    if version < 4:
+        record = _with_series(migrated_header(record), record["steps"][0]["report"])
+        record = _filled(record, trained_on=None, unchecked_tasks=unchecked_tasks(record))
+    # One that came from an archive lacks the figures by task that correcting takes.
+    if version < 3 and "compact" not in record and (corrected := reweighted(record)) is not record:
+        record = corrected | {"notices": [*record["notices"], CORRECTED]}
+    return record
 
 
-@cache
-def _released_hashes() -> set[str]:
-    return {hashlib.sha256(b"\0".join(own)).hexdigest() for own in released_sources().values()}
+def migrated_archive(archive: Stored) -> Stored:
+    if (version := archive["format_version"]) < 4:
+        archive = archive | {
+            "cells": [migrated_cell(cell, version) for cell in archive["cells"]],
+            "records": {name: _compact(one) for name, one in archive["records"].items()},
+        }
+    return archive
 
 
-def with_code_facts(stored: dict[str, Any]) -> dict[str, Any]:
-    """Of a record, a checkpoint's header or a cell. The source's hash used to be the identity."""
-    if "strategy_id" in stored:
-        return stored
-    source, needs = stored["source_fingerprint"], {"objective": False, "series": []}
-    version = 1 if source in _released_hashes() else None
-    added = {"strategy_id": source, "strategy_version": version}
-    return stored | added | {"needs": needs | stored["needs"]}
+def migrated_cell(cell: Stored, version: int) -> Stored:
+    if version < 4:
+        strategy = cell["candidates"][0]["run"].rsplit("-", 3)[-3]
+        cell = _with_code_facts(cell, strategy, cell["options"])
+        cell = _filled(cell, unsearched=0, goal=None, favourable=None)
+    return cell
 
 
-def doubts_of(record: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Of a record, whole or compact, or of a checkpoint's header."""
-    return list(record.get("doubts", ())) or [
+def migrated_ledger(projects: Stored, entity: str, project: str) -> Stored:
+    """Format 1 did not say whose a project was, so it is taken for that of whoever asks."""
+    return {f"{entity}/{key}" if key == project else key: one for key, one in projects.items()}
+
+
+def migrated_board_row(row: Stored) -> Stored:
+    """Of ``leaderboard.csv``."""
+    return _filled(row, criterion=_LATER_SETTINGS["criterion"])
+
+
+def migrated_header(header: Stored) -> Stored:
+    """What a record, a compact one and a checkpoint share, from any format before 4."""
+    header = _with_code_facts(header, header["strategy"], header["config"]["strategy"])
+    header = _filled(header, implied=[], code_folders=[], favourable=None)
+    header["config"] = _filled(header["config"], **_LATER_SETTINGS)
+    if header["continues"]:
+        header = _filled(header, inherited_steps=len(earlier_tasks(header)), learned_again=[])
+    if doubts := [
         {"kind": kind, "columns": list(found.groups()), "vouched": False}
-        for notice in record.get("notices", ())
+        for notice in header.get("notices", ())
         for kind, words in _WARNINGS.items()
         if (found := re.match(words, notice))
-    ]
+    ]:
+        header = _filled(header, doubts=doubts)
+    # An export has lost what its id was made from, and keeps the start of it.
+    return header | {"run_id": header["exported"]} if "exported" in header else identified(header)
 
 
-def upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """Of a record, whole or compact, or of a checkpoint's header."""
-    config = header["config"] | (IMPLIED_SETTINGS | header["config"])
-    return with_code_facts(header) | {"config": config, "implied": header.get("implied", [])}
+def _compact(record: Stored) -> Stored:
+    record = _filled(record, series={_SERIES: record[_SERIES]} if record.get(_SERIES) else {})
+    return _with_series(migrated_header(record), record["series"])
+
+
+def _with_series(record: Stored, reported: Stored) -> Stored:
+    if _SERIES in reported and not record["needs"]["series"]:
+        return record | {"needs": record["needs"] | {"series": [_SERIES]}}
+    return record
+
+
+def _with_code_facts(stored: Stored, strategy: str, options: Stored) -> Stored:
+    if "strategy_id" not in stored:  # The hash of the source was the identity.
+        source = stored["source_fingerprint"]
+        version = 1 if source in first_ids() else None
+        stored = stored | {"strategy_id": source, "strategy_version": version}
+    is_own: bool | None = stored["strategy_version"] is not None and not _is_built_in(strategy)
+    if _BY_BYTECODE.search(f"{strategy} {options.get('scorer')}"):
+        is_own = None
+    needs = _filled(stored["needs"], **_LATER_NEEDS)
+    return _filled(stored, has_own_version=is_own) | {"needs": needs}
+
+
+def _filled(stored: Stored, **lacking: Any) -> Stored:
+    return stored | (lacking | stored)

@@ -1,0 +1,35 @@
+"""Takes what a checkpoint or an export holds beside the strategy's state to today's form."""
+
+from typing import Any
+
+from lifelong_fair.options import as_json
+from lifelong_fair.readers.roles import LATER_ROLES
+from lifelong_fair.store.migrations.records import migrated_header
+
+Stored = dict[str, Any]
+
+
+def migrated_run(run: Stored, version: int) -> Stored:
+    """`run` has the ``header``, ``steps``, ``recipe`` and ``encoding``."""
+    if version < 3:
+        # Never those of a journal, which a resumed run must write again byte for byte.
+        untracked = {"train_step": 0, "workshop": {"loss_scales": {}, "hardware": None}}
+        run = run | {"steps": [untracked | step for step in run["steps"]]}
+    if version < 4:
+        run = run | {"header": migrated_header(run["header"])}
+    reading = migrated_recipe(run["recipe"]), migrated_encoding(run["encoding"])
+    return run | dict(zip(("recipe", "encoding"), reading, strict=True))
+
+
+def migrated_recipe(recipe: Stored) -> Stored:
+    """The fields of a `Recipe` of any age. It then reads new rows as its run did."""
+    empty: Stored = {name: {} for name in ("last_years", "units", "values", "media", "known_years")}
+    unknown = dict.fromkeys(("encoding", "rare_labels", "people"))
+    roles = as_json(LATER_ROLES) | recipe["roles"]
+    return empty | unknown | recipe | {"roles": roles}
+
+
+def migrated_encoding(encoding: Stored) -> Stored:
+    """The fields of an `Encoding` of any age."""
+    unknown = dict.fromkeys(("rare", "usual", "rare_rows"))
+    return {"embedded": [], "image": None, "image_shape": [], **unknown, **encoding}
