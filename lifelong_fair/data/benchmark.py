@@ -73,7 +73,9 @@ class TableBenchmark(Roles, Benchmark):
             # Both were facts about the parent's task column.
             cls.task_order = vars(cls).get("task_order", ())
             cls.time_ordered = vars(cls).get("time_ordered", False)
-        for name, option in options_of(Roles).items():
+        unannotated = cls.__dataclass_fields__.keys() - cls.__annotations__.keys()
+        parents = {name: one for name, one in options_of(cls).items() if name in unannotated}
+        for name, option in (parents | options_of(Roles)).items():
             if name in vars(cls):
                 value = option.parse(vars(cls)[name], f"{cls.__name__}.{name}")
                 cls.__annotations__[name] = option.annotation

@@ -6,10 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
+from lifelong_fair.benchmarks.rotated_digits import RotatedDigits
+from lifelong_fair.benchmarks.synthetic import Synthetic
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import Choice, merge_config, read_config
 from lifelong_fair.options import instantiate, resolved_options
 from lifelong_fair.registry import create
+from lifelong_fair.strategies.gap_replay import GapReplay
 from support import ROOT, SMALL, Linear
 
 BASE = {"benchmark": "synthetic", "strategy": "constant"}
@@ -103,6 +106,16 @@ def test_an_unknown_keyword_gets_the_nearest():
 def test_text_takes_the_constructors_type_and_defaults_are_recorded(name, text, value):
     defaults = {"widths": [4], "limit": 5, "note": "", "shared": False, "learning_rate": 0.05}
     assert resolved_options(instantiate(Tunable, {name: text})) == defaults | {name: value}
+
+
+@pytest.mark.parametrize("parent", [RotatedDigits, Synthetic])
+def test_a_class_attribute_replaces_the_default_of_any_option_of_a_benchmark(parent):
+    assert type("Few", (parent,), {"rows": 100})().rows == 100
+
+
+def test_a_class_attribute_for_an_option_that_the_parent_lacks_is_refused():
+    with pytest.raises(lf.StrategyError, match=r"Odd\.epochs would have no effect"):
+        type("Odd", (GapReplay,), {"epochs": 3})()
 
 
 def test_a_strategy_object_is_copied_and_recorded_as_it_stands():

@@ -128,8 +128,6 @@ def check_goal(choice: Choice, schema: Schema, settings: Settings) -> None:
     method = Method.of(choice, settings.seed)
     check_settings(method.name, method.strategy, settings)
     check_tasks(method.name, method.strategy, schema, {})
-    for notice in method.notices:
-        log.warning(notice)
     is_set = (settings.criterion, settings.budget) != (Settings.criterion, Settings.budget)
     if is_set and not method.strategy.needs.objective:
         raise ConfigError(
