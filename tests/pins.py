@@ -12,40 +12,43 @@ ORDERS = "lifelong_fair.strategies.faruli_orders:"
 NAMES = [*lf.list_strategies(), f"{ORDERS}FarthestFirst", f"{ORDERS}RandomOrder"]
 
 
+def built_in(name):
+    return find_class("strategy", name)
+
+
+def known(name, **options):
+    """Those of `options` that this strategy has."""
+    return {key: value for key, value in options.items() if key in options_of(built_in(name))}
+
+
 def key(name):
-    return f"{name} version {getattr(find_class('strategy', name), 'version', 1)}"
+    return f"{name} version {getattr(built_in(name), 'version', 1)}"
 
 
 def tiny_runs(name, **options):
-    """The order of tasks and some test rows' scores, under each protocol that it serves."""
-    cls = find_class("strategy", name)
-    strategy = (quick("faruli") if ":" in name else quick(name)) | {"name": name}
-    strategy |= {"batch_size": 32} if "batch_size" in options_of(cls) else {}
+    """The keywords of `lf.run`, for each protocol that it serves."""
+    needs, protocols = built_in(name).needs, {}
+    strategy = quick("faruli" if ":" in name else name) | {"name": name}
     # Random data has no classes that lie apart, and it would never adapt.
-    strategy |= ({"max_error": 1} if "max_error" in options_of(cls) else {}) | options
-    protocols = {}
-    if "binary" in cls.needs.targets:
+    strategy |= known(name, batch_size=32, max_error=1) | options
+    if "binary" in needs.targets:
         protocols["all labels"] = {"benchmark": SMALL, "labelled": "all"}
-        if cls.needs.later_labels != "required" and not cls.needs.offline:
+        if needs.later_labels != "required" and not needs.offline:
             protocols["one label"] = {"benchmark": SMALL}
-    if "numeric" in cls.needs.targets:
+    if "numeric" in needs.targets:
         roles = {"label": "height", "sensitive": "sex", "task": "city", "target": "numeric"}
         protocols["numeric"] = {"data": applicants(), "labelled": "all", **roles}
-    results = {
-        protocol: lf.run(strategy=strategy, probes=False, **options)
-        for protocol, options in protocols.items()
-    }
-    return {
-        protocol: {
-            "order": result.order,
-            "scores": [round(score, 6) for score in result.predictions["score"].tolist()[::9]],
-        }
-        for protocol, result in results.items()
-    }
+    return {at: one | {"strategy": strategy, "probes": False} for at, one in protocols.items()}
+
+
+def pin(result):
+    scores = result.predictions["score"].tolist()[::9]
+    return {"order": result.order, "scores": [round(score, 6) for score in scores]}
 
 
 if __name__ == "__main__":
     pins = json.loads(FILE.read_bytes()) if FILE.exists() else {}
-    pins |= {key(name): tiny_runs(name) for name in NAMES if key(name) not in pins}
+    for name in (name for name in NAMES if key(name) not in pins):
+        pins[key(name)] = {at: pin(lf.run(**one)) for at, one in tiny_runs(name).items()}
     lines = [f"{json.dumps(name)}: {json.dumps(runs)}" for name, runs in sorted(pins.items())]
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -116,6 +116,7 @@ if __name__ == "__main__":
         "from pixels": {
             name: capture_state(lf.run(stripes(classes=3), quick(name), devices=2).strategy)
             for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep")
+            if name in names
         },
         "normalised": capture_state(train(Normalises).strategy),
         "said": [*said],

@@ -27,25 +27,24 @@ def train(strategy, out, **settings):
     return lf.load(out)
 
 
-def rows_found(model, path):
+def rows_found(path):
     """How many rows' value of `secret`, as the strategy saw it, lies anywhere in the file."""
-    with model.reader.cells(ROWS, {}) as cells:
-        x = model.reader.rows(cells, None).x.numpy()
-    values, content = x[:, model.reader.encoding.outputs.index("secret")], path.read_bytes()
+    stream, content = lf.load_stream(data=ROWS, **ROLES), path.read_bytes()
+    x = torch.cat([stream.all_rows(part).x for part in ("train", "validation", "test")])
+    values = x[:, stream.schema.features.index("secret")].tolist()
     forms = np.float32, np.float64, ">f8"
     return sum(any(np.array(v, form).tobytes() in content for form in forms) for v in values)
 
 
-@pytest.mark.parametrize("name", [*lf.list_strategies(), *WRAPPED])
-def test_an_exported_built_in_predicts_the_same_and_holds_no_row(name, tmp_path):
-    model = train(WRAPPED.get(name) or quick(name), tmp_path / "run")
+@pytest.mark.parametrize("name", WRAPPED)
+def test_an_exported_correction_predicts_the_same_and_holds_no_row_of_its_scorer(name, tmp_path):
+    model = train(WRAPPED[name], tmp_path / "run")
     path = model.export(tmp_path / "out")
-    assert list(path.parent.iterdir()) == [path]
     assert lf.load(path.parent).predict(ROWS).equals(model.predict(ROWS))
     # Four bytes can match by chance.
-    assert rows_found(model, path) <= 1
-    if lf.load_result(model.folder).record["kept_rows"] and model.strategy.needs.resumable:
-        assert rows_found(model, model.folder / "checkpoint.pt") > 100
+    assert rows_found(path) <= 1
+    if lf.load_result(model.folder).record["kept_rows"]:
+        assert rows_found(model.folder / "checkpoint.pt") > 100
 
 
 class Hoarding(Linear):
@@ -74,7 +73,7 @@ def test_rows_in_any_form_stay_behind_and_so_do_reports_and_paths(tmp_path):
     lf.run(data=tmp_path / "customers.csv", **ROLES, strategy=Hoarding, out=tmp_path / "run")
     model = lf.load(tmp_path / "run")
     path = model.export(tmp_path / "out")
-    assert rows_found(model, path) <= 1
+    assert rows_found(path) <= 1
     assert b"quotes a row" not in path.read_bytes()
     assert b"customers.csv" not in path.read_bytes()
     assert lf.load(path.parent).predict(ROWS).equals(model.predict(ROWS))

@@ -2,22 +2,13 @@
 
 import pandas as pd
 import pytest
-import torch
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
-from lifelong_fair.strategy.state import rows_in
 from support import ROLES, TESTS, Crash, Linear, applicants, crash_at_step, quick
 
 ROWS = applicants(900)
 KOLN = ROWS[ROWS["city"] == "Köln"]
 AT_FIRST = ROWS.assign(hired=ROWS["hired"].where(ROWS["city"] == "Zürich"))
-GOING_ON = [
-    name
-    for name in lf.list_strategies()
-    if (needs := find_class("strategy", name).needs).later_labels == "optional"
-    and not needs.offline
-]
 
 
 class Noting(Linear):
@@ -111,21 +102,6 @@ def test_nothing_suggests_that_the_other_tasks_were_checked(cli, tmp_path):
     assert result.per_task.filter(regex="forgetting|transfer").isna().all(axis=None)
     assert result.groups.set_index("task").loc[others, "flagged"].isna().all()
     assert result.metrics["accuracy"] == pytest.approx(result.per_task.loc["Köln", "accuracy"])
-
-
-@pytest.mark.parametrize("name", GOING_ON)
-def test_a_built_in_then_keeps_each_row_once_and_under_its_true_label(name, tmp_path):
-    model = train(quick(name), tmp_path / "first", all_rows=True)
-    after = lf.load(model.learn(KOLN, out=tmp_path / "late").folder)
-    assert not after.predict(KOLN)["score"].equals(model.predict(KOLN)["score"])
-    with after.reader.cells(KOLN, {}) as cells:
-        x = after.reader.rows(cells, None).x
-    truth, task = torch.tensor((KOLN["hired"] == "Yes").to_numpy()), after.tasks.index("Köln")
-    for kept in rows_in([vars(module) for module in after.strategy.modules()]):
-        own = kept[kept.task == task]
-        place = torch.cdist(own.x[:, : x.shape[1]], x).argmin(1)
-        assert len(place.unique()) == len(own)
-        assert torch.equal(own.y[own.has_label] == 1, truth[place][own.has_label])
 
 
 def test_late_labels_teach_what_only_they_could_and_the_rate_still_holds(tmp_path):

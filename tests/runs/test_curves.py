@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import CSVLogger
 from wandb_files import read_runs
 
 import lifelong_fair as lf
+from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.store.curve_files import read_curves
 from lifelong_fair.tracking import loggable
 from support import ROOT, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
@@ -198,7 +199,7 @@ def test_nothing_is_logged_from_evaluated_rows(tmp_path):
 
 def test_a_curve_cannot_take_the_name_of_a_figure():
     numeric = {"label": "height", "sensitive": "sex", "task": "city", "target": "numeric"}
-    results = [lf.run(SMALL, "constant", criterion=c) for c in lf.objectives.criteria.CRITERIA]
+    results = [lf.run(SMALL, "constant", criterion=c) for c in CRITERIA]
     for result in (*results, lf.run(data=applicants(), strategy="constant", **numeric)):
         record = result.record
         names = {*loggable.final_figures(record), *loggable.step_figures(record["steps"], 0)}
@@ -209,31 +210,9 @@ def test_a_curve_cannot_take_the_name_of_a_figure():
     }
 
 
-TERMS = {
-    "faruli": ["label_loss", "penalty", "loss", "DomainNetworks/loss", "hedge_weight/2"],
-    "adversarial_debiasing": ["label_loss", "adversary_loss"],
-    "laftr": ["label_loss", "adversary_loss"],
-    "fairl": ["label_term", "group_term", "drift_term", "Probe/loss"],
-    "gap_replay": ["label_loss", "squared_gap", "loss"],
-    "parity_shift": ["loss", "GroupModel/loss"],
-    "fair_mtl_deep": ["label_loss", "group_loss", "mean_differences"],
-    "finetune": ["loss"],
-    "ewc": ["loss"],
-}
-
-
-@pytest.mark.parametrize("name", TERMS)
-def test_a_built_in_logs_its_terms_and_learns_the_same(name, tmp_path):
-    strategy = quick(name) | ({"budget_share": 0} if name == "gap_replay" else {})
+def test_the_logged_terms_of_a_loss_add_up_to_it(tmp_path):
+    strategy = quick("gap_replay") | {"budget_share": 0}
     result = lf.run(STREAM, strategy, logger="csv", out=tmp_path, **SETTINGS)
-    points = csv_points(tmp_path)
-    for term in TERMS[name]:
-        steps = [at for at, _ in curve(points, f"train/{term}")]
-        assert steps == sorted(set(steps)) != []
-    assert result.predictions.equals(lf.run(STREAM, strategy, **SETTINGS).predictions)
-    if name == "faruli":
-        last = [curve(points, f"train/hedge_weight/{layer}")[-1][1] for layer in range(3)]
-        assert last == pytest.approx(result.record["steps"][-1]["report"]["hedge_weights"])
-    if name == "gap_replay":
-        label, gap, whole = (curve(points, f"train/{term}")[-1][1] for term in TERMS[name])
-        assert whole == pytest.approx(label + result.strategy.weight * gap)
+    points, terms = csv_points(tmp_path), ("label_loss", "squared_gap", "loss")
+    label, gap, whole = (curve(points, f"train/{term}")[-1][1] for term in terms)
+    assert whole == pytest.approx(label + result.strategy.weight * gap)

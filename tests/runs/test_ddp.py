@@ -4,28 +4,22 @@ import sys
 import pandas as pd
 import pytest
 import torch
+from pins import built_in
 from replicas import SETTINGS, STREAM
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
 from support import TESTS, quick, started
 
-NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
+NAMES = [name for name in lf.list_strategies() if built_in(name).needs.ddp]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ddp")
-    with started(sys.executable, TESTS / "replicas.py", *NAMES, cwd=folder) as launch:
+def launched(names, folder):
+    """What each of the two processes ended with."""
+    with started(sys.executable, TESTS / "replicas.py", *names, cwd=folder) as launch:
         # The pipe closes only when the second process has ended too.
         printed, _ = launch.communicate(timeout=600)
     # The script's last act is to kill rank 0.
     assert launch.returncode == -signal.SIGKILL, printed
-    return folder
-
-
-@pytest.fixture(scope="module")
-def ranks(folder):
     return [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
 
 
@@ -38,10 +32,15 @@ def plain(state):
     return [plain(item) for item in state] if isinstance(state, list | tuple) else repr(state)
 
 
-def test_one_launch_trains_every_strategy_that_declares_ddp(folder, ranks, recount):
+@pytest.mark.parametrize(
+    "names",
+    [["faruli", "blind_shift"], pytest.param(NAMES, marks=pytest.mark.slow)],
+    ids=["two", "all"],
+)
+def test_one_launch_trains_the_strategies_that_declare_ddp(names, tmp_path, recount):
     """One test, since parallel workers would each launch the processes again."""
-    stream = lf.load_stream(STREAM)
-    for name in NAMES:
+    stream, folder, ranks = lf.load_stream(STREAM), tmp_path, launched(names, tmp_path)
+    for name in names:
         saved = torch.load(folder / name / "checkpoint.pt")["strategy_state"]
         first, second = (plain(rank["states"][name]) for rank in ranks)
         assert first == second == plain(saved), name

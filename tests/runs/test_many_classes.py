@@ -4,37 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pins import known
 from recounts import area_by_linear_program
 from sklearn.metrics import balanced_accuracy_score
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.strategies.source_only import SourceOnly
 from support import GRADE_ROLES, Linear, graded, notices, quick
 
-SERVING = [n for n in lf.list_strategies() if "classes" in find_class("strategy", n).needs.targets]
 ROLES = {"data": graded(), **GRADE_ROLES}
 FLAGS = [word for key, value in GRADE_ROLES.items() for word in (f"--{key}", value)]
 
 
 def short(name):
-    lengths = {"first_batches": 120, "batches": 60, "epochs": 30, "learning_rate": 0.01}
-    known = lf.options.options_of(find_class("strategy", name))
-    return quick(name) | {key: value for key, value in lengths.items() if key in known}
-
-
-@pytest.mark.parametrize("name", [name for name in SERVING if name != "constant"])
-def test_a_strategy_finds_planted_classes(name):
-    needs, strategy = find_class("strategy", name).needs, short(name)
-    if "fairness_weight" in lf.options.options_of(find_class("strategy", name)):
-        strategy["fairness_weight"] = 0.1
-    labelled = "all" if needs.later_labels == "required" else 1
-    result = lf.run(strategy=strategy, labelled=labelled, probes=name == "faruli", **ROLES)
-    assert result.metrics["balanced_accuracy"] > 0.7
-    scores = result.predictions.filter(like="score_")
-    assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
+    longer = {"first_batches": 120, "batches": 60, "epochs": 30, "learning_rate": 0.01}
+    return quick(name) | known(name, **longer)
 
 
 @pytest.mark.parametrize(("name", "weight"), [("gap_replay", 30), ("fair_mtl_deep", 1)])

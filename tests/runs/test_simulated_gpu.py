@@ -1,7 +1,5 @@
 """Device faults, found without a GPU. `tests/test_gpu.py` is for a real one."""
 
-from collections import Counter
-
 import pytest
 import torch
 from simulated_gpu import on_simulated_gpu, traffic
@@ -10,20 +8,11 @@ import lifelong_fair as lf
 from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.media.frozen_models import ImageModel
 from lifelong_fair.readers.media.hub import ModelFiles
-from lifelong_fair.registry import find_class
-from lifelong_fair.runner.fitting.fit import Fitter
-from lifelong_fair.runner.fitting.guard import CHECK_EVERY
+from lifelong_fair.strategy import learner
 from support import ROLES, ROOT, SMALL, Crash, Linear, applicants, crash_at_step, quick, stripes
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
-UNFITTED = ("constant", "fair_projection", "exponentiated_gradient")
-FITTED = [name for name in lf.list_strategies() if name not in UNFITTED]
-FITTED = [name for name in FITTED if find_class("strategy", name).needs.ddp]
-VARIANTS = {name: quick(name) for name in FITTED} | {
-    "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
-    "decoder": quick("alfr") | {"reconstruction_weight": 1},
-}
 
 
 def run(strategy, stream=STREAM, **settings):
@@ -64,21 +53,7 @@ def test_the_device_refuses_what_a_real_one_does():
         run(Stray)
 
 
-@on_simulated_gpu
-def test_built_ins_learn_and_score_there_what_they_do_on_a_cpu():
-    for name, strategy in VARIANTS.items():
-        with traffic() as seen:
-            gpu = run(strategy, probes=name == "faruli")
-        cpu = run(strategy, accelerator="cpu")
-        assert gpu.order == cpu.order, name
-        assert (gpu.predictions["score"] - cpu.predictions["score"]).abs().max() < 1e-3, name
-        assert gpu.record["trained_on"] == {"accelerator": "gpu", "precision": "32-true"}, name
-        assert sum(n for at, n in seen.waits.items() if "download at prediction.py" in at) >= 4, (
-            name
-        )
-        assert all(parameter.is_cpu for parameter in gpu.strategy.parameters()), name
-
-
+@pytest.mark.slow
 @on_simulated_gpu
 def test_soft_labels_and_self_training_work_there():
     adapting = quick("parity_bridge") | {"max_error": 1, "batches": 60, "epochs": 60, "folds": 2}
@@ -92,56 +67,24 @@ def test_soft_labels_and_self_training_work_there():
     assert gpu.record["steps"][1]["report"]["adapted"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep"])
 @on_simulated_gpu
-def test_built_ins_wait_only_at_the_periodic_check(tmp_path):
-    fit, fits = Fitter.__call__, []
-
-    def watched(fitter, module, batches):
-        with traffic() as seen:
-            fit(fitter, module, batches)
-        fits.append((len(batches), seen.waits))
-
-    # Each of these takes the same training steps as another.
-    alike = [
-        "finetune",
-        "low_rate",
-        "unfairl",
-        "laftr",
-        "alfr",
-        "group_threshold",
-        "parity_shift",
-        "parity_bridge",
-    ]
-    for name, strategy in ((name, VARIANTS[name]) for name in VARIANTS if name not in alike):
-        lengths = [key for key in strategy if key.endswith(("batches", "epochs"))]
-        for length in (12, 60):
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(Fitter, "__call__", watched)
-                longer = strategy | dict.fromkeys(lengths, length)
-                run(longer, SMALL | {"tasks": 2}, logger="csv", out=tmp_path / f"{name}{length}")
-        half = len(fits) // 2
-        for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
-            assert more > batches + 7 or not more, name
-            added, checks = more_waits - waits, more // CHECK_EVERY
-            # What comes back at the end depends on what the strategy has kept.
-            added = Counter({at: n for at, n in added.items() if "download at placement" not in at})
-            assert all("guard.py" in at or "curves.py" in at for at in added), (name, added)
-            assert added.total() <= 2 * checks, (name, added)
-        fits.clear()
-
-
-@on_simulated_gpu
-def test_many_classes_are_learned_there_from_pixels_that_travel_as_bytes():
+def test_many_classes_are_learned_there_from_pixels(name):
     stream = stripes(classes=3)
-    for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep"):
-        gpu, cpu = (run(quick(name), stream, accelerator=one, labelled=1) for one in ("gpu", "cpu"))
-        gaps = gpu.predictions.filter(like="score") - cpu.predictions.filter(like="score")
-        assert gaps.abs().max(axis=None) < 1e-2, name
+    gpu, cpu = (run(quick(name), stream, accelerator=one, labelled=1) for one in ("gpu", "cpu"))
+    gaps = gpu.predictions.filter(like="score") - cpu.predictions.filter(like="score")
+    assert gaps.abs().max(axis=None) < 1e-2
+
+
+@on_simulated_gpu
+def test_pixels_travel_as_bytes():
     with traffic() as seen:
         run(Linear, stripes())
     assert seen.uploaded_bytes < 2 * 240 * 3 * 16 * 16
 
 
+@pytest.mark.slow
 @on_simulated_gpu
 def test_images_are_embedded_there(pretrained):
     model, images = ImageModel(ModelFiles.find(ImageModel.default), 32), stripes(4)["data"]["image"]
@@ -239,15 +182,12 @@ def test_the_loss_scale_is_found_once_and_survives_a_resume(tmp_path):
     assert resumed.predictions.equals(whole.predictions)
 
 
+@pytest.mark.slow
 @on_simulated_gpu
-def test_half_precision_trains_every_built_in_and_holds_a_large_task():
-    for name, strategy in VARIANTS.items():
-        assert run(strategy, SMALL | {"tasks": 2}, precision="16").metrics["auc"] > 0, name
+def test_half_precision_holds_a_large_task():
     large = {"name": "synthetic", "rows": 120_000, "tasks": 2}
-    assert (
-        run(quick("gap_replay"), large, precision="16").strategy.unlabelled.sizes.sum(1).min()
-        > 65_504
-    )
+    strategy = run(quick("gap_replay"), large, precision="16").strategy
+    assert strategy.unlabelled.sizes.sum(1).min() > 65_504
 
 
 @on_simulated_gpu
@@ -263,7 +203,7 @@ def test_a_gpu_that_torch_does_not_serve_is_passed_over_or_refused():
 def test_a_sum_over_devices_hands_the_backend_a_tensor_of_the_gpu():
     class Sums(Linear):
         def learn(self, step, fit):
-            self.total = lf.contract.learner._AllReduce.apply(torch.ones(2))
+            self.total = learner._AllReduce.apply(torch.ones(2))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch.distributed, "all_reduce", lambda total: total.mul_(1 + total.is_cuda))

@@ -1,4 +1,4 @@
-"""Every built-in passes `check`, and each check can fail."""
+"""Each part of `check` can fail."""
 
 import itertools
 
@@ -7,13 +7,7 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from support import Linear, quick
-
-
-@pytest.mark.parametrize("name", lf.list_strategies())
-def test_every_built_in_passes(name):
-    others = [outcome.status for outcome in lf.check(quick(name)) if outcome.status != "passed"]
-    assert others == (["skipped"] if name in ("replay", "ewc", "lwf") else [])
+from support import Linear
 
 
 class Quick(Linear):

@@ -1,0 +1,301 @@
+"""What every built-in strategy must do. No other test sweeps them, but for the one DDP launch.
+
+The first tests share the runs that the pins are made from. Those that need runs of their own
+take a strategy of each family, and under `make test-all` every one.
+"""
+
+import json
+import pickle
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pins
+import pytest
+import torch
+from pins import built_in, known
+from simulated_gpu import on_simulated_gpu, traffic
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import r2_score, roc_auc_score
+
+import lifelong_fair as lf
+from lifelong_fair.benchmarks.synthetic import Synthetic
+from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.runner.fitting.guard import CHECK_EVERY
+from lifelong_fair.strategy.state import rows_in
+from support import GRADE_ROLES, SMALL, Crash, applicants, crash_at_step, graded, quick
+
+NEEDS = {name: built_in(name).needs for name in lf.list_strategies()}
+PINS = json.loads(pins.FILE.read_bytes())
+# With and without vector instructions, a score differs by up to 6e-6, and a height by 2e-5.
+ACROSS_PROCESSORS = {"abs": 1e-4, "rel": 1e-5}
+# Their search for multipliers stops early, and rounding moves where: by up to 0.023 in a score.
+SEARCHING = dict.fromkeys(("blind_shift", "parity_bridge"), ACROSS_PROCESSORS | {"abs": 0.05})
+
+
+def each(names, always):
+    return [pytest.param(n, marks=() if n in always else pytest.mark.slow) for n in names]
+
+
+def fewest_labels(name):
+    return "all" if NEEDS[name].later_labels == "required" else 1
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A strategy's pinned run under a protocol, saved and logged, and trained only once."""
+
+    @cache
+    def result(name, protocol="all labels"):
+        out = tmp_path_factory.mktemp("pinned")
+        return lf.run(**pins.tiny_runs(name)[protocol], logger="csv", out=out)
+
+    return result
+
+
+@pytest.fixture(scope="module")
+def table():
+    """The rows of those runs, as a user's file would hold them."""
+    rows = Synthetic(rows=SMALL["rows"], tasks=SMALL["tasks"]).load()
+    return rows.features.assign(label=rows.label.astype(int), group=rows.group, task=rows.task)
+
+
+@pytest.fixture(scope="module")
+def encoded():
+    """The same rows, as a strategy sees them."""
+    stream = lf.load_stream(SMALL, labelled="all")
+    return lf.Rows.concat([stream.all_rows(part) for part in ("train", "validation", "test")])
+
+
+@pytest.mark.parametrize("name", pins.NAMES)
+def test_it_behaves_as_its_pinned_version_did(name, trained):
+    assert pins.key(name) in PINS, "`make pins` pins a new version."
+    advice = f"{name} behaves differently: raise its `version`, and run `make pins`."
+    assert pins.tiny_runs(name).keys() == PINS[pins.key(name)].keys(), advice
+    for protocol, pinned in PINS[pins.key(name)].items():
+        run, allowed = pins.pin(trained(name, protocol)), SEARCHING.get(name, ACROSS_PROCESSORS)
+        assert run["order"] == pinned["order"], advice
+        assert run["scores"] == pytest.approx(pinned["scores"], **allowed), advice
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_it_ends_the_same_after_a_crash_and_without_a_logger(name, trained, tmp_path):
+    options = pins.tiny_runs(name)["all labels"] | {"out": tmp_path}
+    with pytest.MonkeyPatch.context() as patch:
+        crash_at_step(patch, built_in(name), 0 if NEEDS[name].offline else 2)
+        with pytest.raises(Crash):
+            lf.run(**options)
+    assert lf.run(**options).predictions.equals(trained(name).predictions)
+
+
+TERMS = {
+    "faruli": ["label_loss", "penalty", "loss", "DomainNetworks/loss", "hedge_weight/2"],
+    "adversarial_debiasing": ["label_loss", "adversary_loss"],
+    "laftr": ["label_loss", "adversary_loss"],
+    "fairl": ["label_term", "group_term", "drift_term", "Probe/loss"],
+    "gap_replay": ["label_loss", "squared_gap", "loss"],
+    "parity_shift": ["loss", "GroupModel/loss"],
+    "fair_mtl_deep": ["label_loss", "group_loss", "mean_differences"],
+    "finetune": ["loss"],
+    "ewc": ["loss"],
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_it_logs_its_terms(name, trained):
+    (file,) = trained(name).folder.glob("logs/*/*/metrics.csv")
+    logged = pd.read_csv(file)
+    for term in TERMS[name]:
+        steps = logged.dropna(subset=f"train/{term}")["train_step"].tolist()
+        assert steps == sorted(set(steps)) != []
+    if name == "faruli":
+        last = [logged[f"train/hedge_weight/{layer}"].dropna().iloc[-1] for layer in range(3)]
+        assert last == pytest.approx(trained(name).record["steps"][-1]["report"]["hedge_weights"])
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_it_predicts_the_same_when_loaded_and_its_export_holds_no_row(
+    name, trained, table, encoded, tmp_path
+):
+    def rows_found(path):
+        content, forms = path.read_bytes(), (np.float32, np.float64, ">f8")
+        values = encoded.x[:, -1].tolist()
+        return sum(any(np.array(v, form).tobytes() in content for form in forms) for v in values)
+
+    result = trained(name)
+    model, stored = lf.load(result.folder), result.predictions
+    predicted, path = model.predict(table), model.export(tmp_path)
+    assert predicted["score"][stored["row"]].tolist() == pytest.approx(list(stored.score), abs=1e-5)
+    assert list(tmp_path.iterdir()) == [path]
+    assert lf.load(tmp_path).predict(table).equals(predicted)
+    # Four bytes can match by chance.
+    assert rows_found(path) <= 1
+    if result.record["kept_rows"] and NEEDS[name].resumable:
+        assert rows_found(result.folder / "checkpoint.pt") > 100
+
+
+@pytest.mark.parametrize(
+    "name",
+    [n for n, needs in NEEDS.items() if needs.later_labels == "optional" and not needs.offline],
+)
+def test_after_late_labels_it_keeps_each_row_once_and_under_its_true_label(
+    name, trained, table, encoded, tmp_path
+):
+    model, late = lf.load(trained(name, "one label").folder), table[table["task"] == "t1"]
+    after = lf.load(model.learn(late, out=tmp_path).folder)
+    assert not after.predict(late)["score"].equals(model.predict(late)["score"])
+    kept = list(rows_in([vars(module) for module in after.strategy.modules()]))
+    assert kept or not after.strategy.kept_rows()
+    for own in (rows[rows.task == after.tasks.index("t1")] for rows in kept):
+        place = torch.cdist(own.x[:, : encoded.x.shape[1]], encoded.x).argmin(1)
+        assert len(place.unique()) == len(own)
+        assert own.y[own.has_label].equal(encoded.y[place][own.has_label])
+
+
+@pytest.mark.parametrize(
+    "name", each(["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"], ["laftr", "faruli"])
+)
+def test_without_its_memory_it_is_its_pinned_first_version(name):
+    runs = pins.tiny_runs(name, gap_memory=0, fairness_weight={"alfr": 30}.get(name, 10))
+    for protocol, pinned in PINS[f"{name} version 1"].items():
+        scores = pins.pin(lf.run(**runs[protocol]))["scores"]
+        assert scores == pytest.approx(pinned["scores"], **ACROSS_PROCESSORS)
+
+
+@pytest.mark.parametrize("name", each(NEEDS, ["faruli", "blind_shift"]))
+def test_it_passes_check(name):
+    others = [outcome.status for outcome in lf.check(quick(name)) if outcome.status != "passed"]
+    assert others == (["skipped"] if name in ("replay", "ewc", "lwf") else [])
+
+
+@pytest.mark.parametrize("name", each(NEEDS, ["faruli", "blind_shift", "replay", "fair_mtl"]))
+def test_in_a_classifier_it_pickles_and_goes_on(name):
+    first, new = (
+        {"X": rows[["skill", "height", "salary", "degree"]], "sensitive_features": rows["sex"]}
+        | {"y": rows["hired"]}
+        for rows in (applicants(), applicants(300, seed=1))
+    )
+
+    def scores(model, task="a"):
+        groups = new["sensitive_features"]
+        return model.decision_function(new["X"], sensitive_features=groups, task=task).tolist()
+
+    model = lf.FairClassifier(quick(name), probability=False).fit(**first, task="a")
+    copy = pickle.loads(pickle.dumps(model))
+    assert scores(copy) == scores(model) == scores(model.without_rows())
+    if NEEDS[name].offline:
+        with pytest.raises(lf.ConfigError, match="takes all tasks at once"):
+            model.partial_fit(**new)
+        return
+    model.partial_fit(**new)
+    if NEEDS[name].resumable:
+        assert scores(copy.partial_fit(**new), task=1) == scores(model, task=1)
+    else:
+        with pytest.raises(lf.ConfigError, match="when it is copied"):
+            copy.partial_fit(**new)
+
+
+OF_CLASSES = [n for n, needs in NEEDS.items() if "classes" in needs.targets and n != "constant"]
+
+
+@pytest.mark.parametrize("name", each(OF_CLASSES, ["faruli", "laftr"]))
+def test_it_finds_planted_classes(name):
+    longer = {"first_batches": 120, "batches": 60, "epochs": 30, "learning_rate": 0.01}
+    strategy = quick(name) | known(name, **longer, fairness_weight=0.1)
+    options = {"labelled": fewest_labels(name), "probes": name == "faruli"}
+    result = lf.run(data=graded(), **GRADE_ROLES, strategy=strategy, **options)
+    assert result.metrics["balanced_accuracy"] > 0.7
+    scores = result.predictions.filter(like="score_")
+    assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
+
+
+def on_a_line(rows, seed):
+    """The label is exactly linear, and has nothing to do with the group."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    site = np.where(np.arange(rows) < 0.7 * rows, "north", "south")
+    return frame.assign(y=70 + 4 * frame.a + 6 * frame.b, s=np.arange(rows) % 2, site=site)
+
+
+def learned_from(name, rows, folder, **options):
+    # The penalties are off: with 20 rows a group, a gap is mostly noise.
+    options["strategy"] = {"name": name} | known(name, fairness_weight=0)
+    roles = {"label": "y", "sensitive": "s", "task": "site", "probes": False}
+    lf.run(data=rows, labelled=fewest_labels(name), out=folder, **roles, **options)
+    return lf.load(folder).predict(on_a_line(1000, seed=1), task_name="north")
+
+
+RANKING = [name for name in NEEDS if name not in ("constant", "exponentiated_gradient")]
+
+
+@pytest.mark.parametrize("name", each(RANKING, ["source_only", "blind_shift"]))
+def test_from_100_rows_it_ranks_about_as_well_as_logistic_regression(name, tmp_path):
+    rows, new = (one.assign(y=one.y > 70) for one in (on_a_line(100, 0), on_a_line(1000, 1)))
+    reference = LogisticRegression().fit(rows[:39][["a", "b"]], rows[:39].y)
+    best = roc_auc_score(new.y, reference.decision_function(new[["a", "b"]]))
+    found = learned_from(name, rows, tmp_path)
+    assert roc_auc_score(new.y, found["score"]) > best - 0.03
+    assert name == "low_rate" or (found["prediction"] == new.y).mean() > 0.87
+
+
+@pytest.mark.parametrize("name", each(["source_only", "finetune", "fair_mtl_deep"], ["finetune"]))
+def test_from_100_rows_it_fits_an_exact_line(name, tmp_path):
+    found = learned_from(name, on_a_line(100, seed=0), tmp_path, target="numeric")
+    assert r2_score(on_a_line(1000, seed=1).y, found["score"]) > 0.95
+
+
+UNFITTED = ("constant", "fair_projection", "exponentiated_gradient")
+FITTED = {name: quick(name) for name in NEEDS if NEEDS[name].ddp and name not in UNFITTED} | {
+    "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
+    "decoder": quick("alfr") | {"reconstruction_weight": 1},
+}
+# Each of these takes the same training steps as another.
+ALIKE = ["finetune", "low_rate", "unfairl", "laftr", "alfr"]
+ALIKE += ["group_threshold", "parity_shift", "parity_bridge"]
+
+
+def run_on(accelerator, strategy, tasks, **settings):
+    settings = {"labelled": "all", "probes": False, "lookahead": 2} | settings
+    return lf.run(SMALL | {"tasks": tasks}, strategy, accelerator=accelerator, **settings)
+
+
+@pytest.mark.parametrize("name", each(FITTED, ["faruli", "blind_shift"]))
+@on_simulated_gpu
+def test_on_a_simulated_gpu_it_learns_what_it_does_on_a_cpu_and_trains_in_half_precision(name):
+    with traffic() as seen:
+        gpu = run_on("gpu", FITTED[name], 3, probes=name == "faruli")
+    cpu = run_on("cpu", FITTED[name], 3)
+    assert gpu.order == cpu.order
+    assert (gpu.predictions["score"] - cpu.predictions["score"]).abs().max() < 1e-3
+    assert gpu.record["trained_on"] == {"accelerator": "gpu", "precision": "32-true"}
+    assert sum(n for at, n in seen.waits.items() if "download at prediction.py" in at) >= 4
+    assert all(parameter.is_cpu for parameter in gpu.strategy.parameters())
+    assert run_on("gpu", FITTED[name], 2, precision="16").metrics["auc"] > 0
+
+
+@pytest.mark.parametrize("name", each([n for n in FITTED if n not in ALIKE], ["gap_replay"]))
+@on_simulated_gpu
+def test_it_waits_for_a_simulated_gpu_only_at_the_periodic_check(name, tmp_path):
+    fit, fits = Fitter.__call__, []
+
+    def watched(fitter, module, batches):
+        with traffic() as seen:
+            fit(fitter, module, batches)
+        fits.append((len(batches), seen.waits))
+
+    lengths = [key for key in FITTED[name] if key.endswith(("batches", "epochs"))]
+    for length in (12, 60):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Fitter, "__call__", watched)
+            longer = FITTED[name] | dict.fromkeys(lengths, length)
+            run_on("gpu", longer, 2, logger="csv", out=tmp_path / str(length))
+    half = len(fits) // 2
+    assert half
+    for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
+        assert more > batches + 7 or not more
+        added, checks = more_waits - waits, more // CHECK_EVERY
+        # What comes back at the end depends on what the strategy has kept.
+        added = Counter({at: n for at, n in added.items() if "download at placement" not in at})
+        assert all("guard.py" in at or "curves.py" in at for at in added), added
+        assert added.total() <= 2 * checks, added
