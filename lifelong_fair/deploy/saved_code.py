@@ -45,7 +45,7 @@ def saved_strategy(header: dict[str, Any], given: object, trust_code: bool) -> t
                 )
             return name, strategy
         name = located(name, folders)
-        cls = given or _find(name, trust_code)
+        cls: Any = given or _find(name, trust_code)
         cls = find_class("strategy", cls) if isinstance(cls, str) else cls
         require_subclass("strategy", Strategy, cls, cls)
         found, strategy = _rebuilt(cls, options, trust_code)

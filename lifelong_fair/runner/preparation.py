@@ -54,7 +54,6 @@ class Method:
     options: dict[str, Any]
     code: dict[str, Any]
     folders: list[str]
-    notices: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, choice: Choice, seed: int) -> "Method":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import log
+from lifelong_fair.options import as_json, changed_options
 from lifelong_fair.runner.evaluation import Evaluator, trial_scores
 from lifelong_fair.runner.preparation import PreparedRun
 from lifelong_fair.runner.seeding import seeded
@@ -16,7 +17,6 @@ from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import save_result
 from lifelong_fair.store.step_journal import StepJournal
-from lifelong_fair.strategy.subclassing import changed_later
 
 # The most work that an interruption can cost a run whose model is not kept, beyond its last step.
 UNSAVED_SECONDS = 30
@@ -60,12 +60,21 @@ class Recorder:
             predictions = self.evaluator.predictions(run.strategy) if self.keeps_model else None
             tallies = self.evaluator.tallies(run.strategy)
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
-        changes = changed_later(run.strategy, run.header["config"]["strategy"])
-        header = run.header | {"notices": [*run.header["notices"], *changes]}
+        header = run.header | {"notices": [*run.header["notices"], *self._changed_options()]}
         result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result
+
+    def _changed_options(self) -> list[str]:
+        """A notice for each that `build` or `learn` has changed. None is theirs to fill in."""
+        strategy, recorded = self.run.strategy, self.run.header["config"]["strategy"]
+        return [
+            f"{type(strategy).__name__} changed {name} to {now!r} during the run. "
+            f"The config holds the {recorded[name]!r} that it started from."
+            for name, now in changed_options(strategy).items()
+            if recorded.get(name) not in (None, as_json(now))
+        ]
 
     def _choose_where_to_score(self) -> None:
         """A strategy that has not used the device may be written for the CPU alone."""
