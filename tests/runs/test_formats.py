@@ -12,6 +12,7 @@ from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.registry import find_class
 from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT
+from lifelong_fair.store.migrations.states import migrated_state
 from lifelong_fair.store.result import RESULT_FORMAT
 from lifelong_fair.strategy.state import capture_state
 from support import ROLES, TESTS, applicants
@@ -53,9 +54,13 @@ def test_a_stored_result_opens_whole(folder):
 def test_a_stored_model_opens_whole_and_predicts_the_same(folder):
     model, stored = lf.load(folder), pd.read_parquet(folder / "predictions.parquet")
     saved, loaded = torch.load(folder / "checkpoint.pt"), capture_state(model.strategy)
-    tensors = saved["strategy_state"]["tensors"]
+    today = migrated_state(saved["strategy_state"], model.strategy)
+    for part in ("tensors", "attributes"):
+        assert len(today[part]) == len(saved["strategy_state"][part])
+    assert model.strategy.kept_rows() == lf.load_result(folder).record["kept_rows"]
+    tensors = today["tensors"]
     torch.testing.assert_close({name: loaded["tensors"][name] for name in tensors}, tensors)
-    assert loaded["attributes"].keys() >= saved["strategy_state"]["attributes"].keys()
+    assert loaded["attributes"].keys() >= today["attributes"].keys()
     predicted = model.predict(folder.parent / "rows.csv").iloc[stored["row"]]
     # Another processor may round differently.
     assert predicted["score"].tolist() == pytest.approx(stored["score"].tolist(), abs=1e-5)
