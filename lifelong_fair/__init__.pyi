@@ -53,6 +53,7 @@ from .strategy.base import NextTask as NextTask
 from .strategy.base import Report as Report
 from .strategy.base import Strategy as Strategy
 from .strategy.batches import Batches as Batches
+from .strategy.context import fit_once as fit_once
 from .strategy.context import log_curves as log_curves
 from .strategy.layers import Encoder as Encoder
 from .strategy.layers import build_encoder as build_encoder
@@ -67,6 +68,13 @@ from .strategy.placement import run_device as run_device
 from .strategy.rows import Rows as Rows
 from .strategy.rows import Schema as Schema
 from .strategy.rows import Step as Step
+from .strategy.rows import own_generator as own_generator
+from .strategy.scorers import Scorer as Scorer
+from .strategy.scorers import build_scorer as build_scorer
+from .strategy.state import EXPORT_GRID as EXPORT_GRID
+from .strategy.state import copy_of as copy_of
+from .strategy.state import rolled_back as rolled_back
+from .strategy.state import snapshot as snapshot
 from .tracking.finished_runs import log_result as log_result
 
 __version__: str

@@ -24,9 +24,13 @@ _LAX = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numb
 
 @dataclass(frozen=True)
 class NamesCode:
-    """Marks an annotation whose values may name code. `is_safe` tells those that need no trust."""
+    """Marks an annotation whose values may name code.
+
+    `is_safe` tells those that need no trust, and `described` gives one as it is to be recorded.
+    """
 
     is_safe: Callable[[Any], bool]
+    described: Callable[[Any], Any] = lambda value: value
 
 
 @dataclass(frozen=True)
@@ -230,6 +234,9 @@ def _construct(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
                     f"given {as_json(value)!r}. To let it vary, name it in the constructor."
                 )
     given = {name: value for name, value in given.items() if name in options or name in kwargs}
+    for option in (one for owner in _constructing(cls) for one in _own_options(owner).values()):
+        for mark in _marks(option.annotation) if option.name in given else ():
+            given[option.name] = mark.described(given[option.name])
     fixed = {name: value for name, value in used.items() if name not in given}
     vars(instance).update(_given_options=given, _received=fixed)
     instance._constructed.update(as_json(changed))

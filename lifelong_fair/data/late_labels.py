@@ -88,7 +88,7 @@ def check_late_labels(
 def _takes_them(strategy: Strategy | None) -> bool:
     if strategy is None:
         return True
-    return strategy.needs.later_labels != "unused" and _takes_them(strategy._wrapped())
+    return strategy.needs.later_labels != "unused" and _takes_them(strategy.wrapped_strategy())
 
 
 def checksums(rows: Rows) -> np.ndarray:

@@ -18,7 +18,7 @@ from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, lessons
 from lifelong_fair.strategy.packing import pack, unpack
-from lifelong_fair.strategy.state import GRID
+from lifelong_fair.strategy.state import EXPORT_GRID
 
 _PARTS = "tensors", "attributes"
 
@@ -30,7 +30,7 @@ def without_rows(trained: Trainee, blank: Trainee) -> dict[str, Any]:
     """
     state = trained.state()
     whole = {path: unpack(value) for part in _PARTS for path, value in state[part].items()}
-    kept = trained.strategy._row_free(whole)
+    kept = trained.strategy.exportable_state(whole)
     state |= {part: {p: pack(kept[p]) for p in state[part] if p in kept} for part in _PARTS}
     blank.take_up(state, trained.learned, trained.steps)
     if not _predict_alike(trained, blank):
@@ -45,7 +45,7 @@ def without_rows(trained: Trainee, blank: Trainee) -> dict[str, Any]:
 
 def _predict_alike(trained: Trainee, stripped: Trainee) -> bool:
     rows = made_up_rows(trained)
-    rows = replace(rows, x=(rows.x * GRID).round() / GRID)
+    rows = replace(rows, x=(rows.x * EXPORT_GRID).round() / EXPORT_GRID)
     expected = trained.predict(rows)[0]
     try:
         return torch.equal(expected, stripped.predict(rows)[0])

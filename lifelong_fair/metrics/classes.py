@@ -17,8 +17,6 @@ from lifelong_fair.metrics.intervals import SCORE, SQUARED_GAP, Figures, Pooled
 from lifelong_fair.metrics.objective import Columns, Objective, Record, Scores
 
 FOUR_FIFTHS = 0.8
-RATE_TOLERANCE = 0.02
-"""How far from an approval rate a task may be."""
 _ABOUT_THE_FAVOURABLE = "ratio", "ratio_low", "ratio_high", "flagged"
 
 
@@ -154,7 +152,7 @@ class Classes(Objective):
         approved = figures.given(counts, self.favourable).sum(axis=-1)
         low, high = intervals.wilson_interval(approved, figures.task_rows(counts))
         distance = np.maximum(low - self.approval_rate, self.approval_rate - high)
-        return np.asarray(distance > RATE_TOLERANCE)
+        return np.asarray(distance > self.rate_tolerance)
 
     def facts(self, tallies: Mapping[str, Counts], header: Record) -> dict[str, Any]:
         return self.facts_of_runs({part: one[None] for part, one in tallies.items()}, header)[0]

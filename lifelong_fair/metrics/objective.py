@@ -43,6 +43,8 @@ class Objective(ABC):
     classes: tuple[str, ...] = ()
     approval_rate: float | None = None
 
+    rate_tolerance: ClassVar[float] = 0.02
+    """How far from an approval rate a task may be."""
     target: ClassVar[Target]
     words: ClassVar[str]
     """What a message calls this kind of label."""

@@ -163,7 +163,7 @@ class Trainee:
             features = self._features(rows)
             if not self.steps:
                 log_odds = first_log_odds(rows.y, features, self.schema.n_classes)
-            elif (calibrated := self.strategy._calibrated_log_odds(rows)) is not None:
+            elif (calibrated := self.strategy.label_log_odds(rows)) is not None:
                 log_odds = calibrated
             else:
                 log_odds = log_odds_from(self.predict(rows)[0])

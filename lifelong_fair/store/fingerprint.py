@@ -29,7 +29,7 @@ def code_facts(strategy: Strategy) -> dict[str, Any]:
     Both hashes cover what a config cannot: the class's code, and options that are code or objects.
     In the id, a version stands for any class that declares one; in the other, for a built-in alone.
     """
-    classes = [type(one) for one in (strategy, strategy._wrapped()) if one is not None]
+    classes = [type(one) for one in (strategy, strategy.wrapped_strategy()) if one is not None]
     objects = [value for value in strategy._given_options.values() if not is_json(value)]
     code = (classes[0], *objects, *classes[1:])
     own = (owner for cls in classes for owner in cls.__mro__ if not _is_built_in(owner))

@@ -173,16 +173,22 @@ class Strategy(Configurable, Learner):
         """
         return ()
 
-    def _wrapped(self) -> "Strategy | None":
-        """A strategy that this one trains, whose code and ordering hook count as its own."""
+    def wrapped_strategy(self) -> "Strategy | None":
+        """A strategy that this one trains. Its code, ordering hook and use of labels then count."""
         return None
 
-    def _calibrated_log_odds(self, rows: Rows) -> Tensor | None:
-        """Of these rows' labels, if it knows more of them than its scores say."""
+    def label_log_odds(self, rows: Rows) -> Tensor | None:
+        """Calibrated log-odds of these rows' labels, if its scores are not the best guide to them.
+
+        The blanks of a partly labelled task are estimated from them. For classes they are logits.
+        """
         return None
 
-    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        """Of its buffers, parameters and attributes by path, those that an export may hold."""
+    def exportable_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """Of its parameters, buffers and attributes by path, those that an export may hold.
+
+        Override it to strip rows out of a value. `Needs.weights` is enough to keep a whole one.
+        """
         return row_free(self, state, self.needs.weights)
 
     def _loss_name(self) -> str:
@@ -202,5 +208,5 @@ def chooser_of(strategy: Strategy) -> Strategy | None:
     """It or the strategy that it wraps, whichever has an ordering hook."""
     if reorders(type(strategy)):
         return strategy
-    inner = strategy._wrapped()
+    inner = strategy.wrapped_strategy()
     return None if inner is None else chooser_of(inner)

@@ -1,9 +1,11 @@
 """How a strategy's code reaches the run that it is learning in: its device, and its curves."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
+
+from torch import nn
 
 if TYPE_CHECKING:
     from lifelong_fair.runner.fitting.context import FitContext
@@ -36,3 +38,26 @@ def log_curves(values: Mapping[str, Any], batches: int = 0) -> None:
     """
     if context := _CURRENT.get():
         context.curves.log_values(values, batches)
+
+
+def fit_once(
+    train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
+) -> None:
+    """Call `train`, unless another setting in this grid has made the very same fit of `module`.
+
+    Then `module` is given the weights that it got there, and the run is charged the time.
+
+    Parameters
+    ----------
+    train
+        It must change nothing but the parameters and buffers of `module`.
+    inputs
+        All else that the fit depends on: its `Rows` and tensors, every number that the loss and
+        the optimizer read, and a name for the loss. Fits that agree in these count as the same.
+    batches
+        How many `train` takes, by which the curves' axis moves on.
+    """
+    if context := _CURRENT.get():
+        context.fit_once(train, module, inputs, batches)
+    else:
+        train()

@@ -136,7 +136,10 @@ Rows.x = FloatsWhenRead("x")  # type: ignore[assignment]
 
 
 def own_generator() -> torch.Generator:
-    # Dropout on unequal shards moves the global generator differently in each process.
+    """A generator seeded from torch's global one, for draws that are made during a fit.
+
+    Under DDP it is the same in every process, where dropout moves the global one differently.
+    """
     return torch.Generator().manual_seed(int(torch.randint(2**62, ())))
 
 

@@ -24,8 +24,8 @@ from lifelong_fair.strategy.rows import Rows
 
 Module = TypeVar("Module", bound=nn.Module)
 T = TypeVar("T")
-GRID = 64
-"""An export predicts just as its model does for inputs that are whole multiples of 1 / GRID."""
+EXPORT_GRID = 64
+"""An export must predict as its model does for inputs that are whole multiples of 1 over this."""
 
 
 class UnsavedError(RecordError):
@@ -89,7 +89,10 @@ class Blueprint:
 
 
 def capture_state(
-    strategy: nn.Module, blueprint: Blueprint | None = None, strict: bool = True
+    strategy: nn.Module,
+    blueprint: Blueprint | None = None,
+    strict: bool = True,
+    with_rows: bool = True,
 ) -> dict[str, Any]:
     """Parameters, buffers and plain attributes of a strategy and its submodules.
 
@@ -104,6 +107,8 @@ def capture_state(
                 "Create layers in build() or add_task(), and copy weights into them."
             )
     for path, value in _attributes(strategy):
+        if not with_rows and _has_rows(value):
+            continue
         try:
             attributes[path] = pack(value)
         except TypeError as error:
@@ -158,6 +163,33 @@ def restore_state(strategy: nn.Module, state: Mapping[str, Any]) -> None:
         vars(owner)[name] = Unsaved(where)
 
 
+def snapshot(strategy: nn.Module) -> dict[str, Any]:
+    """A copy of its state by path, less any `Rows`. A checkpoint can hold it."""
+    state = capture_state(strategy, with_rows=False)
+    unset = {path: None for path, holder, name in _slots(strategy) if holder[name] is None}
+    return unset | state["tensors"] | {path: unpack(v) for path, v in state["attributes"].items()}
+
+
+@contextmanager
+def rolled_back(strategy: nn.Module, to: Mapping[str, Any]) -> Iterator[None]:
+    """Inside the block, it predicts as it did at a `snapshot`. Nothing is copied."""
+    present = [(path, holder, name, holder[name]) for path, holder, name in _slots(strategy)]
+    try:
+        for path, holder, name, value in present:
+            holder[name] = to.get(path, value)
+        yield
+    finally:
+        for _, holder, name, value in present:
+            holder[name] = value
+
+
+def _slots(strategy: nn.Module) -> Iterator[tuple[str, dict[str, Any], str]]:
+    yield from own_attributes(strategy)
+    for prefix, module in strategy.named_modules():
+        for holder in (module._parameters, module._buffers):
+            yield from ((f"{prefix}.{name}".lstrip("."), holder, name) for name in holder)
+
+
 def _is_inside(path: str, owners: list[str]) -> bool:
     return any(path.startswith(f"{owner}.") for owner in owners)
 
@@ -179,6 +211,7 @@ def detached_copy(value: T) -> T:
 
 
 def copy_of(strategy: Module) -> Module:
+    """A deep copy of a strategy, even of one that holds tensors with a gradient's history."""
     try:
         return detached_copy(strategy)
     except (TypeError, RuntimeError) as error:
@@ -211,7 +244,7 @@ def row_free(
         for path, value in state.items()
         if path in safe
         or type(value) in PLAIN
-        or (is_declared(path, declared) and next(rows_in(value), None) is None)
+        or (is_declared(path, declared) and not _has_rows(value))
     }
 
 
@@ -224,6 +257,10 @@ def rows_in(value: Any) -> Iterator[Rows]:
             stack.extend(value.values() if isinstance(value, Mapping) else value)
         elif isinstance(value, Rows):
             yield value
+
+
+def _has_rows(value: Any) -> bool:
+    return next(rows_in(value), None) is not None
 
 
 def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:

@@ -10,8 +10,7 @@ from torch.nn.functional import cross_entropy, one_hot
 from lifelong_fair import Criterion, Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from .decisions import by_class
-from .sharing import fit_balanced
-from .training import cosine_adam
+from .training import cosine_adam, fit_balanced
 
 WIDTH, BATCH_SIZE, WEIGHT_DECAY = 32, 256, 1.0
 EPOCHS, MIN_BATCHES, MAX_BATCHES = 12, 50, 300

@@ -1,21 +1,22 @@
-"""What fits share: the optimizer, the logging of a loss's terms, and noised batches."""
+"""What fits share: the optimizer, their reuse in a grid, logging, and noised batches."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import nn
+from torch import Tensor, nn
 
-from lifelong_fair import Batches, Rows, log_curves
-from lifelong_fair.strategy.rows import own_generator
+from lifelong_fair import Batches, Fit, Learner, Rows, fit_once, log_curves, own_generator
 
 ADVERSARY_SPEEDUP, CALM_SPEEDUP = 10, 3
 DROPPED_SHARE = 0.2
 NOISE = 0.15
 _POOL = 4
+_KNOWN_CODE = ("torch.nn.", "lifelong_fair.")
 
 
 def cosine_adam(
@@ -43,6 +44,29 @@ def cosine_adam(
     steps = int(module.trainer.estimated_stepping_batches)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def fit_balanced(
+    fit: Fit,
+    learner: Learner,
+    drawn: tuple[Rows, Tensor, int, int],
+    options: tuple[Any, ...],
+    trained: nn.Module | None = None,
+) -> None:
+    """Fit on ``Batches.balanced(*drawn)``, once for all the settings of a grid that agree.
+
+    `options` must hold every number that the loss and the optimizer read. `trained` is the part
+    of `learner` that learns, if not all of it does.
+    """
+    batches = Batches.balanced(*drawn)
+    # A user's class may read anything, so its fit is never taken for another.
+    if not all(type(part).__module__.startswith(_KNOWN_CODE) for part in learner.modules()):
+        fit(learner, batches)
+        return
+    inputs = type(learner).loss.__qualname__, *drawn, *options
+    train = partial(fit, learner, batches)
+    fit_once(train, learner if trained is None else trained, inputs, len(batches))
+    learner.train()
 
 
 def log_terms(**terms: Any) -> None:

@@ -9,8 +9,19 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor
 from torch.func import functional_call
 
-from lifelong_fair import ConfigError, Encoder, Fit, Needs, Report, Rows, Schema, Step, mlp
-from lifelong_fair.metrics.classes import RATE_TOLERANCE
+from lifelong_fair import (
+    ConfigError,
+    Encoder,
+    Fit,
+    Needs,
+    Objective,
+    Report,
+    Rows,
+    Schema,
+    Scorer,
+    Step,
+    mlp,
+)
 
 from ..common.classifier import SMALL_TASK_ROWS
 from ..common.decisions import probabilities
@@ -18,8 +29,7 @@ from ..common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import TILT, gains, offset_if_extrapolating
 from .quota import HeldRate, Quota
-from .scorers import Scorer
-from .scoring import FOLDS, Scoring, snapshot
+from .scoring import FOLDS, Scoring, weights_of
 from .solver import cheapest_multipliers, shift
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -135,7 +145,7 @@ class Corrected(Scoring):
 
         added = self.scores_of(rows.with_features(rows.group[:, None].float()), corrections)
         scores = gain_by(rule, narrowed) + added
-        if abs(self.quota.share(scores) - self.quota.rate) > RATE_TOLERANCE:
+        if abs(self.quota.share(scores) - self.quota.rate) > Objective.rate_tolerance:
             rule["cut"] = rule.get("cut", 0) + self.quota.cut_for(scores)
 
     def rule_for(self, step: Step, fit: Fit) -> tuple[Rule, Tensor]:
@@ -145,7 +155,7 @@ class Corrected(Scoring):
         if self.soft_labels and step.labelled:
             self.soft_labels.learn(step.rows, logits, fit)
         if self.soft_labels and "soft_labels" not in scorer:
-            scorer["soft_labels"] = snapshot(self.soft_labels)
+            scorer["soft_labels"] = weights_of(self.soft_labels)
         known = scorer["base_rate"]
         offset = offset_if_extrapolating(logits, known)
         # Balanced accuracy is highest when the threshold is the task's own positive rate.
@@ -157,7 +167,7 @@ class Corrected(Scoring):
         return rule, logits + offset
 
     @torch.no_grad()
-    def _calibrated_log_odds(self, rows: Rows) -> Tensor:
+    def label_log_odds(self, rows: Rows) -> Tensor:
         logits = self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
         logits = logits + offset_if_extrapolating(logits, self.scorers[-1]["base_rate"])
         if not (soft_labels := self.soft_labels):

@@ -11,8 +11,8 @@ from torch.nn.functional import cross_entropy, pad
 from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from ..common import cosine_adam
-from ..common.sharing import fit_balanced
 from ..common.soft_labels import of_own_group
+from ..common.training import fit_balanced
 
 
 def dealt(rows: Rows, folds: int) -> Tensor:

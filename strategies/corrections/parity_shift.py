@@ -12,7 +12,7 @@ from ..common.decisions import ANY_CLASSES
 from ..common.gaps import correctable_groups
 from .base import Corrected, Rule
 from .folds import GroupModel, dealt
-from .scoring import snapshot
+from .scoring import weights_of
 
 GROUP_MODEL_BATCHES = 150
 
@@ -40,7 +40,7 @@ class ParityShift(Corrected):
         prior = (taught.group.bincount(minlength=self.n_groups) / len(taught)).log()
         posterior = (self.group_model.held_out(rows, fold) + prior).softmax(1)
         rule = self.multipliers_for(rows, gain, posterior, groups)
-        return rule and rule | {"group_model": snapshot(self.group_model.network), "prior": prior}
+        return rule and rule | {"group_model": weights_of(self.group_model.network), "prior": prior}
 
     def correction(self, rule: Rule, x: Tensor) -> Tensor:
         if "multipliers" not in rule:

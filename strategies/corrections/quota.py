@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from lifelong_fair import NeedsError, Objective
-from lifelong_fair.metrics.classes import RATE_TOLERANCE
 
 from ..common.decisions import decisions_of
 
@@ -72,7 +71,7 @@ class Quota:
     def require_within_reach(self, scores: Tensor) -> None:
         """Refuses a task in which so many rows tie that no cut comes near the rate."""
         nearest = self.share(scores - self.cut_for(scores))
-        if abs(nearest - self.rate) > RATE_TOLERANCE + 2 * self.error(len(scores)):
+        if abs(nearest - self.rate) > Objective.rate_tolerance + 2 * self.error(len(scores)):
             raise NeedsError(
                 f"An approval rate of {self.rate:g} is out of reach: so many rows of a task have "
                 f"equal scores that the nearest share is {nearest:.2f}. Give more features or a "

@@ -7,26 +7,39 @@ from typing import Any, ClassVar
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lifelong_fair import Batches, ConfigError, Fit, Rows, Schema, Step, Strategy, mlp
-from lifelong_fair.strategy.state import copy_of
+from lifelong_fair import (
+    Batches,
+    ConfigError,
+    Fit,
+    Needs,
+    Rows,
+    Schema,
+    Step,
+    Strategy,
+    build_scorer,
+    copy_of,
+    mlp,
+    rolled_back,
+    snapshot,
+)
 
 from ..common import Classifier, cosine_adam
-from ..common.sharing import fit_balanced
 from ..common.soft_labels import of_own_group
+from ..common.training import fit_balanced
+from ..scikit_learn.strategy import ScikitLearn
 from .calibration import calibrated, class_rates, log_prior
 from .folds import dealt
-from .scorers import as_logits, described, needs_over, scorer_from
-from .stills import still_of, swapped_in
 
 FOLDS = 3
 State = dict[str, Any]
 _NETWORK = ("encoder", "head")
 
 
-def snapshot(module: nn.Module) -> dict[str, Tensor]:
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
     return {name: value.detach().clone() for name, value in module.state_dict().items()}
 
 
@@ -71,30 +84,26 @@ class Scoring(Classifier):
     def use_scorer(self, given: Any) -> None:
         if given is not None and self.encoder is not mlp:
             raise ConfigError("Give a scorer or an encoder: a scorer replaces the whole network.")
-        scorer = scorer_from(given)
+        if isinstance(scorer := build_scorer(given), BaseEstimator):
+            scorer = ScikitLearn(given)
         self.inner: Strategy | None = scorer if isinstance(scorer, Strategy) else None
         self.has_head = scorer is None
         if self.inner is not None:
-            vars(self)["needs"] = needs_over(self.needs, self.inner)
+            vars(self)["needs"] = _needs_over(self.needs, self.inner)
         elif scorer is not None:
-            self.encoder = as_logits(scorer)
+            self.encoder = _as_logits(scorer)
 
-    def _after_construction(self) -> None:
-        super()._after_construction()
-        if "scorer" in self._given_options:
-            self._given_options["scorer"] = described(self._given_options["scorer"])
-
-    def _wrapped(self) -> Strategy | None:
+    def wrapped_strategy(self) -> Strategy | None:
         return self.inner
 
-    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        kept = super()._row_free(state)
+    def exportable_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        kept = super().exportable_state(state)
         if self.inner is None:
             return kept
         own = {p.removeprefix("inner."): v for p, v in state.items() if p.startswith("inner.")}
-        kept |= {f"inner.{path}": value for path, value in self.inner._row_free(own).items()}
+        kept |= {f"inner.{path}": value for path, value in self.inner.exportable_state(own).items()}
         kept["scorers"] = [
-            scorer | {"members": list(map(self.inner._row_free, scorer["members"]))}
+            scorer | {"members": list(map(self.inner.exportable_state, scorer["members"]))}
             for scorer in state["scorers"]
         ]
         return kept
@@ -200,8 +209,8 @@ class Scoring(Classifier):
 
     def _state_of(self, inner: Strategy | None) -> State:
         if inner is None:
-            return {name: snapshot(self.get_submodule(name)) for name in _NETWORK}
-        return still_of(inner)
+            return {name: weights_of(self.get_submodule(name)) for name in _NETWORK}
+        return snapshot(inner)
 
     def _raw_scores(self, x: Tensor, members: list[State]) -> Tensor:
         """By row, member and any class."""
@@ -211,7 +220,7 @@ class Scoring(Classifier):
                 features = functional_call(self.encoder, state["encoder"], x)
                 found.append(functional_call(self.head, state["head"], features))
             else:
-                with swapped_in(self.inner, state):
+                with rolled_back(self.inner, state):
                     found.append(self.inner(x))
         return torch.stack([one.reshape(len(x), -1).float() for one in found], dim=1).squeeze(2)
 
@@ -242,3 +251,47 @@ class Scoring(Classifier):
         """Of the label given x, by one of `scorers`."""
         members = self.scorers[scorer]["members"]
         return self._calibrated(self._raw_scores(x, members).mean(1), scorer)
+
+
+class _InColumns(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.module(x)
+        return logits.view(len(x), -1)
+
+
+def _as_logits(scorer: nn.Module | Callable[..., nn.Module]) -> Any:
+    """As an encoder, whose features are the scorer's logits."""
+    if isinstance(scorer, nn.Module):
+        return _InColumns(scorer)
+    return lambda n_features: _InColumns(scorer(n_features))
+
+
+def _needs_over(own: Needs, scorer: Strategy) -> Needs:
+    """A correction's, with those of its scorer added."""
+    theirs = scorer.needs
+    if theirs.offline or theirs.task_at_prediction or theirs.group_at_prediction:
+        raise ConfigError(
+            f"{type(scorer).__name__} cannot be a scorer, which must meet tasks "
+            "in turn and predict from x alone."
+        )
+    limits = [one.max_groups for one in (own, theirs) if one.max_groups is not None]
+    return replace(
+        own,
+        later_labels="required" if theirs.later_labels == "required" else own.later_labels,
+        targets=tuple(target for target in own.targets if target in theirs.targets),
+        max_groups=min(limits, default=None),
+        # Its states may hold rows, which nothing may upload.
+        weights=(
+            *(n for n in own.weights if n != "scorers"),
+            *(f"inner.{n}" for n in theirs.weights),
+        ),
+        **{n: getattr(own, n) and getattr(theirs, n) for n in ("ddp", "resumable", "pixels")},
+        **{
+            n: max(getattr(own, n), getattr(theirs, n))
+            for n in ("min_task_groups", "min_task_rows")
+        },
+    )

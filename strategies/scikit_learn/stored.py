@@ -8,9 +8,7 @@ from zipfile import ZIP_DEFLATED
 
 import numpy as np
 
-from lifelong_fair import RecordError, StrategyError
-from lifelong_fair.errors import listed
-from lifelong_fair.strategy.state import GRID
+from lifelong_fair import EXPORT_GRID, RecordError, StrategyError
 
 # skops distrusts these only because their indices go unchecked, so they are checked here.
 _TREE = "sklearn.tree._tree.Tree"
@@ -47,7 +45,7 @@ def to_bytes(estimator: Any, trusted: tuple[str, ...]) -> np.ndarray:
     data = io.dumps(estimator, compression=ZIP_DEFLATED)
     if others := set(io.get_untrusted_types(data=data)) - {*_TRUSTED, *trusted}:
         raise StrategyError(
-            f"{type(estimator).__name__} holds {listed(sorted(others))}, which skops does not "
+            f"{type(estimator).__name__} holds {', '.join(sorted(others))}, which skops does not "
             "vouch for, so it could not be loaded safely. Choose another scorer."
         )
     return np.frombuffer(data, np.uint8).copy()
@@ -77,7 +75,7 @@ def with_coarse_bins(estimator: Any) -> Any:
     """A copy. Boosted trees cut a varied column at its quantiles, which are rows' own values."""
 
     def coarse(edges: np.ndarray) -> Any:
-        return (np.floor(edges * GRID) + 0.5) / GRID
+        return (np.floor(edges * EXPORT_GRID) + 0.5) / EXPORT_GRID
 
     estimator = deepcopy(estimator)
     for boosted in [one for one in _all_parts(estimator) if hasattr(one, "_bin_mapper")]:

@@ -2,20 +2,28 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, is_classifier
 from torch import Tensor
 
-from lifelong_fair import ConfigError, Fit, Needs, Rows, Schema, Step, Strategy, StrategyError
-from lifelong_fair.errors import first_line
-from lifelong_fair.options import NamesCode
+from lifelong_fair import (
+    ConfigError,
+    Fit,
+    Needs,
+    Rows,
+    Schema,
+    Scorer,
+    Step,
+    Strategy,
+    StrategyError,
+    build_scorer,
+)
 
 from ..common.decisions import ANY_CLASSES
 from ..common.memory import KEPT_ROWS, Memory
-from .estimators import estimator_from, names_known_estimators
 from .stored import from_bytes, holder_of_rows, to_bytes, with_coarse_bins
 
 # A tree's leaf may claim certainty.
@@ -25,21 +33,21 @@ _LEAST_PROBABILITY = 1e-4
 class ScikitLearn(Strategy):
     """Fits `estimator` afresh to each labelled task, and to kept rows of the earlier ones.
 
-    `estimator` is a description, as `description_of` gives.
     Its scores are not class-balanced, so it is meant to be calibrated by a correction.
     """
 
     version = 1
     needs = Needs(targets=ANY_CLASSES, pixels=False)
 
-    def __init__(self, estimator: Annotated[Any, NamesCode(names_known_estimators)]) -> None:
+    def __init__(self, estimator: Scorer) -> None:
         super().__init__()
         # Made again by the constructor, so a checkpoint can change neither it nor what is trusted.
-        self.new_estimator = partial(estimator_from, estimator)
+        self.new_estimator = partial(build_scorer, estimator)
         if not is_classifier(example := self.new_estimator()):
             raise ConfigError(
                 f"{type(example).__name__} cannot be a scorer, which must be a classifier."
             )
+        self.trusted = partial(_classes_in, example)
 
     def build(self, schema: Schema) -> None:
         self.n_classes = schema.n_classes
@@ -58,29 +66,29 @@ class ScikitLearn(Strategy):
             # It draws from NumPy's generator, which the runner seeds.
             estimator.fit(rows.x.numpy(), rows.y.long().numpy())
         except (TypeError, ValueError) as error:
-            raise StrategyError(f"{name} could not be fitted: {first_line(error)}") from error
+            reason = str(error).strip().partition("\n")[0]
+            raise StrategyError(f"{name} could not be fitted: {reason}") from error
         # Some, such as a stack, have these only once they are fitted.
         if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
             advice = " Give it voting='soft'." * hasattr(estimator, "voting")
             raise ConfigError(
                 f"{name} cannot be a scorer without predict_proba or decision_function.{advice}"
             )
-        self.fitted = to_bytes(estimator, _classes_in(self.new_estimator()))
+        self.fitted = to_bytes(estimator, self.trusted())
         self.labelled.add(step.rows.labelled())
 
-    def _row_free(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        trusted = _classes_in(self.new_estimator())
+    def exportable_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        trusted = self.trusted()
         estimator = from_bytes(state["fitted"].tobytes(), self.labelled.rows.x.shape[1], trusted)
         if holder := holder_of_rows(estimator):
             raise StrategyError(
                 f"{holder} holds training rows, or a figure for each, so it cannot be exported."
             )
         fitted = to_bytes(with_coarse_bins(estimator), trusted)
-        return super()._row_free(state) | {"fitted": fitted}
+        return super().exportable_state(state) | {"fitted": fitted}
 
     def forward(self, x: Tensor) -> Tensor:
-        trusted = _classes_in(self.new_estimator())
-        estimator = from_bytes(self.fitted.tobytes(), x.shape[1], trusted)
+        estimator = from_bytes(self.fitted.tobytes(), x.shape[1], self.trusted())
         features = x.cpu().numpy()
         if hasattr(estimator, "predict_proba"):
             known = np.log(estimator.predict_proba(features).clip(_LEAST_PROBABILITY))

@@ -54,7 +54,7 @@ def has_other_source(archive: Archive, entrant: Entrant) -> bool:
 
 def _modules_of(method: Method) -> Iterator[ModuleType]:
     """Those of its classes, and the user's own that its options name."""
-    strategies = filter(None, [method.strategy, method.strategy._wrapped()])
+    strategies = filter(None, [method.strategy, method.strategy.wrapped_strategy()])
     classes = [cls for one in strategies for cls in type(one).__mro__]
     named = [(cls.__module__, cls.__qualname__, issubclass(cls, Strategy)) for cls in classes]
     named += [(m, a, False) for m, a in _IMPORT_PATH.findall(json.dumps(method.options))]

@@ -9,7 +9,7 @@ import pandas as pd
 from lifelong_fair.deploy.audit.measuring import LABELLED, LEARNED, NEW, THEN, Measured
 from lifelong_fair.errors import listed
 from lifelong_fair.metrics import figures
-from lifelong_fair.metrics.classes import FOUR_FIFTHS, RATE_TOLERANCE, Classes
+from lifelong_fair.metrics.classes import FOUR_FIFTHS, Classes
 from lifelong_fair.metrics.intervals import least_difference
 
 FLAGGED, CHANGED, UNKNOWN = (
@@ -109,9 +109,10 @@ def _changes(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
         else:
             steady.append(task)
     if steady:
+        points = 100 * Classes.rate_tolerance
         what = {
-            "approved_rate": f"no flag has changed, nor a rate by {100 * RATE_TOLERANCE:g} points",
-            "error_rate": f"no error rate has moved by {100 * RATE_TOLERANCE:g} points",
+            "approved_rate": f"no flag has changed, nor a rate by {points:g} points",
+            "error_rate": f"no error rate has moved by {points:g} points",
             "mean_prediction": "no mean prediction has left its interval",
         }
         yield f"In {_named(steady)}, {what[figure]}."
@@ -126,7 +127,7 @@ def _moves(row: dict[str, float], figure: str) -> Iterator[str]:
     words = {"approved_rate": "the share approved", "error_rate": "the error rate"}
     for name in (name for name in words if name in row):
         now, before = row[name], row[name + THEN]
-        if abs(now - before) >= RATE_TOLERANCE:
+        if abs(now - before) >= Classes.rate_tolerance:
             yield f"{words[name]} of {group} went from {percent(before)} to {percent(now)}"
     flags = row.get("flagged"), row.get("flagged" + THEN)
     if all(map(pd.notna, flags)) and flags[0] != flags[1]:

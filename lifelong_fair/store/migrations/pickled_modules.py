@@ -13,6 +13,7 @@ from typing import Any
 _GONE = (
     *("contract", "engine", "estimator", "ingest", "objectives"),
     *("strategies.common.audit", "strategies.faruli.retention"),
+    "strategies.scikit_learn.estimators",
 )
 
 
