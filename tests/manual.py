@@ -8,14 +8,18 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 from torch.distributed.run import get_args_parser
 
 import lifelong_fair as lf
 from lifelong_fair.boards.grid import plan, slurm, suite
+from lifelong_fair.boards.ranking import published
 from lifelong_fair.runner.fitting.fit import Fitter
+from lifelong_fair.store.archive import Archive
 from lifelong_fair.studies.fair_mtl import adversarial, methods, study
 from support import ROOT, SMALL, applicants, photographs, require_data, reviews, run_here
 
@@ -130,6 +134,16 @@ def _lay_out_files():
     shutil.copytree(ROOT / "docs", "docs")
     shutil.copy(ROOT / "README.md", ".")
     shutil.copy(ROOT / "examples/my_method.py", ".")
+
+
+@cache
+def _two_seeds(path):
+    archive = Archive.read(path)
+    return replace(archive, cells=[cell for cell in archive.cells if cell.seed < 2])
+
+
+def keep_two_published_seeds(patch):
+    patch.setattr(published, "Archive", SimpleNamespace(read=_two_seeds))
 
 
 def _cut_short(patch):

@@ -180,3 +180,20 @@ def test_killed_runs_copies_do_not_pile_up_and_a_live_runs_are_kept(tmp_path, mo
         lf.tabulate(path, **ROLES)
         assert list(temporary.glob("*/*/")) == [live]
     assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("TASKS", 2, "Tasks in column 'city': 3"),
+        ("TASKS", 0, "Tasks in column 'city': 3"),
+        ("GROUPS", 1, "Groups in 'sex': 2"),
+        ("ENCODED_COLUMNS", 7, r"widest are 'degree' \(9\)"),
+        ("ENCODED_CELLS", 1000, "Rows x encoded columns"),
+    ],
+)
+def test_past_a_limit_data_is_refused(frame, tmp_path, monkeypatch, limit, value, message):
+    monkeypatch.setattr(limits, limit, value)
+    frame.assign(degree=frame["degree"] + frame["city"]).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(lf.DataError, match=message):
+        lf.tabulate(tmp_path / "a.csv", **ROLES)

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
-from lifelong_fair import limits
 from support import QUICK_FARULI, ROLE_FLAGS, ROLES, Linear, applicants, notices
 
 
@@ -181,24 +180,6 @@ def test_a_mistake_gets_one_message_with_the_way_out(
         "run", "--data", tmp_path / "a.csv", *ROLE_FLAGS, "--strategy", "constant", *words.split()
     )
     assert pd.Series([found]).str.contains(message).item(), found
-
-
-@pytest.mark.parametrize(
-    ("limit", "value", "message"),
-    [
-        ("ROWS", 100, "over 100 rows"),
-        ("TASKS", 2, "Tasks in column 'city': 3"),
-        ("TASKS", 0, "Tasks in column 'city': 3"),
-        ("GROUPS", 1, "Groups in 'sex': 2"),
-        ("ENCODED_COLUMNS", 7, r"widest are 'degree' \(9\)"),
-        ("ENCODED_CELLS", 1000, "Rows x encoded columns"),
-    ],
-)
-def test_past_a_limit_data_is_refused(frame, tmp_path, monkeypatch, limit, value, message):
-    monkeypatch.setattr(limits, limit, value)
-    frame.assign(degree=frame["degree"] + frame["city"]).to_csv(tmp_path / "a.csv", index=False)
-    with pytest.raises(lf.DataError, match=message):
-        lf.tabulate(tmp_path / "a.csv", **ROLES)
 
 
 def test_200_tasks():

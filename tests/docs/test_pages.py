@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from manual import Reader
+from manual import Reader, keep_two_published_seeds
 
 import lifelong_fair as lf
 from support import ROOT
@@ -16,6 +16,9 @@ from support import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGH = ROOT / "docs/deploying.md"
 WITH_BLOCKS = [page for page in PAGES if "```" in page.read_text() and page != WALK_THROUGH]
+# The scripts that make the manual's own figures and the published records.
+SCRIPT = re.compile(r"^(?:python scripts/|make (?!demo)).*\n", re.M)
+SCRIPTS = sorted({line for page in WITH_BLOCKS for line in SCRIPT.findall(page.read_text())})
 TERMS = {
     "track": "track",
     "board": "board",
@@ -38,8 +41,16 @@ def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypat
     if "[pretrained]" in page.read_text():
         request.getfixturevalue("pretrained")
     reader = Reader(cli, tmp_path, monkeypatch)
+    keep_two_published_seeds(monkeypatch)
+    follow = {"console": reader.shell, "python": reader.python, "yaml": reader.yaml}
     for language, text in blocks_of(page):
-        {"console": reader.shell, "python": reader.python, "yaml": reader.yaml}[language](text)
+        follow[language](SCRIPT.sub("", text))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", SCRIPTS, ids=lambda line: line.partition("#")[0].strip())
+def test_a_script_that_the_manual_names_runs(line, cli, in_process, tmp_path, monkeypatch):
+    Reader(cli, tmp_path, monkeypatch).shell(line)
 
 
 def test_the_walk_through_ends_in_a_fair_model(cli, in_process, tmp_path, monkeypatch):
@@ -80,7 +91,7 @@ def test_a_packaged_config_runs(path, cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", ["api", "estimator.fair_classifier", "metrics.accumulators", "metrics.distributions"]
+    "module", ["api", "deploy.classifier.estimator", "metrics.accumulators", "metrics.numeric"]
 )
 def test_docstring_examples(module):
     outcome = doctest.testmod(import_module(f"lifelong_fair.{module}"))

@@ -133,6 +133,29 @@ def test_a_packaged_suite_names_only_what_exists(name):
 
 
 @pytest.mark.parametrize(
+    ("given", "seeds"),
+    [
+        ({}, {"adult": 10, "oulad": 5}),
+        ({"benchmarks": [{"name": "oulad", "folder": "here"}]}, {"oulad": 5}),
+        ({"seeds": 7}, {"adult": 7, "oulad": 7}),
+        ({"seeds": [3, 9]}, {"adult": 2, "oulad": 2}),
+        ({"benchmarks": ["oulad", "liar"]}, {"oulad": 5, "liar": 10}),
+    ],
+)
+def test_flags_override_the_parts_of_core(given, seeds):
+    suite = grid_config("core", given | {"out": "unused"}).suite
+    assert {name: len(suite.seeds_of(name)) for name in seeds} == seeds
+
+
+def test_the_still_part_of_core_is_the_papers_streams():
+    core, paper = (
+        grid_config("core", {"out": "", "part": "still"}),
+        grid_config("paper", {"out": ""}),
+    )
+    assert core.suite.benchmarks == paper.suite.benchmarks
+
+
+@pytest.mark.parametrize(
     ("words", "message"),
     [
         (["--suite", "quik"], "Packaged ones: core, extras, full, odds"),

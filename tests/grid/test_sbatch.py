@@ -4,10 +4,10 @@ import os
 import sys
 
 import pytest
+from grids import cells_in
 
 import lifelong_fair as lf
 from lifelong_fair.boards.grid import slurm
-from lifelong_fair.store.grid_cells import read_cells
 from support import SMALL
 
 
@@ -105,7 +105,7 @@ def test_an_array_that_a_plain_squeue_would_not_list_is_waited_for(
         polls.append(1)
         assert len(polls) <= 10, "It waits for an array that is not there."
         if len(polls) == 10:
-            (cell,) = read_cells(tmp_path / "grid")
+            (cell,) = cells_in(tmp_path / "grid")
             lf.run(SMALL, "constant", out=cell.folders[0])
             (tmp_path / "ended").touch()
 

@@ -8,6 +8,7 @@ from recounts import area_by_linear_program
 from scipy import stats
 
 from lifelong_fair.boards.ranking.noise_tests import p_text
+from lifelong_fair.boards.ranking.search import Search, select
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.figures import summaries, summarise
 from lifelong_fair.metrics.frontier_area import Measurements, frontier, frontier_area
@@ -117,3 +118,27 @@ def test_holm_rejects_what_stepping_down_does(p_values):
 @pytest.mark.parametrize(("p", "text"), [(0.0499, "0.049"), (0.05, "0.050"), (0.0004, "<0.001")])
 def test_a_p_value_is_never_shown_on_the_wrong_side(p, text):
     assert p_text(p) == text
+
+
+def test_collapsing_where_there_are_no_labels_earns_no_area():
+    def counts(correct, accepted):
+        cells = np.zeros((3, 2, 3, 2), dtype=int)
+        cells[0, :, :2] = [[correct, 100 - correct], [100 - correct, correct]]
+        cells[1:, :, 2] = [100 - accepted, accepted]
+        return cells
+
+    both, alone = [{0: counts(90, 0), 1: counts(60, 50)}] * 2, [{0: counts(90, 0)}] * 2
+    assert Search(both, both, Binary()).area() == pytest.approx(0.6)
+    assert Search(alone, alone, Binary()).area() == 0.5
+
+
+def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
+    def counts(correct, *accepted):
+        cells = np.zeros((4, 2, 3, 2), dtype=int)
+        cells[0, :, :2] = [[correct, 100 - correct], [100 - correct, correct]]
+        cells[1:, :, 2] = [[[100 - share, share]] for share in accepted]
+        return cells
+
+    assert select([{0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (1, True)
+    assert select([{0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (0, True)
+    assert select([{0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}], Binary()) == (1, True)

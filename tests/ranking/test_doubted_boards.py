@@ -10,7 +10,7 @@ import pytest
 import lifelong_fair as lf
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
-from support import ROLES, Linear, applicants, run_here
+from support import ROLES, Linear, applicants
 
 CLEAN = applicants()
 NOISE = np.random.default_rng(1).normal(size=360)
@@ -28,9 +28,7 @@ def board(tmp_path_factory):
         {"data": CLEAN, "title": "plain", **ROLES},
     ]
     options = {"seeds": 1, "probes": False, "figures": False, "out": tmp_path_factory.mktemp("b")}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
-        return lf.leaderboard(benchmarks=benchmarks, strategies=[Linear], **options)
+    return lf.leaderboard(benchmarks=benchmarks, strategies=[Linear], **options)
 
 
 def test_it_is_on_the_page_and_in_the_markdown_latex_and_csv(board):

@@ -15,14 +15,14 @@ from lifelong_fair.boards.entries.source import source_of
 from lifelong_fair.boards.grid.plan import entrant_of
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
-from support import ROOT, run_here
+from support import ROOT
 
 FIXTURE = ROOT / "tests/fixtures/v1/entry"
 STRATEGY = "leaning.py:Leaning"
 
 
 @pytest.fixture(autouse=True)
-def _own_imports(monkeypatch, in_process):
+def _own_imports(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     yield
     sys.modules.pop("leaning_helper", None)
@@ -35,7 +35,6 @@ def home(tmp_path_factory):
     for name in ("leaning.py", "leaning_helper.py", "suite.yaml"):
         shutil.copy(FIXTURE / name, home)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
         patch.setattr(sys, "path", [*sys.path])
         patch.chdir(home)
         lf.run_grid("suite.yaml", strategies=[STRATEGY, "constant"], out="runs")

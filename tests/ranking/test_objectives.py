@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import equal_opportunity_difference
+from grids import cells_in
 from rules import STREAM, Aimed, Rule, entry
 
 import lifelong_fair as lf
-from lifelong_fair.boards.ranking.published import published_of
-from lifelong_fair.metrics.criteria import CRITERIA, NEGATIVE, Criterion
+from lifelong_fair.metrics.criteria import CRITERIA, NEGATIVE
 from support import ROLE_FLAGS, ROLES, applicants
 
 SMALL = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "figures": False}
@@ -115,7 +115,7 @@ def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_proces
     assert titles == ["aimed (for demographic_parity)", "aimed (for equalised_odds)", "rule"]
 
 
-def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(in_process, tmp_path):
+def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(tmp_path):
     given = SMALL | {"strategies": [entry(Aimed, "aimed"), LEANING], "out": tmp_path}
     other = {"benchmarks": [STREAM | {"title": "other"}], "criterion": "equalised_odds"}
     lf.run_grid(**{key: value for key, value in (given | other).items() if key != "figures"})
@@ -128,7 +128,7 @@ def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(in
     assert lf.compare(tmp_path, "aimed", "rule")["benchmark"].iloc[0] != "other"
 
 
-def test_a_grid_and_a_comparison_use_the_criterion(in_process, tmp_path):
+def test_a_grid_and_a_comparison_use_the_criterion(tmp_path):
     given = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "settings": 1, "out": tmp_path}
     strategies = [entry(Rule, "rule", proxy=1), "constant"]
     runs = lf.run_grid(**given, strategies=strategies, criterion="equalised_odds", budget=0.1)
@@ -147,18 +147,14 @@ def test_the_published_records_rank_by_equal_opportunity_as_a_recount_does(tmp_p
     board = lf.leaderboard(
         benchmarks="dutch", criterion="equal_opportunity", out=tmp_path, **options
     )
-    (archive,), row = (
-        published_of(["dutch"], [1]),
-        board.table.set_index("strategy").loc["source_only"],
-    )
+    row = board.table.set_index("strategy").loc["source_only"]
     squares = []
-    for cell in (cell for cell in archive.cells if cell.strategy == "source_only"):
+    for cell in cells_in(tmp_path, strategy="source_only"):
         chosen = json.loads(row["chosen"])[str(cell.seed)]
         (run,) = (one["run"] for one in cell.candidates if one["setting"] == chosen)
         total = weight = 0
-        for (no_a, yes_a), (no_b, yes_b) in np.array(archive.records[run]["counts"]["test"])[
-            :, :, 1
-        ]:
+        counts = np.array(lf.load_result(tmp_path / "runs" / run).record["counts"]["test"])
+        for (no_a, yes_a), (no_b, yes_b) in counts[:, :, 1]:
             if min(m := no_a + yes_a, n := no_b + yes_b) >= 2:
                 p, q = yes_a / m, yes_b / n
                 total += (m + n) * ((p - q) ** 2 - p * (1 - p) / (m - 1) - q * (1 - q) / (n - 1))
@@ -167,8 +163,8 @@ def test_the_published_records_rank_by_equal_opportunity_as_a_recount_does(tmp_p
     assert row["tpr_gap_corrected"] == pytest.approx(np.mean(squares) ** 0.5)
 
 
-def test_a_new_criterion_is_one_entry(monkeypatch, in_process, cli, tmp_path):
-    added = Criterion("predictive_equality", "fpr_gap", "false-positive gap", ((NEGATIVE,),))
+def test_a_new_criterion_is_one_line(monkeypatch, cli, tmp_path):
+    added = lf.Criterion("predictive_equality", "fpr_gap", "false-positive gap", ((NEGATIVE,),))
     monkeypatch.setitem(CRITERIA, added.name, added)
     _, out, _ = cli(
         *RUN, "--strategy", "constant", "--criterion", added.name, "--out", tmp_path / "1"
@@ -180,7 +176,7 @@ def test_a_new_criterion_is_one_entry(monkeypatch, in_process, cli, tmp_path):
     assert 0 <= row["fpr_gap_corrected_low"] <= row["fpr_gap_corrected"]
 
 
-def test_a_setting_that_validation_rows_could_not_choose_is_not_called_chosen(in_process, tmp_path):
+def test_a_setting_that_validation_rows_could_not_choose_is_not_called_chosen(tmp_path):
     rows = applicants(900)
     rows.loc[(rows["city"] == "Zürich") & (rows["sex"] == "Female"), "hired"] = "No"
     given = SMALL | {"benchmarks": [{"data": rows, **ROLES}], "strategies": [LEANING, "constant"]}

@@ -4,15 +4,11 @@ import json
 import re
 import shutil
 import subprocess
-from dataclasses import replace
 from itertools import product
 
-import numpy as np
 import pytest
+from grids import cells_in, flip_test_predictions, ranked
 from scipy import stats
-
-import lifelong_fair as lf
-from lifelong_fair.store.grid_cells import read_cells
 
 AWKWARD = [
     "[a]*_b & 100% #1 {x}~^\\",
@@ -23,7 +19,7 @@ AWKWARD = [
 
 
 def table_of(out, **options):
-    lf.leaderboard(out=out, run=False, figures=False, **options)
+    ranked(out, **options)
     return (out / "leaderboard.tex").read_text()
 
 
@@ -41,20 +37,23 @@ def pages_of(out):
 
 def renamed(out, benchmarks, strategies):
     """The runs of one strategy, as those of many on many benchmarks."""
-    cells = [c for c in read_cells(out) if (c.benchmark, c.strategy) == ("biased", "unfair")]
-    shutil.rmtree(out / "cells")
-    for cell, benchmark, strategy in product(cells, benchmarks, strategies):
-        replace(cell, benchmark=benchmark, strategy=strategy).save()
+    kept = cells_in(out, benchmark="biased", strategy="unfair")
+    cells = [json.loads(cell.path.read_bytes()) for cell in kept]
+    for path in list(out.glob("cells/*.json")):
+        path.unlink()
+    for at, (cell, benchmark, strategy) in enumerate(product(cells, benchmarks, strategies)):
+        titles = {"benchmark": benchmark, "strategy": strategy}
+        (out / f"cells/{at}.json").write_text(json.dumps(cell | titles))
 
 
-def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(contest):
-    text = (contest.page.parent / "leaderboard.tex").read_text()
+def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(planted):
+    text = (planted.page.parent / "leaderboard.tex").read_text()
     lines = {
         line.split(" & ")[0].removeprefix(r"\rule{0pt}{7pt}"): line for line in text.splitlines()
     }
     assert {name for name, line in lines.items() if r"\textbf" in line} == {"sharp", "twin"}
     assert lines["sharp"].count(r"\textbf") == 3
-    row = contest.table.set_index(["benchmark", "strategy"]).loc["mild", "blurred"]
+    row = planted.table.set_index(["benchmark", "strategy"]).loc["mild", "blurred"]
     half = row["frontier_area"] - row["frontier_area_low"]
     rest = row[["fair_accuracy", "balanced_accuracy", "dp_gap_corrected"]]
     shown = [float(number) for number in re.findall(r"\.\d{3}", lines["blurred"])[-5:]]
@@ -62,36 +61,33 @@ def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(contest):
     assert "from 4 seeds" in text
 
 
-def test_show_chooses_its_rows_beside_the_users_own(contest_copy):
+def test_show_chooses_its_rows_beside_the_users_own(planted_copy):
     names = ["faruli", "laftr", "mine", "ablated"]
-    renamed(contest_copy, ["toy"], names)
-    assert all(name in table_of(contest_copy) for name in names)
+    renamed(planted_copy, ["toy"], names)
+    assert all(name in table_of(planted_copy) for name in names)
     for show, expected in ((["laftr"], names[1:]), (["laftr", "mine"], names[1:3])):
-        chosen = table_of(contest_copy, show=show)
+        chosen = table_of(planted_copy, show=show)
         assert [name for name in names if name in chosen] == expected
 
 
-def test_a_row_that_could_not_be_tested_is_not_shown_as_beaten(contest_copy):
-    for cell in read_cells(contest_copy):
+def test_a_row_that_could_not_be_tested_is_not_shown_as_beaten(planted_copy):
+    for cell in cells_in(planted_copy):
         if cell.strategy == "blurred" and cell.seed:
             cell.path.unlink()
-    (line,) = (line for line in table_of(contest_copy).splitlines() if line.startswith("blurred"))
+    (line,) = (line for line in table_of(planted_copy).splitlines() if line.startswith("blurred"))
     assert line.count(r"\textbf") == 3
 
 
-def test_an_interval_that_passes_0_and_1_is_shown_whole(contest_copy):
-    for cell in read_cells(contest_copy):
+def test_an_interval_that_passes_0_and_1_is_shown_whole(planted_copy):
+    for cell in cells_in(planted_copy):
         if (cell.benchmark, cell.strategy) != ("mild", "sharp") or cell.seed > 1:
             cell.path.unlink()
     # One seed is now always wrong, so that the two disagree widely.
-    for path in contest_copy.glob("runs/*seed1*/result.json"):
-        record = json.loads(path.read_bytes())
-        record["counts"]["test"] = np.flip(record["counts"]["test"], -1).tolist()
-        path.write_text(json.dumps(record))
-    row = lf.leaderboard(out=contest_copy, run=False, figures=False).table.iloc[0]
+    flip_test_predictions(planted_copy, "*seed1*")
+    row = ranked(planted_copy).table.iloc[0]
     assert (row["frontier_area_low"], row["frontier_area_high"]) == (0, 1)
     half = stats.t.ppf(0.99, 1) * row["frontier_area_se"]
-    assert rf"$\pm${half:.3f}" in (contest_copy / "leaderboard.tex").read_text()
+    assert rf"$\pm${half:.3f}" in (planted_copy / "leaderboard.tex").read_text()
 
 
 def test_the_published_table_fits(tmp_path):
@@ -114,8 +110,8 @@ def test_the_published_table_fits(tmp_path):
     ids=["ten benchmarks", "awkward names", "too many rows"],
 )
 def test_it_compiles_without_packages_and_fits_the_page(
-    contest_copy, benchmarks, strategies, pages
+    planted_copy, benchmarks, strategies, pages
 ):
-    renamed(contest_copy, benchmarks, strategies)
-    table_of(contest_copy)
-    assert pages_of(contest_copy) == pages
+    renamed(planted_copy, benchmarks, strategies)
+    table_of(planted_copy)
+    assert pages_of(planted_copy) == pages

@@ -7,8 +7,6 @@ import pytest
 from rules import STREAM, Rule, entry
 
 import lifelong_fair as lf
-from lifelong_fair.boards.grid.suite import grid_config
-from support import run_here
 
 BIASES = {"a": 1.5, "b": 1.0, "c": 0.5, "d": 0.2}
 SUITE = {
@@ -21,9 +19,7 @@ SUITE = {
 
 @pytest.fixture(scope="module")
 def parted(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
-        return lf.leaderboard(SUITE, out=tmp_path_factory.mktemp("parted"), figures=False)
+    return lf.leaderboard(SUITE, out=tmp_path_factory.mktemp("parted"), figures=False)
 
 
 def test_a_part_runs_its_own_number_of_seeds(parted):
@@ -31,7 +27,7 @@ def test_a_part_runs_its_own_number_of_seeds(parted):
     assert not parted.table["incomplete"].any()
 
 
-def test_a_parts_table_is_that_of_its_benchmarks_alone(parted, tmp_path, in_process):
+def test_a_parts_table_is_that_of_its_benchmarks_alone(parted, tmp_path):
     alone = lf.leaderboard(SUITE, part="two", out=tmp_path, figures=False)
     part = parted.parts.query("part == 'two'").drop(columns=["part", "part_benchmarks"])
     pd.testing.assert_frame_equal(part.reset_index(drop=True), alone.overall, check_dtype=False)
@@ -71,29 +67,6 @@ def test_compare_gives_each_parts_mean(parted, cli):
     listed = parted.comparisons.query("benchmark == '(two)' and strategy == 'sharp'")
     assert found["p"]["(two)"] == pytest.approx(listed["frontier_p"].item())
     assert "Over 4 benchmarks" in cli("compare", parted.page.parent, "sharp", "blurred")[1]
-
-
-@pytest.mark.parametrize(
-    ("given", "seeds"),
-    [
-        ({}, {"adult": 10, "oulad": 5}),
-        ({"benchmarks": [{"name": "oulad", "folder": "here"}]}, {"oulad": 5}),
-        ({"seeds": 7}, {"adult": 7, "oulad": 7}),
-        ({"seeds": [3, 9]}, {"adult": 2, "oulad": 2}),
-        ({"benchmarks": ["oulad", "liar"]}, {"oulad": 5, "liar": 10}),
-    ],
-)
-def test_flags_override_the_parts_of_core(given, seeds):
-    suite = grid_config("core", given | {"out": "unused"}).suite
-    assert {name: len(suite.seeds_of(name)) for name in seeds} == seeds
-
-
-def test_the_still_part_of_core_is_the_papers_streams():
-    core, paper = (
-        grid_config("core", {"out": "", "part": "still"}),
-        grid_config("paper", {"out": ""}),
-    )
-    assert core.suite.benchmarks == paper.suite.benchmarks
 
 
 @pytest.mark.parametrize(

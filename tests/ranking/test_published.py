@@ -121,11 +121,11 @@ def test_a_published_board_ranks_as_the_recount_does(archives, tmp_path):
     assert rates["words"].iloc[-1] == "low_rate is lower than faruli, beyond noise"
 
 
-def test_kendalls_tau_is_one_where_every_seed_gives_the_same_order(contest, monkeypatch):
+def test_kendalls_tau_is_one_where_every_seed_gives_the_same_order(planted, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from scripts.publish import agreement
 
-    (track,) = read_tracks(contest.page.parent, 0.05)
+    (track,) = read_tracks(planted.page.parent, 0.05)
     assert agreement.fair_field(track.boards).keys() == {"sharp", "twin", "blurred", "unfair"}
     monkeypatch.setattr(agreement, "REPEATED", ("twin", "unfair"))
     assert re.search(r"halves \| 1.00 \|", agreement.table(track.boards))

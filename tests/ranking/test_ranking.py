@@ -4,13 +4,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from grids import cells_in, flip_test_predictions, ranked
 from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, entry
 
 import lifelong_fair as lf
-from lifelong_fair.boards.ranking.search import select
-from lifelong_fair.metrics.classes import Binary
-from lifelong_fair.store.grid_cells import read_cells
-from support import TESTS, run_here
+from support import TESTS
 
 FIELD = [
     entry(Rule, "fair"),
@@ -28,10 +26,8 @@ PLAIN = {"probes": False, "figures": False}
 
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
-        out = tmp_path_factory.mktemp("board")
-        return lf.leaderboard(benchmarks=STREAM, strategies=FIELD, seeds=3, out=out, **PLAIN)
+    out = tmp_path_factory.mktemp("board")
+    return lf.leaderboard(benchmarks=STREAM, strategies=FIELD, seeds=3, out=out, **PLAIN)
 
 
 @pytest.fixture
@@ -44,10 +40,6 @@ def copy(board, tmp_path):
     return shutil.copytree(board.page.parent, tmp_path / "copy")
 
 
-def ranked(out, **options):
-    return lf.leaderboard(out=out, run=False, figures=False, **options)
-
-
 def small(out, strategies=(FIELD[2],), **options):
     given = {"benchmarks": STREAM | {"rows": 200}, "seeds": 1} | options
     return lf.leaderboard(strategies=strategies, out=out, **PLAIN | given)
@@ -55,13 +47,12 @@ def small(out, strategies=(FIELD[2],), **options):
 
 def test_the_score_equals_a_recount_from_the_chosen_runs_predictions(board, rows):
     accuracies, squares = [], []
-    for cell in read_cells(board.page.parent):
-        if cell.strategy == "unfair":
-            for _, task in lf.load_result(cell.folders[0]).predictions.groupby("task"):
-                hits = (task["label"] == task["prediction"]).groupby(task["label"]).mean()
-                rates = task.groupby("group")["prediction"].agg(["mean", "sem"])
-                accuracies.append(hits.mean())
-                squares.append(np.ptp(rates["mean"]) ** 2 - (rates["sem"] ** 2).sum())
+    for cell in cells_in(board.page.parent, strategy="unfair"):
+        for _, task in lf.load_result(cell.folders[0]).predictions.groupby("task"):
+            hits = (task["label"] == task["prediction"]).groupby(task["label"]).mean()
+            rates = task.groupby("group")["prediction"].agg(["mean", "sem"])
+            accuracies.append(hits.mean())
+            squares.append(np.ptp(rates["mean"]) ** 2 - (rates["sem"] ** 2).sum())
     expected = 0.5 + (np.mean(accuracies) - 0.5) * 0.05 / np.sqrt(np.mean(squares))
     row = rows.loc["unfair"]
     assert row["fair_accuracy"] == pytest.approx(expected, abs=1e-4)
@@ -91,7 +82,7 @@ def test_paired_comparisons_tell_noise_from_a_real_difference(board):
     assert verdicts.loc[("fair", "constant"), "difference_low"] == pytest.approx(low - 0.5)
 
 
-def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(in_process, tmp_path):
+def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(tmp_path):
     small(tmp_path, [entry(Rule, "long")], seeds=2, settings=2)
     rows = small(tmp_path, [entry(Rule, "short", proxy=0)], settings=2).table.set_index("strategy")
     assert rows["incomplete"].to_dict() == {"long": False, "short": True}
@@ -146,29 +137,14 @@ def test_another_budget_chooses_and_ranks_again_without_training(copy, in_proces
 
 
 def test_test_rows_choose_nothing(copy, rows):
-    for path in copy.glob("runs/*/result.json"):
-        record = json.loads(path.read_bytes())
-        record["counts"]["test"] = np.flip(record["counts"]["test"], -1).tolist()
-        path.write_text(json.dumps(record))
+    flip_test_predictions(copy)
     flipped = ranked(copy).table.set_index("strategy")
     assert flipped.loc["fair", "fair_accuracy"] < 0.5
     assert flipped["chosen"].to_dict() == rows["chosen"].to_dict()
 
 
-def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
-    def counts(correct, *accepted):
-        cells = np.zeros((4, 2, 3, 2), dtype=int)
-        cells[0, :, :2] = [[correct, 100 - correct], [100 - correct, correct]]
-        cells[1:, :, 2] = [[[100 - share, share]] for share in accepted]
-        return cells
-
-    assert select([{0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (1, True)
-    assert select([{0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (0, True)
-    assert select([{0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}], Binary()) == (1, True)
-
-
 def test_a_seed_whose_settings_are_not_all_done_is_left_out(copy):
-    cell = next(cell for cell in read_cells(copy) if cell.strategy == "fair")
+    cell = cells_in(copy, strategy="fair")[0]
     shutil.rmtree(cell.folders[1])
     row = ranked(copy).table.set_index("strategy").loc["fair"]
     assert (row["seeds"], row["status"]) == (2, "partial")
@@ -190,7 +166,7 @@ def test_folders_from_two_machines_merge_to_one_run_on_both_seeds(in_process, tm
     )
 
 
-def test_other_data_protocols_and_versions_are_never_ranked_together(in_process, frame, tmp_path):
+def test_other_data_protocols_and_versions_are_never_ranked_together(frame, tmp_path):
     roles = {"label": "hired", "sensitive": "sex", "task": "city"}
     one, edited = (lf.OwnData(data=rows, **roles) for rows in (frame, frame[1:]))
     small(tmp_path / "a", benchmarks=one)
@@ -206,7 +182,7 @@ def test_other_data_protocols_and_versions_are_never_ranked_together(in_process,
     assert table["strategy"].str.contains(r"\(version \w{6}\)").sum() == 3
 
 
-def test_over_benchmarks_the_mean_score_and_rank_need_every_one(in_process, tmp_path):
+def test_over_benchmarks_the_mean_score_and_rank_need_every_one(tmp_path):
     field = [entry(Rule, "fair", proxy=0), entry(Rule, "greedy", proxy=1)]
     streams = [STREAM, STREAM | {"bias": 0}]
     small(tmp_path, field, benchmarks=streams, seeds=2)

@@ -11,12 +11,15 @@ import pandas as pd
 import pytest
 import torch
 import wandb
+from grids import ranked
 from playwright.sync_api import sync_playwright
-from rules import Broken, Rule, entry
+from rules import STREAM, Broken, Rule, entry
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from support import QUICK_FARULI, ROLES, applicants, run_here
+from lifelong_fair.boards.ranking.board_folder import read_tracks
+from lifelong_fair.boards.report import frontier_chart
+from support import QUICK_FARULI, ROLES, applicants
 
 NAMES = {"Zürich": "<b>", "Köln": "=1+1", "São Paulo": "a_b & c"}
 TITLE, ODD = "<script>$x^</script>", "=odd|_one_"
@@ -28,9 +31,7 @@ def board(tmp_path_factory):
     frame = applicants().replace({"city": NAMES})
     options = {"seeds": 2, "settings": 1, "probes": False, "out": tmp_path_factory.mktemp("board")}
     options |= {"benchmarks": lf.OwnData(data=frame, title=TITLE, **ROLES), "strategies": FIELD}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
-        yield lf.leaderboard(wandb="trial", logger="csv", **options)
+    yield lf.leaderboard(wandb="trial", logger="csv", **options)
     wandb.teardown()
 
 
@@ -130,3 +131,25 @@ def check_page(path):
         page.click("th >> text=strategy")
         assert column("strategy") == [ODD, "broken", "faruli"]
         assert (asked, problems) == ([path.as_uri()], [])
+
+
+def test_own_and_shown_rows_stand_out_on_their_own_frontiers(tmp_path):
+    field = [entry(Rule, "mine"), "constant", "fair_projection"]
+
+    def standing_out(focus):
+        (axes,) = frontier_chart.by_strategy(track.boards[0].entries, focus).axes
+        lines = [line for line in axes.lines if line.get_linewidth() > 2]
+        band = np.linspace(0.025, 0.1, 16)
+        areas = sorted(np.interp(band, *line.get_data()).mean() for line in lines)
+        names = [t.get_text().split()[0] for t in axes.texts if t.get_fontweight() == "bold"]
+        assert areas == pytest.approx(sorted(rows.loc[names, "frontier_area"]))
+        assert len(axes.texts) == 3
+        return set(names)
+
+    board = lf.leaderboard(
+        strategies=field, out=tmp_path, benchmarks=STREAM, seeds=2, probes=False, figures=False
+    )
+    rows = board.table.set_index("strategy")
+    (track,) = read_tracks(tmp_path, 0.05)
+    assert standing_out(board.focus) == {"mine"}
+    assert standing_out(ranked(tmp_path, show="constant").focus) == {"mine", "constant"}
