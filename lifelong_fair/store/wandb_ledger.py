@@ -12,7 +12,7 @@ LEDGER_FORMAT = 2
 
 
 @dataclass(frozen=True)
-class Entry:
+class LoggedRun:
     """`steps` were logged whole, and then `points` of the next one's curves."""
 
     id: str
@@ -23,19 +23,19 @@ class Entry:
 
 @dataclass(frozen=True)
 class Ledger:
-    """One project's entry. `entity` is empty for the account's default."""
+    """One project's part of the file. `entity` is empty for the account's default."""
 
     folder: Path | None
     entity: str
     project: str
 
-    def read(self) -> Entry | None:
+    def read(self) -> LoggedRun | None:
         found = self._projects().get(f"{self.entity}/{self.project}")
-        return Entry(**found) if found else None
+        return LoggedRun(**found) if found else None
 
-    def write(self, entry: Entry) -> None:
+    def write(self, run: LoggedRun) -> None:
         if self.folder:
-            projects = self._projects() | {f"{self.entity}/{self.project}": asdict(entry)}
+            projects = self._projects() | {f"{self.entity}/{self.project}": asdict(run)}
             write_stored(self.folder / LEDGER_FILE, LEDGER_FORMAT, {"projects": projects})
 
     def _projects(self) -> dict[str, Any]:

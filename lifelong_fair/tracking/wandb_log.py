@@ -19,7 +19,7 @@ from lifelong_fair.store.curve_files import TRAIN_AXIS, Point
 from lifelong_fair.store.rare_names import without_rare_names
 from lifelong_fair.store.result import RESULT_FILE, Result
 from lifelong_fair.store.run_folder import folder_name
-from lifelong_fair.store.wandb_ledger import Entry, Ledger
+from lifelong_fair.store.wandb_ledger import Ledger, LoggedRun
 from lifelong_fair.strategy.state import capture_state
 from lifelong_fair.tracking import loggable
 from lifelong_fair.tracking.logger_log import Log
@@ -96,7 +96,7 @@ class WandbLog(Log):
 
     def _own_run(self, known: Any, identity: dict[str, str]) -> Any:
         ledger = Ledger(self.folder, known.entity or "", self._project)
-        earlier = ledger.read() or Entry("")
+        earlier = ledger.read() or LoggedRun("")
         if earlier.complete:
             if not self._directory:
                 log.warning("This run is logged to the W&B project %s already.", self._project)
@@ -160,7 +160,7 @@ class WandbLog(Log):
 
     def _note(self, complete: bool = False) -> None:
         run_id = self.logger.experiment.id
-        self._ledger.write(Entry(run_id, complete, self.logged_steps, self.logged_points))
+        self._ledger.write(LoggedRun(run_id, complete, self.logged_steps, self.logged_points))
 
 
 def _state_of(result: Result) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from lifelong_fair.store.wandb_ledger import Entry, Ledger
+from lifelong_fair.store.wandb_ledger import Ledger, LoggedRun
 from support import ROOT, SMALL, Linear, command, started
 
 SWEEP = yaml.safe_load((ROOT / "examples/sweep.yaml").read_text())
@@ -147,7 +147,7 @@ def test_a_run_that_the_server_has_deleted_is_logged_whole_under_a_new_id(
     modes, tmp_path, monkeypatch
 ):
     lf.run(SMALL, Linear, out=tmp_path / "run")
-    Ledger(tmp_path / "run", "", "trial").write(Entry("deleted", steps=2))
+    Ledger(tmp_path / "run", "", "trial").write(LoggedRun("deleted", steps=2))
     failing = wandb.init
 
     def init(**options):
