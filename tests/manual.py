@@ -136,14 +136,19 @@ def _lay_out_files():
     shutil.copy(ROOT / "examples/my_method.py", ".")
 
 
-@cache
-def _two_seeds(path):
-    archive = Archive.read(path)
-    return replace(archive, cells=[cell for cell in archive.cells if cell.seed < 2])
+_read_archive = cache(Archive.read)
 
 
-def keep_two_published_seeds(patch):
-    patch.setattr(published, "Archive", SimpleNamespace(read=_two_seeds))
+def thin_the_published_records(patch, text):
+    """To two seeds of the strategies that `text` names, and of the floor."""
+    named = {"constant", *re.findall(r"\w+", text)}
+
+    def read(path):
+        archive = _read_archive(path)
+        cells = [cell for cell in archive.cells if cell.seed < 2 and cell.strategy in named]
+        return replace(archive, cells=cells)
+
+    patch.setattr(published, "Archive", SimpleNamespace(read=read))
 
 
 def _cut_short(patch):

@@ -48,7 +48,7 @@ class Broken(Rule):
         raise ValueError("<i>broken</i> & 100%")
 
 
-def entry(cls, title, **options):
+def titled(cls, title, **options):
     return {"name": f"rules:{cls.__name__}", "title": title, **options}
 
 

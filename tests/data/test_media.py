@@ -291,8 +291,8 @@ def test_an_image_is_the_same_however_it_is_saved_or_named(table, tmp_path):
 def test_a_suite_finds_images_from_its_own_folder_and_reports_none(
     table, in_process, tmp_path, pretrained
 ):
-    entry = {"data": "photos/labels.csv", "image_folder": "photos", **ROLES, **SMALL}
-    suite = {"benchmarks": [entry], "strategies": ["constant"], "seeds": 1}
+    benchmark = {"data": "photos/labels.csv", "image_folder": "photos", **ROLES, **SMALL}
+    suite = {"benchmarks": [benchmark], "strategies": ["constant"], "seeds": 1}
     (tmp_path / "suite.yaml").write_text(json.dumps(suite))
     board = lf.leaderboard(tmp_path / "suite.yaml", out=tmp_path / "board")
     assert board.table["status"].tolist() == ["finished"]

@@ -8,17 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from manual import Reader, keep_two_published_seeds
+from manual import Reader, thin_the_published_records
 
 import lifelong_fair as lf
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGH = ROOT / "docs/deploying.md"
-WITH_BLOCKS = [page for page in PAGES if "```" in page.read_text() and page != WALK_THROUGH]
 # The scripts that make the manual's own figures and the published records.
 SCRIPT = re.compile(r"^(?:python scripts/|make (?!demo)).*\n", re.M)
-SCRIPTS = sorted({line for page in WITH_BLOCKS for line in SCRIPT.findall(page.read_text())})
 TERMS = {
     "track": "track",
     "board": "board",
@@ -36,19 +34,29 @@ def blocks_of(page):
     return [(language, text) for language, text in blocks if language != "text"]
 
 
-@pytest.mark.parametrize("page", WITH_BLOCKS, ids=lambda p: p.name)
+def steps_of(page):
+    """Without the scripts, which have a test of their own."""
+    left = ((language, SCRIPT.sub("", text)) for language, text in blocks_of(page))
+    return [(language, text) for language, text in left if text]
+
+
+WITH_STEPS = [page for page in PAGES if steps_of(page) and page != WALK_THROUGH]
+SCRIPTS = {line for page in PAGES for _, text in blocks_of(page) for line in SCRIPT.findall(text)}
+
+
+@pytest.mark.parametrize("page", WITH_STEPS, ids=lambda p: p.name)
 def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypatch, request):
     if "[pretrained]" in page.read_text():
         request.getfixturevalue("pretrained")
     reader = Reader(cli, tmp_path, monkeypatch)
-    keep_two_published_seeds(monkeypatch)
+    thin_the_published_records(monkeypatch, page.read_text())
     follow = {"console": reader.shell, "python": reader.python, "yaml": reader.yaml}
-    for language, text in blocks_of(page):
-        follow[language](SCRIPT.sub("", text))
+    for language, text in steps_of(page):
+        follow[language](text)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("line", SCRIPTS, ids=lambda line: line.partition("#")[0].strip())
+@pytest.mark.parametrize("line", sorted(SCRIPTS), ids=lambda line: line.partition("#")[0].strip())
 def test_a_script_that_the_manual_names_runs(line, cli, in_process, tmp_path, monkeypatch):
     Reader(cli, tmp_path, monkeypatch).shell(line)
 
@@ -91,10 +99,15 @@ def test_a_packaged_config_runs(path, cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", ["api", "deploy.classifier.estimator", "metrics.accumulators", "metrics.numeric"]
+    "path",
+    [path for path in sorted(ROOT.glob("lifelong_fair/**/*.py")) if ">>> " in path.read_text()],
+    ids=lambda path: path.name,
 )
-def test_docstring_examples(module):
-    outcome = doctest.testmod(import_module(f"lifelong_fair.{module}"))
+def test_docstring_examples(path):
+    module = import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    docstrings = "\n\n".join(re.findall(r'"""(.*?)"""', path.read_text(), re.S))
+    examples = doctest.DocTestParser().get_doctest(docstrings, vars(module), path.name, None, 0)
+    outcome = doctest.DocTestRunner().run(examples)
     assert outcome.attempted
     assert not outcome.failed
 

@@ -46,7 +46,9 @@ def test_the_standard_error_of_a_mean_has_its_closed_form():
     assert pool_counts(counts[:1], 0.05)["accuracy"].standard_error is None
 
 
-@pytest.mark.parametrize("gap", [0.05, 0.06, 0.1])
+@pytest.mark.parametrize(
+    "gap", [0.06, *(pytest.param(gap, marks=pytest.mark.slow) for gap in (0.05, 0.1))]
+)
 def test_intervals_cover_the_truth_on_both_sides_of_the_budget(gap):
     """The score's plain t interval covers 73% at a gap of 0.06."""
     simulation = runpy.run_path(ROOT / "scripts/interval_coverage.py")

@@ -2,18 +2,18 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from rules import STREAM, Offline, Rule, entry
+from rules import STREAM, Offline, Rule, titled
 
 import lifelong_fair as lf
 from support import run_here
 
 PROXIES = {"proxy": [0.0, 0.1, 0.2, 1.0]}
 FIELD = [
-    entry(Rule, "sharp", search=PROXIES),
-    entry(Rule, "twin", search=PROXIES, noise=1e-9),
-    entry(Rule, "blurred", search=PROXIES, noise=1.5),
-    entry(Rule, "unfair", search={"proxy": [0.8, 1.0]}),
-    entry(Offline, "bound", proxy=0, noise=3),
+    titled(Rule, "sharp", search=PROXIES),
+    titled(Rule, "twin", search=PROXIES, noise=1e-9),
+    titled(Rule, "blurred", search=PROXIES, noise=1.5),
+    titled(Rule, "unfair", search={"proxy": [0.8, 1.0]}),
+    titled(Offline, "bound", proxy=0, noise=3),
     "constant",
 ]
 

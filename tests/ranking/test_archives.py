@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from rules import STREAM, Broken, Offline, Rule, entry
+from rules import STREAM, Broken, Offline, Rule, titled
 
 import lifelong_fair as lf
 from lifelong_fair.boards.ranking import published as published_records
@@ -13,24 +13,22 @@ from lifelong_fair.boards.ranking.sorting import base_title
 from lifelong_fair.store import archive as archive_module
 from lifelong_fair.store.archive import ARCHIVE_FORMAT, Archive
 from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells
-from support import QUICK_FARULI, TESTS, run_here
+from support import QUICK_FARULI, TESTS
 
 BENCHMARK = STREAM | {"rows": 400, "tasks": 3, "title": "toy"}
 FIELD = [
-    entry(Rule, "fair"),
-    entry(Offline, "bound"),
-    entry(Broken, "broken", proxy=0),
+    titled(Rule, "fair"),
+    titled(Offline, "bound"),
+    titled(Broken, "broken", proxy=0),
     QUICK_FARULI | {"title": "faruli", "fairness_weight": 1},
 ]
-MINE = entry(Rule, "mine", noise=0.5)
+MINE = titled(Rule, "mine", noise=0.5)
 RUN = {"benchmarks": BENCHMARK, "seeds": 2, "probes": False, "figures": False}
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lifelong_fair.boards.grid.local.run_all", run_here)
-        return lf.leaderboard(strategies=FIELD, out=tmp_path_factory.mktemp("grid"), **RUN)
+    return lf.leaderboard(strategies=FIELD, out=tmp_path_factory.mktemp("grid"), **RUN)
 
 
 @pytest.fixture

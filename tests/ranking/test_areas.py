@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from grids import cells_in, flip_test_predictions, ranked
 from recounts import area_by_linear_program, recounted_point
-from rules import STREAM, Wide, entry
+from rules import STREAM, Wide, titled
 from scipy import stats
 
 import lifelong_fair as lf
@@ -127,7 +127,7 @@ def test_settings_that_miss_the_budget_or_end_at_an_edge_are_warned_of(planted):
 
 
 def test_a_search_that_is_cut_short_says_so_then_and_on_every_ranking(tmp_path, caplog, cli):
-    wide = entry(Wide, "wide")
+    wide = titled(Wide, "wide")
     lf.leaderboard(strategies=[wide], out=tmp_path / "four", **QUICK | {"seeds": 1})
     assert "wide runs only 4 of the 8 settings" in caplog.text
     _, out, _ = cli("leaderboard", "--no-run", "--no-figures", "--out", tmp_path / "four")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from grids import cells_in
-from rules import STREAM, Broken, Rule, entry
+from rules import STREAM, Broken, Rule, titled
 from scipy import stats
 
 import lifelong_fair as lf
@@ -60,7 +60,7 @@ def test_a_gap_that_is_clipped_at_0_keeps_its_interval(planted):
 
 
 def test_every_metric_of_the_table_can_be_compared(tmp_path):
-    field = [entry(Rule, "rule", proxy=1), "constant"]
+    field = [titled(Rule, "rule", proxy=1), "constant"]
     table = lf.leaderboard(
         strategies=field, out=tmp_path, figures=False, **SMALL | {"seeds": 1}
     ).table
@@ -86,8 +86,8 @@ def test_it_keeps_the_folders_budget_unless_given_one(planted_copy):
 
 
 def test_rows_with_other_settings_and_seeds_are_compared_and_it_says_so(tmp_path):
-    lf.run_grid(strategies=[entry(Rule, "tuned")], settings=2, out=tmp_path, **SMALL)
-    plain = [entry(Rule, "plain", proxy=1), entry(Rule, "tuned")]
+    lf.run_grid(strategies=[titled(Rule, "tuned")], settings=2, out=tmp_path, **SMALL)
+    plain = [titled(Rule, "plain", proxy=1), titled(Rule, "tuned")]
     lf.run_grid(strategies=plain, settings=1, out=tmp_path, **SMALL | {"seeds": 2})
     row = lf.compare(tmp_path, "tuned@2", "plain").iloc[-1]
     assert row["seeds"] == 2
@@ -107,19 +107,19 @@ def test_of_two_versions_none_is_picked_unasked(tmp_path, refusal):
         given = SMALL | {"seeds": 1, "figures": False} | options
         return lf.leaderboard(strategies=strategies, out=tmp_path / out, **given)
 
-    run([entry(Rule, "m", noise=1)], "other")
-    run([entry(Rule, "m"), "constant"], "both", settings=1)
-    board = run([entry(Rule, "m"), "constant"], "both", merge=tmp_path / "other")
+    run([titled(Rule, "m", noise=1)], "other")
+    run([titled(Rule, "m"), "constant"], "both", settings=1)
+    board = run([titled(Rule, "m"), "constant"], "both", merge=tmp_path / "other")
     for name in ("m", "m@4"):
         assert "several versions" in refusal("compare", tmp_path / "both", name, "constant")
     for title in set(board.table["strategy"]) - {"m", "constant"}:
         assert set(lf.compare(tmp_path / "both", title, "constant")["strategy"]) == {title}
-    run([entry(Rule, "m")], "other", settings=1)
+    run([titled(Rule, "m")], "other", settings=1)
     assert "options differ" in lf.compare(tmp_path / "other", "m@4", "m@1")["note"].iloc[-1]
 
 
 def test_one_seed_is_not_tested(tmp_path):
-    lf.run_grid(strategies=[entry(Rule, "a"), "constant"], out=tmp_path, **SMALL | {"seeds": 1})
+    lf.run_grid(strategies=[titled(Rule, "a"), "constant"], out=tmp_path, **SMALL | {"seeds": 1})
     row = lf.compare(tmp_path, "a", "constant").iloc[0]
     assert row["words"] == "not tested, since they share only one seed"
     assert pd.isna(row["p"])
@@ -129,7 +129,7 @@ def test_bad_input_is_one_message(planted_copy, refusal, tmp_path):
     def refused(*words):
         return refusal("compare", planted_copy, *words)
 
-    late = [entry(Rule, "late", proxy=0), entry(Broken, "broken", proxy=0)]
+    late = [titled(Rule, "late", proxy=0), titled(Broken, "broken", proxy=0)]
     lf.run_grid(strategies=late, out=planted_copy, **SMALL | {"seeds": 1})
     assert "Did you mean 'sharp'" in refused("shrap", "twin")
     assert "Both rows are sharp" in refused("sharp", "sharp")

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import equal_opportunity_difference
 from grids import cells_in
-from rules import STREAM, Aimed, Rule, entry
+from rules import STREAM, Aimed, Rule, titled
 
 import lifelong_fair as lf
 from lifelong_fair.metrics.criteria import CRITERIA, NEGATIVE
 from support import ROLE_FLAGS, ROLES, applicants
 
 SMALL = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "figures": False}
-LEANING = entry(Rule, "rule", search={"proxy": [0.0, 0.5]})
+LEANING = titled(Rule, "rule", search={"proxy": [0.0, 0.5]})
 RUN = ["run", "--benchmark", "synthetic", "--no-probes"]
 
 
@@ -94,7 +94,7 @@ def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process
 
 
 def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_process, tmp_path):
-    given = SMALL | {"strategies": [entry(Aimed, "aimed"), LEANING], "out": tmp_path}
+    given = SMALL | {"strategies": [titled(Aimed, "aimed"), LEANING], "out": tmp_path}
 
     def aimed(**options):
         table = lf.leaderboard(**given, **options).table.set_index("strategy")
@@ -116,7 +116,7 @@ def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_proces
 
 
 def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(tmp_path):
-    given = SMALL | {"strategies": [entry(Aimed, "aimed"), LEANING], "out": tmp_path}
+    given = SMALL | {"strategies": [titled(Aimed, "aimed"), LEANING], "out": tmp_path}
     other = {"benchmarks": [STREAM | {"title": "other"}], "criterion": "equalised_odds"}
     lf.run_grid(**{key: value for key, value in (given | other).items() if key != "figures"})
     table = lf.leaderboard(**given).table
@@ -130,7 +130,7 @@ def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(tm
 
 def test_a_grid_and_a_comparison_use_the_criterion(tmp_path):
     given = {"benchmarks": [STREAM], "seeds": 2, "probes": False, "settings": 1, "out": tmp_path}
-    strategies = [entry(Rule, "rule", proxy=1), "constant"]
+    strategies = [titled(Rule, "rule", proxy=1), "constant"]
     runs = lf.run_grid(**given, strategies=strategies, criterion="equalised_odds", budget=0.1)
     alone = lf.run(STREAM, Rule(proxy=1), criterion="equalised_odds", budget=0.1, probes=False)
     for name in ("fair_accuracy", "eo_gap_corrected", "auc"):

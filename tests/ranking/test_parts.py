@@ -4,14 +4,14 @@ import shutil
 
 import pandas as pd
 import pytest
-from rules import STREAM, Rule, entry
+from rules import STREAM, Rule, titled
 
 import lifelong_fair as lf
 
 BIASES = {"a": 1.5, "b": 1.0, "c": 0.5, "d": 0.2}
 SUITE = {
     "benchmarks": [STREAM | {"rows": 600, "title": name, "bias": b} for name, b in BIASES.items()],
-    "strategies": [entry(Rule, "sharp"), entry(Rule, "blurred", noise=1.5)],
+    "strategies": [titled(Rule, "sharp"), titled(Rule, "blurred", noise=1.5)],
     "parts": {"<one>": {"benchmarks": ["a", "b"]}, "two": {"benchmarks": ["c", "d"], "seeds": 2}},
     **{"seeds": 3, "settings": 2, "probes": False, "keep_models": False},
 }

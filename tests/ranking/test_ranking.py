@@ -5,19 +5,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from grids import cells_in, flip_test_predictions, ranked
-from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, entry
+from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, titled
 
 import lifelong_fair as lf
 from support import TESTS
 
 FIELD = [
-    entry(Rule, "fair"),
-    entry(Rule, "twin", proxy=0, noise=1e-9),
-    entry(Rule, "unfair", proxy=1),
-    entry(Sighted, "sighted", proxy=0),
-    entry(Offline, "bound", proxy=0, noise=3),
-    entry(FailsOnSeedOne, "flaky", proxy=0),
-    entry(Broken, "broken", proxy=0),
+    titled(Rule, "fair"),
+    titled(Rule, "twin", proxy=0, noise=1e-9),
+    titled(Rule, "unfair", proxy=1),
+    titled(Sighted, "sighted", proxy=0),
+    titled(Offline, "bound", proxy=0, noise=3),
+    titled(FailsOnSeedOne, "flaky", proxy=0),
+    titled(Broken, "broken", proxy=0),
     "finetune",
     "constant",
 ]
@@ -83,8 +83,8 @@ def test_paired_comparisons_tell_noise_from_a_real_difference(board):
 
 
 def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(tmp_path):
-    small(tmp_path, [entry(Rule, "long")], seeds=2, settings=2)
-    rows = small(tmp_path, [entry(Rule, "short", proxy=0)], settings=2).table.set_index("strategy")
+    small(tmp_path, [titled(Rule, "long")], seeds=2, settings=2)
+    rows = small(tmp_path, [titled(Rule, "short", proxy=0)], settings=2).table.set_index("strategy")
     assert rows["incomplete"].to_dict() == {"long": False, "short": True}
     assert "on 1 of 2 seeds; with 1 of 2 settings" in rows.loc["short", "note"]
     assert rows["gap_is_noisy"].all()
@@ -100,11 +100,11 @@ def test_a_plug_in_may_move_and_a_changed_one_replaces_its_row(in_process, tmp_p
         source = shutil.copy(TESTS / "rules.py", tmp_path / machine)
         return [{"name": f"{source}:Rule", "title": "mine", "proxy": 0, **options}]
 
-    titled = STREAM | {"rows": 200, "title": "toy"}
-    small(tmp_path / "a", mine("a"), benchmarks=titled)
-    small(tmp_path / "b", mine("b"), benchmarks=titled, merge=tmp_path / "a")
+    toy = STREAM | {"rows": 200, "title": "toy"}
+    small(tmp_path / "a", mine("a"), benchmarks=toy)
+    small(tmp_path / "b", mine("b"), benchmarks=toy, merge=tmp_path / "a")
     assert len(in_process) == 1
-    table = small(tmp_path / "b", mine("b", noise=1), benchmarks=titled).table
+    table = small(tmp_path / "b", mine("b", noise=1), benchmarks=toy).table
     assert table[["benchmark", "strategy"]].to_numpy().tolist() == [["toy", "mine"]]
     assert "replace their earlier results: mine on toy" in caplog.text
 
@@ -174,7 +174,7 @@ def test_other_data_protocols_and_versions_are_never_ranked_together(frame, tmp_
     small(tmp_path / "c", benchmarks=one, labelled="all", first_seed=2)
     small(tmp_path / "d", benchmarks=one, order="shuffled", first_seed=3)
     small(tmp_path / "e", benchmarks=one, settings=1, first_seed=4)
-    small(tmp_path / "f", [entry(Sighted, "unfair", proxy=1)], benchmarks=one)
+    small(tmp_path / "f", [titled(Sighted, "unfair", proxy=1)], benchmarks=one)
     table = ranked(tmp_path / "all", merge=[tmp_path / name for name in "abcdef"]).table
     assert table["seeds"].tolist() == [1] * 6
     assert table["track"].nunique() == 4
@@ -183,10 +183,10 @@ def test_other_data_protocols_and_versions_are_never_ranked_together(frame, tmp_
 
 
 def test_over_benchmarks_the_mean_score_and_rank_need_every_one(tmp_path):
-    field = [entry(Rule, "fair", proxy=0), entry(Rule, "greedy", proxy=1)]
+    field = [titled(Rule, "fair", proxy=0), titled(Rule, "greedy", proxy=1)]
     streams = [STREAM, STREAM | {"bias": 0}]
     small(tmp_path, field, benchmarks=streams, seeds=2)
-    found = small(tmp_path, [entry(Rule, "late", proxy=0.1)], benchmarks=streams[0], seeds=2)
+    found = small(tmp_path, [titled(Rule, "late", proxy=0.1)], benchmarks=streams[0], seeds=2)
     overall = found.overall.set_index("strategy")
     means = found.table.groupby("strategy")["fair_accuracy"].mean()
     for name in ("fair", "greedy"):

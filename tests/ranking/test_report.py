@@ -13,7 +13,7 @@ import torch
 import wandb
 from grids import ranked
 from playwright.sync_api import sync_playwright
-from rules import STREAM, Broken, Rule, entry
+from rules import STREAM, Broken, Rule, titled
 from wandb_files import read_runs
 
 import lifelong_fair as lf
@@ -23,7 +23,12 @@ from support import QUICK_FARULI, ROLES, applicants
 
 NAMES = {"Zürich": "<b>", "Köln": "=1+1", "São Paulo": "a_b & c"}
 TITLE, ODD = "<script>$x^</script>", "=odd|_one_"
-FIELD = [QUICK_FARULI | {"title": "faruli"}, entry(Rule, ODD), entry(Broken, "broken"), "constant"]
+FIELD = [
+    QUICK_FARULI | {"title": "faruli"},
+    titled(Rule, ODD),
+    titled(Broken, "broken"),
+    "constant",
+]
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +139,7 @@ def check_page(path):
 
 
 def test_own_and_shown_rows_stand_out_on_their_own_frontiers(tmp_path):
-    field = [entry(Rule, "mine"), "constant", "fair_projection"]
+    field = [titled(Rule, "mine"), "constant", "fair_projection"]
 
     def standing_out(focus):
         (axes,) = frontier_chart.by_strategy(track.boards[0].entries, focus).axes
