@@ -3,22 +3,11 @@
 import json
 
 import lifelong_fair as lf
-from lifelong_fair.options import options_of
-from lifelong_fair.registry import find_class
-from support import SMALL, TESTS, applicants, quick
+from support import SMALL, TESTS, applicants, built_in, known, quick
 
 FILE = TESTS / "fixtures/pins.json"
 ORDERS = "lifelong_fair.strategies.faruli_orders:"
 NAMES = [*lf.list_strategies(), f"{ORDERS}FarthestFirst", f"{ORDERS}RandomOrder"]
-
-
-def built_in(name):
-    return find_class("strategy", name)
-
-
-def known(name, **options):
-    """Those of `options` that this strategy has."""
-    return {key: value for key, value in options.items() if key in options_of(built_in(name))}
 
 
 def key(name):

@@ -216,14 +216,39 @@ def crash_at_step(monkeypatch, cls, index):
     monkeypatch.setattr(cls, "learn", failing)
 
 
+@contextmanager
+def crashing(cls, index):
+    """The run in the block must fail as `crash_at_step` says."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
+        crash_at_step(patch, cls, index)
+        yield
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def slow_but(values, *always):
+    """Parameters, of which `make test` takes only some and `make test-all` every one."""
+    return [value if value in always else slow(value) for value in values]
+
+
+def built_in(name):
+    return find_class("strategy", name)
+
+
+def known(name, **options):
+    """Those of `options` that this strategy has."""
+    return {key: value for key, value in options.items() if key in options_of(built_in(name))}
+
+
 def quick(name):
     """A built-in strategy with its training cut short."""
     if name in ("faruli", "unfairl"):
         return QUICK_FARULI | {"name": name}
     short = {"epochs": 2, "first_batches": 8, "batches": 4, "small_task_rows": 0}
     short |= {"cell_batches": 4, "adapt_batches": 5, "iterations": 2}
-    options = options_of(find_class("strategy", name))
-    return {"name": name} | {key: value for key, value in short.items() if key in options}
+    return {"name": name} | known(name, **short)
 
 
 def adversary_loss(strategy_class, guesses, group):

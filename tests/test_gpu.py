@@ -10,11 +10,18 @@ import lifelong_fair as lf
 from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.media.frozen_models import ImageModel, TextModel
 from lifelong_fair.readers.media.hub import ModelFiles
-from lifelong_fair.registry import find_class
-from support import Crash, command, crash_at_step, flags, quick, reviews, stripes
+from support import (
+    built_in,
+    command,
+    crashing,
+    flags,
+    quick,
+    reviews,
+    stripes,
+)
 
 pytestmark = pytest.mark.gpu
-NAMES = [name for name in lf.list_strategies() if find_class("strategy", name).needs.ddp]
+NAMES = [name for name in lf.list_strategies() if built_in(name).needs.ddp]
 SETTINGS = {"labelled": "all", "lookahead": 1, "probes": False}
 
 
@@ -30,12 +37,10 @@ def test_a_gpu_trains_what_a_cpu_does(tmp_path, name, precision):
 
 
 @pytest.mark.parametrize("name", ["faruli", "gap_replay"])
-def test_a_resumed_run_on_a_gpu_ends_the_same(tmp_path, monkeypatch, name):
+def test_a_resumed_run_on_a_gpu_ends_the_same(tmp_path, name):
     run = partial(lf.run, STREAM, quick(name), accelerator="gpu", probes=False)
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, find_class("strategy", name), 2)
-        with pytest.raises(Crash):
-            run(out=tmp_path)
+    with crashing(built_in(name), 2):
+        run(out=tmp_path)
     assert run(out=tmp_path).predictions.equals(run().predictions)
 
 

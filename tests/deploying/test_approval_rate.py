@@ -5,9 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
 from lifelong_fair.strategies.corrections.quota import Quota
-from support import GRADE_ROLES, ROLES, SMALL, applicants, graded, quick
+from support import (
+    GRADE_ROLES,
+    ROLES,
+    SMALL,
+    applicants,
+    built_in,
+    graded,
+    quick,
+    slow,
+    slow_but,
+)
 
 CORRECTIONS = ["blind_shift", "group_threshold", "parity_bridge", "parity_shift"]
 BLIND = ["blind_shift", "parity_bridge"]
@@ -20,6 +29,7 @@ def rates(result, value=1):
     return approved.groupby(result.predictions["task"]).mean()
 
 
+@pytest.mark.slow
 def test_on_held_out_rows_of_adult_the_rate_and_the_budget_are_met_together():
     options = {"approval_rate": 0.3, "probes": False}
     results = [lf.run("adult", "parity_shift", seed=seed, **options) for seed in (100, 101, 102)]
@@ -32,7 +42,7 @@ def test_on_held_out_rows_of_adult_the_rate_and_the_budget_are_met_together():
     assert (sum(map(rates, results)) / 3 - 0.3).abs().max() < 0.07
 
 
-@pytest.mark.parametrize("strategy", ["group_threshold", "parity_shift"])
+@pytest.mark.parametrize("strategy", slow_but(["group_threshold", "parity_shift"], "parity_shift"))
 def test_each_task_meets_the_rate_of_an_outcome_that_is_0(strategy):
     rows = applicants(9000)
     # One threshold for all would refuse few in Köln, which can be told by its salaries.
@@ -70,7 +80,7 @@ def approvals(model, rows):
     return model.predict(rows[FEATURES], task="march", sensitive_features=rows["sex"]) == "Yes"
 
 
-@pytest.mark.parametrize("name", CORRECTIONS)
+@pytest.mark.parametrize("name", slow_but(CORRECTIONS, "blind_shift", "parity_shift"))
 def test_a_strong_months_best_are_approved_at_the_rate_also_after_late_labels(name):
     model = lf.FairClassifier({"name": name, "batches": 80}, **RATE, random_state=0)
     march, new = strong(2500, 1), strong(4000, 2)
@@ -121,7 +131,7 @@ def test_it_holds_under_a_criterion_that_needs_labels():
     assert result.metrics["tpr_gap_corrected"] < 0.05
 
 
-@pytest.mark.parametrize("strategy", ["parity_shift", "blind_shift"])
+@pytest.mark.parametrize("strategy", slow_but(["parity_shift", "blind_shift"], "blind_shift"))
 def test_of_many_classes_the_named_one_gets_the_rate(strategy):
     options = {
         "data": graded(6000).assign(school="north"),
@@ -152,7 +162,7 @@ def test_a_cut_comes_as_near_to_the_rate_as_the_scores_allow(seed, rate, classes
 
 
 def test_every_other_strategy_is_refused_by_name():
-    able = [n for n in lf.list_strategies() if find_class("strategy", n).needs.approval_rate]
+    able = [n for n in lf.list_strategies() if built_in(n).needs.approval_rate]
     assert able == CORRECTIONS
     with pytest.raises(lf.NeedsError, match=f"^faruli cannot meet.*{', '.join(CORRECTIONS)}"):
         lf.run(SMALL, "faruli", approval_rate=0.3)
@@ -168,7 +178,10 @@ def test_a_rate_that_equal_scores_put_out_of_reach_is_refused(name):
 
 @pytest.mark.parametrize(
     ("scorer", "why"),
-    [("DecisionTreeClassifier", "equal scores"), ("exponentiated_gradient", "answers at random")],
+    [
+        ("DecisionTreeClassifier", "equal scores"),
+        slow("exponentiated_gradient", "answers at random"),
+    ],
 )
 def test_so_is_a_scorer_that_cannot_say_who_is_best(scorer, why):
     strategy = {"name": "parity_shift", "scorer": scorer}

@@ -13,7 +13,17 @@ from lifelong_fair.options import resolved_options
 from lifelong_fair.registry import find_class
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
-from support import GRADE_ROLES, ROLE_FLAGS, ROLES, SMALL, Linear, applicants, graded, quick
+from support import (
+    GRADE_ROLES,
+    ROLE_FLAGS,
+    ROLES,
+    SMALL,
+    Linear,
+    applicants,
+    graded,
+    quick,
+    slow_but,
+)
 
 ROWS = applicants(1500)
 DEFAULTS = ROWS.drop(columns="hired").assign(defaulted=(ROWS["hired"] == "No").astype(int))
@@ -68,7 +78,9 @@ def test_equal_opportunity_is_among_the_favourable_rows():
     assert result.metrics["tpr_gap"] == pytest.approx(mean)
 
 
-@pytest.mark.parametrize("strategy", ["group_threshold", "exponentiated_gradient"])
+@pytest.mark.parametrize(
+    "strategy", slow_but(["group_threshold", "exponentiated_gradient"], "group_threshold")
+)
 def test_a_strategy_closes_the_gap_among_the_favourable_rows(strategy):
     """Only women's negatives look like positives, so only the gap among negatives is open."""
     random = np.random.default_rng(1)

@@ -4,7 +4,14 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
-from support import ROLES, TESTS, Crash, Linear, applicants, crash_at_step, quick
+from support import (
+    ROLES,
+    TESTS,
+    Linear,
+    applicants,
+    crashing,
+    quick,
+)
 
 ROWS = applicants(900)
 KOLN = ROWS[ROWS["city"] == "Köln"]
@@ -118,12 +125,10 @@ def test_late_labels_teach_what_only_they_could_and_the_rate_still_holds(tmp_pat
     assert result.predictions["prediction"].mean() == pytest.approx(0.4, abs=0.09)
 
 
-def test_an_interrupted_lesson_is_unfinished_and_resumes(tmp_path, monkeypatch):
+def test_an_interrupted_lesson_is_unfinished_and_resumes(tmp_path):
     model, late = train(Linear, tmp_path / "first"), ROWS[ROWS["city"] != "Zürich"]
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Linear, 4)
-        with pytest.raises(Crash):
-            model.learn(late, out=tmp_path / "late")
+    with crashing(Linear, 4):
+        model.learn(late, out=tmp_path / "late")
     with pytest.raises(lf.RecordError, match="not finished"):
         lf.load(tmp_path / "late")
     resumed, whole = (model.learn(late, out=tmp_path / name) for name in ("late", "whole"))

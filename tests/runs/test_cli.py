@@ -12,10 +12,9 @@ from support import (
     ROLE_FLAGS,
     ROLES,
     SMALL,
-    Crash,
     Linear,
     applicants,
-    crash_at_step,
+    crashing,
     flags,
     started,
 )
@@ -66,12 +65,10 @@ def test_a_switch_takes_true_or_false_and_any_other_flag_keeps_its_text(cli):
     assert (config["probes"], config["sensitive_input"]) == (False, True)
 
 
-def test_the_same_command_says_that_it_resumes(cli, monkeypatch):
+def test_the_same_command_says_that_it_resumes(cli):
     words = [*RUN, "--strategy", "support:Linear", "--out", "run"]
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Linear, 2)
-        with pytest.raises(Crash):
-            cli(*words)
+    with crashing(Linear, 2):
+        cli(*words)
     status, _, err = cli(*words)
     assert status == 0
     assert err.startswith("Resuming after step 2.\n[3/4]")

@@ -14,7 +14,15 @@ import lifelong_fair as lf
 from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.store.curve_files import read_curves
 from lifelong_fair.tracking import loggable
-from support import ROOT, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
+from support import (
+    ROOT,
+    SMALL,
+    TESTS,
+    Linear,
+    applicants,
+    crashing,
+    quick,
+)
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False}
@@ -58,6 +66,7 @@ def assert_whole(points):
     assert curve(points, "after") == curve(steps, "stream_step") == [(60, 0), (120, 1), (180, 2)]
 
 
+@pytest.mark.slow
 def test_the_example_shows_its_loss_fall_its_rate_fall_and_its_fit_stop_early(tmp_path):
     strategy = f"{ROOT}/examples/early_stopped.py:EarlyStopped"
     result = lf.run("adult", strategy, probes=False, wandb="trial", out=tmp_path)
@@ -74,17 +83,16 @@ def test_the_example_shows_its_loss_fall_its_rate_fall_and_its_fit_stop_early(tm
     assert axes["train/loss"] == axes["val/auc"] == "train_step"
 
 
+@pytest.mark.slow
 def test_the_example_passes_its_checks():
     found = lf.check({"name": f"{ROOT}/examples/early_stopped.py:EarlyStopped", "max_epochs": 3})
     assert [one.check for one in found if one.status != "passed"] == ["a tiny task"]
 
 
-def test_every_logger_has_the_whole_stream_once_after_a_resume(tmp_path, monkeypatch):
+def test_every_logger_has_the_whole_stream_once_after_a_resume(tmp_path):
     options = {"wandb": "trial", "logger": "csv", "out": tmp_path, **SETTINGS}
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Counting, 1)
-        with pytest.raises(Crash):
-            lf.run(STREAM, Counting, **options)
+    with crashing(Counting, 1):
+        lf.run(STREAM, Counting, **options)
     lf.run(STREAM, Counting, **options)
     assert_whole(csv_points(tmp_path, version=1))
     first, second = read_runs(tmp_path)
@@ -92,14 +100,12 @@ def test_every_logger_has_the_whole_stream_once_after_a_resume(tmp_path, monkeyp
     assert_whole(first.history + second.history)
 
 
-def test_a_run_that_starts_again_logs_nothing_twice(tmp_path, monkeypatch):
+def test_a_run_that_starts_again_logs_nothing_twice(tmp_path):
     class Afresh(Counting):
         needs = lf.Needs(resumable=False)
 
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Counting, 1)
-        with pytest.raises(Crash):
-            lf.run(STREAM, Afresh, wandb="trial", out=tmp_path, **SETTINGS)
+    with crashing(Counting, 1):
+        lf.run(STREAM, Afresh, wandb="trial", out=tmp_path, **SETTINGS)
     lf.run(STREAM, Afresh, wandb="trial", out=tmp_path, **SETTINGS)
     assert_whole([point for run in read_runs(tmp_path) for point in run.history])
 

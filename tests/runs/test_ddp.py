@@ -4,11 +4,10 @@ import sys
 import pandas as pd
 import pytest
 import torch
-from pins import built_in
 from replicas import SETTINGS, STREAM
 
 import lifelong_fair as lf
-from support import TESTS, quick, started
+from support import TESTS, built_in, quick, slow, started
 
 NAMES = [name for name in lf.list_strategies() if built_in(name).needs.ddp]
 
@@ -34,7 +33,7 @@ def plain(state):
 
 @pytest.mark.parametrize(
     "names",
-    [["faruli", "blind_shift"], pytest.param(NAMES, marks=pytest.mark.slow)],
+    [["faruli", "blind_shift"], slow(NAMES)],
     ids=["two", "all"],
 )
 def test_one_launch_trains_the_strategies_that_declare_ddp(names, tmp_path, recount):

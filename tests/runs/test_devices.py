@@ -12,7 +12,7 @@ from lifelong_fair.boards.grid.local import worker_environments
 from lifelong_fair.config import Settings
 from lifelong_fair.runner.fitting import fit as fitting
 from lifelong_fair.runner.hardware import cluster_environment
-from support import SMALL, Linear, flags, quick
+from support import SMALL, Linear, flags, quick, slow_but
 
 RUN = ["run", *flags("benchmark", SMALL)]
 SLURM = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "3", "SLURM_NODEID": "1"}
@@ -146,7 +146,9 @@ def test_a_module_with_a_batch_hook_gets_every_call():
     assert lf.run(SMALL, Hooked).strategy.calls == 7
 
 
-@pytest.mark.parametrize("name", ["faruli", "fairl", "gap_replay", "fair_mtl_deep"])
+@pytest.mark.parametrize(
+    "name", slow_but(["faruli", "fairl", "gap_replay", "fair_mtl_deep"], "faruli")
+)
 def test_mixed_precision_trains_nearly_the_same_model(name):
     full, mixed = (scores(quick(name), precision=p, lookahead=1) for p in ("32", "bf16"))
     assert not full.equals(mixed)

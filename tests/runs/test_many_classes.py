@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from pins import known
 from recounts import area_by_linear_program
 from sklearn.metrics import balanced_accuracy_score
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -12,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 import lifelong_fair as lf
 from lifelong_fair.store.compact import compacted, expanded
 from lifelong_fair.strategies.source_only import SourceOnly
-from support import GRADE_ROLES, Linear, graded, notices, quick
+from support import GRADE_ROLES, Linear, graded, known, notices, quick, slow
 
 ROLES = {"data": graded(), **GRADE_ROLES}
 FLAGS = [word for key, value in GRADE_ROLES.items() for word in (f"--{key}", value)]
@@ -23,7 +22,7 @@ def short(name):
     return quick(name) | known(name, **longer)
 
 
-@pytest.mark.parametrize(("name", "weight"), [("gap_replay", 30), ("fair_mtl_deep", 1)])
+@pytest.mark.parametrize(("name", "weight"), [("gap_replay", 30), slow("fair_mtl_deep", 1)])
 def test_a_planted_gap_in_one_class_is_closed(name, weight):
     roles = ROLES | {"data": graded(6000), "probes": False}
     loose, firm = (

@@ -7,7 +7,17 @@ from torch import nn
 from torch.nn.utils import parametrizations
 
 import lifelong_fair as lf
-from support import ROLES, SMALL, Crash, Linear, applicants, crash_at_step, quick
+from support import (
+    ROLES,
+    SMALL,
+    Linear,
+    applicants,
+    built_in,
+    crashing,
+    quick,
+    slow,
+    slow_but,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
 STREAM = SMALL | {"tasks": 3}
@@ -23,20 +33,18 @@ ENCODERS = {
 
 
 def resumed_and_whole(strategy, cls, folder):
-    with pytest.MonkeyPatch.context() as patch:
-        crash_at_step(patch, cls, 1)
-        with pytest.raises(Crash):
-            lf.run(STREAM, strategy, out=folder, **SETTINGS)
+    with crashing(cls, 1):
+        lf.run(STREAM, strategy, out=folder, **SETTINGS)
     resumed = lf.run(STREAM, strategy, out=folder, **SETTINGS)
     whole = lf.run(STREAM, strategy, **SETTINGS)
     assert resumed.predictions.equals(whole.predictions)
     return resumed, whole
 
 
-@pytest.mark.parametrize("name", ["finetune", "parity_shift", "faruli"])
-@pytest.mark.parametrize("kind", ENCODERS)
+@pytest.mark.parametrize("name", slow_but(["finetune", "parity_shift", "faruli"], "finetune"))
+@pytest.mark.parametrize("kind", [slow(kind) if kind == "compiled" else kind for kind in ENCODERS])
 def test_an_encoder_trains_and_resumes(name, kind, tmp_path):
-    cls = lf.registry.find_class("strategy", name)
+    cls = built_in(name)
     resumed_and_whole(quick(name) | {"encoder": ENCODERS[kind]}, cls, tmp_path)
 
 
@@ -49,14 +57,19 @@ def test_an_encoder_object_with_weight_norm_is_copied():
 
 
 def test_a_lazy_encoder_object_resumes_and_stays_unsized(tmp_path):
-    encoder, cls = ENCODERS["lazy"](0), lf.registry.find_class("strategy", "finetune")
+    encoder, cls = ENCODERS["lazy"](0), built_in("finetune")
     resumed, _ = resumed_and_whole(quick("finetune") | {"encoder": encoder}, cls, tmp_path)
     assert encoder[0].has_uninitialized_params()
     wider = lf.run(STREAM, quick("finetune") | {"encoder": nn.LazyLinear(9)}, **SETTINGS)
     assert wider.record["strategy_id"] != resumed.record["strategy_id"]
 
 
-@pytest.mark.parametrize("name", ["finetune", "ewc", "lwf", "replay", "parity_shift", "faruli"])
+@pytest.mark.parametrize(
+    "name",
+    slow_but(
+        ["finetune", "ewc", "lwf", "replay", "parity_shift", "faruli"], "finetune", "ewc", "faruli"
+    ),
+)
 def test_batch_norm_takes_a_task_of_one_row_and_keeps_its_statistics(name):
     rows = applicants(200)
     rows.loc[0, "city"] = "Bern"
@@ -127,7 +140,7 @@ class CompilesInPlace(Linear):
         self.layer.compile(backend="eager")
 
 
-@pytest.mark.parametrize("cls", [Lazy, Remembers, CompilesItself, CompilesInPlace])
+@pytest.mark.parametrize("cls", [Lazy, Remembers, CompilesItself, slow(CompilesInPlace)])
 def test_a_strategy_resumes_and_loads(cls, tmp_path):
     resumed, whole = resumed_and_whole(cls, cls, tmp_path)
     loaded = lf.load(tmp_path, strategy=cls).strategy

@@ -13,10 +13,9 @@ from torch import nn
 from torchvision.models import shufflenet_v2_x0_5
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
 from lifelong_fair.strategy.packing import pack, unpack
 from lifelong_fair.strategy.pixels import Pixels
-from support import Crash, Linear, crash_at_step, quick, stripes
+from support import Linear, built_in, crashing, quick, slow_but, stripes
 
 STREAM = stripes()
 
@@ -48,27 +47,6 @@ def test_rows_of_bytes_behave_as_rows_of_floats(seed, others, size):
     assert packed[:1].x[0, 0] == 7
 
 
-@pytest.mark.parametrize("name", lf.list_strategies())
-def test_a_built_in_never_holds_a_task_as_floats_or_is_refused(name, monkeypatch):
-    needs, sizes, as_floats = find_class("strategy", name).needs, [], Pixels.as_floats
-    monkeypatch.setattr(Pixels, "chunk_rows", 32)
-    monkeypatch.setattr(
-        Pixels, "as_floats", lambda p: sizes.append(p.image.numel()) or as_floats(p)
-    )
-    monkeypatch.setattr("lifelong_fair.strategies.common.memory.MAX_BATCH_ROWS", 32)
-    options = lf.options.options_of(find_class("strategy", name))
-    strategy = quick(name) | ({"batch_size": 32} if "batch_size" in options else {})
-    labelled = "all" if needs.later_labels == "required" else 1
-    if not needs.pixels:
-        with pytest.raises(lf.NeedsError, match="--no-pixels"):
-            run(strategy)
-        return
-    result = run(strategy, labelled=labelled, sensitive_input=True)
-    assert max(sizes) <= 32 * 3 * 16 * 16
-    layers = [type(layer) for layer in result.strategy.modules()]
-    assert (nn.Conv2d in layers) == (name != "constant")
-
-
 @pytest.mark.parametrize(
     "strategy", ["source_only", quick("faruli") | {"first_batches": 60, "width": 32}, Linear]
 )
@@ -92,12 +70,10 @@ def test_columns_beside_the_image_reach_the_model():
     )
 
 
-def test_a_run_resumes_with_its_kept_images_and_predicts_the_same(tmp_path, monkeypatch):
+def test_a_run_resumes_with_its_kept_images_and_predicts_the_same(tmp_path):
     stream, strategy = stripes(classes=3), quick("faruli")
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, find_class("strategy", "faruli"), 1)
-        with pytest.raises(Crash):
-            run(strategy, stream, out=tmp_path)
+    with crashing(built_in("faruli"), 1):
+        run(strategy, stream, out=tmp_path)
     resumed = run(strategy, stream, out=tmp_path).predictions
     assert resumed.equals(run(strategy, stream).predictions)
     model = lf.load(tmp_path)
@@ -106,7 +82,7 @@ def test_a_run_resumes_with_its_kept_images_and_predicts_the_same(tmp_path, monk
     assert (scores.to_numpy() == resumed.filter(like="score").to_numpy()).all()
 
 
-@pytest.mark.parametrize("given_as", ["module", "function", "name"])
+@pytest.mark.parametrize("given_as", slow_but(["module", "function", "name"], "module"))
 def test_a_backbone_is_fine_tuned_and_saved(given_as, tmp_path, request):
     if given_as == "name":
         request.getfixturevalue("pretrained")

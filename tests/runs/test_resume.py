@@ -12,7 +12,7 @@ from lifelong_fair import safe_writes
 from lifelong_fair.store import run_folder as folder_module
 from lifelong_fair.store import step_journal
 from lifelong_fair.strategies.faruli import FaRULi
-from support import QUICK_FARULI, ROLES, SMALL, Crash, Linear, crash_at_step
+from support import QUICK_FARULI, ROLES, SMALL, Crash, Linear, crashing
 
 
 class Growing(Linear):
@@ -46,13 +46,6 @@ class Growing(Linear):
 
 def run(strategy=Growing, **settings):
     return lf.run(SMALL, strategy, **{"probes": False} | settings)
-
-
-def interrupt(monkeypatch, cls, index, work):
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, cls, index)
-        with pytest.raises(Crash):
-            work()
 
 
 def watch_steps(monkeypatch, cls):
@@ -89,7 +82,8 @@ def finished(whole, tmp_path):
 def test_a_resumed_run_takes_only_the_steps_left_and_ends_the_same(
     whole, tmp_path, monkeypatch, index
 ):
-    interrupt(monkeypatch, Growing, index, lambda: run(out=tmp_path))
+    with crashing(Growing, index):
+        run(out=tmp_path)
     assert not (tmp_path / "result.json").exists()
     taken = watch_steps(monkeypatch, Growing)
     resumed = run(out=tmp_path)
@@ -98,9 +92,10 @@ def test_a_resumed_run_takes_only_the_steps_left_and_ends_the_same(
     assert untimed(resumed) == untimed(whole)
 
 
-def test_faruli_survives_an_interruption_at_every_step(tmp_path, monkeypatch):
+def test_faruli_survives_an_interruption_at_every_step(tmp_path):
     for index in (1, 2, 3):
-        interrupt(monkeypatch, FaRULi, index, lambda: run(QUICK_FARULI, out=tmp_path))
+        with crashing(FaRULi, index):
+            run(QUICK_FARULI, out=tmp_path)
     resumed, whole = run(QUICK_FARULI, out=tmp_path), run(QUICK_FARULI)
     assert resumed.predictions.equals(whole.predictions)
     assert untimed(resumed) == untimed(whole)
@@ -217,7 +212,8 @@ def test_so_does_that_for_one_that_is_gone(finished):
 def journal(tmp_path, monkeypatch):
     """Of a run that is long from its second step on, and was stopped in its third."""
     monkeypatch.setattr(step_journal, "INLINE_BYTES", 2000)
-    interrupt(monkeypatch, Growing, 2, lambda: run(out=tmp_path))
+    with crashing(Growing, 2):
+        run(out=tmp_path)
     return tmp_path / "checkpoint.steps"
 
 
@@ -227,7 +223,8 @@ def test_a_long_run_resumes_from_its_journal_and_ends_without_one(
 ):
     two_steps = journal.read_bytes()
     journal.write_bytes(two_steps + torn)
-    interrupt(monkeypatch, Growing, 3, lambda: run(out=journal.parent))
+    with crashing(Growing, 3):
+        run(out=journal.parent)
     assert journal.read_bytes().startswith(two_steps)
     taken = watch_steps(monkeypatch, Growing)
     assert untimed(run(out=journal.parent)) == untimed(whole)

@@ -9,7 +9,17 @@ from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.media.frozen_models import ImageModel
 from lifelong_fair.readers.media.hub import ModelFiles
 from lifelong_fair.strategy import learner
-from support import ROLES, ROOT, SMALL, Crash, Linear, applicants, crash_at_step, quick, stripes
+from support import (
+    ROLES,
+    ROOT,
+    SMALL,
+    Linear,
+    applicants,
+    crashing,
+    quick,
+    slow_but,
+    stripes,
+)
 
 STREAM = SMALL | {"tasks": 3}
 SETTINGS = {"labelled": "all", "probes": False, "lookahead": 2}
@@ -173,10 +183,8 @@ def test_the_loss_scale_is_found_once_and_survives_a_resume(tmp_path):
 
     whole = run(Scaled, precision="16")
     assert whole.strategy.starts[0] > whole.strategy.starts[1] >= whole.strategy.starts[2]
-    with pytest.MonkeyPatch.context() as patch:
-        crash_at_step(patch, Linear, 1)
-        with pytest.raises(Crash):
-            run(Scaled, precision="16", out=tmp_path)
+    with crashing(Linear, 1):
+        run(Scaled, precision="16", out=tmp_path)
     resumed = run(Scaled, precision="16", out=tmp_path)
     assert resumed.strategy.starts == whole.strategy.starts
     assert resumed.predictions.equals(whole.predictions)
@@ -211,7 +219,7 @@ def test_a_sum_over_devices_hands_the_backend_a_tensor_of_the_gpu():
     assert (total.is_cpu, total.tolist()) == (True, [2, 2])
 
 
-@pytest.mark.parametrize("name", ["blind_shift", "parity_shift"])
+@pytest.mark.parametrize("name", slow_but(["blind_shift", "parity_shift"], "blind_shift"))
 @on_simulated_gpu
 def test_a_final_model_with_an_approval_rate_trains_there_and_is_audited_here(name, tmp_path):
     rows = applicants().assign(**{"city": "Köln"} if name == "blind_shift" else {})

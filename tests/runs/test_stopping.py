@@ -13,7 +13,7 @@ import pytest
 
 import lifelong_fair as lf
 from lifelong_fair.cli.main import main
-from support import QUICK_FARULI, SMALL, Signalled, flags, wait_for
+from support import QUICK_FARULI, SMALL, Signalled, flags, slow_but, wait_for
 
 RUN = ["run", *flags("benchmark", SMALL), "--labelled", "all", "--no-probes"]
 SIGNALLED = [*RUN, "--strategy", "support:Signalled"]
@@ -64,6 +64,7 @@ def test_a_signal_in_a_fit_exits_non_zero_and_the_run_resumes(
     assert lf.load_result(tmp_path).predictions.equals(whole["signalled"].predictions)
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments_changes_no_prediction(whole, cli, tmp_path):
     moments, seconds = random.Random(0), whole["faruli"].record["train_seconds"]
     for _ in range(8):
@@ -76,7 +77,7 @@ def test_sigkill_at_random_moments_changes_no_prediction(whole, cli, tmp_path):
     assert lf.load_result(tmp_path).predictions.equals(whole["faruli"].predictions)
 
 
-@pytest.mark.parametrize("write", range(7))
+@pytest.mark.parametrize("write", slow_but(range(7), 1, 6))
 def test_sigkill_inside_each_write_loses_nothing(whole, cli, tmp_path, write):
     """Four checkpoints, the predictions, the groups and the result."""
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import lifelong_fair as lf
-from support import ROLES, Linear, applicants, quick
+from support import ROLES, Linear, applicants, quick, slow_but
 
 ROWS = applicants()
 
@@ -88,6 +88,9 @@ class NeedsItOnlyToLearn(Linear):
         return super().forward(x) + self.table.shift
 
 
+UNSAVED = [Foreign, MadeLater, FittedInPlace, InAList, LayerMadeLater]
+
+
 def saved(strategy, folder, as_first_released=False):
     result = lf.run(data=ROWS, strategy=strategy, labelled="all", out=folder, **ROLES)
     if as_first_released:
@@ -97,11 +100,15 @@ def saved(strategy, folder, as_first_released=False):
     return result
 
 
-@pytest.mark.parametrize("cls", [Foreign, MadeLater, FittedInPlace, InAList, LayerMadeLater])
-def test_it_refuses_by_name_and_check_warns(cls, tmp_path):
+@pytest.mark.parametrize("cls", UNSAVED)
+def test_it_refuses_by_name(cls, tmp_path):
     assert saved(cls, tmp_path).predictions["score"].std() > 0
     with pytest.raises(lf.RecordError, match=f"it needs {cls.__name__}.model, which"):
         lf.load(tmp_path, strategy=cls).predict(ROWS)
+
+
+@pytest.mark.parametrize("cls", slow_but(UNSAVED, Foreign))
+def test_check_warns_of_it(cls):
     outcomes = {one.check: one.status for one in lf.check(cls, raises=False)}
     assert outcomes["a saved model predicts the same"] == "warning"
 

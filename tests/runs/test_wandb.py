@@ -11,9 +11,15 @@ from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from wandb_files import read_runs
 
 import lifelong_fair as lf
-from lifelong_fair.strategy.state import capture_state
 from lifelong_fair.tracking import loggable
-from support import ROLES, SMALL, TESTS, Crash, Linear, applicants, crash_at_step, quick
+from support import (
+    ROLES,
+    SMALL,
+    TESTS,
+    Linear,
+    applicants,
+    crashing,
+)
 
 ROWS = applicants().assign(ref=lambda rows: [f"person-{n}" for n in rows.index], salary=73519.25)
 ROWS.loc[::2, "salary"] = 1000
@@ -108,22 +114,9 @@ def test_no_name_of_a_task_or_group_of_a_few_people_is_logged(tmp_path):
     assert "(withheld 1)" in logged.summary["order"]
 
 
-@pytest.mark.parametrize("name", ["faruli", "gap_replay", "fairl", "parity_shift", "fair_mtl_deep"])
-def test_the_shared_weights_of_a_built_in_hold_no_rows(name):
-    strategy = lf.run(SMALL, quick(name), probes=False).strategy
-    saved = io.BytesIO()
-    torch.save(loggable.weights(capture_state(strategy), strategy.needs.weights), saved)
-    rows = lf.load_stream(SMALL).all_rows("train").x.numpy()
-    assert not any(row.tobytes() in saved.getvalue() for row in rows)
-    for path in strategy.needs.weights:
-        assert path.encode() in saved.getvalue()
-
-
-def test_a_resumed_run_is_the_same_wandb_run_and_is_logged_once(tmp_path, monkeypatch, caplog):
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Linear, 2)
-        with pytest.raises(Crash):
-            run(tmp_path)
+def test_a_resumed_run_is_the_same_wandb_run_and_is_logged_once(tmp_path, caplog):
+    with crashing(Linear, 2):
+        run(tmp_path)
     run(tmp_path)
     assert f"wandb sync {tmp_path}/wandb/offline-run-" in caplog.text
     run(tmp_path)

@@ -8,9 +8,17 @@ from torch.nn.functional import normalize
 import lifelong_fair as lf
 from lifelong_fair.strategies.adversarial_debiasing import debiased_gradient
 from lifelong_fair.strategies.adversarial_representation import Laftr
-from lifelong_fair.strategies.avalanche_adapter import AvalancheAdapter, Replay
+from lifelong_fair.strategies.avalanche_adapter import AvalancheAdapter
 from lifelong_fair.strategies.fairl import drift, rate_reduction
-from support import ROLES, SMALL, Crash, adversary_loss, applicants, crash_at_step, quick
+from support import (
+    ROLES,
+    SMALL,
+    adversary_loss,
+    applicants,
+    quick,
+    slow,
+    slow_but,
+)
 
 SEEDS = st.integers(0, 10**6)
 # The four largest occupations.
@@ -18,7 +26,9 @@ ADULT = {"name": "adult", "min_task_rows": 5600}
 FAIR = ["adversarial_debiasing", "laftr", "alfr", "fairl", "fair_projection", "gap_replay"]
 
 
-@pytest.mark.parametrize("name", [*FAIR, "parity_shift", "group_threshold"])
+@pytest.mark.parametrize(
+    "name", slow_but([*FAIR, "parity_shift", "group_threshold"], "laftr", "fair_projection")
+)
 def test_on_real_data_the_weight_lowers_the_gap_without_a_collapse(name):
     unfair, fair = (
         lf.run(ADULT, {"name": name} | weight, seed=100, probes=False)
@@ -90,8 +100,8 @@ def test_self_training_keeps_its_own_labels_for_confident_rows():
     assert torch.equal(result.strategy(guessed.x) > 0, guessed.y == 1)
 
 
-@pytest.mark.parametrize("choice", [{"name": "replay"}, {"name": "ewc"}, {"name": "lwf"}])
-def test_avalanches_strategies_forget_less_than_finetuning(choice):
+@pytest.mark.parametrize("name", slow_but(["replay", "ewc", "lwf"], "replay"))
+def test_avalanches_strategies_forget_less_than_finetuning(name):
     rows = applicants(1500)
     later = rows["city"] != "Zürich"
     rows.loc[later, "hired"] = np.where(rows.loc[later, "salary"] > 45_000, "Yes", "No")
@@ -101,14 +111,14 @@ def test_avalanches_strategies_forget_less_than_finetuning(choice):
         result = lf.run(data=rows, **ROLES, strategy=options, labelled="all", probes=False)
         return result.per_task.loc["Zürich", "auc"]
 
-    assert first_task_auc(choice) > first_task_auc({"name": "finetune"}) + 0.05
+    assert first_task_auc({"name": name}) > first_task_auc({"name": "finetune"}) + 0.05
 
 
 @pytest.mark.parametrize(
     ("template", "arguments", "kept"),
     [
         ("Naive", {}, 0),
-        ("Cumulative", {}, 448),
+        slow("Cumulative", {}, 448),
         ("AGEM", {"patterns_per_exp": 20, "sample_size": 40}, 80),
     ],
 )
@@ -129,13 +139,6 @@ def test_a_template_that_lacks_an_argument_gets_a_message():
         lf.run(SMALL, AvalancheAdapter("avalanche.training:GEM"), labelled="all")
 
 
-def test_the_adapter_resumes_by_running_again(tmp_path, monkeypatch):
-    strategy, settings = quick("replay") | {"memory": 50}, {"labelled": "all", "probes": False}
-    whole = lf.run(SMALL, strategy, **settings)
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, Replay, 2)
-        with pytest.raises(Crash):
-            lf.run(SMALL, strategy, **settings, out=tmp_path)
-    assert lf.run(SMALL, strategy, **settings, out=tmp_path).predictions.equals(whole.predictions)
-    assert whole.record["kept_rows"] == 50
-    assert torch.equal(lf.load(tmp_path).strategy.head.weight, whole.strategy.head.weight)
+def test_replay_keeps_as_many_rows_as_its_memory_holds():
+    result = lf.run(SMALL, quick("replay") | {"memory": 50}, labelled="all", probes=False)
+    assert result.record["kept_rows"] == 50

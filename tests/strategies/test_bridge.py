@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 import lifelong_fair as lf
 from lifelong_fair.strategies.common.neighbours import looks, nearest, propagated
 from lifelong_fair.strategies.parity_bridge import MAX_NUDGE, nudges
-from support import SMALL, Crash, crash_at_step, quick
+from support import SMALL, crashing, quick
 
 TURNING = {"name": "synthetic", "tasks": 7, "turn": 120, "data_seed": 1}
 SHORT = {"adapt_batches": 100, "cell_batches": 40, "batches": 150}
@@ -17,6 +17,7 @@ def reports(result, key):
     return [step["report"].get(key) for step in result.record["steps"]]
 
 
+@pytest.mark.slow
 def test_it_follows_classes_that_turn_where_a_correction_alone_is_lost():
     bridge = lf.run(TURNING, {"name": "parity_bridge"} | SHORT, probes=False)
     blind = lf.run(TURNING, {"name": "parity_bridge"} | SHORT | {"max_error": 0}, probes=False)
@@ -25,6 +26,7 @@ def test_it_follows_classes_that_turn_where_a_correction_alone_is_lost():
     assert bridge.metrics["dp_gap_corrected"] < 0.05
 
 
+@pytest.mark.slow
 def test_it_leaves_alone_tasks_that_have_not_moved():
     result = lf.run(TURNING | {"turn": 0, "tasks": 4}, {"name": "parity_bridge"} | SHORT)
     assert reports(result, "error")[0] < 0.02
@@ -42,17 +44,15 @@ def test_where_classes_overlap_it_is_blind_shift():
     assert bridge.record["kept_rows"] == 8000
 
 
-def test_it_resumes_in_the_middle_of_a_drift_and_its_memory_is_bounded(tmp_path, monkeypatch):
+def test_it_resumes_in_the_middle_of_a_drift_and_its_memory_is_bounded(tmp_path):
     stream = SMALL | {"turn": 150, "rows": 500}
     strategy = quick("parity_bridge") | {"batches": 60, "epochs": 60, "memory": 80}
     strategy |= {"retained_limit": 170}
     whole = lf.run(stream, strategy, probes=False)
     assert any(reports(whole, "adapted")[:3])
     assert whole.record["kept_rows"] == 250
-    with monkeypatch.context() as patch:
-        crash_at_step(patch, type(whole.strategy), 2)
-        with pytest.raises(Crash):
-            lf.run(stream, strategy, probes=False, out=tmp_path)
+    with crashing(type(whole.strategy), 2):
+        lf.run(stream, strategy, probes=False, out=tmp_path)
     assert lf.run(stream, strategy, probes=False, out=tmp_path).predictions.equals(
         whole.predictions
     )
@@ -85,6 +85,7 @@ def test_it_sees_a_drift_that_leaves_it_sure_and_wrong_and_lets_a_harmless_one_b
     assert reports(harmless, "drift")[1] > 0.8
 
 
+@pytest.mark.slow
 def test_it_does_not_ask_neighbours_that_labelled_rows_show_to_be_wrong():
     def rings(y, task, a, b):
         radius = 2 + (2 * y - 1) * (1 - 0.4 * task) + 0.15 * a

@@ -4,6 +4,7 @@ The first tests share the runs that the pins are made from. Those that need runs
 take a strategy of each family, and under `make test-all` every one.
 """
 
+import io
 import json
 import pickle
 from collections import Counter
@@ -14,7 +15,6 @@ import pandas as pd
 import pins
 import pytest
 import torch
-from pins import built_in, known
 from simulated_gpu import on_simulated_gpu, traffic
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
@@ -23,8 +23,21 @@ import lifelong_fair as lf
 from lifelong_fair.benchmarks.synthetic import Synthetic
 from lifelong_fair.runner.fitting.fit import Fitter
 from lifelong_fair.runner.fitting.guard import CHECK_EVERY
-from lifelong_fair.strategy.state import rows_in
-from support import GRADE_ROLES, SMALL, Crash, applicants, crash_at_step, graded, quick
+from lifelong_fair.strategy.pixels import Pixels
+from lifelong_fair.strategy.state import capture_state, rows_in
+from lifelong_fair.tracking import loggable
+from support import (
+    GRADE_ROLES,
+    SMALL,
+    applicants,
+    built_in,
+    crashing,
+    graded,
+    known,
+    quick,
+    slow_but,
+    stripes,
+)
 
 NEEDS = {name: built_in(name).needs for name in lf.list_strategies()}
 PINS = json.loads(pins.FILE.read_bytes())
@@ -32,10 +45,6 @@ PINS = json.loads(pins.FILE.read_bytes())
 ACROSS_PROCESSORS = {"abs": 1e-4, "rel": 1e-5}
 # Their search for multipliers stops early, and rounding moves where: by up to 0.023 in a score.
 SEARCHING = dict.fromkeys(("blind_shift", "parity_bridge"), ACROSS_PROCESSORS | {"abs": 0.05})
-
-
-def each(names, always):
-    return [pytest.param(n, marks=() if n in always else pytest.mark.slow) for n in names]
 
 
 def fewest_labels(name):
@@ -82,10 +91,8 @@ def test_it_behaves_as_its_pinned_version_did(name, trained):
 @pytest.mark.parametrize("name", NEEDS)
 def test_it_ends_the_same_after_a_crash_and_without_a_logger(name, trained, tmp_path):
     options = pins.tiny_runs(name)["all labels"] | {"out": tmp_path}
-    with pytest.MonkeyPatch.context() as patch:
-        crash_at_step(patch, built_in(name), 0 if NEEDS[name].offline else 2)
-        with pytest.raises(Crash):
-            lf.run(**options)
+    with crashing(built_in(name), 0 if NEEDS[name].offline else 2):
+        lf.run(**options)
     assert lf.run(**options).predictions.equals(trained(name).predictions)
 
 
@@ -135,10 +142,22 @@ def test_it_predicts_the_same_when_loaded_and_its_export_holds_no_row(
         assert rows_found(result.folder / "checkpoint.pt") > 100
 
 
-@pytest.mark.parametrize(
-    "name",
-    [n for n, needs in NEEDS.items() if needs.later_labels == "optional" and not needs.offline],
-)
+@pytest.mark.parametrize("name", ["faruli", "gap_replay", "fairl", "parity_shift", "fair_mtl_deep"])
+def test_the_weights_that_it_uploads_hold_no_rows(name, trained, encoded):
+    strategy, saved = (
+        trained(name, "all labels" if NEEDS[name].offline else "one label").strategy,
+        io.BytesIO(),
+    )
+    torch.save(loggable.weights(capture_state(strategy), strategy.needs.weights), saved)
+    assert not any(row.tobytes() in saved.getvalue() for row in encoded.x.numpy())
+    for path in strategy.needs.weights:
+        assert path.encode() in saved.getvalue()
+
+
+GOING_ON = [n for n in NEEDS if NEEDS[n].later_labels == "optional" and not NEEDS[n].offline]
+
+
+@pytest.mark.parametrize("name", GOING_ON)
 def test_after_late_labels_it_keeps_each_row_once_and_under_its_true_label(
     name, trained, table, encoded, tmp_path
 ):
@@ -154,7 +173,8 @@ def test_after_late_labels_it_keeps_each_row_once_and_under_its_true_label(
 
 
 @pytest.mark.parametrize(
-    "name", each(["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"], ["laftr", "faruli"])
+    "name",
+    slow_but(["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"], "laftr", "faruli"),
 )
 def test_without_its_memory_it_is_its_pinned_first_version(name):
     runs = pins.tiny_runs(name, gap_memory=0, fairness_weight={"alfr": 30}.get(name, 10))
@@ -163,13 +183,13 @@ def test_without_its_memory_it_is_its_pinned_first_version(name):
         assert scores == pytest.approx(pinned["scores"], **ACROSS_PROCESSORS)
 
 
-@pytest.mark.parametrize("name", each(NEEDS, ["faruli", "blind_shift"]))
+@pytest.mark.parametrize("name", slow_but(NEEDS, "faruli"))
 def test_it_passes_check(name):
     others = [outcome.status for outcome in lf.check(quick(name)) if outcome.status != "passed"]
     assert others == (["skipped"] if name in ("replay", "ewc", "lwf") else [])
 
 
-@pytest.mark.parametrize("name", each(NEEDS, ["faruli", "blind_shift", "replay", "fair_mtl"]))
+@pytest.mark.parametrize("name", slow_but(NEEDS, "faruli", "blind_shift", "replay", "fair_mtl"))
 def test_in_a_classifier_it_pickles_and_goes_on(name):
     first, new = (
         {"X": rows[["skill", "height", "salary", "degree"]], "sensitive_features": rows["sex"]}
@@ -199,7 +219,7 @@ def test_in_a_classifier_it_pickles_and_goes_on(name):
 OF_CLASSES = [n for n, needs in NEEDS.items() if "classes" in needs.targets and n != "constant"]
 
 
-@pytest.mark.parametrize("name", each(OF_CLASSES, ["faruli", "laftr"]))
+@pytest.mark.parametrize("name", slow_but(OF_CLASSES, "faruli", "laftr"))
 def test_it_finds_planted_classes(name):
     longer = {"first_batches": 120, "batches": 60, "epochs": 30, "learning_rate": 0.01}
     strategy = quick(name) | known(name, **longer, fairness_weight=0.1)
@@ -208,6 +228,27 @@ def test_it_finds_planted_classes(name):
     assert result.metrics["balanced_accuracy"] > 0.7
     scores = result.predictions.filter(like="score_")
     assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
+
+
+@pytest.mark.parametrize("name", slow_but(NEEDS, "faruli", "blind_shift", "fair_projection"))
+def test_it_never_holds_a_task_of_images_as_floats_or_is_refused(name, monkeypatch):
+    sizes, as_floats = [], Pixels.as_floats
+    monkeypatch.setattr(Pixels, "chunk_rows", 32)
+    monkeypatch.setattr(
+        Pixels, "as_floats", lambda p: sizes.append(p.image.numel()) or as_floats(p)
+    )
+    monkeypatch.setattr("lifelong_fair.strategies.common.memory.MAX_BATCH_ROWS", 32)
+    strategy = quick(name) | known(name, batch_size=32)
+    if not NEEDS[name].pixels:
+        with pytest.raises(lf.NeedsError, match="--no-pixels"):
+            lf.run(stripes(), strategy)
+        return
+    result = lf.run(
+        stripes(), strategy, labelled=fewest_labels(name), sensitive_input=True, probes=False
+    )
+    assert max(sizes) <= 32 * 3 * 16 * 16
+    layers = [type(layer) for layer in result.strategy.modules()]
+    assert (torch.nn.Conv2d in layers) == (name != "constant")
 
 
 def on_a_line(rows, seed):
@@ -229,7 +270,7 @@ def learned_from(name, rows, folder, **options):
 RANKING = [name for name in NEEDS if name not in ("constant", "exponentiated_gradient")]
 
 
-@pytest.mark.parametrize("name", each(RANKING, ["source_only", "blind_shift"]))
+@pytest.mark.parametrize("name", slow_but(RANKING, "source_only", "blind_shift"))
 def test_from_100_rows_it_ranks_about_as_well_as_logistic_regression(name, tmp_path):
     rows, new = (one.assign(y=one.y > 70) for one in (on_a_line(100, 0), on_a_line(1000, 1)))
     reference = LogisticRegression().fit(rows[:39][["a", "b"]], rows[:39].y)
@@ -239,7 +280,7 @@ def test_from_100_rows_it_ranks_about_as_well_as_logistic_regression(name, tmp_p
     assert name == "low_rate" or (found["prediction"] == new.y).mean() > 0.87
 
 
-@pytest.mark.parametrize("name", each(["source_only", "finetune", "fair_mtl_deep"], ["finetune"]))
+@pytest.mark.parametrize("name", slow_but(["source_only", "finetune", "fair_mtl_deep"], "finetune"))
 def test_from_100_rows_it_fits_an_exact_line(name, tmp_path):
     found = learned_from(name, on_a_line(100, seed=0), tmp_path, target="numeric")
     assert r2_score(on_a_line(1000, seed=1).y, found["score"]) > 0.95
@@ -260,7 +301,7 @@ def run_on(accelerator, strategy, tasks, **settings):
     return lf.run(SMALL | {"tasks": tasks}, strategy, accelerator=accelerator, **settings)
 
 
-@pytest.mark.parametrize("name", each(FITTED, ["faruli", "blind_shift"]))
+@pytest.mark.parametrize("name", slow_but(FITTED, "faruli"))
 @on_simulated_gpu
 def test_on_a_simulated_gpu_it_learns_what_it_does_on_a_cpu_and_trains_in_half_precision(name):
     with traffic() as seen:
@@ -274,7 +315,7 @@ def test_on_a_simulated_gpu_it_learns_what_it_does_on_a_cpu_and_trains_in_half_p
     assert run_on("gpu", FITTED[name], 2, precision="16").metrics["auc"] > 0
 
 
-@pytest.mark.parametrize("name", each([n for n in FITTED if n not in ALIKE], ["gap_replay"]))
+@pytest.mark.parametrize("name", slow_but([n for n in FITTED if n not in ALIKE], "gap_replay"))
 @on_simulated_gpu
 def test_it_waits_for_a_simulated_gpu_only_at_the_periodic_check(name, tmp_path):
     fit, fits = Fitter.__call__, []

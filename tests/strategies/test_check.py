@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from support import Linear
+from support import Linear, slow
 
 
 class Quick(Linear):
@@ -100,13 +100,13 @@ class StateInATorchLayer(Quick):
         (Unseeded, "same seed, same result"),
         (CentresTheBatch, "a prediction depends on its own row alone"),
         (StateInAClosure, "save and resume lose no state"),
-        (StateInTheClass, "save and resume lose no state"),
-        (NeedsBothClasses, "a tiny task"),
+        slow(StateInTheClass, "save and resume lose no state"),
+        slow(NeedsBothClasses, "a tiny task"),
         (TwoGroupsOnly, "three groups"),
         (NeedsBothGroups, "a task with one group"),
-        (NeedsTenRows, "a tiny task"),
+        slow(NeedsTenRows, "a tiny task"),
         (Misspelt, "search_space"),
-        (TooManySettings, "search_space"),
+        slow(TooManySettings, "search_space"),
     ],
 )
 def test_each_fault_fails_its_own_check_and_says_how_to_mend_it(broken, failing):

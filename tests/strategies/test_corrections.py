@@ -18,7 +18,7 @@ from lifelong_fair.strategies.common.memory import GapMemory
 from lifelong_fair.strategies.corrections import ParityShift
 from lifelong_fair.strategies.corrections.base import Corrected
 from lifelong_fair.strategies.corrections.calibration import calibrated
-from support import GRADE_ROLES, SMALL, graded, quick
+from support import GRADE_ROLES, SMALL, graded, quick, slow_but
 
 ROLES = {"label": "y", "sensitive": "group", "task": "task", "probes": False}
 AIMING = ["blind_shift", "parity_shift", "group_threshold", "gap_replay"]
@@ -48,7 +48,7 @@ def parity_gaps(new):
     return new.groupby(["task", "group"])["accepted"].mean().unstack().diff(axis=1)[1].abs()
 
 
-@pytest.mark.parametrize("name", AIMING)
+@pytest.mark.parametrize("name", slow_but(AIMING, "parity_shift"))
 def test_the_gap_on_new_rows_follows_the_budget(name, tmp_path):
     for budget in (0.05, 0.3):
         new = on_new_rows(name, tmp_path / str(budget), people(12_000), budget=budget)
@@ -56,7 +56,7 @@ def test_the_gap_on_new_rows_follows_the_budget(name, tmp_path):
         assert (new["accepted"] == new["y"]).mean() > 0.65
 
 
-@pytest.mark.parametrize("name", [*AIMING, "exponentiated_gradient"])
+@pytest.mark.parametrize("name", slow_but([*AIMING, "exponentiated_gradient"], "blind_shift"))
 def test_equalised_odds_are_met_on_an_unlabelled_task(name, tmp_path):
     new = on_new_rows(name, tmp_path, people(12_000), criterion="equalised_odds")
     later = new[new["task"] == 1]
@@ -71,6 +71,7 @@ def test_equalised_odds_are_met_on_an_unlabelled_task(name, tmp_path):
     assert parity_gaps(new)[1] > 0.15
 
 
+@pytest.mark.slow
 def test_folds_close_the_gap_where_the_models_can_learn_their_rows_by_heart(tmp_path):
     frame = people(2400, noise_columns=150)
     crossed, inside = (
@@ -80,7 +81,7 @@ def test_folds_close_the_gap_where_the_models_can_learn_their_rows_by_heart(tmp_
     assert crossed < 0.1 < 0.14 < inside
 
 
-@pytest.mark.parametrize("name", ["parity_shift", "blind_shift"])
+@pytest.mark.parametrize("name", slow_but(["parity_shift", "blind_shift"], "parity_shift"))
 def test_every_class_is_given_at_equal_rates(name):
     unfair, fair = (
         lf.run(data=graded(6000), strategy={"name": name, "fairness_weight": w}, **GRADE_ROLES)

@@ -3,7 +3,7 @@ from scipy.stats import norm
 
 import lifelong_fair as lf
 from lifelong_fair.strategies.faruli import ordering
-from support import QUICK_FARULI, ROLES, SMALL, require_data
+from support import QUICK_FARULI, ROLES, SMALL, require_data, slow
 
 SHIFTED = {"name": "synthetic", "rows": 2000, "tasks": 4, "shift": 4.5, "data_seed": 1}
 
@@ -79,7 +79,7 @@ def test_the_domain_rule_trusts_rows_that_look_retained():
     assert rows.x[rows.task == 1, 2].mean() < 1.2  # The task's own mean is 2.
 
 
-@pytest.mark.parametrize(("adversary", "groups"), [("closed_form", 3), ("learned", 2)])
+@pytest.mark.parametrize(("adversary", "groups"), [("closed_form", 3), slow("learned", 2)])
 def test_the_group_adversary_finds_the_planted_fair_predictor(adversary, groups):
     data = {"name": "synthetic", "rows": 3000, "tasks": 2, "groups": groups}
     unfair, fair = (
@@ -92,6 +92,7 @@ def test_the_group_adversary_finds_the_planted_fair_predictor(adversary, groups)
     assert fair["balanced_accuracy"] > 0.62
 
 
+@pytest.mark.slow
 def test_on_real_data_the_weight_lowers_the_gap_and_the_probe():
     benchmark = "law_school"
     require_data(benchmark)

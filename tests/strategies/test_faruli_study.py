@@ -68,6 +68,7 @@ def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkey
     assert lf.reproduce("faruli", out=tmp_path, **STUDY)["claims"].equals(found["claims"])
 
 
+@pytest.mark.slow
 def test_a_shifting_stream_stays_out_of_the_mean_and_needs_no_fair_mtl(tmp_path, monkeypatch):
     digits = {"title": "digits", **stripes(rows=120)}
     monkeypatch.setattr(paper, "SHIFTING", (digits,))

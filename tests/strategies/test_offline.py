@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import lifelong_fair as lf
+from support import slow
 
 STREAM = {"name": "synthetic", "rows": 3000, "tasks": 3}
 
@@ -19,7 +20,9 @@ def unequal_spreads(rows=9000):
     return lf.OwnData(data=frame, label="label", sensitive="group", task="task")
 
 
-@pytest.mark.parametrize("strategy", [{"name": "fair_mtl", "fairness_weight": 30}, "fair_mtl_deep"])
+@pytest.mark.parametrize(
+    "strategy", [{"name": "fair_mtl", "fairness_weight": 30}, slow("fair_mtl_deep")]
+)
 def test_it_finds_the_planted_fair_predictor_without_seeing_the_group(strategy):
     """x0 alone is fair, and its balanced accuracy is 0.71."""
     result = lf.run(STREAM, strategy, probes=False)
@@ -39,6 +42,7 @@ def test_only_the_deep_one_closes_a_gap_that_equal_means_leave():
     assert deep["fair_accuracy"] > linear["fair_accuracy"] + 0.1
 
 
+@pytest.mark.slow
 def test_the_first_moment_constraint_acts_on_the_representation():
     rows, distances = lf.load_stream(STREAM).all_rows("test"), []
     for weight in (0, 30):

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import lifelong_fair as lf
 from lifelong_fair.strategies.gap_replay import squared_gaps
-from support import SMALL, quick
+from support import SMALL, quick, slow, slow_but
 
 OWN = ["fair_projection", "gap_replay", "parity_shift", "group_threshold"]
 BLIND = ["blind_shift", "alfr", "exponentiated_gradient"]
@@ -31,7 +31,7 @@ def opposed_tasks(groups, rows=6000):
 
 
 @pytest.mark.parametrize("groups", [2, 4])
-@pytest.mark.parametrize("name", OWN)
+@pytest.mark.parametrize("name", slow_but(OWN, "fair_projection", "gap_replay"))
 def test_each_task_becomes_fair_when_it_arrives_and_stays_so(name, groups):
     result = lf.run(**opposed_tasks(groups), strategy=name, probes=False)
     gaps = result.matrix("dp_gap").to_numpy()
@@ -41,7 +41,9 @@ def test_each_task_becomes_fair_when_it_arrives_and_stays_so(name, groups):
     assert result.metrics["balanced_accuracy"] > 0.7
 
 
-@pytest.mark.parametrize(("name", "groups"), [*((name, 2) for name in BLIND), ("blind_shift", 4)])
+@pytest.mark.parametrize(
+    ("name", "groups"), [*(slow(name, 2) for name in BLIND), ("blind_shift", 4)]
+)
 def test_gaps_of_opposite_sign_are_all_closed_from_x_alone(name, groups):
     metrics = lf.run(**opposed_tasks(groups), strategy=name, probes=False).metrics
     assert metrics["dp_gap_corrected"] < 0.08
@@ -119,7 +121,7 @@ def test_group_thresholds_find_a_common_rate_that_tied_scores_can_reach():
     assert metrics["balanced_accuracy"] > 0.75
 
 
-@pytest.mark.parametrize("direction", [-1, 1])
+@pytest.mark.parametrize("direction", slow_but([-1, 1], 1))
 def test_a_scorer_far_outside_its_range_does_not_collapse(direction):
     random = np.random.default_rng(0)
     task, x = np.repeat([0, 1], 4000), random.normal(size=(8000, 2))

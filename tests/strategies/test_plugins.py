@@ -47,6 +47,7 @@ def test_a_file_is_run_with_flags_and_then_deployed(cli, frame, tmp_path):
     assert scores.tolist() == fair.predictions["score"].tolist()
 
 
+@pytest.mark.slow
 def test_a_file_runs_under_ddp_with_no_code_for_it(tmp_path):
     words = ["--strategy", f"{EXAMPLE}:MyMethod", "--strategy.batches", 30, "--devices", 2]
     done = command(*RUN, *words, "--out", tmp_path)
@@ -76,6 +77,7 @@ def test_editing_a_neighbour_makes_another_run(tmp_path):
         lf.run(**run)
 
 
+@pytest.mark.slow
 def test_the_example_package_installs_and_runs(cli, tmp_path):
     source = shutil.copytree(ROOT / "examples/plugin_package", tmp_path / "source")
     options = ["--no-index", "--no-build-isolation", "--target", tmp_path / "site"]

@@ -29,7 +29,17 @@ from lifelong_fair.strategies.faruli import FaRULi
 from lifelong_fair.strategies.scikit_learn.stored import from_bytes, to_bytes
 from lifelong_fair.strategies.scikit_learn.strategy import ScikitLearn
 from lifelong_fair.strategies.self_training import SelfTraining
-from support import GRADE_ROLES, QUICK_FARULI, ROLES, SMALL, Linear, applicants, graded, quick
+from support import (
+    GRADE_ROLES,
+    QUICK_FARULI,
+    ROLES,
+    SMALL,
+    Linear,
+    applicants,
+    graded,
+    quick,
+    slow,
+)
 
 STREAM = {"name": "synthetic", "rows": 3000, "tasks": 2, "shift": 1}
 TREES = HistGradientBoostingClassifier(max_iter=15, max_depth=3, learning_rate=0.3)
@@ -49,9 +59,9 @@ def run(scorer, name="parity_shift", **options):
     ("cls", "scorer"),
     [
         (BlindShift, TREES),
-        (BlindShift, Linear),
+        slow(BlindShift, Linear),
         (ParityShift, {"name": "fair_projection", "fairness_weight": 0}),
-        (ParityShift, make_pipeline(StandardScaler(), LinearSVC())),
+        slow(ParityShift, make_pipeline(StandardScaler(), LinearSVC())),
         (ParityShift, linear),
     ],
 )
@@ -70,9 +80,9 @@ def test_the_gap_of_any_scorer_is_closed(cls, scorer):
         TREES,
         make_pipeline(StandardScaler(), RandomForestClassifier(3, class_weight={0: 1, 1: 2})),
         make_pipeline(MinMaxScaler((-1, 1)), SelectKBest(k=2), MLPClassifier(4, max_iter=5)),
-        GridSearchCV(CalibratedClassifierCV(LinearSVC(), cv=2), {"estimator__C": [1]}, cv=2),
-        VotingClassifier(PAIR, voting="soft"),
-        StackingClassifier(PAIR, cv=2),
+        slow(GridSearchCV(CalibratedClassifierCV(LinearSVC(), cv=2), {"estimator__C": [1]}, cv=2)),
+        slow(VotingClassifier(PAIR, voting="soft")),
+        slow(StackingClassifier(PAIR, cv=2)),
         SelfTraining(first_batches=8, batches=4),
     ],
 )
