@@ -8,9 +8,11 @@ import pytest
 import lifelong_fair as lf
 from lifelong_fair import registry
 from lifelong_fair.cli import catalogue
+from lifelong_fair.config import merge_config, read_config
 from support import (
     ROLE_FLAGS,
     ROLES,
+    ROOT,
     SMALL,
     Linear,
     applicants,
@@ -191,6 +193,13 @@ def test_a_file_in_place_of_the_folder_is_refused(refusal):
 def test_a_diverging_loss_gets_one_message(refusal):
     words = [*RUN, *SOURCE_ONLY, "--strategy.learning_rate", "1e30"]
     assert "NaN or infinite while learning task 't0'. Try a lower" in refusal(*words)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))
+def test_each_packaged_config_is_found_by_name_and_valid(name):
+    config = merge_config(read_config(name))
+    registry.create("strategy", lf.Strategy, config.strategy.what, config.strategy.options)
+    registry.create("benchmark", lf.Benchmark, config.benchmark.what, config.benchmark.options)
 
 
 def test_the_stored_catalogue_is_up_to_date():

@@ -8,14 +8,10 @@ from hypothesis import strategies as st
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.rotated_digits import RotatedDigits
 from lifelong_fair.benchmarks.synthetic import Synthetic
-from lifelong_fair.cli.parser import parse
-from lifelong_fair.config import Choice, merge_config, read_config
-from lifelong_fair.options import instantiate, resolved_options
-from lifelong_fair.registry import create
 from lifelong_fair.strategies.gap_replay import GapReplay
-from support import ROOT, SMALL, Linear
+from support import ROLES, SMALL, Linear
 
-BASE = {"benchmark": "synthetic", "strategy": "constant"}
+BASE = {"benchmark": SMALL | {"tasks": 2}, "strategy": "constant", "probes": False}
 LAYERS = st.fixed_dictionaries(
     {},
     optional={
@@ -40,28 +36,33 @@ class Tunable(Linear):
         super().__init__(**kwargs)
 
 
-@given(st.lists(LAYERS, max_size=4))
-def test_each_setting_comes_from_the_last_layer_that_has_it(layers):
-    settings = merge_config(BASE, *layers).settings
-    for key, default in vars(merge_config(BASE).settings).items():
-        values = [default, *(layer[key] for layer in layers if key in layer)]
-        assert getattr(settings, key) == values[-1]
+@pytest.fixture(scope="module")
+def defaults():
+    return lf.run(**BASE).config
 
 
-@given(layer=LAYERS)
-def test_flags_yaml_and_keywords_mean_the_same(tmp_path, layer):
-    words = [word for key, value in layer.items() for word in (f"--{key}", str(value))]
-    (tmp_path / "run.yaml").write_text("".join(f"{k}: {v}\n" for k, v in (BASE | layer).items()))
-    expected = merge_config(BASE, layer)
-    assert merge_config(BASE, parse(["run", *words])[1]) == expected
-    assert merge_config(read_config(tmp_path / "run.yaml")) == expected
+@given(in_file=LAYERS, later=LAYERS)
+def test_flags_and_keywords_alike_override_a_file_which_overrides_the_defaults(
+    cli, defaults, tmp_path_factory, in_file, later
+):
+    folder = tmp_path_factory.mktemp("layers")
+    (file := folder / "run.yaml").write_text(
+        "".join(f"{k}: {v}\n" for k, v in (BASE | in_file).items())
+    )
+    words = [word for key, value in later.items() for word in (f"--{key}", value)]
+    assert cli("run", "--config", file, *words, "--out", folder / "run")[0] == 0
+    expected = defaults | in_file | later
+    assert lf.load_result(folder / "run").config == lf.run(config=file, **later).config == expected
 
 
-def test_a_components_options_merge_one_by_one_in_either_spelling():
-    nested = {"strategy": {"name": "faruli", "width": 8, "fairness_weight": 1}}
-    config = merge_config(BASE, nested, {"strategy.fairness-weight": 3, "first-task": "t1"})
-    assert config.strategy == Choice("faruli", {"width": 8, "fairness_weight": 3})
-    assert config.benchmark == Choice("synthetic", {"first_task": "t1"})
+def test_a_components_options_merge_one_by_one_in_either_spelling(frame):
+    nested = {"strategy": {"name": "fair_projection", "ridge": 8, "fairness_weight": 1}}
+    later = {"strategy.fairness-weight": 3, "first-task": "Köln"}
+    result = lf.run(config=nested, data=frame, **ROLES, **later, probes=False)
+    assert (
+        result.config["strategy"].items() >= (nested["strategy"] | {"fairness_weight": 3}).items()
+    )
+    assert result.order[0] == "Köln"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,7 @@ def test_a_components_options_merge_one_by_one_in_either_spelling():
 )
 def test_a_bad_setting_is_named_with_its_value(key, value):
     with pytest.raises(lf.ConfigError, match=f"Bad value {value!r} for --{key}: "):
-        merge_config(BASE, {key: value})
+        lf.run(**BASE | {key: value})
 
 
 def test_an_unknown_keyword_gets_the_nearest():
@@ -105,7 +106,8 @@ def test_an_unknown_keyword_gets_the_nearest():
 )
 def test_text_takes_the_constructors_type_and_defaults_are_recorded(name, text, value):
     defaults = {"widths": [4], "limit": 5, "note": "", "shared": False, "learning_rate": 0.05}
-    assert resolved_options(instantiate(Tunable, {name: text})) == defaults | {name: value}
+    recorded = lf.run(**BASE | {"strategy": {"name": Tunable, name: text}}).config["strategy"]
+    assert recorded == {"name": recorded["name"]} | defaults | {name: value}
 
 
 @pytest.mark.parametrize("parent", [RotatedDigits, Synthetic])
@@ -132,18 +134,13 @@ def test_a_strategy_object_is_copied_and_recorded_as_it_stands():
         lf.run(SMALL, {"name": mine, "learning_rate": 0.3})
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))
-def test_each_packaged_config_is_found_by_name_and_valid(name):
-    config = merge_config(read_config(name))
-    create("strategy", lf.Strategy, config.strategy.what, config.strategy.options)
-    create("benchmark", lf.Benchmark, config.benchmark.what, config.benchmark.options)
-
-
 @pytest.mark.parametrize("text", ["NO", "yes", "2_1", "007", "2024-01-01", "Köln"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_name_in_yaml_stays_text_in_any_encoding(tmp_path, text, encoding):
+def test_a_name_in_yaml_stays_text_in_any_encoding(frame, tmp_path, text, encoding):
     (tmp_path / "run.yaml").write_text(f"first_task: {text}\n", encoding)
-    assert read_config(tmp_path / "run.yaml") == {"benchmark.first_task": text}
+    rows = frame.replace({"city": {"Köln": text}})
+    options = {"data": rows, **ROLES, "strategy": "constant", "probes": False}
+    assert lf.run(config=tmp_path / "run.yaml", **options).order[0] == text
 
 
 @pytest.mark.parametrize(
@@ -159,13 +156,20 @@ def test_a_name_in_yaml_stays_text_in_any_encoding(tmp_path, text, encoding):
 def test_a_broken_config_gets_its_cause(tmp_path, text, message):
     (tmp_path / "run.yaml").write_text(text)
     with pytest.raises(lf.ConfigError, match=message):
-        read_config(tmp_path / "run.yaml")
+        lf.run(config=tmp_path / "run.yaml")
 
 
-def test_each_files_paths_are_relative_to_that_file(tmp_path):
+def test_each_files_paths_are_relative_to_that_file(frame, tmp_path):
     (tmp_path / "data").mkdir()
-    (tmp_path / "data/loans.yaml").write_text("data: rows.csv\nlabel: paid\ntask: branch\n")
-    (tmp_path / "run.yaml").write_text("benchmark: data/loans.yaml\nlabel: approved\n")
-    options = merge_config(BASE, read_config(tmp_path / "run.yaml")).benchmark.options
+    frame.to_csv(tmp_path / "data/rows.csv", index=False)
+    roles = "label: paid\nsensitive: sex\ntask: city\n"
+    (tmp_path / "data/loans.yaml").write_text(f"data: rows.csv\n{roles}")
+    (tmp_path / "run.yaml").write_text("benchmark: data/loans.yaml\nlabel: hired\n")
+    result = lf.run(config=tmp_path / "run.yaml", strategy="constant", probes=False)
+    options = result.config["benchmark"]
     assert Path(options["data"]) == tmp_path / "data/rows.csv"
-    assert (options["title"], options["task"], options["label"]) == ("loans", "branch", "approved")
+    assert (result.record["benchmark"], options["task"], options["label"]) == (
+        "loans",
+        "city",
+        "hired",
+    )

@@ -177,6 +177,13 @@ def test_an_earlier_releases_audit_is_replaced():
     assert set(pd.read_csv("audit/audit.csv")["task"]) == {"Oslo"}
 
 
+def test_a_failed_write_leaves_the_earlier_file_and_nothing_else():
+    put("out/result.json")
+    with pytest.raises(TypeError), safe_writes.atomic_write(Path("out/result.json")) as file:
+        file.writelines([b"half", None])
+    assert files("out") == {"result.json": MINE}
+
+
 def each_failure(monkeypatch, work):
     """Has `work(n)` fail from its nth write or renaming on, and gives n, until it succeeds."""
     for first in count():

@@ -10,7 +10,6 @@ from sklearn.linear_model import Ridge
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.data.stream import Stream
 from lifelong_fair.runner.evaluation import Evaluator
 from support import QUICK_FARULI, ROLES, SMALL, Linear
 
@@ -99,7 +98,8 @@ def test_nothing_else_can_be_reached_from_what_it_is_handed():
     assert {id(tensor) for tensor in tensors} == due
     # A view would carry the rows around it.
     assert all(tensor.untyped_storage().nbytes() == tensor.nbytes for tensor in tensors)
-    assert not any(isinstance(item, Stream | np.ndarray | pd.DataFrame) for item in reached)
+    stream = type(lf.load_stream(SMALL))
+    assert not any(isinstance(item, stream | np.ndarray | pd.DataFrame) for item in reached)
 
 
 @pytest.mark.parametrize(

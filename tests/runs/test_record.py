@@ -6,7 +6,6 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 import lifelong_fair as lf
-from lifelong_fair.safe_writes import atomic_write
 from support import ROLES, Linear, applicants
 
 ROWS = applicants(900)
@@ -161,11 +160,3 @@ def test_python_writes_nothing_unless_asked(frame, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert lf.run(data=frame, **ROLES, strategy=Linear).folder is None
     assert not list(tmp_path.iterdir())
-
-
-def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
-    path = tmp_path / "result.json"
-    path.write_text("earlier")
-    with pytest.raises(TypeError), atomic_write(path) as file:
-        file.writelines([b"half", None])
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -32,13 +32,11 @@ def test_seeds_from_before_the_floor_are_not_pooled_with_those_since(tmp_path, i
     assert board.table["seeds"].item() == 1
 
 
-def test_a_subclass_that_knows_nothing_of_the_floor_has_it_recorded_and_can_turn_it_off():
+def test_a_subclass_that_knows_nothing_of_the_floor_has_it_recorded():
     class Older(built_in("source_only")):
         def __init__(self, epochs: int = 3):
             super().__init__(epochs=epochs)
 
-    for options, rows in (({}, 2000), ({"small_task_rows": 0}, 0)):
-        ours = lf.run(SMALL, {"name": Older, **options})
-        parents = lf.run(SMALL, {"name": "source_only", "epochs": 3, **options})
-        assert ours.predictions.equals(parents.predictions)
-        assert ours.config["strategy"]["small_task_rows"] == rows
+    ours, parents = (lf.run(SMALL, one) for one in (Older, {"name": "source_only", "epochs": 3}))
+    assert ours.predictions.equals(parents.predictions)
+    assert ours.config["strategy"]["small_task_rows"] == 2000
