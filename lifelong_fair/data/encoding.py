@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from lifelong_fair.data.split import Positions
 from lifelong_fair.errors import listed
 from lifelong_fair.readers.spellings import positions_in
 from lifelong_fair.readers.task_table import Medium
-from lifelong_fair.strategy.pixels import Pixels
 
 Matrix = NDArray[np.float32]
 Media = Mapping[str, Medium]
@@ -195,6 +193,10 @@ class Encoding:
 
     def inputs(self, features: pd.DataFrame, group: Positions, media: Media) -> Any:
         """What ``Rows.x`` is made from: a tensor, or `Pixels`."""
+        import torch  # Here, since a ranking imports this module.
+
+        from lifelong_fair.strategy.pixels import Pixels
+
         others = torch.from_numpy(self.transform(features, group, media))
         if self.image is None:
             return others

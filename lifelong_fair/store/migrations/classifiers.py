@@ -14,7 +14,7 @@ def migrated_classifier(state: dict[str, Any]) -> dict[str, Any]:
     if "format_version" in state:
         return state
     added: dict[str, Any] = {"vouch": (), "allow_drift": False}
-    today = added | state | {"format_version": 2}
+    today: dict[str, Any] = added | state | {"format_version": 2}
     features = today.pop("_features", None)
     if (course := today.pop("_course", None)) is None:
         return today
