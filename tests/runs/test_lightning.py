@@ -239,7 +239,7 @@ def holding(freeze, overrides=False):
 @pytest.mark.parametrize(
     "freeze", [lambda body: body[0].eval(), lambda body: body.requires_grad_(False).eval()]
 )
-def test_a_frozen_layer_stays_so_or_is_refused(freeze):
+def test_a_frozen_layer_stays_so(freeze):
     kept = lf.run(STREAM, holding(freeze, overrides=True), probes=False)
     assert kept.strategy.body[0].num_batches_tracked == 0
     freeze(encoder := normalising())
@@ -248,10 +248,14 @@ def test_a_frozen_layer_stays_so_or_is_refused(freeze):
         def learn(self, step, fit):
             super().learn(step, fit)
             freeze(self.body)
+            self.seen = getattr(self, "seen", int(self.body[0].num_batches_tracked))
 
-    for strategy in (holding(freeze), FreezesLater, {"name": "source_only", "encoder": encoder}):
-        with pytest.raises(lf.StrategyError, match=r"is frozen.*override train"):
-            lf.run(STREAM, strategy)
+    assert lf.run(STREAM, holding(freeze), probes=False).strategy.body[0].num_batches_tracked == 0
+    later = lf.run(STREAM, FreezesLater, labelled="all", probes=False).strategy
+    assert later.body[0].num_batches_tracked == later.seen > 0
+    encoding = lf.run(STREAM, {"name": "source_only", "encoder": encoder}, probes=False).strategy
+    counts = [one for name, one in encoding.named_buffers() if name.endswith("batches_tracked")]
+    assert counts == [0]
 
 
 def test_a_network_that_was_loaded_in_eval_mode_is_trained_and_named(caplog):

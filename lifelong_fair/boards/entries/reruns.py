@@ -5,7 +5,8 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
+from operator import not_
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -135,15 +136,20 @@ def _compared(
     lines = [f"{same} of {len(pairs)} re-runs gave the very same figures (--seed {seed})."]
     # A GPU or another library may draw other random numbers, and then no run is the same.
     others = {name for *_, claimed, found in pairs for name in _other_tools(claimed, found)}
-    if is_excused := bool(others and not same):
+    # Counts that are the same show that it drew the same ones.
+    is_excused = [
+        bool(others and not same) and "counts" in differences(claimed, found)
+        for *_, claimed, found in pairs
+    ]
+    if any(is_excused):
         lines.append(f"It ran with another {listed(sorted(others))}, so it need only lie in noise.")
-    for pick, job, claimed, found in () if is_excused else pairs:
+    for pick, job, claimed, found in compress(pairs, map(not_, is_excused)):
         if names := beyond_rounding(claimed, found, job.config):
             faults.append(f"{pick}: rounding does not explain its other {listed(names, 4)}.")
     outcome = outcome_of(RERUN_CHECK, [*disagreements(repeats), *faults])
     if differing := [one for one in repeats if abs(one.excess) > 0]:
         lines.append(f"The largest difference: {max(differing, key=lambda r: abs(r.excess))}")
-    status = "warning" if is_excused and not outcome.failed else outcome.status
+    status = "warning" if any(is_excused) and not outcome.failed else outcome.status
     return Outcome(RERUN_CHECK, status, "\n".join([outcome.detail, *lines]).strip())
 
 

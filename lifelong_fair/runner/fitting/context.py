@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from lifelong_fair.errors import StrategyError, log
+from lifelong_fair.errors import log
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.runner.fitting.curves import Curves
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
@@ -64,16 +64,14 @@ class FitContext:
             log.warning("Warning: %s", message)
 
     def train(self, module: nn.Module, warns: bool = True) -> None:
-        """Put it in training mode, unless that would thaw a part which was frozen on its own."""
+        """Put it in training mode, but for any part that was frozen on its own."""
         parts = dict(parts_in_eval(module, type(module).__name__)) if module.training else {}
         module.train()
         for path, part in ((path, part) for path, part in parts.items() if is_thawed(part)):
-            keep = "To keep it in eval mode, override train() in a module that holds it, and call "
-            keep += "its eval() there."
             if is_frozen(part):
-                raise StrategyError(
-                    f"{path} is frozen, and training would take it out of eval mode. {keep} "
-                    "Otherwise call its train() first."
+                part.eval()
+            elif warns:
+                self.warn_once(
+                    f"{path} was in eval mode, and is trained with the rest. To keep it in eval "
+                    "mode, override train() in a module that holds it, and call its eval() there."
                 )
-            if warns:
-                self.warn_once(f"{path} was in eval mode, and is trained with the rest. {keep}")
