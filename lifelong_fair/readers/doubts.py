@@ -12,13 +12,14 @@ ROWS = "rows"
 PEOPLE, FEW_PEOPLE, SAME_ROWS = "repeated people", "a few repeated people", "repeated rows"
 LABEL_COPY, NEAR_LABEL = "copy of the label", "near copy of the label"
 GROUP_COPY, NEAR_GROUP = "copy of the group", "near copy of the group"
+NEAR = {LABEL_COPY: NEAR_LABEL, GROUP_COPY: NEAR_GROUP}
 NO_LABEL, RARE_CLASS = "value that may be no label", "rare class"
 OTHER_CODES, FUTURE_FIRST = "other values in later tasks", "later period first"
 _BOTH_SIDES = "so one person may be in both the training and the test rows"
 _SENTENCES = {
     PEOPLE: f"Rows share their {{}}, {_BOTH_SIDES}. That flatters a model.",
     FEW_PEOPLE: f"A few rows share their {{}}, {_BOTH_SIDES}.",
-    SAME_ROWS: f"Rows repeat all their features, {_BOTH_SIDES}. That flatters a model.",
+    SAME_ROWS: f"Rows repeat their features, {_BOTH_SIDES}. That flatters a model.",
     LABEL_COPY: "The label can be read off {}. That flatters a model, unless it is known before "
     "the outcome is.",
     NEAR_LABEL: "The label can nearly be read off {}. That flatters a model, unless it is known "

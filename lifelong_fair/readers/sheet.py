@@ -61,6 +61,8 @@ class Sheet:
         By position, the first and last rows of a text file or workbook, and any that say "total".
     folder : Path
         Where the paths in its cells start from.
+    levels : sequence of str
+        The columns that come from a DataFrame's index, and that nothing asked for.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Sheet:
     encoding: str | None = None
     excerpt: Mapping[int, list[str]] = field(default_factory=dict)
     folder: Path = Path()
+    levels: Sequence[str] = ()
 
     def where(self, position: int) -> str:
         if self.lines is None:
@@ -85,17 +88,20 @@ class Sheet:
     def of_frame(
         cls, frame: pd.DataFrame, name: str, wanted: Collection[str], rows: pd.Index | None = None
     ) -> "Sheet":
-        """A level of the index is a column too, if it alone has one of the `wanted` names."""
+        """A level of the index is a column too, if it alone has its name."""
         positions = np.arange(len(frame)) if rows is None else rows.to_numpy(np.int64)
-        lacking = set(map(fold, wanted)) - set(map(fold, frame.columns))
-        if levels := [level for level in frame.index.names if level and fold(level) in lacking]:
-            frame = frame.reset_index(levels)
+        taken, asked = set(map(fold, frame.columns)), set(map(fold, wanted))
+        named = {
+            at: tidy(n) for at, n in enumerate(frame.index.names) if n and fold(n) not in taken
+        }
+        frame = frame.assign(**{n: frame.index.get_level_values(at) for at, n in named.items()})
+        levels = [level for level in named.values() if fold(level) not in asked]
         header = [tidy(column) for column in frame.columns]
 
         def read(at: int) -> pd.Series:
             return with_far_dates_as_text(frame.iloc[:, at].reset_index(drop=True))
 
-        return cls(name, header, read, positions)
+        return cls(name, header, read, positions, levels=levels)
 
 
 def as_frame(table: Any, what: str) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Builds a `TaskTable` from cells and their roles."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -27,6 +28,7 @@ from lifelong_fair.readers.columns.labels import READERS, read_label
 from lifelong_fair.readers.doubts import FUTURE_FIRST, ROWS, Doubt, require_vouched
 from lifelong_fair.readers.files.opening import Data, Opening, open_sheets
 from lifelong_fair.readers.pitfalls.examine import doubts_about, pitfalls
+from lifelong_fair.readers.pitfalls.repeats import repeated_people
 from lifelong_fair.readers.pitfalls.returning import labelled_people, remembered, returning_people
 from lifelong_fair.readers.recipe import OWN_VALUES, Recipe
 from lifelong_fair.readers.roles import Roles
@@ -35,6 +37,8 @@ from lifelong_fair.readers.spellings import matches, natural_key, spelling
 from lifelong_fair.readers.task_table import Medium, TaskTable
 
 OUTPUT_COLUMNS = ("source", "row", "task", "group", "score", *OWN_VALUES, *OWN_VALUES.values())
+IS_TESTED = ContextVar("is_tested", default=True)
+"""Whether the run has test rows. A benchmark loads itself, and knows nothing of the settings."""
 
 
 def tabulate(
@@ -80,7 +84,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         people=read_people(cells, task),
         doubts=doubts,
     )
-    return examined(with_media(table, cells), cells, sensitive)
+    return examined(with_media(table, cells), cells, sensitive, IS_TESTED.get())
 
 
 def with_media(table: TaskTable, cells: Cells) -> TaskTable:
@@ -92,14 +96,13 @@ def with_media(table: TaskTable, cells: Cells) -> TaskTable:
     return replace(table, media=media, recipe=recipe)
 
 
-def examined(
-    table: TaskTable, cells: Cells, sensitive: Sensitive, is_tested: bool = True
-) -> TaskTable:
+def examined(table: TaskTable, cells: Cells, sensitive: Sensitive, is_tested: bool) -> TaskTable:
     """With its notices and doubts, unless a doubt is grave and nobody has vouched for it."""
     doubts, known = list(table.doubts), table.recipe.people or {}
     people = labelled_people(table, cells)
-    returning = returning_people(known, people, cells) if is_tested else ()
-    for doubt in chain(returning, doubts_about(table, cells, sensitive)):
+    repeats = chain(returning_people(known, people, cells), repeated_people(table, cells))
+    # People come first: until they are kept whole, whatever is theirs alone looks like a copy.
+    for doubt in chain(repeats if is_tested else (), doubts_about(table, cells, sensitive)):
         require_vouched(doubt, cells.roles.vouch, is_saved_run=bool(cells.saved))
         doubts.append(doubt)
     notices = *cells.notices, *pitfalls(table), *(doubt.notice for doubt in doubts)
@@ -143,6 +146,10 @@ def _reserved_columns(cells: Cells) -> set[str]:
         cells.find(name, "--vouch")
     # Without --task, the folders' keys are the task.
     keys = [key for sheet in cells.sheets for key in sheet.keys if roles.task is None]
+    # A DataFrame's index is read only to find people, unless it is given a kind.
+    columns = [name for one in cells.sheets for name in one.header if name not in one.levels]
+    features = set(map(fold, (*columns, *roles.categorical, *roles.numeric)))
+    keys += [name for one in cells.sheets for name in one.levels if fold(name) not in features]
     return {*taken, *(cells.find(name, "--drop") for name in (*roles.drop, *keys))}
 
 

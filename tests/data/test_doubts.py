@@ -20,6 +20,9 @@ COPIES = {
     "wrong in one row of 25": lambda flag: flag ^ (DRAW < 0.04),
     "mostly blank": lambda flag: flag.where(DRAW < 0.3),
     "often unknown": lambda flag: flag.astype(str).where(DRAW < 0.5, "not yet"),
+    "beside two other values": lambda flag: flag.where(DRAW < 0.7, 2 + (NOISE > 0)),
+    "until the last task": lambda flag: flag.where(CLEAN["city"] != "Köln", 2 + (NOISE > 0)),
+    "in the first task": lambda flag: flag.where(CLEAN["city"] == "Zürich", 1 * (NOISE > 0)),
     "by being blank": lambda flag: CLEAN["salary"].where(flag == 1),
     "by being filled for some": lambda flag: CLEAN["salary"].where((flag == 1) & (DRAW < 0.6)),
 }
@@ -78,6 +81,19 @@ def test_an_honestly_strong_feature_is_let_through_and_a_very_strong_one_is_doub
     # Every fraud is a transfer, and most transfers are none.
     rare = CLEAN.assign(hired=DRAW < 0.03, transfer=DRAW < 0.1)
     assert doubts(rare) == []
+    # As in Adult: most men are husbands, and few women are wives.
+    spouse = MALE.map({0: "wife", 1: "husband"})
+    role = spouse.where(DRAW < 0.15 + 0.45 * MALE, np.resize(list("abc"), 900))
+    assert doubts(CLEAN.assign(role=role)) == []
+
+
+def test_a_strong_flag_is_not_taken_for_a_copy_in_a_small_task_and_an_exact_one_is():
+    rows, label = CLEAN[:80].assign(city="a"), HIRED[:80]
+    assert doubts(rows.assign(flag=label ^ (rows.index < 4))) == [
+        ("near copy of the label", "flag")
+    ]
+    with pytest.raises(lf.DataError, match="--drop 'flag'"):
+        doubts(rows.assign(flag=label)[:40])
 
 
 @pytest.mark.parametrize(
@@ -105,8 +121,43 @@ def test_a_split_by_loan_does_not_settle_customers_and_a_few_repeats_are_only_do
     rows, who = visits()
     with pytest.raises(lf.DataError, match="--split-by 'customer_id'"):
         doubts(rows.assign(customer_id=who, loan=rows.index), split_by="loan")
-    few = CLEAN.assign(customer_id=CLEAN.index % 896)
+    few = pd.concat([CLEAN, CLEAN[:4]]).assign(customer_id=np.arange(904) % 900)
     assert doubts(few) == [("a few repeated people", "customer_id")]
+
+
+def test_people_are_found_in_the_index_which_is_no_feature():
+    rows, who = visits()
+    rows = rows.set_axis(pd.Index(who, name="customer_id"))
+    with pytest.raises(lf.DataError, match="--split-by 'customer_id'"):
+        doubts(rows)
+    assert doubts(rows, split_by="customer_id") == []
+    assert doubts(rows, vouch="customer_id") == [("repeated people", "customer_id")]
+    levels = {
+        "kind": who % 3,
+        "band": pd.cut(DRAW, 80),
+        "day": pd.period_range("2020", periods=900),
+    }
+    indexed = CLEAN.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(levels)))
+    assert lf.tabulate(indexed, **ROLES).fingerprint() == lf.tabulate(CLEAN, **ROLES).fingerprint()
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_people_with_no_id_are_found_though_their_rows_differ(as_text):
+    who = np.arange(900) % 150
+    words = pd.DataFrame(np.random.default_rng(0).choice(list("abcd"), (900, 12))).add_prefix("q")
+    rows = words.join(CLEAN[list(ROLES.values())]) if as_text else CLEAN
+    varying = {} if as_text else {"balance": DRAW, "visit": np.arange(900) // 150}
+    with pytest.raises(lf.DataError, match=r"Remove the 750 repeats.*--vouch rows"):
+        doubts(rows.iloc[who].assign(amount=NOISE, **varying))
+
+
+def test_repeats_without_labels_or_test_rows_flatter_nothing():
+    rows, who = visits()
+    rows = rows.assign(customer_id=who)
+    assert doubts(rows.assign(hired=rows["hired"][:150])) == []
+    assert "doubts" not in lf.run(data=rows, **ROLES, strategy="constant", all_rows=True).record
+    with pytest.raises(lf.DataError, match="--split-by 'customer_id'"):
+        lf.run(data=rows, **ROLES, strategy="constant")
 
 
 def test_what_repeats_and_is_no_person_is_let_through():
@@ -114,6 +165,8 @@ def test_what_repeats_and_is_no_person_is_let_through():
     rows = CLEAN.assign(branch_id=place, postcode=[f"AB{at}" for at in place], name=place)
     assert doubts(rows.sort_values("sex")) == []
     assert doubts(CLEAN.assign(id=CLEAN.groupby("city").cumcount()), id="id") == []
+    assert doubts(CLEAN.assign(id=CLEAN.index % 300, client=place % 80)) == []
+    assert doubts(CLEAN.assign(customer_id=CLEAN.index * (DRAW > 0.03))) == []
     coarse = CLEAN.assign(skill=CLEAN["skill"].round(), height=CLEAN["height"] // 5, salary=1)
     assert doubts(coarse) == []
     thin = CLEAN.assign(**{n: CLEAN[n].where(DRAW > 0.2) for n in ("skill", "height", "salary")})

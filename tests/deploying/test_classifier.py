@@ -282,9 +282,20 @@ def test_a_search_sets_the_strategys_options(strategy):
     assert model.strategy is strategy
 
 
+def test_a_copy_of_the_label_is_refused_unless_vouched_for_or_a_measurement():
+    model, is_hired = fitted(), ROWS["hired"] == "Yes"
+    X, data = ROWS[FEATURES].rename_axis("customer_id"), given(ROWS)
+    model.fit(**data | {"X": X.assign(apart=20 * is_hired + ROWS["skill"])})
+    for end in (ROWS["skill"].where(is_hired), is_hired.map({True: "paid", False: "lost"})):
+        with pytest.raises(ValueError, match=r"label can be read off 'end'.*vouch=\['end'\]"):
+            model.fit(**data | {"X": X.assign(end=end)})
+    model.set_params(vouch="end").fit(**data | {"X": X.assign(end=end)})
+    assert list(model.feature_names_in_) == [*FEATURES, "end"]
+
+
 def test_a_group_that_is_left_among_the_features_is_refused_unless_vouched_for():
     model, data = fitted(), given(ROWS) | {"X": ROWS[[*FEATURES, "sex"]]}
-    with pytest.raises(ValueError, match=r"read off 'sex' of X.*vouch=\['sex'\]"):
+    with pytest.raises(ValueError, match=r"read off 'sex'.*out of X.*vouch=\['sex'\]"):
         model.fit(**data)
     with pytest.raises(ValueError, match="Did you mean 'sex'"):
         model.set_params(vouch=["sexx"]).fit(**data)

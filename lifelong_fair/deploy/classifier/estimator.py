@@ -65,7 +65,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     accelerator, threads
         As for `run`.
     vouch
-        The columns of X that may give the group away, which are otherwise refused; True for any.
+        The columns of X that may give the label or the group away; True for any.
     allow_drift
         Take new rows in which a column looks to be in another unit, or is blank or of unseen
         values in nearly every row. It may be set after `fit`.
@@ -289,7 +289,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.groups_ = _groups_in(sensitive, frame)
         self._sensitive_names = inputs.column_names(sensitive)
-        self._features = Features.fit(frame, tasks.codes, sensitive, self.vouch)
+        self._features = Features.fit(frame, labels, tasks.codes, sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
         check_goal(choice, schema := self._schema(settings), settings)
         fitted = Fitted(choice, schema, settings, self.probability)

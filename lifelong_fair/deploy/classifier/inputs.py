@@ -19,8 +19,8 @@ from lifelong_fair.errors import DataError, listed, log, unknown
 from lifelong_fair.readers.cells import Cells
 from lifelong_fair.readers.columns.features import infer_features
 from lifelong_fair.readers.columns.groups_and_tasks import crossed, in_declared_order
-from lifelong_fair.readers.doubts import is_vouched, sentence
-from lifelong_fair.readers.pitfalls.copies import group_copies
+from lifelong_fair.readers.doubts import GROUP_COPY, LABEL_COPY, is_vouched, sentence
+from lifelong_fair.readers.pitfalls.copies import copies_of, is_coded
 from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.readers.roles import Roles
 from lifelong_fair.readers.sheet import Sheet, as_frame
@@ -38,7 +38,7 @@ def frame_of(X: Any, estimator: Any) -> pd.DataFrame:
     if hasattr(X, "columns"):
         if 0 in (frame := as_frame(X, "X")).shape:
             raise InputError(f"X is empty: its shape is {frame.shape}.")
-        return frame
+        return frame.reset_index(drop=True)
     X = check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", estimator=estimator)
     if issparse(X):
         cells = X.shape[0] * X.shape[1]
@@ -56,7 +56,9 @@ class Features:
     encoding: Encoding
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, task: np.ndarray, sensitive: Any, vouch: Any) -> "Features":
+    def fit(
+        cls, frame: pd.DataFrame, y: np.ndarray, task: np.ndarray, sensitive: Any, vouch: Any
+    ) -> "Features":
         """Numbers are scaled by the rows whose `task` is 0."""
         sheet = Sheet.of_frame(frame, "X", ())
         types = zip(sheet.header, frame.dtypes, strict=True)
@@ -72,12 +74,17 @@ class Features:
         vouched = list(features) if vouched is True else list(vouched or ())
         if strangers := [name for name in vouched if name not in cells]:
             raise InputError(unknown("vouch column", strangers[0], cells.columns))
-        for doubt in group_copies(features, groups, np.full(len(frame), bool(groups))):
+        # A measurement may honestly part the classes, as in scikit-learn's toy data.
+        classes = pd.Series(y).nunique()
+        codes = features.apply(lambda one: one if is_coded(one, classes) else 1.0 * one.isna())
+        for doubt in (
+            *copies_of(LABEL_COPY, [y], codes, task),
+            *copies_of(GROUP_COPY, [column.codes for column in groups.values()], features, task),
+        ):
             if doubt.grave and not is_vouched(doubt, vouched):
                 raise InputError(
-                    f"The group can be read off {listed(map(repr, doubt.columns))} of X, so "
-                    "predictions would see it. Leave that out of X, or give FairClassifier "
-                    f"vouch={list(doubt.columns)}."
+                    f"{sentence(doubt.stored | {'vouched': False})} Leave that out of X, or give "
+                    f"FairClassifier vouch={list(doubt.columns)}."
                 )
             log.warning("Warning: %s", sentence(doubt.stored))
         group = crossed(groups).codes if groups else 0 * task

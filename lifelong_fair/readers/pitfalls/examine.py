@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import listed
+from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.readers.cells import Cells
 from lifelong_fair.readers.columns.labels import doubtful_labels
-from lifelong_fair.readers.doubts import OTHER_CODES, Doubt
-from lifelong_fair.readers.pitfalls.copies import group_copies, label_copies
-from lifelong_fair.readers.pitfalls.repeats import repeated_people
+from lifelong_fair.readers.doubts import GROUP_COPY, LABEL_COPY, OTHER_CODES, Doubt
+from lifelong_fair.readers.pitfalls.copies import copies_of
 from lifelong_fair.readers.sheet import fold
 from lifelong_fair.readers.task_table import TaskTable
 
@@ -21,21 +21,13 @@ _MIN_ROWS = 10
 def doubts_about(
     table: TaskTable, cells: Cells, sensitive: Mapping[str, pd.Categorical]
 ) -> Iterator[Doubt]:
-    """`sensitive` are the columns that the group is made of.
-
-    People come first: until they are kept whole, whatever is theirs alone looks like a copy.
-    """
-    roles = cells.roles
-    taken = *table.features, *sensitive, roles.label, roles.task, roles.split_by
-    used = {fold(name) for name in (*taken, *roles.media_columns) if name}
-    yield from repeated_people(table, cells, [n for n in cells.columns if fold(n) not in used])
+    """`sensitive` are the columns that the group is made of."""
+    rows = table.features, table.task.codes, table.people
     yield from doubtful_labels(cells, table.task)
-    yield from label_copies(table)
-    # What tells the group only where everyone is of one group, as a school's kind, parts nobody.
-    has_a_gap = _groups_by_task(table).to_numpy()[table.task.codes] > 1
-    yield from group_copies(table.features, sensitive, has_a_gap, table.people)
+    yield from copies_of(LABEL_COPY, [table.label], *rows, KINDS[table.recipe.target].has_classes)
+    yield from copies_of(GROUP_COPY, [column.codes for column in sensitive.values()], *rows)
     for name, groups in sensitive.items():
-        if name not in map(cells.find, roles.cut):
+        if name not in map(cells.find, cells.roles.cut):
             yield from _coded_otherwise(name, groups, table.task, is_group=True)
     for feature, column in table.features.select_dtypes("category").items():
         yield from _coded_otherwise(str(feature), column.array, table.task, is_group=False)
@@ -48,10 +40,6 @@ def pitfalls(table: TaskTable) -> Iterator[str]:
     yield from _blank_in_tasks(table)
 
 
-def _groups_by_task(table: TaskTable) -> pd.Series:
-    return pd.Series(table.group.codes).groupby(table.task, observed=False).nunique()
-
-
 def _small_tasks(table: TaskTable) -> Iterator[str]:
     sizes = dict(zip(table.tasks, table.task.value_counts(), strict=True))
     if small := [f"{name} ({rows})" for name, rows in sizes.items() if 0 < rows < SMALL_TASK_ROWS]:
@@ -62,7 +50,8 @@ def _small_tasks(table: TaskTable) -> Iterator[str]:
             f"Tasks with under {SMALL_TASK_ROWS} labels have a noisy accuracy, which counts for "
             f"little in the mean: {listed(few, 8)}."
         )
-    if lone := [name for name, groups in _groups_by_task(table).items() if groups == 1]:
+    groups = pd.Series(table.group.codes).groupby(table.task, observed=False).nunique()
+    if lone := list(groups.index[groups == 1]):
         yield f"Tasks with one group are learned, but have no gap: {listed(lone, 8)}."
 
 

@@ -4,7 +4,7 @@ The rows of one person have one group, and tend to have one label. Rows that sha
 postcode or a few coarse values agree in those little more than any rows do.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -40,21 +40,21 @@ def kappa(differing: int, by_chance: float) -> float:
 
 
 class _Repeats:
-    """Pairs of rows that have one key, and that the split may part. A key of -1 is blank."""
+    """Pairs of labelled rows with one key, and that the split may part. A key of -1 is blank."""
 
     def __init__(self, keys: np.ndarray, table: TaskTable) -> None:
         # Shuffled, since neighbours in a sorted file agree in whatever it is sorted by.
-        rows = np.flatnonzero(keys >= 0)
+        rows = np.flatnonzero((keys >= 0) & ~np.isnan(table.label))
         rows = rows[np.bincount(keys[rows])[keys[rows]] > 1]
         rows = rows[np.lexsort((np.random.PCG64(0).random_raw(len(rows)), keys[rows]))]
         one, other = rows[:-1], rows[1:]
         is_pair = keys[one] == keys[other]
         if table.people is not None:
             is_pair &= table.people[one] != table.people[other]
-        one, other, task = one[is_pair], other[is_pair], table.task.codes
-        self.table, self.count, self.keys = table, len(one), len(np.unique(keys[one]))
-        self.are_many = are_many(self.count, len(table))
-        self.within_tasks = int((task[one] == task[other]).sum())
+        one, other = one[is_pair], other[is_pair]
+        self.table, self.count = table, len(one)
+        is_varied = len(np.unique(keys[one])) >= _MANY
+        self.are_many = is_varied and are_many(self.count, int(table.labels_by_task.sum()))
         # Or one value that stands for "none" would outweigh all the others.
         is_counted = np.arange(len(one)) - keys[one].searchsorted(keys[one]) < _PAIRS_PER_KEY
         self.one, self.other = one[is_counted], other[is_counted]
@@ -81,42 +81,38 @@ class _Repeats:
         return kappa((values[one] != values[other]).sum(), by_chance)
 
 
-def repeated_people(table: TaskTable, cells: Cells, unused: Iterable[str]) -> Iterator[Doubt]:
-    """`unused` are the columns that are no feature, and have no role but ``--id``."""
-    named, unnamed = list[Doubt](), dict[str, int]()
-    for name, keys, distinct in _keys(table, cells, unused):
+def repeated_people(table: TaskTable, cells: Cells) -> Iterator[Doubt]:
+    named, unnamed = list[Doubt](), dict[int, Doubt]()
+    for name, keys in _keys(table, cells):
         repeats = _Repeats(keys, table)
-        if says_who(cells, name) and distinct > FEW_IDS:
-            # A numbering that starts again in each task repeats, and its people do not.
-            is_person = 2 * repeats.within_tasks >= min(repeats.count, 2 * _MANY) or (
-                max(repeats.group, repeats.label) >= ALIKE
-            )
-            if is_person and repeats.count:
+        if says_who(cells, name) and keys.max() >= FEW_IDS:
+            if max(repeats.group, repeats.label) >= ALIKE:
                 named.append(_of_people(name, repeats))
         elif repeats.are_many and table.people is None and repeats.group >= SAME:
             if says_who(cells, name) or may_name_people(name):
                 named.append(_of_people(name, repeats))
             elif repeats.label >= ALIKE:
-                unnamed[name] = repeats.count
+                unnamed.setdefault(repeats.count, _of_people(name, repeats))
     yield from named
     if unnamed and not any(one.grave for one in named):
         # A person's other facts repeat with them, and are shared with other people too.
-        name = min(unnamed, key=unnamed.__getitem__)
-        yield Doubt(PEOPLE, (name,), _split_by(name, unnamed[name]), grave=True)
+        yield unnamed[min(unnamed)]
     yield from _repeated_media(table, cells)
-    if not table.features.empty:
-        yield from _repeated_rows(table)
+    if repeated := next(_repeated_rows(table), 0):
+        advice = f"Remove the {repeated:,} repeats, or name a column of people with --split-by."
+        yield Doubt(SAME_ROWS, (), advice, grave=True)
 
 
 def says_who(cells: Cells, name: str) -> bool:
     return names_people(name) or fold(name) == fold(cells.roles.id or "")
 
 
-def _keys(
-    table: TaskTable, cells: Cells, unused: Iterable[str]
-) -> Iterator[tuple[str, np.ndarray, int]]:
-    """The columns that could tell people apart: each row's value, and how many values there are."""
-    for name in (*unused, *table.features):
+def _keys(table: TaskTable, cells: Cells) -> Iterator[tuple[str, np.ndarray]]:
+    """The columns that could tell people apart: features, the ``--id``, and those with no role."""
+    roles = cells.roles
+    taken = *table.features, *roles.sensitive, roles.label, roles.task, roles.split_by
+    used = {fold(name) for name in (*taken, *roles.media_columns) if name}
+    for name in (*(one for one in cells.columns if fold(one) not in used), *table.features):
         is_named = says_who(cells, name) or may_name_people(name)
         if table.people is not None and not says_who(cells, name):
             continue
@@ -125,23 +121,19 @@ def _keys(
         least = _MANY if is_named else max(FEW_IDS, filled / _MOST_ROWS_EACH)
         if least < column.nunique() < filled and (is_named or could_be_numbering(column)):
             keys = pd.factorize(column)[0] if name in table.features else people_in(cells, name)[1]
-            yield name, keys, int(keys.max()) + 1
+            yield name, keys
 
 
 def _of_people(name: str, repeats: _Repeats) -> Doubt:
     kind = PEOPLE if repeats.are_many else FEW_PEOPLE
-    return Doubt(kind, (name,), _split_by(name, repeats.count), grave=repeats.are_many)
-
-
-def _split_by(name: str, count: int) -> str:
-    return f"To keep the {count:,} repeat(s) each on one side, add --split-by {name!r}."
+    advice = f"To keep the {repeats.count:,} repeat(s) each on one side, add --split-by {name!r}."
+    return Doubt(kind, (name,), advice, grave=repeats.are_many)
 
 
 def _repeated_media(table: TaskTable, cells: Cells) -> Iterator[Doubt]:
     """A few words repeat by chance, and then have their label by right."""
     for name, medium in table.media.items():
-        repeats = _Repeats(medium.codes, table)
-        if not repeats.are_many or repeats.keys < _MANY:
+        if not (repeats := _Repeats(medium.codes, table)).are_many:
             continue
         is_rare = fold(name) == fold(cells.roles.image or "")
         if not is_rare:
@@ -151,17 +143,23 @@ def _repeated_media(table: TaskTable, cells: Cells) -> Iterator[Doubt]:
             yield _of_people(name, repeats)
 
 
-def _repeated_rows(table: TaskTable) -> Iterator[Doubt]:
-    """Any one sign can come by chance: one group, one label, or measurements that are rare."""
-    media = {name: one.codes for name, one in table.media.items()}
-    keys = pd.factorize(pd.util.hash_pandas_object(table.features.assign(**media), index=False))[0]
-    repeats = _Repeats(keys, table)
-    if not repeats.are_many or repeats.keys < _MANY:
-        return
-    distinct = int(keys.max()) + 1
-    rare = (table.features.select_dtypes("number").nunique() > max(FEW_IDS, distinct / 2)).sum()
-    if sum([repeats.group >= SAME, repeats.label >= SAME, rare >= 2]) >= 2:
-        advice = (
-            f"Remove the {repeats.count:,} repeats, or name a column of people with --split-by."
-        )
-        yield Doubt(SAME_ROWS, (), advice, grave=True)
+def _repeated_rows(table: TaskTable) -> Iterator[int]:
+    """How many, by each sign of them. A person's rows may differ in a column, as in an amount."""
+    rows = table.features.assign(**{name: one.codes for name, one in table.media.items()})
+    sizes = table.features.select_dtypes("number").nunique().sort_values(kind="stable")
+    measures = sizes.index[sizes > FEW_IDS]
+    for left_out in ([], measures[-1:]) if len(table.features.columns) else ():
+        if (repeats := _alike(rows.drop(columns=left_out), table)).are_many:
+            rare = sizes[measures].drop(left_out) > (len(table) - repeats.count) / 2
+            # Any one of these can come by chance.
+            if sum([repeats.group >= SAME, repeats.label >= SAME, rare.sum() >= 2]) >= 2:
+                yield repeats.count
+    for at in range(0, len(measures) - 2, 3):
+        repeats = _alike(rows[measures[at : at + 3]], table)
+        if repeats.are_many and repeats.group >= SAME and repeats.label >= ALIKE:
+            yield repeats.count
+
+
+def _alike(rows: pd.DataFrame, table: TaskTable) -> _Repeats:
+    hashes = np.zeros(len(rows)) if rows.empty else pd.util.hash_pandas_object(rows, index=False)
+    return _Repeats(pd.factorize(hashes)[0], table)
