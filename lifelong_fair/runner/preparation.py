@@ -1,6 +1,7 @@
 """Prepares a run: its stream, its trainee and its identity."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.readers.doubts import Stored, merged, shows_group
 from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.readers.tabulate import IS_TESTED
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
 from lifelong_fair.runner.seeding import seeded
@@ -152,7 +154,9 @@ def prepare(
     strategy = method.strategy
     check_settings(method.name, strategy, config.settings)
     with embedding_on(config.settings.accelerator):
-        data = load(config.benchmark)
+        loading = copy_context()
+        loading.run(IS_TESTED.set, not config.settings.all_rows)
+        data = loading.run(load, config.benchmark)
     if config.settings.approval_rate is not None:
         check_outcome(data)
     settings = resolved_settings(config.settings, data, strategy.needs.offline)
