@@ -12,8 +12,8 @@ IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_versio
 IMPLIED_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
 """At these values a setting is no part of the identity. So adding one here changes no id."""
 EDITED = "its code has changed since some of its runs, and its version has not"
-# The fingerprint says whether the data is the same, wherever it lies.
-_DATA_PATHS = [f"benchmark.{name}" for name in ("data", "folder", *WHERE_MEDIA_LIE)]
+# The fingerprint says whether the data is the same, wherever it lies. Vouching changes no figure.
+_NOT_IDENTITY = [f"benchmark.{name}" for name in ("data", "folder", "vouch", *WHERE_MEDIA_LIE)]
 
 
 def identity_of(header: Header) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def identity_of(header: Header) -> dict[str, Any]:
     flat = flattened(config | {key: header[key] for key in IDENTITY[1:]} | code)
     for key in flat.keys() & {"benchmark.name", "strategy.name"}:
         flat[key] = flat[key].rpartition("/")[2]  # A plug-in's file may lie anywhere too.
-    return {key: value for key, value in flat.items() if key not in _DATA_PATHS}
+    return {key: value for key, value in flat.items() if key not in _NOT_IDENTITY}
 
 
 def identified(header: Header) -> dict[str, Any]:

@@ -283,10 +283,11 @@ def test_learn_refuses_people_whom_the_run_has_met_in_another_task(tmp_path):
     assert lf.load(tmp_path / "handed").reader.recipe.people is None
 
 
-def test_vouching_for_no_column_is_refused_and_for_nothing_changes_no_run(refusal, tmp_path):
+def test_vouching_for_no_column_is_refused_and_otherwise_changes_no_run(refusal, tmp_path):
     CLEAN.to_csv(path := tmp_path / "a.csv", index=False)
     words = "run", "--data", path, *ROLE_FLAGS, "--strategy", "constant", "--vouch", "skil"
     assert "Did you mean 'skill'?" in refusal(*words)
     record = lf.run(data=CLEAN, **ROLES, strategy=Linear, probes=False).record
-    assert "benchmark.vouch" in record["implied"]
+    vouched = lf.run(data=CLEAN, **ROLES, strategy=Linear, probes=False, vouch="skill").record
+    assert vouched["run_id"] == record["run_id"]
     assert "doubts" not in record

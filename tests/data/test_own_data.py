@@ -69,16 +69,15 @@ def test_ids_are_left_out_with_a_notice_and_one_is_carried_along(frame):
     )
     frame = frame.assign(body_mass_index=numbers % 60, account=10**8 + 7919 * numbers)
     frame["ref"] = [f"{n:05}" for n in numbers]
-    result = lf.run(data=frame, **ROLES, id="ref", vouch="customerId", strategy="constant")
+    result = lf.run(data=frame, **ROLES, id="ref", strategy="constant")
     assert [notice.split("'")[1] for notice in result.record["notices"]] == [
         "account",
         "customerId",
         "email",
         "line",
-        "customerId",
     ]
     assert result.predictions["ref"].tolist() == [f"{n:05}" for n in result.predictions["row"]]
-    assert "line" in lf.tabulate(frame, **ROLES, numeric="line", vouch="customerId").features
+    assert "line" in lf.tabulate(frame, **ROLES, numeric="line").features
 
 
 def test_tiny_and_one_group_tasks_are_kept_and_reported(frame):

@@ -148,7 +148,7 @@ def _repeated_rows(table: TaskTable) -> Iterator[int]:
     rows = table.features.assign(**{name: one.codes for name, one in table.media.items()})
     sizes = table.features.select_dtypes("number").nunique().sort_values(kind="stable")
     measures = sizes.index[sizes > FEW_IDS]
-    for left_out in ([], measures[-1:]) if len(table.features.columns) else ():
+    for left_out in (measures[:0], measures[-1:]) if len(table.features.columns) else ():
         if (repeats := _alike(rows.drop(columns=left_out), table)).are_many:
             rare = sizes[measures].drop(left_out) > (len(table) - repeats.count) / 2
             # Any one of these can come by chance.
