@@ -87,11 +87,11 @@ def main() -> None:
     suite = {"benchmarks": BENCHMARKS, "strategies": STRATEGIES, "probes": False}
     lf.run_grid(suite, seeds=given.trained, first_seed=100, keep_models=False, out=given.out)
     (track,) = read_tracks(given.out, DEFAULT_BUDGET)
-    entries = {(b.benchmark, e.title): e for b in track.boards for e in b.entries}
+    rows = {(b.benchmark, one.title): one for b in track.boards for one in b.rows}
     expected = list(range(100, 100 + given.trained))
-    if any(list(entry.records)[: given.trained] != expected for entry in entries.values()):
+    if any(list(row.records)[: given.trained] != expected for row in rows.values()):
         parser.error(f"Some runs in {given.out} failed, so their seeds cannot be paired.")
-    searches = {key: entries[key].search for key in sorted(entries)}
+    searches = {key: rows[key].search for key in sorted(rows)}
     for seeds in given.seeds:
         trials = pd.DataFrame(_trials(searches, given.trained, seeds, given.trials))
         means = trials.groupby(["benchmark", "figure"], sort=False).mean()

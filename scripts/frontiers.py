@@ -22,7 +22,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from lifelong_fair.boards.grid.plan import entrant_of
+from lifelong_fair.boards.grid.plan import search_of
 from lifelong_fair.config import Choice, RunConfig, Settings, merge_config
 from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
@@ -144,7 +144,7 @@ def main() -> None:
     for benchmark, text in product(given.benchmarks, given.strategies):
         strategy = choice(text)
         most = 1 if given.defaults and "search" not in strategy else 100
-        field = [one.choice for one in entrant_of(strategy, most).candidates]
+        field = [one.choice for one in search_of(strategy, most).candidates]
         with run_environment(threads=1):
             found = [[runs_of(benchmark, one, own, given.out) for one in field] for own in seeds]
         row = [benchmark, text, *cells(found, given.part, seeds[0])]

@@ -160,7 +160,7 @@ def _cut_short(patch):
     def one_case(asked, shared, execution, extra):
         """One benchmark and seed, and the last strategy. The others are only checked."""
         for strategy in asked.strategies:
-            plan.entrant_of(strategy, asked.settings)
+            plan.search_of(strategy, asked.settings)
         for given in asked.benchmarks:
             name = given.get("name", given.get("data")) if isinstance(given, dict) else given
             assert name in lf.list_benchmarks() or Path(name).exists()

@@ -95,7 +95,7 @@ def main() -> None:
     pictured = next((board for board in still if board.benchmark == PICTURED), still[0])
     pictures = {
         "ranks": score_charts.ties(viewed["still"].overall, Focus()),
-        "frontier": frontier_chart.by_strategy(pictured.entries, Focus()),
+        "frontier": frontier_chart.by_strategy(pictured.rows, Focus()),
     }
     for name, figure in pictures.items():
         if figure:
@@ -129,7 +129,7 @@ def _boards(suite: Suite, cells: list[Cell]) -> list[Board]:
 
 def _viewed(boards: list[Board]) -> TrackViews:
     """As a leaderboard of these boards alone would be."""
-    return views(Tables.of([Track(boards[0].entries[0].cell.protocol, boards)]))[0]
+    return views(Tables.of([Track(boards[0].rows[0].cell.protocol, boards)]))[0]
 
 
 if __name__ == "__main__":

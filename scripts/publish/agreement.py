@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from lifelong_fair.boards.ranking.noise_tests import jackknifed_difference
-from lifelong_fair.boards.ranking.row import BLIND, FLOOR, Entry
+from lifelong_fair.boards.ranking.row import BLIND, FLOOR, BoardRow
 from lifelong_fair.boards.ranking.sorting import Board, base_title
 from lifelong_fair.boards.ranking.standings import on_every
 from lifelong_fair.metrics.frontier_area import AREA
@@ -22,16 +22,16 @@ UNFAIR = ("source_only", "self_training")
 REPEATED = ("parity_bridge",)
 
 
-def fair_field(boards: Sequence[Board]) -> dict[str, list[Entry]]:
-    """The fair x-only strategies that have the most seeds, with an entry on each board."""
+def fair_field(boards: Sequence[Board]) -> dict[str, list[BoardRow]]:
+    """The fair x-only strategies that have the most seeds, with a row on each board."""
     field = {
         title: own
         for title, own in on_every(boards).items()
         if (own[0].kind, own[0].predicts_from) == (BLIND, "x")
         and base_title(title) not in (*UNFAIR, *REPEATED)
     }
-    most = max((len(e.records) for own in field.values() for e in own), default=0)
-    return {title: own for title, own in field.items() if all(len(e.records) == most for e in own)}
+    most = max((len(one.records) for own in field.values() for one in own), default=0)
+    return {title: own for title, own in field.items() if all(len(r.records) == most for r in own)}
 
 
 def table(boards: Sequence[Board]) -> str:
@@ -47,27 +47,27 @@ def table(boards: Sequence[Board]) -> str:
         "the least": "",
         f"pairs of those, out of {pairs}, that differ beyond noise": "",
     }
-    entries = [e for board in boards for e in board.entries if e.records and e.kind != FLOOR]
-    columns = (_widths(entries, metric) + _agreement(field, metric) for metric in (AREA, SCORE))
-    rows = zip(names, *columns, names.values(), strict=True)
+    rows = [one for board in boards for one in board.rows if one.records and one.kind != FLOOR]
+    columns = (_widths(rows, metric) + _agreement(field, metric) for metric in (AREA, SCORE))
+    lines = zip(names, *columns, names.values(), strict=True)
     header = ["", "frontier area", "fair accuracy", "target for the area"]
-    return markdown(header, map(list, rows), text_columns=1)
+    return markdown(header, map(list, lines), text_columns=1)
 
 
-def _widths(entries: Sequence[Entry], metric: str) -> list[str]:
-    ends = np.array([entry.estimates[metric].ends for entry in entries])
+def _widths(rows: Sequence[BoardRow], metric: str) -> list[str]:
+    ends = np.array([row.estimates[metric].ends for row in rows])
     halves = (ends[:, 2] - ends[:, 1]) / 2
     return [f"{np.nanmedian(halves):.4f}", f"{np.nanmax(halves):.4f}"]
 
 
-def _agreement(field: list[list[Entry]], metric: str) -> list[str]:
-    """`field` has each strategy's entry on each board."""
+def _agreement(field: list[list[BoardRow]], metric: str) -> list[str]:
+    """`field` has each strategy's row on each board."""
     seeds = tuple(field[0][0].records)
     places = range(len(seeds))
 
     @cache
     def means(kept: tuple[int, ...]) -> list[float]:
-        return [float(np.mean([e.pooled_on(seeds)(kept)[metric] for e in own])) for own in field]
+        return [float(np.mean([r.pooled_on(seeds)(kept)[metric] for r in own])) for own in field]
 
     taus = [
         kendalltau(means(half), means(tuple(at for at in places if at not in half)))[0]

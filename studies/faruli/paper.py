@@ -18,10 +18,10 @@ CLAIMED = {"accuracy": 0.006, "dp_gap": -0.024}
 METRICS = {"accuracy": 1, "dp_gap": -1, "balanced_accuracy": 1, "fair_accuracy": 1}
 
 _ORDERS = "lifelong_fair.strategies.faruli_orders"
-Entrant = dict[str, Any]
+Method = dict[str, Any]
 
 
-def methods(options: Mapping[str, Any]) -> list[Entrant]:
+def methods(options: Mapping[str, Any]) -> list[Method]:
     """`options` are FaRULi's, in every order. The constant shows what plain figures are worth."""
     orders = {FARULI: FARULI, UNFAIRL: UNFAIRL}
     orders |= {FARTHEST: f"{_ORDERS}:FarthestFirst", RANDOM: f"{_ORDERS}:RandomOrder"}
@@ -32,7 +32,7 @@ def methods(options: Mapping[str, Any]) -> list[Entrant]:
     ]
 
 
-def by_q(options: Mapping[str, Any]) -> list[Entrant]:
+def by_q(options: Mapping[str, Any]) -> list[Method]:
     """The authors' own divergence, which their text minimises and their script maximises."""
     names = {"nearest_by_q": FARULI, "farthest_by_q": f"{_ORDERS}:FarthestFirst"}
     return [{**options, "name": n, "title": title, "divergence": "q"} for title, n in names.items()]

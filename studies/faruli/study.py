@@ -85,16 +85,16 @@ class FaruliStudy:
         planned = self._plan()
         require_ours(_OUTPUTS.marks(self.out), planned.inputs())
         with locked(self.out):
-            entries = self._entries(planned)
-            differences = tables.differences(entries, self.apart)
+            rows = self._board_rows(planned)
+            differences = tables.differences(rows, self.apart)
             found = {
                 "claims": tables.claims(differences),
                 "differences": differences,
                 "reordering": tables.reordering(differences),
-                "results": tables.results(entries),
-                "trends": tables.trends(entries),
-                "orders": tables.orders(entries),
-                "distances": tables.distances(entries),
+                "results": tables.results(rows),
+                "trends": tables.trends(rows),
+                "orders": tables.orders(rows),
+                "distances": tables.distances(rows),
             }
             figures = {
                 f"trend-{m}": plots.trend(found["trends"], m) for m in tables.ALONG_THE_STREAM
@@ -125,7 +125,7 @@ class FaruliStudy:
         jobs = {job.folder: job for job in (*planned.jobs, *more.jobs)}
         return replace(planned, cells=planned.cells + more.cells, jobs=list(jobs.values()))
 
-    def _entries(self, planned: Plan) -> tables.Entries:
+    def _board_rows(self, planned: Plan) -> tables.BoardRows:
         titles = dict.fromkeys(cell.benchmark for cell in planned.cells)
         if self.published:
             if not (held := published_titles() & titles.keys()):
@@ -148,6 +148,6 @@ class FaruliStudy:
                 error = DataError if status == INAPPLICABLE else TrainingError
                 raise error(f"The run of {job.name} did not finish. {message}")
         (track,) = tracks_of(planned.cells, Binary())
-        boards = {board.benchmark: {e.title: e for e in board.entries} for board in track.boards}
+        boards = {board.benchmark: {one.title: one for one in board.rows} for board in track.boards}
         methods = dict.fromkeys(cell.strategy for cell in planned.cells)
         return {t: {m: boards[t][m] for m in methods if m in boards[t]} for t in titles}

@@ -1,4 +1,4 @@
-"""The study's tables, from its entries by benchmark and method."""
+"""The study's tables, from its rows by benchmark and method."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -10,12 +10,12 @@ from scipy.stats import kendalltau
 
 from lifelong_fair.boards.ranking import noise_tests
 from lifelong_fair.boards.ranking.columns import OVERALL, with_interval
-from lifelong_fair.boards.ranking.row import Entry
+from lifelong_fair.boards.ranking.row import BoardRow
 from lifelong_fair.metrics.intervals import SCORE, Estimate, jackknife, mean_of_independent
 
 from .paper import CLAIMED, FAIR_MTL, FARULI, LAW_SCHOOL, LAW_SCHOOL_ORDER, METRICS, RIVALS, UNFAIRL
 
-Entries = Mapping[str, Mapping[str, Entry]]
+BoardRows = Mapping[str, Mapping[str, BoardRow]]
 Row = dict[str, Any]
 ALONG_THE_STREAM = ("accuracy", "dp_gap", "balanced_accuracy")
 _VERDICTS = {
@@ -25,42 +25,42 @@ _VERDICTS = {
 }
 
 
-def results(entries: Entries) -> pd.DataFrame:
+def results(rows: BoardRows) -> pd.DataFrame:
     """The final models' figures."""
-    rows = []
-    for benchmark, board in entries.items():
-        for method, entry in board.items():
-            row: Row = {"benchmark": benchmark, "method": method, "seeds": len(entry.records)}
+    lines = []
+    for benchmark, board in rows.items():
+        for method, row in board.items():
+            line: Row = {"benchmark": benchmark, "method": method, "seeds": len(row.records)}
             for metric in METRICS:
-                row |= with_interval(metric, entry.estimates[metric], 0)
-            rows.append(row)
-    return pd.DataFrame(rows)
+                line |= with_interval(metric, row.estimates[metric], 0)
+            lines.append(line)
+    return pd.DataFrame(lines)
 
 
-def trends(entries: Entries) -> pd.DataFrame:
+def trends(rows: BoardRows) -> pd.DataFrame:
     """Over all tasks after each step, as means over seeds. An offline method has the last alone."""
-    rows = []
-    for benchmark, board in entries.items():
-        for method, entry in board.items():
-            for record in entry.records.values():
+    lines = []
+    for benchmark, board in rows.items():
+        for method, row in board.items():
+            for record in row.records.values():
                 learned = np.cumsum([len(step["tasks"]) for step in record["steps"]])
                 for count, step in zip(learned, record["steps"], strict=True):
                     figures = {name: step["metrics"][name] for name in ALONG_THE_STREAM}
-                    rows.append(
+                    lines.append(
                         {"benchmark": benchmark, "method": method, "tasks": count} | figures
                     )
-    table = pd.DataFrame(rows).astype(dict.fromkeys(ALONG_THE_STREAM, float))
+    table = pd.DataFrame(lines).astype(dict.fromkeys(ALONG_THE_STREAM, float))
     return table.groupby(["benchmark", "method", "tasks"], sort=False).mean().reset_index()
 
 
-def differences(entries: Entries, apart: Collection[str] = ()) -> pd.DataFrame:
+def differences(rows: BoardRows, apart: Collection[str] = ()) -> pd.DataFrame:
     """FaRULi less each rival, paired by seed. A verdict is on FaRULi.
 
     The mean leaves out the benchmarks that are `apart`.
     """
-    rows = []
+    lines = []
     for rival in RIVALS:
-        boards = {name: board for name, board in entries.items() if rival in board}
+        boards = {name: board for name, board in rows.items() if rival in board}
         for metric, sign in METRICS.items():
             found = {name: _difference(b[FARULI], b[rival], metric) for name, b in boards.items()}
             if counted := [estimate for name, estimate in found.items() if name not in apart]:
@@ -68,17 +68,17 @@ def differences(entries: Entries, apart: Collection[str] = ()) -> pd.DataFrame:
             for benchmark, estimate in found.items():
                 case = {"rival": rival, "metric": metric, "benchmark": benchmark}
                 verdict = {"verdict": _verdict(estimate, sign)}
-                rows.append(case | with_interval("difference", estimate) | verdict)
-    return pd.DataFrame(rows)
+                lines.append(case | with_interval("difference", estimate) | verdict)
+    return pd.DataFrame(lines)
 
 
-def _difference(one: Entry, other: Entry, metric: str) -> Estimate:
+def _difference(one: BoardRow, other: BoardRow, metric: str) -> Estimate:
     if metric == SCORE:
         return noise_tests.difference(one, other)
     seeds = sorted(one.records.keys() & other.records.keys())
     ours, theirs = (
-        np.array([entry.records[seed]["metrics"][metric] for seed in seeds], dtype=float)
-        for entry in (one, other)
+        np.array([row.records[seed]["metrics"][metric] for seed in seeds], dtype=float)
+        for row in (one, other)
     )
     by_seed = ours - theirs
     return jackknife(lambda kept: {metric: fmean(by_seed[list(kept)])}, len(seeds))[metric]
@@ -112,17 +112,17 @@ def reordering(differences: pd.DataFrame) -> pd.DataFrame:
     return differences[is_shown].drop(columns="rival").reset_index(drop=True)
 
 
-def orders(entries: Entries) -> pd.DataFrame:
+def orders(rows: BoardRows) -> pd.DataFrame:
     """The order that each re-ordering run took; on Law School, beside the claimed one."""
-    rows = [
+    lines = [
         {"benchmark": benchmark, "method": method, "seed": seed, "order": " > ".join(order)}
         | {"agreement": _agreement(order) if benchmark == LAW_SCHOOL else np.nan}
-        for benchmark, board in entries.items()
-        for method, entry in board.items()
-        if entry.cell.needs["reorders"]
-        for seed, order in ((seed, record["order"]) for seed, record in entry.records.items())
+        for benchmark, board in rows.items()
+        for method, row in board.items()
+        if row.cell.needs["reorders"]
+        for seed, order in ((seed, record["order"]) for seed, record in row.records.items())
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(lines)
 
 
 def _agreement(order: Sequence[str]) -> float:
@@ -132,15 +132,15 @@ def _agreement(order: Sequence[str]) -> float:
     return float(kendalltau(range(5), [LAW_SCHOOL_ORDER.index(task) for task in order[1:]])[0])
 
 
-def distances(entries: Entries) -> pd.DataFrame:
+def distances(rows: BoardRows) -> pd.DataFrame:
     """Each task's divergence from the labelled one, as FaRULi estimates it for its first choice."""
     return pd.DataFrame(
-        list(_distances(entries)), columns=["benchmark", "task", "divergence", "sd", "chosen"]
+        list(_distances(rows)), columns=["benchmark", "task", "divergence", "sd", "chosen"]
     )
 
 
-def _distances(entries: Entries) -> Iterator[tuple[Any, ...]]:
-    for benchmark, board in entries.items():
+def _distances(rows: BoardRows) -> Iterator[tuple[Any, ...]]:
+    for benchmark, board in rows.items():
         choices = [
             step for record in board[FARULI].records.values() for step in record["steps"][1:2]
         ]

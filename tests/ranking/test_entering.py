@@ -12,7 +12,7 @@ import lifelong_fair as lf
 from lifelong_fair.boards.entries.agreement import FALSE_ALARMS, Repeat, disagreements
 from lifelong_fair.boards.entries.reruns import sample_of
 from lifelong_fair.boards.entries.source import source_of
-from lifelong_fair.boards.grid.plan import entrant_of
+from lifelong_fair.boards.grid.plan import search_of
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
 from support import ROOT
@@ -30,8 +30,8 @@ def _own_imports(monkeypatch):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """An entrant's folder, with their runs and their entry."""
-    home = tmp_path_factory.mktemp("entrant")
+    """An author's folder, with their runs and their entry."""
+    home = tmp_path_factory.mktemp("author")
     for name in ("leaning.py", "leaning_helper.py", "suite.yaml"):
         shutil.copy(FIXTURE / name, home)
     with pytest.MonkeyPatch.context() as patch:
@@ -362,8 +362,8 @@ def test_code_that_options_and_packages_bring_is_packed(tmp_path, monkeypatch):
     (tmp_path / "own_parts").mkdir()
     for name, text in (files | {"unused.py": ""}).items():
         (tmp_path / name).write_text(text)
-    entrant = entrant_of({"name": "wrapping.py:Wrapping", "scorer": "own_net:logit"}, 1)
-    assert source_of(entrant) == files
+    search = search_of({"name": "wrapping.py:Wrapping", "scorer": "own_net:logit"}, 1)
+    assert source_of(search) == files
 
 
 def test_an_edit_under_one_version_is_not_packed(home, tmp_path, monkeypatch):

@@ -142,7 +142,7 @@ def test_own_and_shown_rows_stand_out_on_their_own_frontiers(tmp_path):
     field = [titled(Rule, "mine"), "constant", "fair_projection"]
 
     def standing_out(focus):
-        (axes,) = frontier_chart.by_strategy(track.boards[0].entries, focus).axes
+        (axes,) = frontier_chart.by_strategy(track.boards[0].rows, focus).axes
         lines = [line for line in axes.lines if line.get_linewidth() > 2]
         band = np.linspace(0.025, 0.1, 16)
         areas = sorted(np.interp(band, *line.get_data()).mean() for line in lines)

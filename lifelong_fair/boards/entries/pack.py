@@ -7,7 +7,7 @@ from typing import Any
 from lifelong_fair.boards.entries.file import PackedEntry
 from lifelong_fair.boards.entries.record_checks import Demands, case_of
 from lifelong_fair.boards.entries.source import has_other_source, source_of
-from lifelong_fair.boards.grid.plan import Entrant, entrant_of, from_json
+from lifelong_fair.boards.grid.plan import StrategySearch, from_json, search_of
 from lifelong_fair.boards.grid.suite import HEADLINE_SUITE
 from lifelong_fair.boards.ranking.board_folder import no_results
 from lifelong_fair.errors import ConfigError, unknown
@@ -49,18 +49,18 @@ def pack(
     if not (cells := read_cells(folder)):
         raise no_results(folder)
     demands = Demands.of(suite, part, folder)
-    entrant = entrant_of(strategy, demands.config.suite.settings)
-    source, given = source_of(entrant), _from_its_source(strategy, entrant)
-    archive = Archive.of(_cells_of(entrant, cells, demands), out)
-    if has_other_source(archive, entrant):
+    search = search_of(strategy, demands.config.suite.settings)
+    source, given = source_of(search), _from_its_source(strategy, search)
+    archive = Archive.of(_cells_of(search, cells, demands), out)
+    if has_other_source(archive, search):
         raise ConfigError(
-            f"The code of {entrant.title} has changed since its runs, and its version has not. "
+            f"The code of {search.title} has changed since its runs, and its version has not. "
             "Restore the code, or raise the version and run it again."
         )
     entry = PackedEntry(archive, given, source, Path(suite).name, part)
     for outcome in (outcome for outcome in demands.outcomes(entry) if outcome.failed):
         raise ConfigError(
-            f"{entrant.title} does not meet {outcome.check}. {outcome.detail.splitlines()[0]} "
+            f"{search.title} does not meet {outcome.check}. {outcome.detail.splitlines()[0]} "
             "Run the whole suite, or name the one that you ran with --suite and --part."
         )
     remove_leftovers([out])
@@ -68,7 +68,7 @@ def pack(
     return entry
 
 
-def _from_its_source(strategy: object, entrant: Entrant) -> dict[str, Any]:
+def _from_its_source(strategy: object, search: StrategySearch) -> dict[str, Any]:
     """With no path of this machine's, and no name that only an installed package gives."""
     given = from_json(strategy)
     options = dict(given) if isinstance(given, Mapping) else {"name": given}
@@ -79,16 +79,16 @@ def _from_its_source(strategy: object, entrant: Entrant) -> dict[str, Any]:
     if ".py:" in name:
         name = Path(name).name
     elif name in registered("strategy") and not is_built_in(name):
-        name = import_path(type(entrant.strategy))
-    return dict(as_json(options | {"name": name, "title": entrant.title}))
+        name = import_path(type(search.strategy))
+    return dict(as_json(options | {"name": name, "title": search.title}))
 
 
-def _cells_of(entrant: Entrant, cells: list[Cell], demands: Demands) -> list[Cell]:
-    if not (titled := [cell for cell in cells if cell.strategy == entrant.title]):
-        raise ConfigError(unknown("row", entrant.title, sorted({cell.strategy for cell in cells})))
-    if not (present := [cell for cell in titled if entrant.is_that_of(cell)]):
+def _cells_of(search: StrategySearch, cells: list[Cell], demands: Demands) -> list[Cell]:
+    if not (titled := [cell for cell in cells if cell.strategy == search.title]):
+        raise ConfigError(unknown("row", search.title, sorted({cell.strategy for cell in cells})))
+    if not (present := [cell for cell in titled if search.is_that_of(cell)]):
         raise ConfigError(
-            f"The code, options or settings of {entrant.title} have changed since its runs. "
+            f"The code, options or settings of {search.title} have changed since its runs. "
             "Run it again, or restore them."
         )
     wanted = [cell for cell in present if case_of(cell) in demands.cells]

@@ -20,7 +20,7 @@ from lifelong_fair.boards.entries.options import Verification
 from lifelong_fair.boards.entries.record_checks import Demands, case_of, outcome_of
 from lifelong_fair.boards.entries.source import has_other_source, source_of
 from lifelong_fair.boards.grid.local import Job
-from lifelong_fair.boards.grid.plan import Plan, entrant_of, plan
+from lifelong_fair.boards.grid.plan import Plan, plan, search_of
 from lifelong_fair.boards.grid.running import carry_out
 from lifelong_fair.checks.contract import Outcome
 from lifelong_fair.errors import LifelongFairError, listed
@@ -64,14 +64,14 @@ def rerun(entry: PackedEntry, demands: Demands, asked: Verification, source: Pat
     probes = any(record["config"]["probes"] for record in entry.archive.records.values())
     shared = replace(config.shared, probes=probes)
     try:
-        entrant = entrant_of(strategy, suite.settings)
+        search = search_of(strategy, suite.settings)
         planned = plan(replace(config, suite=suite, shared=shared, execution=execution))
-        faults = list(_source_faults(entry, source_of(entrant), planned))
+        faults = list(_source_faults(entry, source_of(search), planned))
     except LifelongFairError as error:
         faults = [str(error)]
     if (of_source := outcome_of(SOURCE_CHECK, faults)).failed:
         return [of_source, Outcome(RERUN_CHECK, "skipped")]
-    if has_other_source(entry.archive, entrant):
+    if has_other_source(entry.archive, search):
         why = "It has the same declared version, but it was edited."
         of_source = Outcome(SOURCE_CHECK, "warning", why)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from lifelong_fair.boards.grid.plan import Entrant
+from lifelong_fair.boards.grid.plan import StrategySearch
 from lifelong_fair.errors import ConfigError
 from lifelong_fair.registry import BUILT_IN
 from lifelong_fair.runner.preparation import Method
@@ -20,9 +20,9 @@ from lifelong_fair.strategy.base import Strategy
 _IMPORT_PATH = re.compile(r'"([\w.]+):([\w.]+)"')
 
 
-def source_of(entrant: Entrant) -> dict[str, str]:
+def source_of(search: StrategySearch) -> dict[str, str]:
     """By path from where it is imported. The libraries that it imports are left out."""
-    waiting = [module for one in entrant.candidates for module in _modules_of(one.method)]
+    waiting = [module for one in search.candidates for module in _modules_of(one.method)]
     modules = (one for one in list(sys.modules.values()) if isinstance(one, ModuleType))
     imported = {vars(module).get("__file__"): module for module in modules}
     found: dict[str, str] = {}
@@ -37,17 +37,17 @@ def source_of(entrant: Entrant) -> dict[str, str]:
         for file, content in sources_by_file(module).items():
             name = file.absolute().relative_to(import_root(module)).as_posix()
             if found.setdefault(name, text := _text_of(file, content)) != text:
-                raise ConfigError(f"{entrant.title} uses two files called {name}. Rename one.")
+                raise ConfigError(f"{search.title} uses two files called {name}. Rename one.")
             waiting += [imported[str(file)]] if str(file) in imported else []
     return dict(sorted(found.items()))
 
 
-def has_other_source(archive: Archive, entrant: Entrant) -> bool:
+def has_other_source(archive: Archive, search: StrategySearch) -> bool:
     """Whether some run was of other code, which declared the same version."""
     return any(
         is_edited(archive.records[one["run"]], candidate.method.code)
         for cell in archive.cells
-        for one, candidate in zip(cell.candidates, entrant.candidates, strict=True)
+        for one, candidate in zip(cell.candidates, search.candidates, strict=True)
         if one["run"] in archive.records
     )
 

@@ -50,7 +50,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class StrategySearch:
     """`unsearched` counts the settings of its ``search_space`` that it does not get."""
 
     title: str
@@ -71,7 +71,7 @@ class Entrant:
         )
 
 
-def entrant_of(given: object, most: int) -> Entrant:
+def search_of(given: object, most: int) -> StrategySearch:
     """`given` is what `run` takes. As a mapping it may also have a ``title`` and a ``search``."""
     if isinstance(given, Strategy):
         Method.of(Choice(given), 0)  # Refuses one that has been trained.
@@ -97,7 +97,7 @@ def entrant_of(given: object, most: int) -> Entrant:
         one = Choice(choice.what, fixed | setting)
         built = Method.of(one, 0)
         candidates.append(Candidate({key: built.options[key] for key in setting}, one, built))
-    return Entrant(title, candidates, len(every) - len(candidates))
+    return StrategySearch(title, candidates, len(every) - len(candidates))
 
 
 def _is_ablated(strategy: Strategy, name: str) -> bool:
@@ -186,7 +186,7 @@ def plan(config: GridConfig) -> Plan:
         accelerator_for(config.shared)
     else:
         check_slurm(config.shared, config.execution)
-    field = _checked_entrants(suite)
+    field = _checked_searches(suite)
     tracks = list(dict.fromkeys(suite.labelled))
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
@@ -235,7 +235,7 @@ def plan(config: GridConfig) -> Plan:
     return Plan(cells, list(jobs.values()), {data.fingerprint: data for *_, data in benchmarks})
 
 
-def _for_small_data(one: Entrant, header: dict[str, Any]) -> dict[str, Any]:
+def _for_small_data(one: StrategySearch, header: dict[str, Any]) -> dict[str, Any]:
     """The defaults that act on this benchmark, and that a larger one would leave idle."""
     method = one.candidates[-1].method
     names = set(method.strategy.idle_options(sys.maxsize)) - given_options(method.strategy).keys()
@@ -243,8 +243,8 @@ def _for_small_data(one: Entrant, header: dict[str, Any]) -> dict[str, Any]:
     return {name: method.options[name] for name in acting if name in names}
 
 
-def _checked_entrants(suite: Suite) -> list[Entrant]:
-    field = [entrant_of(one, suite.settings) for one in suite.strategies]
+def _checked_searches(suite: Suite) -> list[StrategySearch]:
+    field = [search_of(one, suite.settings) for one in suite.strategies]
     _require_distinct("strategies", (one.title for one in field))
     for notice in (n for one in field for n in version_notices(type(one.strategy))):
         log.warning(notice)

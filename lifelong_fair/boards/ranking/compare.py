@@ -28,7 +28,7 @@ from lifelong_fair.boards.ranking.columns import (
 from lifelong_fair.boards.ranking.named_rows import Side, meetings, sides_named, why_apart
 from lifelong_fair.boards.ranking.noise_tests import BETTER, NOISE, UNTESTED, WORSE, Tested, p_text
 from lifelong_fair.boards.ranking.notes import frontier_notes, run_notes
-from lifelong_fair.boards.ranking.row import BLIND, Entry
+from lifelong_fair.boards.ranking.row import BLIND, BoardRow
 from lifelong_fair.boards.ranking.sorting import PartTitles
 from lifelong_fair.boards.ranking.standings import on_every
 from lifelong_fair.errors import ConfigError, listed, unknown
@@ -115,19 +115,22 @@ def _rows(one: Side, other: Side, metric: str, parts: PartTitles) -> Iterator[Ro
         yield row | {"is_mean": at >= len(shared)}
 
 
-def _values(ones: list[Entry], others: list[Entry], metric: str) -> Row:
+def _values(ones: list[BoardRow], others: list[BoardRow], metric: str) -> Row:
     """On the seeds that they share, so that the difference is theirs."""
     seeds = list(map(noise_tests.shared_seeds, ones, others))
 
-    def mean(entries: list[Entry]) -> float:
-        paired = zip(entries, seeds, strict=True)
-        return fmean(e.replicates_on(own, metric)[0] if own else math.nan for e, own in paired)
+    def mean(rows: list[BoardRow]) -> float:
+        paired = zip(rows, seeds, strict=True)
+        return fmean(r.replicates_on(own, metric)[0] if own else math.nan for r, own in paired)
 
     return {"seeds": min(map(len, seeds)), "value": mean(ones), "other_value": mean(others)}
 
 
 def _tested(
-    ones: list[Entry], others: list[Entry], fields: list[dict[str, list[Entry]]], metric: str
+    ones: list[BoardRow],
+    others: list[BoardRow],
+    fields: list[dict[str, list[BoardRow]]],
+    metric: str,
 ) -> Row:
     """As the leaderboard would: allowing for every pair of the tables that hold the two."""
     if metric in KINKED:
@@ -173,28 +176,30 @@ def _is_same_strategy(one: Cell, other: Cell) -> bool:
     return is_same_code and all(one.options[key] == other.options[key] for key in fixed)
 
 
-def _notes(a: str, ones: list[Entry], b: str, others: list[Entry], metric: str) -> Iterator[str]:
+def _notes(
+    a: str, ones: list[BoardRow], b: str, others: list[BoardRow], metric: str
+) -> Iterator[str]:
     """How the two were not treated alike."""
-    ours, theirs = (len(entries[0].cell.candidates) for entries in (ones, others))
+    ours, theirs = (len(rows[0].cell.candidates) for rows in (ones, others))
     if ours != theirs:
         yield f"{a} had {ours} setting(s) and {b} {theirs}."
         if metric == AREA:
             yield f"More can only raise the area, which favours {a if ours > theirs else b}."
-    for name, entry in (*product([a], ones), *product([b], others)):
-        facts = [*run_notes(entry), *(frontier_notes(entry) if metric == AREA else ())]
-        if entry.criterion.needs_labels:
-            facts += [f"not trained for {entry.criterion.name}"] * (not entry.cell.goal)
-            facts += ["no pair of groups is resolved"] * entry.gap_is_noisy
-        yield from (f"{name} on {entry.cell.benchmark}: {fact}." for fact in facts)
+    for name, row in (*product([a], ones), *product([b], others)):
+        facts = [*run_notes(row), *(frontier_notes(row) if metric == AREA else ())]
+        if row.criterion.needs_labels:
+            facts += [f"not trained for {row.criterion.name}"] * (not row.cell.goal)
+            facts += ["no pair of groups is resolved"] * row.gap_is_noisy
+        yield from (f"{name} on {row.cell.benchmark}: {fact}." for fact in facts)
     one, other = ones[0].cell, others[0].cell
     if ones[0].title == others[0].title and not _is_same_strategy(one, other):
         yield "Their code or their fixed options differ too."
-    if [set(entry.records) for entry in ones] != [set(entry.records) for entry in others]:
+    if [set(row.records) for row in ones] != [set(row.records) for row in others]:
         yield "Their seeds differ, so only those that both have are used."
     if ones[0].kind != others[0].kind:
-        for name, entry in ((a, ones[0]), (b, others[0])):
-            if entry.kind != BLIND:
-                yield f"{name} is ranked apart ({entry.kind})."
-    archived = {COMPACT in record for e in (*ones, *others) for record in e.records.values()}
+        for name, row in ((a, ones[0]), (b, others[0])):
+            if row.kind != BLIND:
+                yield f"{name} is ranked apart ({row.kind})."
+    archived = {COMPACT in record for one in (*ones, *others) for record in one.records.values()}
     if metric == "train_seconds" and len(archived) > 1:
         yield "Some of these times are from an archive, and so from another machine."

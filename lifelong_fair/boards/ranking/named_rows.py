@@ -30,11 +30,11 @@ class Focus:
     def of(cls, tracks: Sequence[Track], named: Collection[str]) -> "Focus":
         """A row is the user's own unless it is a built-in under its own name."""
         built_in = set(filter(is_built_in, registered("strategy")))
-        entries = [entry for track in tracks for board in track.boards for entry in board.entries]
-        known = {name for entry in entries for name in (entry.title, entry.cell.strategy)}
+        rows = [row for track in tracks for board in track.boards for row in board.rows]
+        known = {name for row in rows for name in (row.title, row.cell.strategy)}
         wanted = {title_named(name, known) for name in named}
-        shown = frozenset(e.title for e in entries if wanted & {e.title, e.cell.strategy})
-        own = frozenset(e.title for e in entries if e.cell.strategy not in built_in)
+        shown = frozenset(one.title for one in rows if wanted & {one.title, one.cell.strategy})
+        own = frozenset(one.title for one in rows if one.cell.strategy not in built_in)
         return cls(shown | own, shown | own if shown and not shown & own else shown)
 
 
@@ -65,10 +65,10 @@ class Side:
     def boards(self) -> dict[tuple[str, str], Board]:
         """Those on which it has a score, by what makes two tracks' boards the same."""
         return {
-            (entry.cell.benchmark, board.data_fingerprint): board
+            (row.cell.benchmark, board.data_fingerprint): board
             for board in self.track.boards
-            for entry in board.entries
-            if entry.title == self.title and entry.is_comparable
+            for row in board.rows
+            if row.title == self.title and row.is_comparable
         }
 
 
@@ -95,7 +95,7 @@ def _side(shown: str, title: str, track: Track) -> Side:
 
 def _names_on(track: Track) -> dict[str, list[str]]:
     """The titles that each name may mean. A title means itself, and any other name its versions."""
-    titles = sorted({entry.title for board in track.boards for entry in board.entries})
+    titles = sorted({row.title for board in track.boards for row in board.rows})
     bases = {base: [t for t in titles if base_title(t) == base] for base in map(base_title, titles)}
     return bases | {title: [title] for title in titles}
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from lifelong_fair.boards.ranking.row import UNDEFINED, Entry, Seeds
+from lifelong_fair.boards.ranking.row import UNDEFINED, BoardRow, Seeds
 from lifelong_fair.metrics.intervals import (
     LEVEL,
     SCORE,
@@ -17,12 +17,12 @@ from lifelong_fair.metrics.intervals import (
 BETTER, WORSE, NOISE, UNTESTED = "better", "worse", "noise", "untested"
 
 
-def shared_seeds(one: Entry, other: Entry) -> Seeds:
+def shared_seeds(one: BoardRow, other: BoardRow) -> Seeds:
     """Differences are paired over these, since a seed fixes the split."""
     return tuple(sorted(one.records.keys() & other.records.keys()))
 
 
-def difference(one: Entry, other: Entry, name: str = SCORE) -> Estimate:
+def difference(one: BoardRow, other: BoardRow, name: str = SCORE) -> Estimate:
     """Of one of the figures that bend, with an interval for a new sample of the population."""
     if not (seeds := shared_seeds(one, other)):
         return UNDEFINED
@@ -38,9 +38,9 @@ def verdict(estimate: Estimate) -> str:
 
 
 def jackknifed_difference(
-    ones: Sequence[Entry], others: Sequence[Entry], metric: str
+    ones: Sequence[BoardRow], others: Sequence[BoardRow], metric: str
 ) -> Jackknifed:
-    """The mean over boards, each with an entry in `ones` and in `others`."""
+    """The mean over boards, each with a row in `ones` and in `others`."""
     parts = []
     for one, other in zip(ones, others, strict=True):
         if not (seeds := shared_seeds(one, other)):
@@ -80,7 +80,7 @@ def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{min(p, LEVEL - 0.001) if p < LEVEL else p:.3f}"
 
 
-def tested_together(pairs: Iterable[Sequence[Sequence[Entry]]], metric: str) -> list[Tested]:
+def tested_together(pairs: Iterable[Sequence[Sequence[BoardRow]]], metric: str) -> list[Tested]:
     """Each pair's `jackknifed_difference`, allowing for all of them."""
     differences = [jackknifed_difference(ones, others, metric) for ones, others in pairs]
     adjusted = holm([one.p for one in differences])

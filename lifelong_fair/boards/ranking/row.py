@@ -32,7 +32,7 @@ UNDEFINED = Estimate(None, None)
 Seeds = tuple[int, ...]
 
 
-class Entry:
+class BoardRow:
     """Built from a cell per seed.
 
     Attributes

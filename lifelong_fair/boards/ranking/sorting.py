@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lifelong_fair.boards.ranking.row import KINDS, Entry
+from lifelong_fair.boards.ranking.row import KINDS, BoardRow
 from lifelong_fair.errors import concerning
 from lifelong_fair.json_values import digest
 from lifelong_fair.metrics.classes import Classes
@@ -25,11 +25,11 @@ PartTitles = Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True)
 class Board:
-    """One benchmark under one protocol. Its entries are sorted by kind, then best first."""
+    """One benchmark under one protocol. Its rows are sorted by kind, then best first."""
 
     benchmark: str
     data_fingerprint: str
-    entries: list[Entry]
+    rows: list[BoardRow]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Track:
     def parts(self, titles: PartTitles) -> dict[str, list[Board]]:
         """Those whose mean would repeat neither one board nor the whole track."""
         found = {
-            name: [board for board in self.boards if board.entries[0].cell.benchmark in own]
+            name: [board for board in self.boards if board.rows[0].cell.benchmark in own]
             for name, own in titles.items()
         }
         return {name: own for name, own in found.items() if 1 < len(own) < len(self.boards)}
@@ -79,14 +79,14 @@ def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Cla
     objective = replace(objective, criterion=objective.criterion.about(cells[0].favourable))
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     with concerning(title):
-        entries = [Entry(name, _one_per_seed(part), objective) for name, part in parts if part]
+        rows = [BoardRow(name, _one_per_seed(part), objective) for name, part in parts if part]
     # They are about the data, so they hold for a row whose own records lack them.
-    records = (record for entry in entries for record in entry.records.values())
+    records = (record for row in rows for record in row.records.values())
     doubts = list(merged(doubt for record in records for doubt in record.get("doubts", ())))
-    for entry in entries:
-        entry.doubts = doubts
-    entries.sort(key=lambda e: (KINDS.index(e.kind), not e.is_comparable, -(e.score.value or 0)))
-    return Board(title, cells[0].data_fingerprint, entries)
+    for row in rows:
+        row.doubts = doubts
+    rows.sort(key=lambda r: (KINDS.index(r.kind), not r.is_comparable, -(r.score.value or 0)))
+    return Board(title, cells[0].data_fingerprint, rows)
 
 
 def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:

@@ -15,7 +15,7 @@ from lifelong_fair.boards.ranking import columns, notes
 from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label, with_interval
 from lifelong_fair.boards.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_notes
-from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, Entry
+from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, BoardRow
 from lifelong_fair.boards.ranking.sorting import Board, PartTitles, Track
 from lifelong_fair.boards.ranking.standings import HeadToHead, Standing
 from lifelong_fair.metrics.figures import CHANCE
@@ -41,7 +41,7 @@ class Tables:
     @classmethod
     def of(cls, tracks: Sequence[Track], parts: PartTitles | None = None) -> "Tables":
         by_part: list[Row] = []
-        rows: list[Row] = []
+        by_benchmark: list[Row] = []
         overall: list[Row] = []
         pairs: list[Row] = []
         points: list[tuple[object, ...]] = []
@@ -52,7 +52,7 @@ class Tables:
             for board in track.boards:
                 compared = HeadToHead([board], compare)
                 here = where | {"benchmark": board.benchmark}
-                rows += (_row(board, entry, compared, where) for entry in board.entries)
+                by_benchmark += (_table_row(board, row, compared, where) for row in board.rows)
                 pairs += (here | pair for pair in _pairs(compared))
                 points += _points(track, board)
             compared = HeadToHead(track.boards, compare)
@@ -62,14 +62,14 @@ class Tables:
                 compared = HeadToHead(boards, compare)
                 titles = [board.benchmark for board in boards]
                 part = {"part": name, "part_benchmarks": json.dumps(titles)}
-                by_part += (part | row for row in _overall_rows(boards, compared, where))
+                by_part += (part | one for one in _overall_rows(boards, compared, where))
                 pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(compared))
         whole = dict.fromkeys(("rank", *_RANKS), "Int64")
         counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
-        point = tracks[0].boards[0].entries[0].criterion.corrected, "balanced_accuracy"
+        point = tracks[0].boards[0].rows[0].criterion.corrected, "balanced_accuracy"
         frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
         return cls(
-            pd.DataFrame(rows).astype(whole | counts),
+            pd.DataFrame(by_benchmark).astype(whole | counts),
             pd.DataFrame(overall).astype(whole),
             pd.DataFrame(pairs, columns=[*_WHERE, *_pair("", UNDEFINED, Tested())]),
             frontiers=pd.DataFrame(points, columns=frontier_columns),
@@ -97,63 +97,63 @@ def _pair(other: str, score: Estimate, area: Tested) -> Row:
 
 
 def _points(track: Track, board: Board) -> Iterator[tuple[object, ...]]:
-    for entry in board.entries:
-        where, search = (track.title, board.benchmark, entry.title), entry.search
+    for row in board.rows:
+        where, search = (track.title, board.benchmark, row.title), row.search
         for at, point in search.points.items():
-            setting = json.dumps(entry.setting(at))
+            setting = json.dumps(row.setting(at))
             yield *where, setting, *point, point in search.corners, at == search.to_deploy
 
 
-def _row(board: Board, entry: Entry, compared: HeadToHead, where: Row) -> Row:
-    records, cell, standing = list(entry.records.values()), entry.cell, compared.by_score
-    facts, to_deploy = [*run_notes(entry), *handicaps(entry, board)], entry.search.to_deploy
+def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) -> Row:
+    records, cell, standing = list(row.records.values()), row.cell, compared.by_score
+    facts, to_deploy = [*run_notes(row), *handicaps(row, board)], row.search.to_deploy
     return {
         "benchmark": board.benchmark,
-        "strategy": entry.title,
+        "strategy": row.title,
         "seeds": len(records),
-        "kind": entry.kind,
-        "rank": standing.rank(entry.title),
-        "status": entry.status,
-        "comparable": entry.is_comparable,
-        **_figures(entry, columns.METRICS),
-        **_figures(entry, columns.SIGNED_METRICS, least=-1),
-        "worst_task": entry.worst_task,
-        "predicts_from": entry.predicts_from,
-        "lookahead": _lookahead(entry),
+        "kind": row.kind,
+        "rank": standing.rank(row.title),
+        "status": row.status,
+        "comparable": row.is_comparable,
+        **_figures(row, columns.METRICS),
+        **_figures(row, columns.SIGNED_METRICS, least=-1),
+        "worst_task": row.worst_task,
+        "predicts_from": row.predicts_from,
+        "lookahead": _lookahead(row),
         "train_seconds": fmean(one["train_seconds"] for one in records) if records else np.nan,
         "kept_rows": max((one["kept_rows"] for one in records), default=None),
         "settings": len(cell.candidates),
-        "chosen": json.dumps({seed: entry.setting(at) for seed, at in entry.chosen.items()}),
-        "beaten": bool(standing.beaten_by(entry.title)),
-        "incomplete": _is_incomplete(entry, board),
-        "gap_is_noisy": entry.gap_is_noisy,
-        "unscored_pairs": entry.unscored_pairs,
-        "note": "; ".join([*facts, *standing.notes(entry.title)]),
-        "budget": entry.budget,
+        "chosen": json.dumps({seed: row.setting(at) for seed, at in row.chosen.items()}),
+        "beaten": bool(standing.beaten_by(row.title)),
+        "incomplete": _is_incomplete(row, board),
+        "gap_is_noisy": row.gap_is_noisy,
+        "unscored_pairs": row.unscored_pairs,
+        "note": "; ".join([*facts, *standing.notes(row.title)]),
+        "budget": row.budget,
         "data_fingerprint": cell.data_fingerprint,
         "source_fingerprint": next(iter(records), cell.content)["source_fingerprint"],
         **where,
-        **_by_area(entry.title, entry.area, compared.by_area, [*facts, *frontier_notes(entry)]),
-        **_figures(entry, ["positive_rate"]),
-        "deploy": "" if to_deploy is None else json.dumps(entry.setting(to_deploy)),
+        **_by_area(row.title, row.area, compared.by_area, [*facts, *frontier_notes(row)]),
+        **_figures(row, ["positive_rate"]),
+        "deploy": "" if to_deploy is None else json.dumps(row.setting(to_deploy)),
         "options": json.dumps(cell.options),
-        "warning": notes.warnings_of(entry),
+        "warning": notes.warnings_of(row),
         "strategy_version": cell.strategy_version,
-        "criterion": entry.criterion.name,
+        "criterion": row.criterion.name,
         "trained_for": cell.goal["criterion"] if cell.goal else "",
         "tasks": max((len(one["tasks"]) for one in records), default=0),
-        "gap_tasks": entry.tasks_with_a_gap("test"),
-        "validation_gap_tasks": entry.tasks_with_a_gap("validation"),
-        **_figures(entry, columns.gaps_of(entry.criterion)),
-        "classes": entry.n_classes,
-        CHANCE: entry.search.chance(),
+        "gap_tasks": row.tasks_with_a_gap("test"),
+        "validation_gap_tasks": row.tasks_with_a_gap("validation"),
+        **_figures(row, columns.gaps_of(row.criterion)),
+        "classes": row.n_classes,
+        CHANCE: row.search.chance(),
         "favourable": next((named_outcome(one) for one in records), ""),
         "doubts": notes.doubts_on([board]),
     }
 
 
-def _figures(entry: Entry, names: Iterable[str], least: float = 0) -> Row:
-    parts = (with_interval(name, entry.estimates.get(name, UNDEFINED), least) for name in names)
+def _figures(row: BoardRow, names: Iterable[str], least: float = 0) -> Row:
+    parts = (with_interval(name, row.estimates.get(name, UNDEFINED), least) for name in names)
     return {column: value for part in parts for column, value in part.items()}
 
 
@@ -168,27 +168,27 @@ def _by_area(title: str, area: Jackknifed, standing: Standing, facts: Iterable[s
     }
 
 
-def _is_incomplete(entry: Entry, board: Board) -> bool:
-    return entry.status == "partial" or bool(handicaps(entry, board))
+def _is_incomplete(row: BoardRow, board: Board) -> bool:
+    return row.status == "partial" or bool(handicaps(row, board))
 
 
-def _lookahead(entry: Entry) -> str:
+def _lookahead(row: BoardRow) -> str:
     """How many pending tasks it saw when it chose the next."""
-    if entry.cell.needs["offline"]:
+    if row.cell.needs["offline"]:
         return "offline"
-    allowed = next((one["config"]["lookahead"] for one in entry.records.values()), "")
-    return str(allowed) if entry.cell.needs["reorders"] and allowed != 1 else "none"
+    allowed = next((one["config"]["lookahead"] for one in row.records.values()), "")
+    return str(allowed) if row.cell.needs["reorders"] and allowed != 1 else "none"
 
 
 def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> Iterator[Row]:
     standing, mean_ranks = compared.by_score, _mean_ranks(compared)
 
     def place(title: str) -> tuple[int, float]:
-        return KINDS.index(standing.entries[title].kind), -standing.scores.get(title, -1)
+        return KINDS.index(standing.rows[title].kind), -standing.scores.get(title, -1)
 
-    for title in sorted(standing.entries, key=place):
-        entry, whole = standing.entries[title], compared.field.get(title, [])
-        own = [(one, board) for board in boards for one in board.entries if one.title == title]
+    for title in sorted(standing.rows, key=place):
+        row, whole = standing.rows[title], compared.field.get(title, [])
+        own = [(one, board) for board in boards for one in board.rows if one.title == title]
         scored = sum(one.is_comparable for one, _ in own)
         lacking = [] if whole else [f"scored on {scored} of {len(boards)} benchmarks"]
         statuses = Counter(one.status for one, _ in own if one.status != FINISHED)
@@ -198,23 +198,23 @@ def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> 
         left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
         area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
         mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
-        means = "balanced_accuracy", "dp_gap_corrected", "positive_rate", entry.criterion.corrected
+        means = "balanced_accuracy", "dp_gap_corrected", "positive_rate", row.criterion.corrected
         yield {
             "strategy": title,
-            "kind": entry.kind,
+            "kind": row.kind,
             "rank": standing.rank(title),
             "benchmarks": scored,
             **with_interval(SCORE, mean, 0),
             "mean_rank": mean_ranks.get(title, np.nan),
-            "predicts_from": entry.predicts_from,
+            "predicts_from": row.predicts_from,
             "beaten": bool(standing.beaten_by(title)),
             "incomplete": any(_is_incomplete(*pair) for pair in own),
             "note": "; ".join([*lacking, *standing.notes(title)]),
             **where,
             **_by_area(title, area, compared.by_area, [*lacking, *left_out]),
-            **{n: fmean(e.estimates[n].ends[0] for e in whole) if whole else np.nan for n in means},
+            **{n: fmean(r.estimates[n].ends[0] for r in whole) if whole else np.nan for n in means},
             "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
-            "criterion": entry.criterion.name,
+            "criterion": row.criterion.name,
             CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
             "doubts": notes.doubts_on(boards),
         }

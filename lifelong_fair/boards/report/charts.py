@@ -71,15 +71,15 @@ def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
 
 
 def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
-    if not (entries := [entry for entry in board.entries if entry.records]):
+    if not (rows := [row for row in board.rows if row.records]):
         return
     for name, title, figure in (
-        ("frontier", "Each strategy's frontier", frontier_chart.by_strategy(entries, focus)),
-        ("tradeoff", "The chosen settings", score_charts.tradeoff(entries)),
-        ("stream", "Along the stream", score_charts.along_the_stream(entries)),
+        ("frontier", "Each strategy's frontier", frontier_chart.by_strategy(rows, focus)),
+        ("tradeoff", "The chosen settings", score_charts.tradeoff(rows)),
+        ("stream", "Along the stream", score_charts.along_the_stream(rows)),
     ):
         yield name, title, _CAPTIONS[name], figure
-    firsts = {entry.title: next(iter(entry.records.values())) for entry in entries}
+    firsts = {row.title: next(iter(row.records.values())) for row in rows}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}
     for metric, title in Classes.pictured.items() if mapped else ():

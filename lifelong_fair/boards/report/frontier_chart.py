@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from scipy.optimize import isotonic_regression
 
 from lifelong_fair.boards.ranking.named_rows import Focus
-from lifelong_fair.boards.ranking.row import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, Entry
+from lifelong_fair.boards.ranking.row import BLIND, FLOOR, SEES_GROUP, UPPER_BOUND, BoardRow
 from lifelong_fair.metrics.figures import Floats
 from lifelong_fair.metrics.frontier_area import BAND, heights
 from lifelong_fair.tracking.plotting import PALETTE, literal, new_figure
@@ -24,71 +24,71 @@ _BUDGETS_WIDE = 2.2
 _INCHES_PER_NAME = 0.19
 
 
-def by_strategy(entries: Sequence[Entry], focus: Focus) -> Figure | None:
-    scored = (entry for entry in entries if entry.area_is_comparable)
-    if not (entries := sorted(scored, key=lambda entry: -entry.area.value)):
+def by_strategy(rows: Sequence[BoardRow], focus: Focus) -> Figure | None:
+    scored = (row for row in rows if row.area_is_comparable)
+    if not (rows := sorted(scored, key=lambda row: -row.area.value)):
         return None
-    colours, budget = _colours(entries, focus), entries[0].budget
-    figure = new_figure(9.5, max(5.4, 1.4 + _INCHES_PER_NAME * len(entries)))
+    colours, budget = _colours(rows, focus), rows[0].budget
+    figure = new_figure(9.5, max(5.4, 1.4 + _INCHES_PER_NAME * len(rows)))
     axes, right = figure.subplots(), _BUDGETS_WIDE * budget
     axes.axvspan(*budget * BAND[[0, -1]], color=_SHADE, linewidth=0)
     axes.axvline(budget, color=_BUDGET, linewidth=1)
-    for entry in reversed(entries):
-        _draw(axes, entry, colours.get(entry.title), right)
-    axes.set(xlim=(0, right), ylim=_accuracies(entries, colours, right))
-    axes.set(xlabel=f"corrected {entries[0].criterion.words}", ylabel="balanced accuracy")
-    _name(axes, entries, colours)
+    for row in reversed(rows):
+        _draw(axes, row, colours.get(row.title), right)
+    axes.set(xlim=(0, right), ylim=_accuracies(rows, colours, right))
+    axes.set(xlabel=f"corrected {rows[0].criterion.words}", ylabel="balanced accuracy")
+    _name(axes, rows, colours)
     legend: Any = figure.legend  # Its stubs lack the places outside the axes.
-    legend(handles=_key(entries), loc="outside lower left", ncols=4, frameon=False, fontsize=9)
+    legend(handles=_key(rows), loc="outside lower left", ncols=4, frameon=False, fontsize=9)
     return figure
 
 
-def _colours(entries: Sequence[Entry], focus: Focus) -> dict[str, str]:
+def _colours(rows: Sequence[BoardRow], focus: Focus) -> dict[str, str]:
     """Of those that stand out. With no row of the user's, the leaders do."""
-    picked = sorted(focus.titles) if focus.titles & {entry.title for entry in entries} else []
-    leaders = [entry.title for entry in entries if entry.kind in (BLIND, SEES_GROUP)][:_LEADERS]
+    picked = sorted(focus.titles) if focus.titles & {row.title for row in rows} else []
+    leaders = [row.title for row in rows if row.kind in (BLIND, SEES_GROUP)][:_LEADERS]
     return dict(zip(picked or leaders, cycle(PALETTE)))
 
 
-def _draw(axes: Axes, entry: Entry, colour: str | None, right: float) -> None:
-    corners, points = entry.search.corners, entry.search.points
+def _draw(axes: Axes, row: BoardRow, colour: str | None, right: float) -> None:
+    corners, points = row.search.corners, row.search.points
     gaps = np.array([*(gap for gap, _ in corners if gap < right), right])
     style: dict[str, Any] = {"color": colour or _RECEDING, "zorder": 3 if colour else 2}
     width = 2.4 if colour else 1
-    axes.plot(gaps, heights(corners, gaps), _LINES[entry.kind], linewidth=width, **style)
+    axes.plot(gaps, heights(corners, gaps), _LINES[row.kind], linewidth=width, **style)
     if colour:
         axes.plot(*np.reshape(list(points.values()), (-1, 2)).T, "o", markersize=5, **style)
-        if (at := entry.search.to_deploy) is not None and at in points:
+        if (at := row.search.to_deploy) is not None and at in points:
             axes.plot(*points[at], "o", markersize=11, markerfacecolor="none", **style)
 
 
 def _accuracies(
-    entries: Sequence[Entry], colours: dict[str, str], right: float
+    rows: Sequence[BoardRow], colours: dict[str, str], right: float
 ) -> tuple[float, float]:
     """The leaders are near the top, so the worst third of the receding lines may lie under it."""
-    seen = [e for at, e in enumerate(entries) if e.title in colours or 3 * at < 2 * len(entries)]
-    low = min(heights(entry.search.corners, entry.budget * BAND)[0] for entry in seen)
-    high = max(_height(entry, right) for entry in entries)
+    seen = [one for at, one in enumerate(rows) if one.title in colours or 3 * at < 2 * len(rows)]
+    low = min(heights(row.search.corners, row.budget * BAND)[0] for row in seen)
+    high = max(_height(row, right) for row in rows)
     margin = max(high - low, 0.02) / 12
     return low - margin, high + margin
 
 
-def _height(entry: Entry, gap: float) -> float:
-    return float(heights(entry.search.corners, np.array([gap]))[0])
+def _height(row: BoardRow, gap: float) -> float:
+    return float(heights(row.search.corners, np.array([gap]))[0])
 
 
-def _name(axes: Axes, entries: Sequence[Entry], colours: dict[str, str]) -> None:
+def _name(axes: Axes, rows: Sequence[BoardRow], colours: dict[str, str]) -> None:
     """Each line, at its right-hand end."""
     (_, right), (low, high) = axes.get_xlim(), axes.get_ylim()
-    ends = np.array([(_height(entry, right) - low) / (high - low) for entry in entries])
+    ends = np.array([(_height(row, right) - low) / (high - low) for row in rows])
     order = ends.argsort(kind="stable")
-    step = min(0.042, 1 / len(entries))
+    step = min(0.042, 1 / len(rows))
     for at, place in zip(order, _spread(ends[order].clip(0), step), strict=True):
-        entry, is_under = entries[at], ends[at] < 0
-        colour = colours.get(entry.title)
+        row, is_under = rows[at], ends[at] < 0
+        colour = colours.get(row.title)
         leader = {"arrowstyle": "-", "color": colour or _RECEDING, "lw": 0.6, "relpos": (0, 0.5)}
         axes.annotate(
-            f"{literal(entry.title, 32)}  {entry.area.value:.3f}{'  (below)' * int(is_under)}",
+            f"{literal(row.title, 32)}  {row.area.value:.3f}{'  (below)' * int(is_under)}",
             (1, max(ends[at], 0)),
             (1.07, place),
             "axes fraction",
@@ -107,9 +107,9 @@ def _spread(wanted: Floats, step: float) -> Floats:
     return places
 
 
-def _key(entries: Sequence[Entry]) -> list[Any]:
+def _key(rows: Sequence[BoardRow]) -> list[Any]:
     grey: dict[str, Any] = {"color": "0.35"}
-    kinds = {entry.kind for entry in entries} - {BLIND}
+    kinds = {row.kind for row in rows} - {BLIND}
     return [
         Patch(color=_SHADE, label="the band that is averaged"),
         Line2D([], [], color=_BUDGET, label="the budget"),
