@@ -167,7 +167,7 @@ def snapshot(strategy: nn.Module) -> dict[str, Any]:
     """A copy of its state by path, less any `Rows`. A checkpoint can hold it."""
     state = capture_state(strategy, with_rows=False)
     unset = {path: None for path, holder, name in _slots(strategy) if holder[name] is None}
-    return unset | state["tensors"] | {path: unpack(v) for path, v in state["attributes"].items()}
+    return unset | {p: unpack(v) for p, v in (state["tensors"] | state["attributes"]).items()}
 
 
 @contextmanager

@@ -174,3 +174,19 @@ def test_the_loss_weighs_the_classes_present_equally():
     ones, zeros = -logits[:3].sigmoid().log().mean(), -(1 - logits[3].sigmoid()).log()
     torch.testing.assert_close(lf.class_balanced_loss(logits, y), (ones + zeros) / 2)
     torch.testing.assert_close(lf.class_balanced_loss(logits[:3], y[:3]), ones)
+
+
+def test_a_snapshot_rolls_back_all_but_the_rows_and_only_for_a_while():
+    strategy, rows = lf.Strategy(), lf.Rows.empty(1)
+    strategy.layer, strategy.cuts, strategy.kept = torch.nn.Linear(1, 1), [0.5], [rows]
+    strategy.register_buffer("shift", None)
+    bias, then = strategy.layer.bias.item(), lf.snapshot(strategy)
+    strategy.layer.bias.data += 1
+    strategy.cuts.append(0.7)
+    strategy.kept.append(rows)
+    strategy.shift = torch.ones(())
+    with lf.rolled_back(strategy, then):
+        assert (strategy.layer.bias.item(), strategy.cuts, strategy.shift) == (bias, [0.5], None)
+        assert len(strategy.kept) == 2
+    assert strategy.layer.bias.item() == pytest.approx(bias + 1)
+    assert (strategy.cuts, strategy.shift) == ([0.5, 0.7], 1)
