@@ -143,9 +143,7 @@ def test_a_first_task_whose_labels_the_features_did_not_choose_is_left_as_it_is(
 
 
 @pytest.mark.parametrize(("cls", "labels"), [(Keeping, 0), (Keeping, 1800), (Alone, 30)])
-def test_nothing_is_estimated_of_no_labels_or_nearly_all_or_if_blanks_are_kept(
-    cls, labels
-):
+def test_nothing_is_estimated_of_no_labels_or_nearly_all_or_if_blanks_are_kept(cls, labels):
     rows = month(1)
     strategy = teach(started(cls), rows, "feb", rows.index < labels).strategy_
     assert not strategy.estimated
