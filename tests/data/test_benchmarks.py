@@ -31,9 +31,12 @@ EXPECTED = {
     "school": (139, "30", 20.597, "gender school"),
     "synthetic": (5, "t0", 0.566, "group task"),
 }
+LARGE = {"acs_income", "census_industry", "census_kdd", "diabetes", "oulad_outcomes"}
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in LARGE)) for name in EXPECTED]
+)
 def test_a_benchmark_is_what_it_says(name, monkeypatch):
     require_data(name)
     # Embedding these whole takes minutes. A test below embeds some of each.

@@ -181,6 +181,7 @@ def test_a_mistake_gets_one_message_with_the_way_out(
     assert pd.Series([found]).str.contains(message).item(), found
 
 
+@pytest.mark.slow
 def test_200_tasks():
     frame = applicants(6000).assign(city=np.arange(6000) % 200)
     result = lf.run(data=frame, **ROLES, strategy="constant", probes=False)

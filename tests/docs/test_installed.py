@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pandas as pd
-import pytest
 
 from support import ROOT, started
 
@@ -23,7 +22,6 @@ assert "torch" not in sys.modules
 """
 
 
-@pytest.mark.slow
 def test_a_git_url_installs_every_file_and_ranks_the_published_records(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in FOLDERS:

@@ -74,7 +74,7 @@ def test_test_rows_choose_nothing(table):
     assert (before["err"] != after["err"]).all()
 
 
-@pytest.mark.parametrize("method", ["M2", "M3"])
+@pytest.mark.parametrize("method", ["M2", pytest.param("M3", marks=pytest.mark.slow)])
 def test_the_adversarial_methods_trade_error_for_parity(table, method):
     rows = Repetition.draw(table, 0, False, None).train
     moments, shared = Moments.of(rows), {"regularization": 0.01, "rank": 2}
