@@ -8,7 +8,7 @@ import pandas as pd
 
 from lifelong_fair.data.encoding import CategoryColumn, Encoding, Media, NumericColumn, Usual
 from lifelong_fair.errors import DataError, listed
-from lifelong_fair.readers.pitfalls.examine import _are_codes_for
+from lifelong_fair.readers.pitfalls.examine import are_codes_for
 from lifelong_fair.readers.pitfalls.units import FAR, LEAST_ROWS, limits_of, other_unit, outwards
 from lifelong_fair.readers.spellings import positions_in
 
@@ -79,7 +79,7 @@ def _faults(column: Column, usual: Usual, values: pd.Series, members: Members) -
     for rows in (rows[is_filled[rows]] for rows in members):
         if len(rows) >= LEAST_ROWS and is_known[rows].mean() < 0.1:
             unseen = pd.Index(values.iloc[rows[~is_known[rows]]].unique().tolist())
-            is_recoded = len(unseen) > 1 and _are_codes_for(pd.Index(column.categories), unseen)
+            is_recoded = len(unseen) > 1 and are_codes_for(pd.Index(column.categories), unseen)
             if usual.is_fixed or is_recoded:
                 yield f"has {listed(unseen, 3)}, and in training {listed(column.categories, 3)}."
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.data.encoding import CategoryColumn, Encoding, NumericColumn
-from lifelong_fair.readers.columns.identifiers import may_name_people, names_people
+from lifelong_fair.readers.columns.identifiers import is_personal
 
 FEW_PEOPLE = 10
 _MANY_VALUES = 20
@@ -48,7 +48,7 @@ def rare_values(
     Unless the rows are split by person, one with many rows shows in other ways: all are in one
     unit of the split or in one group, or the column is named as a person's.
     """
-    found, by_person = {}, split_by is not None and _is_a_persons(str(split_by.name))
+    found, by_person = {}, split_by is not None and is_personal(str(split_by.name))
     for column in (column for column in encoding.columns if column.name in codes):
         if isinstance(column, NumericColumn) and not (column.median or column.scale):
             continue
@@ -58,7 +58,7 @@ def rare_values(
         if split_by is not None:
             is_rare |= _distinct(own, split_by.to_numpy(), size) < (FEW_PEOPLE if by_person else 2)
         if not by_person:
-            is_rare |= size >= FEW_PEOPLE and _is_a_persons(column.name)
+            is_rare |= size >= FEW_PEOPLE and is_personal(column.name)
         if not by_person and size > _MANY_VALUES:
             is_rare |= _distinct(own, group, size) < min(2, len(np.unique(group)))
         found[column.name] = np.flatnonzero(is_rare).tolist()
@@ -68,11 +68,6 @@ def rare_values(
 def rows_with(rare: Rare, codes: Mapping[str, np.ndarray]) -> dict[str, list[int]]:
     """By column that has any: how many rows have a rare value, and how many rows there are."""
     return {n: [int(np.isin(codes[n], at).sum()), len(codes[n])] for n, at in rare.items() if at}
-
-
-def _is_a_persons(name: str) -> bool:
-    """As customer_id and full_name are, and branch_id is not."""
-    return names_people(name) or (may_name_people(name) and name.lower().endswith("name"))
 
 
 def _distinct(codes: np.ndarray, others: np.ndarray, size: int) -> np.ndarray:

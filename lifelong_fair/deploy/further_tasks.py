@@ -30,6 +30,7 @@ from lifelong_fair.runner.preparation import (
     PreparedRun,
     check_settings,
     check_stream,
+    revisions,
     strategy_facts,
     unused_labels,
 )
@@ -88,6 +89,7 @@ def prepare_continuation(
         "implied": list(
             dict.fromkeys([*saved.header["implied"], *implied_keys("strategy", strategy)])
         ),
+        **revisions(table, settings, strategy, taught=len(earlier)),
         "continues": {"run": saved.header["run_id"], "tasks": earlier},
         "inherited_steps": len(saved.steps),
         "learned_again": again,

@@ -15,6 +15,7 @@ GROUP_COPY, NEAR_GROUP = "copy of the group", "near copy of the group"
 NEAR = {LABEL_COPY: NEAR_LABEL, GROUP_COPY: NEAR_GROUP}
 NO_LABEL, RARE_CLASS = "value that may be no label", "rare class"
 OTHER_CODES, FUTURE_FIRST = "other values in later tasks", "later period first"
+OTHER_UNIT = "other unit in later tasks"
 _BOTH_SIDES = "so one person may be in both the training and the test rows"
 _SENTENCES = {
     PEOPLE: f"Rows share their {{}}, {_BOTH_SIDES}. That flatters a model.",
@@ -29,6 +30,7 @@ _SENTENCES = {
     NO_LABEL: "A value of the label {} may be a slip, or mean that there is no label.",
     RARE_CLASS: "A rare class of {} weighs as much as any other in balanced accuracy.",
     OTHER_CODES: "Some tasks share no value of {} with the first task.",
+    OTHER_UNIT: "Some tasks seem to have {} in another unit than the first task.",
     FUTURE_FIRST: "The first task is not the earliest in {}, so a model is tested on its past.",
 }
 Stored = Mapping[str, Any]

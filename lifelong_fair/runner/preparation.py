@@ -7,6 +7,7 @@ from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
+from lifelong_fair.data.late_labels import NEARLY_ALL
 from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.errors import NeedsError, StrategyError, listed
@@ -22,7 +23,7 @@ from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
-from lifelong_fair.store.identity import identified
+from lifelong_fair.store.identity import REVISIONS, identified
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.strategy.base import Needs, Strategy, chooser_of
 from lifelong_fair.strategy.rows import Rows, Schema
@@ -105,6 +106,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         **strategy_facts(method, settings, (doubt.stored for doubt in table.doubts)),
         "implied": [*data.implied, *_implied_keys(method, table)],
         "protocol_version": PROTOCOL_VERSION,
+        **revisions(table, resolved, method.strategy),
         "continues": None,
         "target": target,
         "tasks": table.tasks,
@@ -119,6 +121,26 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         ],
     }
     return identified(to_json(header))
+
+
+def revisions(
+    table: TaskTable, settings: Settings, strategy: Strategy, taught: int = 1
+) -> dict[str, list[str]]:
+    """For a header. They are the same for every seed, so one that may apply is listed."""
+    if settings.labelled == "all":
+        taught = len(table.tasks)
+    if strategy.needs.later_labels == "unused" and not strategy.needs.offline:
+        taught = 1
+    labels, rows = table.labels_by_task, table.task.value_counts().to_numpy()
+    # Training rows are over half, and so have under twice the task's share of blanks.
+    is_partial = (labels > 0) & (labels < (1 + NEARLY_ALL) / 2 * rows)
+    estimates = KINDS[table.recipe.target].has_classes and not strategy.keeps_blank_labels
+    applies = {
+        "blank labels are estimated": estimates and is_partial[:taught].any(),
+        "the rate is held on new rows": settings.approval_rate is not None,
+    }
+    found = [name for name, holds in applies.items() if holds]
+    return {REVISIONS: found} if found else {}
 
 
 def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:

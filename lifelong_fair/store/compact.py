@@ -11,7 +11,7 @@ from lifelong_fair.errors import RecordError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
-from lifelong_fair.store.identity import IDENTITY
+from lifelong_fair.store.identity import IDENTITY, REVISIONS
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import RESULT_FORMAT
@@ -52,7 +52,7 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
 
 
 def _whole(record: Record) -> dict[str, Any]:
-    optional = ("classes", "doubts", *["label_values"] * bool(named_outcome(record)))
+    optional = ("classes", "doubts", REVISIONS, *["label_values"] * bool(named_outcome(record)))
     return {key: record[key] for key in (*_WHOLE, *filter(record.__contains__, optional))}
 
 

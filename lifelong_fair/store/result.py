@@ -16,7 +16,7 @@ from lifelong_fair.metrics.intervals import Estimate, Pooled, jackknife
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.options import instantiate
-from lifelong_fair.store.identity import IDENTITY, differences, edited_error, is_edited
+from lifelong_fair.store.identity import IDENTITY, REVISIONS, differences, edited_error, is_edited
 from lifelong_fair.store.migrations.records import migrated_record
 from lifelong_fair.store.migrations.reweighting import CORRECTED
 from lifelong_fair.store.possible import MALFORMED, require_possible
@@ -157,6 +157,8 @@ def pool(
         raise RecordError("Pooling needs one or more runs, each with a seed of its own.")
     for record in records:
         differing = set(differences(records[0], record)) - _POOLED_ACROSS
+        if record.get(REVISIONS) != records[0].get(REVISIONS):
+            differing.add(REVISIONS)
         if differing:
             raise RecordError(
                 f"These runs differ in more than the seed: {listed(sorted(differing))}."

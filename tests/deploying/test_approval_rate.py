@@ -74,6 +74,10 @@ def test_a_blind_model_with_a_rate_refuses_a_task_that_it_has_not_learned(tmp_pa
     for data, name in ((rows.assign(city="Rome"), None), (nameless, "Rome")):
         with pytest.raises(lf.DataError, match=r"has not learned 'Rome'.*parity_shift"):
             model.predict(data, task_name=name)
+    classifier = teach(lf.FairClassifier(quick("blind_shift"), **RATE), rows, "jan")
+    assert len(classifier.predict(rows[FEATURES], task="jan")) == len(rows)
+    with pytest.raises(ValueError, match="does not hold in the task 'mar'"):
+        classifier.predict(rows[FEATURES], task="mar")
 
 
 def approvals(model, rows):

@@ -1,11 +1,15 @@
 """Tasks of which only some rows have a label."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
+from lifelong_fair.store.identity import identified
 from support import GRADE_ROLES, Linear, graded, quick, stripes
 
 FEATURES = ["skill", "hours", "rent"]
@@ -169,6 +173,26 @@ def test_a_class_that_is_new_in_a_partly_labelled_task_is_learned():
     strategy = {"name": "finetune", "learning_rate": 0.01}
     result = lf.run(data=rows, **GRADE_ROLES, strategy=strategy, **options)
     assert result.per_task.loc["south", "accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "is_revised"),
+    [
+        (297, {"labelled": "all"}, False),
+        (100, {}, False),
+        (100, {"labelled": "all"}, True),
+        (300, {"approval_rate": 0.3, "favourable": 1}, True),
+    ],
+)
+def test_a_run_whose_figures_were_once_others_is_not_pooled_with_those(labels, options, is_revised):
+    new = month(1, 300)
+    tasks = {"jan": month(0, 400), "feb": new.assign(repaid=new["repaid"][:labels])}
+    roles = {"label": "repaid", "sensitive": "sex", "probes": False}
+    result = lf.run(data=tasks, strategy=OVER_A_LINE | {"batches": 2}, **roles, **options)
+    as_it_was = {key: one for key, one in result.record.items() if key != "revisions"}
+    assert (identified(as_it_was)["run_id"] != result.record["run_id"]) == is_revised
+    with pytest.raises(lf.RecordError, match="revisions") if is_revised else nullcontext():
+        lf.pool([result, replace(result, record=as_it_was | {"seed": 1})])
 
 
 def test_pixels_and_soft_labels_are_served():

@@ -75,6 +75,18 @@ def trained(out, rows, **options):
     return lf.load(out)
 
 
+def test_a_runs_own_task_in_another_unit_needs_vouching_and_is_then_usual(tmp_path):
+    small = applicants(40, 1).assign(city="Tokyo", salary=lambda own: own["salary"] * 150)
+    rows = pd.concat([applicants(3000), small])
+    with pytest.raises(lf.DataError, match=r"20 times larger in Tokyo.*--vouch 'salary'"):
+        trained(tmp_path, rows)
+    with pytest.raises(ValueError, match=r"another unit.*vouch=\['salary'\]"):
+        lf.FairClassifier().fit(
+            rows[["salary"]], rows["hired"], sensitive_features=rows["sex"], task=rows["city"]
+        )
+    assert len(trained(tmp_path, rows, vouch="salary").predict(small)) == 40
+
+
 def test_placeholders_do_not_hide_another_unit(tmp_path):
     rows = applicants(600)
     rows.loc[::10, "salary"] = 1

@@ -231,6 +231,21 @@ def test_where_re_runs_are_exact_one_small_edit_fails(verify, home, change, name
     assert "3 of 4 re-runs" in printed
 
 
+@pytest.mark.parametrize("nudge_breaks", [False, True])
+def test_another_library_excuses_no_run_whose_counts_are_the_same(
+    verify, monkeypatch, nudge_breaks
+):
+    def edit(record):
+        record["metrics"]["auc"] += 0.004
+        record["versions"]["numpy"] = "2.0.0"
+
+    if nudge_breaks:
+        monkeypatch.setattr("lifelong_fair.boards.entries.exactness._nudged_run", lambda *_: 1 / 0)
+    status, printed = verify(each_record(edit), "--trust-code", "--sample", 4, "--seed", 0)
+    assert status == 1
+    assert "rounding does not explain its other auc" in printed
+
+
 DRIFTING = """
 import os
 

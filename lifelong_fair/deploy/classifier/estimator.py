@@ -343,6 +343,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """And the task's number, which is 0 unless the strategy predicts from it."""
         check_is_fitted(self)
         fitted, frame = self._fitted, self._frame(X, reset=False)
+        encoding = self._features.encoding
         group = number = torch.zeros(len(frame), dtype=torch.long)
         if fitted.needs.group_at_prediction:
             group = self._groups(sensitive, frame)
@@ -351,6 +352,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             number = inputs.numbers_in(fitted.tasks, inputs.tasks_of(task, frame), refusal)
         elif fitted.needs.task_at_prediction and len(fitted.tasks) > 1:
             raise InputError(f"{fitted.name} needs task=, as one of: {listed(fitted.tasks)}.")
+        # One that noted nothing of its rows is older than this rule, and decides as it did.
+        elif task is not None and fitted.trainee.schema.approval_rate and encoding.usual:
+            refusal = (
+                "The approval rate does not hold in the task {}, which has not been learned. "
+                "For several tasks, use strategy='parity_shift'."
+            )
+            inputs.numbers_in(fitted.tasks, inputs.tasks_of(task, frame), refusal)
         features = self._features.read(frame, number.numpy(), self.allow_drift)
         x, no_labels = self._features.encode(features), torch.full((len(frame),), torch.nan)
         return fitted.trainee.predict(Rows(x, no_labels, group, number))[0], number

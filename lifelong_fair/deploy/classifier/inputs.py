@@ -21,6 +21,7 @@ from lifelong_fair.readers.columns.features import infer_features
 from lifelong_fair.readers.columns.groups_and_tasks import crossed, in_declared_order
 from lifelong_fair.readers.doubts import GROUP_COPY, LABEL_COPY, is_vouched, sentence
 from lifelong_fair.readers.pitfalls.copies import copies_of, is_coded
+from lifelong_fair.readers.pitfalls.units import other_units
 from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.readers.roles import Roles
 from lifelong_fair.readers.sheet import Sheet, as_frame
@@ -80,6 +81,7 @@ class Features:
         for doubt in (
             *copies_of(LABEL_COPY, [y], codes, task),
             *copies_of(GROUP_COPY, [column.codes for column in groups.values()], features, task),
+            *other_units(features, task, range(task.max() + 1)),
         ):
             if doubt.grave and not is_vouched(doubt, vouched):
                 raise InputError(

@@ -43,6 +43,7 @@ _PERSON_ID_NAME = re.compile(
     r"|user ?(name)?"
 )
 _PERSONAL_NAME = re.compile(rf"((full|{_WHO}) ?)?name")
+_PART_OF_A_NAME = re.compile(r"(.* )?(first|last|given|family|middle|sur|fore) ?name")
 _LARGE_COUNT = 1000
 
 
@@ -54,6 +55,11 @@ def _is_named(pattern: re.Pattern[str], name: str) -> bool:
 def names_people(name: str) -> bool:
     """As customer_id does, and branch_id does not."""
     return _is_named(_PERSON_ID_NAME, name)
+
+
+def is_personal(name: str) -> bool:
+    """Whether it names people, in whole as full_name does, or in part as surname does."""
+    return any(_is_named(one, name) for one in (_PERSON_ID_NAME, _PERSONAL_NAME, _PART_OF_A_NAME))
 
 
 def may_name_people(name: str) -> bool:

@@ -11,6 +11,7 @@ from lifelong_fair.readers.cells import Cells
 from lifelong_fair.readers.columns.labels import doubtful_labels
 from lifelong_fair.readers.doubts import GROUP_COPY, LABEL_COPY, OTHER_CODES, Doubt
 from lifelong_fair.readers.pitfalls.copies import copies_of
+from lifelong_fair.readers.pitfalls.units import other_units
 from lifelong_fair.readers.sheet import fold
 from lifelong_fair.readers.task_table import TaskTable
 
@@ -26,6 +27,7 @@ def doubts_about(
     yield from doubtful_labels(cells, table.task)
     yield from copies_of(LABEL_COPY, [table.label], *rows, KINDS[table.recipe.target].has_classes)
     yield from copies_of(GROUP_COPY, [column.codes for column in sensitive.values()], *rows)
+    yield from other_units(table.features, table.task.codes, table.tasks)
     for name, groups in sensitive.items():
         if name not in map(cells.find, cells.roles.cut):
             yield from _coded_otherwise(name, groups, table.task, is_group=True)
@@ -100,7 +102,7 @@ def _coded_otherwise(
     if not len(apart):
         return
     first = column.categories[present[0]]
-    recoded = [at for at in apart if _are_codes_for(first, column.categories[present[at]])]
+    recoded = [at for at in apart if are_codes_for(first, column.categories[present[at]])]
     at = (recoded or apart)[0]
     advice = (
         f"It has {listed(first, 3)}, and {task.categories[at]} has "
@@ -109,7 +111,7 @@ def _coded_otherwise(
     yield Doubt(OTHER_CODES, (name,), advice, grave=is_group or bool(recoded))
 
 
-def _are_codes_for(one: pd.Index, other: pd.Index) -> bool:
+def are_codes_for(one: pd.Index, other: pd.Index) -> bool:
     """As many numbers as the other has words, or the starts of its words."""
     short, long = sorted(
         (sorted(map(fold, values)) for values in (one, other)), key=lambda own: len("".join(own))

@@ -1,7 +1,11 @@
 """Tells when a column's numbers are in another unit, as salaries in thousands are."""
 
-import numpy as np
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+import pandas as pd
+
+from lifelong_fair.readers.doubts import OTHER_UNIT, Doubt
 from lifelong_fair.readers.notations import Floats
 
 FAR = 20
@@ -11,6 +15,21 @@ LEAST_ROWS = 10
 _LEAST_FAR = 3
 Limits = tuple[float, float]
 """The least and the greatest size that is not far, or two zeros if nothing is."""
+
+
+def other_units(
+    features: pd.DataFrame, task: np.ndarray, names: Sequence[object]
+) -> Iterator[Doubt]:
+    """Of the tasks after the first, which is number 0."""
+    members = pd.Series(task).groupby(task).indices
+    for name, column in features.select_dtypes("number").items():
+        values = column.to_numpy(np.float64)
+        limits = limits_of(values[task == 0])
+        for at, rows in members.items():
+            if far := other_unit(values[rows], limits):
+                advice = f"It is {far} in {names[at]}. Give it in one unit."
+                yield Doubt(OTHER_UNIT, (str(name),), advice, grave=True)
+                break
 
 
 def limits_of(*parts: Floats) -> Limits:
