@@ -32,6 +32,7 @@ from lifelong_fair.runner.hardware import accelerator_for
 from lifelong_fair.runner.preparation import Method, header_of
 from lifelong_fair.store.fingerprint import version_notices
 from lifelong_fair.store.grid_cells import SMALL_DATA, Cell
+from lifelong_fair.store.identity import REVISIONS
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.store.run_folder import folder_name
 from lifelong_fair.store.table_files import tables_in
@@ -168,7 +169,8 @@ class Plan:
 
         def case(cell: Cell) -> str:
             facts = [cell.benchmark, cell.strategy, cell.seed, cell.protocol, cell.version]
-            return json.dumps([*facts, cell.data_fingerprint], sort_keys=True)
+            facts += [cell.data_fingerprint, cell.candidates[0].get(REVISIONS)]
+            return json.dumps(facts, sort_keys=True)
 
         known = set(map(case, done))
         cells = [cell for cell in self.cells if case(cell) not in known]
@@ -217,6 +219,8 @@ def plan(config: GridConfig) -> Plan:
         if sized := _for_small_data(one, header):
             left_out |= sized.keys()
             candidates = [candidate | {SMALL_DATA: sized} for candidate in candidates]
+        if REVISIONS in header:
+            candidates = [candidate | {REVISIONS: header[REVISIONS]} for candidate in candidates]
         cell = Cell(
             root=out,
             benchmark=title,

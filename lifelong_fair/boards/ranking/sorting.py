@@ -15,6 +15,7 @@ from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.readers.doubts import merged
 from lifelong_fair.registry import built_in_version
 from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
+from lifelong_fair.store.identity import REVISIONS
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
 Goal = Mapping[str, Any]
@@ -95,8 +96,9 @@ def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:
     def finished(cell: Cell) -> int:
         return sum(status_of(folder)[0] == FINISHED for folder in cell.folders)
 
-    # Runs from before small data was trained for longer are not pooled with those since.
-    cells = [cell for cell in cells if SMALL_DATA in cell.candidates[0]] or cells
+    # Runs from before a change in how such data is trained on are not pooled with those since.
+    for change in (SMALL_DATA, REVISIONS):
+        cells = [cell for cell in cells if change in cell.candidates[0]] or cells
     return [max(same, key=finished) for same in _grouped(cells, lambda cell: cell.seed).values()]
 
 
