@@ -56,6 +56,9 @@ class Checkpoint:
         journal.take(self.steps)
         is_apart = journal.is_long and not self.is_finished
         run = {part: getattr(self, part) for part in ("header", "recipe", "encoding")}
+        if not self.is_finished:
+            # They are large, and only a finished model is asked whom it has met.
+            run["recipe"] = self.recipe | {"people": None}
         content = {
             "format_version": CHECKPOINT_FORMAT,
             "run": json.dumps(run, separators=(",", ":")),
