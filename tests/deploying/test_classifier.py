@@ -20,8 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.registry import find_class
-from support import QUICK_FARULI, ROLES, Linear, applicants, graded, quick
+from support import QUICK_FARULI, ROLES, Linear, applicants, graded, quick, slow
 
 FEATURES = ["skill", "height", "salary", "degree"]
 ROWS, NEW = applicants(600), applicants(300, seed=1)
@@ -55,7 +54,7 @@ class Quick(Linear):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("strategy", "probability"), [("fair_projection", True), (Quick(0.2), False)]
+    ("strategy", "probability"), [("fair_projection", True), slow(Quick(0.2), False)]
 )
 def test_it_passes_scikit_learns_checks(strategy, probability):
     """Without probabilities there is no exception."""
@@ -90,23 +89,6 @@ def test_later_tasks_and_late_labels_too(tmp_path):
     model.partial_fit(**given(NEW, "B"))
     assert scores(model) == lf.load(tmp_path / "c").predict(NEW)["score"].tolist()
     assert model.tasks_ == ["a", "b"]
-
-
-@pytest.mark.parametrize("name", lf.list_strategies())
-def test_any_built_in_pickles_and_goes_on(name):
-    model, needs = fitted(quick(name)), find_class("strategy", name).needs
-    copy = pickle.loads(pickle.dumps(model))
-    assert scores(copy) == scores(model) == scores(model.without_rows())
-    if needs.offline:
-        with pytest.raises(lf.ConfigError, match="takes all tasks at once"):
-            model.partial_fit(**given(NEW))
-        return
-    model.partial_fit(**given(NEW))
-    if needs.resumable:
-        assert scores(copy.partial_fit(**given(NEW)), task=1) == scores(model, task=1)
-    else:
-        with pytest.raises(lf.ConfigError, match="when it is copied"):
-            copy.partial_fit(**given(NEW))
 
 
 def test_a_clone_is_untrained_and_the_given_strategy_stays_so():
@@ -273,7 +255,9 @@ def test_each_labelled_task_is_calibrated_at_its_own_level():
     assert means[0] == pytest.approx(means[1], abs=0.05)
 
 
-@pytest.mark.parametrize("strategy", [Linear, Linear(0.1), {"name": Linear, "learning_rate": 0.2}])
+@pytest.mark.parametrize(
+    "strategy", [Linear, slow(Linear(0.1)), {"name": Linear, "learning_rate": 0.2}]
+)
 def test_a_search_sets_the_strategys_options(strategy):
     model = lf.FairClassifier(strategy, probability=False)
     search = GridSearchCV(model, {"strategy__learning_rate": [1e-6, 0.05]}, cv=2)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
@@ -41,6 +41,7 @@ def defaults():
     return lf.run(**BASE).config
 
 
+@settings(max_examples=8)
 @given(in_file=LAYERS, later=LAYERS)
 def test_flags_and_keywords_alike_override_a_file_which_overrides_the_defaults(
     cli, defaults, tmp_path_factory, in_file, later

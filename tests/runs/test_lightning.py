@@ -196,12 +196,11 @@ def test_what_cannot_work_is_refused_by_name(module, options, message):
         trained(Linear, lambda m, r, fit: fit(module or m, lf.Batches.shuffled(r, 9, 2), **options))
 
 
-@pytest.mark.parametrize(
-    "hook", ["validation_step", "on_validation_end", *fit_checks.UNCALLED_HOOKS]
-)
-def test_a_hook_that_is_never_called_is_named_once(hook, caplog):
-    lf.run(STREAM, type("Idle", (Linear,), {hook: lambda *_: None}), labelled="all", probes=False)
-    assert caplog.text.count(f"Idle.{hook} is not called") == 1
+def test_each_hook_that_is_never_called_is_named_once(caplog):
+    hooks = ["validation_step", "on_validation_end", *fit_checks.UNCALLED_HOOKS]
+    idle = type("Idle", (Linear,), dict.fromkeys(hooks, lambda *_: None))
+    lf.run(STREAM, idle, labelled="all", probes=False)
+    assert sorted(re.findall(r"Idle\.(\w+) is not called", caplog.text)) == sorted(hooks)
 
 
 def test_a_callbacks_hook_that_is_never_called_is_named(caplog):

@@ -66,6 +66,7 @@ def assert_a_trial(logged, result):
     assert logged.exit_code == 0
 
 
+@pytest.mark.slow
 def test_the_shipped_sweep_runs_as_its_agent_would_start_it(tmp_path, monkeypatch):
     drawn = {
         name: {"value": one.get("value", one.get("min", one.get("values", [0])[0]))}
