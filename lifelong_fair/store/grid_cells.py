@@ -4,6 +4,7 @@ There is a file per cell, named after what it is, so that two folders merge by p
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
@@ -15,9 +16,10 @@ import numpy as np
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
 from lifelong_fair.safe_writes import write_text
+from lifelong_fair.store.identity import edited_error
 from lifelong_fair.store.migrations.records import migrated_cell
 from lifelong_fair.store.possible import MALFORMED
-from lifelong_fair.store.result import RESULT_FILE
+from lifelong_fair.store.result import RESULT_FILE, read_record
 
 CELL_FORMAT, FAILURE_FORMAT = 4, 1
 FAILURE_FILE = "failure.json"
@@ -152,6 +154,20 @@ def _read_cell(root: Path, path: Path) -> Cell:
         return Cell(root=root, **migrated_cell(stored, version))
     except MALFORMED as error:
         raise RecordError(f"{path} is damaged: {error}.") from error
+
+
+def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
+    """A `stored` cell counts by its finished runs alone, so code that only failed may be mended."""
+    versioned = {cell.strategy_id for cell in (*coming, *stored) if cell.has_own_version}
+    sources: dict[str, set[str]] = defaultdict(set)
+    for at, cell in enumerate((*coming, *stored)):
+        if cell.strategy_id in versioned:
+            runs = [read_record(f) for f in cell.folders if (f / RESULT_FILE).exists()]
+            runs += [cell.content] * (at < len(coming))
+            known = (one for one in runs if one["has_own_version"] is not None)
+            sources[cell.strategy_id] |= {one["source_fingerprint"] for one in known}
+            if len(sources[cell.strategy_id]) > 1:
+                raise edited_error(cell.strategy)
 
 
 def status_of(folder: Path) -> tuple[str, str]:

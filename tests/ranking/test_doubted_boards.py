@@ -63,7 +63,7 @@ def test_a_stored_run_that_was_only_warned_shows_it_too(board, tmp_path):
     lf.leaderboard(out=tmp_path / "old", merge=board.page.parent, **AGAIN)
     for path in tmp_path.glob("old/runs/*/result.json"):
         if (record := json.loads(path.read_text())).pop("doubts", None):
-            record["sees_group"] = False
+            record |= {"format_version": 3, "sees_group": False}
             record["notices"] = [
                 "Warning: 'closed_as' all but equals the label. If it is not known at prediction",
                 "Warning: 'title' gives away the sensitive column 'sex', so a strategy",

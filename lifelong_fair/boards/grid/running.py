@@ -1,8 +1,7 @@
 """``lifelong-fair grid``: plans the runs, does those that are missing, and lists them all."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -24,10 +23,11 @@ from lifelong_fair.store.grid_cells import (
     INAPPLICABLE,
     Cell,
     read_cells,
+    require_one_source,
     status_of,
 )
-from lifelong_fair.store.identity import EDITED, edited_error, is_edited
-from lifelong_fair.store.result import RESULT_FILE, figures_beyond_tallies, read_record
+from lifelong_fair.store.identity import EDITED, is_edited
+from lifelong_fair.store.result import figures_beyond_tallies, read_record
 from lifelong_fair.store.table_files import first_columns, table_bytes
 from lifelong_fair.tracking.progress import tracking
 
@@ -115,17 +115,3 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
             row |= {f"validation_{name}": value for name, value in validation.items()}
             row |= {key: record[key] for key in ("train_seconds", "kept_rows")} | goal
         yield row
-
-
-def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
-    """A `stored` cell counts by its finished runs alone, so code that only failed may be mended."""
-    versioned = {cell.strategy_id for cell in (*coming, *stored) if cell.has_own_version}
-    sources: dict[str, set[str]] = defaultdict(set)
-    for at, cell in enumerate((*coming, *stored)):
-        if cell.strategy_id in versioned:
-            runs = [read_record(f) for f in cell.folders if (f / RESULT_FILE).exists()]
-            runs += [cell.content] * (at < len(coming))
-            known = (one for one in runs if one["has_own_version"] is not None)
-            sources[cell.strategy_id] |= {one["source_fingerprint"] for one in known}
-            if len(sources[cell.strategy_id]) > 1:
-                raise edited_error(cell.strategy)

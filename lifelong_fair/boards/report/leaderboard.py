@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lifelong_fair.boards.grid.running import require_one_source
 from lifelong_fair.boards.grid.suite import (
     HEADLINE_SUITE,
     GridConfig,
@@ -27,7 +26,7 @@ from lifelong_fair.boards.report.paper_table import latex
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
 from lifelong_fair.store.archive import Archive
-from lifelong_fair.store.grid_cells import Cell, read_cells
+from lifelong_fair.store.grid_cells import Cell, read_cells, require_one_source
 from lifelong_fair.store.table_files import first_columns, table_bytes
 
 if TYPE_CHECKING:

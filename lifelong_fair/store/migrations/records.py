@@ -43,7 +43,7 @@ def migrated_archive(archive: Stored) -> Stored:
     if (version := archive["format_version"]) < 4:
         archive = archive | {
             "cells": [migrated_cell(cell, version) for cell in archive["cells"]],
-            "records": {name: _compact(one) for name, one in archive["records"].items()},
+            "records": {name: _compact(one, name) for name, one in archive["records"].items()},
         }
     return archive
 
@@ -80,11 +80,13 @@ def migrated_header(header: Stored) -> Stored:
         if (found := re.match(words, notice))
     ]:
         header = _filled(header, doubts=doubts)
-    # An export has lost what its id was made from, and keeps the start of it.
-    return header | {"run_id": header["exported"]} if "exported" in header else identified(header)
+    if "exported" in header:  # It has lost what its id was made from, and keeps the start of it.
+        header = header | {"run_id": header["exported"]}
+    return header if "run_id" in header else identified(header)
 
 
-def _compact(record: Stored) -> Stored:
+def _compact(record: Stored, name: str) -> Stored:
+    record = _filled(record, run_id=name.rpartition("-")[2])  # The start of it.
     record = _filled(record, series={_SERIES: record[_SERIES]} if record.get(_SERIES) else {})
     return _with_series(migrated_header(record), record["series"])
 
