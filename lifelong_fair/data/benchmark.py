@@ -137,16 +137,16 @@ def _cache_path(benchmark: TableBenchmark) -> Path | None:
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A benchmark's table, and its `entry` in the resolved configuration."""
+    """A benchmark's table, and its name and resolved options as `config`."""
 
     table: TaskTable
-    entry: dict[str, Any]
+    config: dict[str, Any]
     implied: list[str]
 
     @property
     def title(self) -> str:
         """What results call it."""
-        return str(self.entry.get("title") or self.entry["name"])
+        return str(self.config.get("title") or self.config["name"])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -155,5 +155,5 @@ class Loaded:
 
 def load_benchmark(choice: Choice) -> Loaded:
     name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
-    entry = {"name": name, **resolved_options(benchmark)}
-    return Loaded(benchmark.load(), entry, implied_keys("benchmark", benchmark))
+    config = {"name": name, **resolved_options(benchmark)}
+    return Loaded(benchmark.load(), config, implied_keys("benchmark", benchmark))

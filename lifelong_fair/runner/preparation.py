@@ -101,7 +101,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
         "benchmark": data.title,
         "strategy": method.name,
         "seed": settings.seed,
-        "config": {"benchmark": data.entry, "strategy": strategy, **recorded},
+        "config": {"benchmark": data.config, "strategy": strategy, **recorded},
         "data_fingerprint": data.fingerprint,
         **strategy_facts(method, settings, (doubt.stored for doubt in table.doubts)),
         "implied": [*data.implied, *_implied_keys(method, table)],
@@ -190,7 +190,7 @@ def prepare(
 
 def check_outcome(data: Loaded) -> None:
     """A run that goes on from a saved one is not checked: it keeps the outcome that it had."""
-    recipe, name = data.table.recipe, data.entry["name"]
+    recipe, name = data.table.recipe, data.config["name"]
     if KINDS[recipe.target].has_classes and not is_stated(name, recipe.roles, recipe.label_values):
         refuse_unstated("An approval rate", recipe.label_values)
 

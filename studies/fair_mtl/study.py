@@ -138,7 +138,7 @@ class FairMtlStudy:
             if name in data:
                 raise ConfigError(f"Two benchmarks are called {name!r}. Give one another name.")
             require_usable(name, table)
-            require_ours(_OUTPUTS.marks(self.out), tables_in(loaded.entry.get("data")))
+            require_ours(_OUTPUTS.marks(self.out), tables_in(loaded.config.get("data")))
             data[name] = table
         return data, left_out
 

@@ -119,8 +119,8 @@ def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
     title = fixed.get("title") if is_own else fixed.pop("title", None)
     choice = Choice(choice.what, fixed)
     data = load_benchmark(choice)
-    options = {k: data.entry[k] for k in choice.options if k != "folder"}
-    title = title or data.entry.get("title") or _title(data.title.rpartition(":")[2], options)
+    options = {k: data.config[k] for k in choice.options if k != "folder"}
+    title = title or data.config.get("title") or _title(data.title.rpartition(":")[2], options)
     return str(title), choice, data
 
 
@@ -162,7 +162,7 @@ class Plan:
 
     def inputs(self) -> Iterator[Path]:
         """The user's files that it reads."""
-        return tables_in(*(one.entry.get("data") for one in self.data.values()))
+        return tables_in(*(one.config.get("data") for one in self.data.values()))
 
     def without(self, done: Iterable[Cell]) -> "Plan":
         """Less the cells that `done` stands for, even if run with other threads or probes."""
