@@ -1,8 +1,11 @@
 """This machine: where its cache is, whether it may download, and what its system cannot do."""
 
+import gc
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -46,3 +49,14 @@ def why_unserved(count: int) -> str | None:
                 f"{torch.cuda.get_device_name(index)} (sm_{major}{minor})."
             )
     return None
+
+
+@contextmanager
+def holding_many_records() -> Iterator[None]:
+    """Collect garbage less often: each pass walks every record, and frees none of them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,9 +1,8 @@
 """A leaderboard's folder: its tables' names, what it holds to rank, and merging others into it."""
 
-import gc
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,17 +35,6 @@ FIRST_COLUMNS = {
     TABLE_FILES["frontiers"]: "track,benchmark,strategy,setting,.*,is_corner,deploy",
     PARTS_FILE: f"part,part_benchmarks,{_OVERALL}",
 }
-
-
-@contextmanager
-def holding_many_records() -> Iterator[None]:
-    """Collect garbage less often: each pass walks every record, and frees none of them."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def earlier_goal(folder: Path) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from lifelong_fair.boards.ranking import columns, noise_tests
 from lifelong_fair.boards.ranking.board_folder import (
     earlier_goal,
     earlier_parts,
-    holding_many_records,
     read_tracks,
 )
 from lifelong_fair.boards.ranking.columns import (
@@ -32,6 +31,7 @@ from lifelong_fair.boards.ranking.row import BLIND, BoardRow
 from lifelong_fair.boards.ranking.sorting import PartTitles
 from lifelong_fair.boards.ranking.standings import on_every
 from lifelong_fair.errors import ConfigError, listed, unknown
+from lifelong_fair.machine import holding_many_records
 from lifelong_fair.metrics.criteria import Criterion, criterion_named
 from lifelong_fair.metrics.frontier_area import AREA
 from lifelong_fair.metrics.intervals import KINKED, LEVEL, mean_of_independent

@@ -24,6 +24,7 @@ from lifelong_fair.boards.report.display import views
 from lifelong_fair.boards.report.documents import markdown, page
 from lifelong_fair.boards.report.paper_table import latex
 from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.machine import holding_many_records
 from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import Cell, read_cells, require_one_source
@@ -64,7 +65,7 @@ class Leaderboard(Tables):
     focus: Focus = field(default=Focus(), kw_only=True)
 
 
-@board_folder.holding_many_records()
+@holding_many_records()
 def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: Any) -> Leaderboard:
     """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
 
