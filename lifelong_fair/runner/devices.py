@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lifelong_fair.config import Settings
+from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.errors import LifelongFairError, first_line
 from lifelong_fair.machine import require_posix
 from lifelong_fair.runner.hardware import accelerator_for, cluster_environment
@@ -87,6 +88,7 @@ class Devices:
             cleanup.callback(os.environ.pop, PARENT_VARIABLE)
         elif is_direct or isinstance(environment, TorchElasticEnvironment):
             cleanup.enter_context(ending_with_parent())
+        import_avalanche()  # It makes a logger as it loads, which it forbids in a process group.
         self._fabric = Fabric(**self._hardware, strategy=FabricDDP(timeout=DDP_TIMEOUT))
         self._fabric.launch()
         self._signals.deferred = True
