@@ -54,3 +54,5 @@ nav:
       - api.md
       - speed.md
       - architecture.md
+      - contributing.md
+      - CHANGELOG.md

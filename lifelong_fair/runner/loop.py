@@ -7,6 +7,7 @@ from typing import Any
 from lifelong_fair.data.schedule import Schedule
 from lifelong_fair.runner.replicas import Replicas
 from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.store.lineage import FITTING
 
 
 def learn_stream(
@@ -34,6 +35,6 @@ def learn_stream(
             "kept_rows": int(strategy.kept_rows()),
             "report": report,
             "train_step": context.curves.position,
-            "workshop": fitting,
+            FITTING: fitting,
         }
         start = time.perf_counter()

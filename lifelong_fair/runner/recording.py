@@ -13,7 +13,7 @@ from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import save_curves
 from lifelong_fair.store.derivation import build_record
-from lifelong_fair.store.lineage import TRIAL, WHEN_LEARNED, pending_tasks
+from lifelong_fair.store.lineage import FITTING, TRIAL, WHEN_LEARNED, pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import save_result
 from lifelong_fair.store.step_journal import StepJournal
@@ -78,5 +78,5 @@ class Recorder:
 
     def _choose_where_to_score(self) -> None:
         """A strategy that has not used the device may be written for the CPU alone."""
-        if any(step["workshop"]["hardware"] for step in self.steps):
+        if any(step[FITTING]["hardware"] for step in self.steps):
             self.evaluator.use(self.run.trainee.context.devices.device, self.run.strategy)

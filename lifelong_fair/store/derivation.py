@@ -16,6 +16,7 @@ from lifelong_fair.metrics.figures import PROBE_METRICS, Counts, Floats, mean_ov
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.lineage import (
+    FITTING,
     TRIAL,
     WHEN_LEARNED,
     earlier_tasks,
@@ -35,7 +36,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
-_NOT_KEPT = ("per_task", "workshop", WHEN_LEARNED, TRIAL)
+_NOT_KEPT = ("per_task", FITTING, WHEN_LEARNED, TRIAL)
 _PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.
@@ -109,7 +110,7 @@ def build_record(
 
 def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
     """The configuration says what was asked for, and this what the strategy took up."""
-    own = (step["workshop"]["hardware"] for step in steps[inherited_steps(header) :])
+    own = (step[FITTING]["hardware"] for step in steps[inherited_steps(header) :])
     if used := list(filter(None, own)):
         return {"trained_on": used[-1]}
     config, notices = header["config"], header["notices"]

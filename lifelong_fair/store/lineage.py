@@ -5,6 +5,8 @@ from typing import Any
 
 Header = Mapping[str, Any]
 Steps = Sequence[Mapping[str, Any]]
+FITTING = "workshop"
+"""In a checkpoint's step: the ``hardware`` that it trained on, and its ``loss_scales``."""
 WHEN_LEARNED = "when_learned"
 """In a checkpoint's step, by task: the ``tally`` of all its rows, and how many ``labels`` they had.
 

@@ -1,4 +1,4 @@
-"""MkDocs' hooks. They add what the pages link to outside docs/, and the README as the home page."""
+"""MkDocs' hooks. They add the README, the changelog and other files that lie outside docs/."""
 
 import re
 from pathlib import Path
@@ -11,8 +11,9 @@ _OUTSIDE = ("examples/**/*.py", "examples/**/*.yaml", "examples/**/*.toml", "ben
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    home = (ROOT / "README.md").read_text().replace("](docs/", "](")
-    files.append(File.generated(config, "README.md", content=home))
+    for name in ("README.md", "CHANGELOG.md"):
+        text = (ROOT / name).read_text().replace("](docs/", "](")
+        files.append(File.generated(config, name, content=text))
     for path in (path for pattern in _OUTSIDE for path in ROOT.glob(pattern)):
         name = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(path)))

@@ -14,8 +14,13 @@ from sklearn.linear_model import RidgeClassifier
 import lifelong_fair as lf
 from support import TESTS, Linear
 
-with tarfile.open(TESTS / "fixtures/v1/classifiers.tar.xz") as archive:
-    STORED = {member.name: archive.extractfile(member).read() for member in archive}
+
+def unpacked(version):
+    with tarfile.open(TESTS / f"fixtures/{version}/classifiers.tar.xz") as archive:
+        return {member.name: archive.extractfile(member).read() for member in archive}
+
+
+STORED = unpacked("v1")
 EXPECTED = json.loads(STORED["expected.json"])
 ROWS = pd.read_csv(TESTS / "fixtures/v1/rows.csv")
 
@@ -36,6 +41,14 @@ def test_it_answers_as_it_did_also_when_pickled_again(name):
     for model in (opened(name), pickle.loads(pickle.dumps(opened(name)))):
         for what, expected in EXPECTED[name].items():
             assert np.allclose(answers(model, methods[what]), expected, atol=1e-4)
+
+
+def test_so_does_one_of_version_2():
+    stored = unpacked("v2")
+    assert len(stored) == 3
+    for file, content in stored.items():
+        found = answers(pickle.loads(content), "predict_proba")
+        assert np.allclose(found, EXPECTED[file.removesuffix(".pkl")]["probabilities"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["blind_shift", "parity_shift", "faruli", "gap_replay", "object"])

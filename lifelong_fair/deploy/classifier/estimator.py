@@ -126,14 +126,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"format_version": PICKLE_FORMAT}
-        features = state.pop("_features", None)
-        return state | ({"_fitted": stored(self._fitted, features)} if "_fitted" in state else {})
+        state = {key: value for key, value in vars(self).items() if key != "_features"}
+        fitted = {"_fitted": stored(self._fitted, self._features)} if "_fitted" in state else {}
+        return state | fitted | {"format_version": PICKLE_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrated_classifier(state)
         check_format(state, PICKLE_FORMAT, "The pickled classifier")
-        vars(self).update({key: one for key, one in state.items() if key != "format_version"})
+        self.__dict__.update({key: one for key, one in state.items() if key != "format_version"})
         if "_fitted" in state:
             self._fitted, self._features = restored(state["_fitted"])
 

@@ -11,10 +11,11 @@ from lifelong_fair.data.late_labels import Met
 from lifelong_fair.deploy.classifier.fitted import Fitted
 from lifelong_fair.deploy.classifier.inputs import Features
 from lifelong_fair.deploy.classifier.probabilities import Calibration
-from lifelong_fair.options import given_options, instantiate, options_of
+from lifelong_fair.options import given_options, instantiate
 from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.runner.preparation import Method
 from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.store.migrations.options import with_earlier_defaults
 from lifelong_fair.strategy.packing import pack, unpack
 from lifelong_fair.strategy.rows import Schema
 from lifelong_fair.strategy.state import copy_of
@@ -59,15 +60,9 @@ def restored(state: dict[str, Any]) -> tuple[Fitted, Features]:
 
 def _as_it_was_fitted(choice: Choice, options: dict[str, Any]) -> Choice:
     """A default may have changed since."""
-    method = Method.of(choice, 0)
-    known = options_of(cls := type(method.strategy))
-    changed = {
-        name: value
-        for name, value in ({**cls.implied_options} | options).items()
-        if name in known and not known[name].imports_code and isinstance(value, int | float | str)
-        if value != method.options[name]
-    }
-    return Choice(cls, given_options(method.strategy) | changed) if changed and options else choice
+    today = Method.of(choice, 0).strategy
+    then = with_earlier_defaults(today, options, is_same_code=False) if options else today
+    return choice if then is today else Choice(type(then), given_options(then))
 
 
 def _stored_trainee(trainee: Trainee) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from lifelong_fair.errors import log
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.runner.fitting.curves import Curves
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
+from lifelong_fair.store.lineage import FITTING
 from lifelong_fair.strategy.modes import is_frozen, is_thawed, parts_in_eval
 from lifelong_fair.strategy.placement import CPU
 
@@ -56,7 +57,7 @@ class FitContext:
 
     def resume(self, last_step: dict[str, Any]) -> None:
         self.curves.position = last_step["train_step"]
-        self.loss_scales = dict(last_step["workshop"]["loss_scales"])
+        self.loss_scales = dict(last_step[FITTING]["loss_scales"])
 
     def warn_once(self, message: str) -> None:
         if not self.devices.rank and message not in self.warnings:

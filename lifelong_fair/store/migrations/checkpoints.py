@@ -4,6 +4,7 @@ from typing import Any
 
 from lifelong_fair.options import as_json
 from lifelong_fair.readers.roles import LATER_ROLES
+from lifelong_fair.store.lineage import FITTING
 from lifelong_fair.store.migrations.records import migrated_header
 
 Stored = dict[str, Any]
@@ -13,7 +14,7 @@ def migrated_run(run: Stored, version: int) -> Stored:
     """`run` has the ``header``, ``steps``, ``recipe`` and ``encoding``."""
     if version < 3:
         # Never those of a journal, which a resumed run must write again byte for byte.
-        untracked = {"train_step": 0, "workshop": {"loss_scales": {}, "hardware": None}}
+        untracked = {"train_step": 0, FITTING: {"loss_scales": {}, "hardware": None}}
         run = run | {"steps": [untracked | step for step in run["steps"]]}
     if version < 4:
         run = run | {"header": migrated_header(run["header"])}
