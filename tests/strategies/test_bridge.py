@@ -17,7 +17,6 @@ def reports(result, key):
     return [step["report"].get(key) for step in result.record["steps"]]
 
 
-@pytest.mark.slow
 def test_it_follows_classes_that_turn_where_a_correction_alone_is_lost():
     bridge = lf.run(TURNING, {"name": "parity_bridge"} | SHORT, probes=False)
     blind = lf.run(TURNING, {"name": "parity_bridge"} | SHORT | {"max_error": 0}, probes=False)
@@ -26,7 +25,6 @@ def test_it_follows_classes_that_turn_where_a_correction_alone_is_lost():
     assert bridge.metrics["dp_gap_corrected"] < 0.05
 
 
-@pytest.mark.slow
 def test_it_leaves_alone_tasks_that_have_not_moved():
     result = lf.run(TURNING | {"turn": 0, "tasks": 4}, {"name": "parity_bridge"} | SHORT)
     assert reports(result, "error")[0] < 0.02
