@@ -12,7 +12,7 @@ import lifelong_fair as lf
 from lifelong_fair.strategies.faruli import FaRULi
 from lifelong_fair.strategies.gap_replay import GapReplay
 from lifelong_fair.strategies.source_only import SourceOnly
-from support import QUICK_FARULI, ROLES, SMALL, Linear, applicants
+from support import QUICK_FARULI, ROLES, SMALL, Linear, applicants, slow
 
 STREAM = SMALL | {"tasks": 2}
 QUICK = {key: value for key, value in QUICK_FARULI.items() if key != "name"}
@@ -57,7 +57,7 @@ def parent_run(**options):
 
 
 @pytest.mark.parametrize(
-    "cls", [ByAttribute, ByArgument, ByKeyword, ByAssignment, ByDefault, Grandchild]
+    "cls", [ByAttribute, ByArgument, ByAssignment, *map(slow, (ByKeyword, ByDefault, Grandchild))]
 )
 def test_each_way_equals_the_flag_and_is_recorded(cls, tmp_path):
     result = run(cls, tmp_path)

@@ -33,6 +33,7 @@ def test_it_leaves_alone_tasks_that_have_not_moved():
     assert len(result.strategy.scorers) == 1
 
 
+@pytest.mark.slow
 def test_where_classes_overlap_it_is_blind_shift():
     bridge, blind = (
         lf.run({"name": "adult", "min_task_rows": 5600}, quick(n), probes=False)
