@@ -202,3 +202,18 @@ def test_pixels_and_soft_labels_are_served():
     strategy = quick("parity_shift") | {"epochs": 30, "batches": 15}
     result = lf.run(**options, strategy=strategy, labelled="all", criterion="equalised_odds")
     assert result.metrics["accuracy"] > 0.9
+
+
+def test_a_board_leaves_out_seeds_from_before_blanks_were_estimated(
+    tmp_path, monkeypatch, in_process
+):
+    rows = pd.concat([month(0, 300).assign(month="jan"), month(1, 300).assign(month="feb")])
+    rows.assign(repaid=rows["repaid"].mask(rows.index > 200)).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    own = {"data": str(tmp_path / "a.csv"), "label": "repaid", "sensitive": "sex", "task": "month"}
+    grid = {"benchmarks": [own], "strategies": ["constant"], "probes": False, "out": tmp_path / "g"}
+    with monkeypatch.context() as patch:
+        patch.setattr("lifelong_fair.runner.preparation.revisions", lambda *_: {})
+        lf.run_grid(seeds=3, **grid)
+    assert lf.leaderboard(seeds=2, figures=False, **grid).table["seeds"].tolist() == [2]
