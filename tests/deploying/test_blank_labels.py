@@ -171,7 +171,7 @@ def test_a_class_that_is_new_in_a_partly_labelled_task_is_learned():
     rows = rows.assign(grade=rows["grade"].mask((rows["school"] == "south") & (rows["noise"] > 0)))
     options = {"labelled": "all", "task_order": ["north", "south"], "probes": False}
     strategy = {"name": "finetune", "learning_rate": 0.01}
-    result = lf.run(data=rows, **GRADE_ROLES, strategy=strategy, **options)
+    result = lf.run(data=rows, **GRADE_ROLES, strategy=strategy, vouch=["essay", "exam"], **options)
     assert result.per_task.loc["south", "accuracy"] > 0.7
 
 
