@@ -60,10 +60,9 @@ class TaskParity(reductions.UtilityParity):  # type: ignore[misc]
 
     def load_data(self, X: Any, y: Any, *, sensitive_features: Any, control_features: Any) -> None:
         y, event = pd.Series(y), pd.Series(control_features).astype(str)
-        if self.criterion.is_among_the_favourable:
-            event = event.where(y == self.criterion.outcome(2))
-        elif self.criterion.needs_labels:
-            event += "," + y.astype(str)
+        if self.criterion.needs_labels:
+            compared = [label for (label,) in self.criterion.sets(2)]
+            event = (event + "," + y.astype(str)).where(y.isin(compared))
         super().load_data(X, y, sensitive_features=pd.Series(sensitive_features), event=event)
 
     @cached_property

@@ -25,7 +25,8 @@ class Criterion:
     words : str
         What a report calls the gap.
     among : tuple of tuples
-        For each set of rows, the true labels that it holds, where there are two classes.
+        For each set of rows, the true labels that it holds, where there are two classes: one
+        label, or all of them.
     favourable : int or None
         The class that people want, if one was named. Of two, it is otherwise taken to be 1.
     """
@@ -73,6 +74,8 @@ class Criterion:
             return self.among
         if not self.needs_labels:
             return (tuple(range(n_classes + 1)),)
+        if len(self.among) < 2:
+            raise ConfigError(f"--criterion {self.name} is for a label with two classes.")
         return tuple((label,) for label in range(n_classes))
 
     def masks(self, y: Any, n_classes: int = 2) -> list[Any]:

@@ -14,6 +14,7 @@ from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.criteria import CRITERIA, PARITY
 from lifelong_fair.metrics.figures import PairGaps, summarise
 from lifelong_fair.metrics.intervals import jackknife
+from support import SMALL, quick
 
 OPPORTUNITY, ODDS = CRITERIA["equal_opportunity"], CRITERIA["equalised_odds"]
 FAIRLEARN = {
@@ -108,3 +109,20 @@ def test_masks_pick_each_set_of_rows(kind):
     y = kind([0.0, 1.0, math.nan])
     masks = [[mask.tolist() for mask in one.masks(y)] for one in (PARITY, OPPORTUNITY, ODDS)]
     assert masks == [[[1, 1, 1]], [[0, 1, 0]], [[1, 0, 0], [0, 1, 0]]]
+
+
+def test_a_new_criterion_is_one_entry(monkeypatch):
+    new = lf.Criterion("predictive_equality", "fpr_gap", "false-positive gap", ((0,),))
+    monkeypatch.setitem(CRITERIA, new.name, new)
+    stream, strategy = SMALL | {"tasks": 1, "rows": 600}, quick("exponentiated_gradient")
+    result, odds = (
+        lf.run(stream, strategy, criterion=name, probes=False) for name in (new.name, ODDS.name)
+    )
+    rows = result.predictions
+    expected = fairlearn.false_positive_rate_difference(
+        rows["label"].astype(int), rows["prediction"], sensitive_features=rows["group"]
+    )
+    assert result.metrics["fpr_gap"] == pytest.approx(expected)
+    assert not rows["score"].equals(odds.predictions["score"])
+    with pytest.raises(lf.ConfigError, match="with two classes"):
+        new.sets(3)

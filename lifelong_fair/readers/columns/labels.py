@@ -29,7 +29,7 @@ _SIDES = TRUTHS | {"-1": False, "+1": True}
 _UNDECIDED = {"unknown", "missing", "pending", "tbd", "unlabelled", "unlabeled", "-99", "-999"}
 
 
-class Classes:
+class ManyClasses:
     """Reads a label as a position among its values, in their natural order."""
 
     variety, has_score_per_value = "two classes or more", True
@@ -96,7 +96,7 @@ class Classes:
         return classes.map(dict(enumerate(values))).astype("str")
 
 
-class YesOrNo(Classes):
+class YesOrNo(ManyClasses):
     """Reads a label as 0 and 1: it has two values, or --positive says which are 1."""
 
     variety, has_score_per_value = "both classes", False
@@ -207,9 +207,9 @@ class Numbers:
         return None
 
 
-READERS: dict[str, Classes | Numbers] = {
+READERS: dict[str, ManyClasses | Numbers] = {
     "binary": YesOrNo(),
-    "classes": Classes(),
+    "classes": ManyClasses(),
     "numeric": Numbers(),
 }
 
