@@ -11,14 +11,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lightning.pytorch.utilities.seed import isolate_rng
+from torch import distributed
 
-from lifelong_fair.errors import RecordError
+from lifelong_fair.errors import ConfigError, RecordError
 from lifelong_fair.safe_writes import write_text
 
 
 def import_avalanche() -> Any:
     """The ``avalanche`` module, imported quietly and without drawing a random number."""
     if "avalanche" not in sys.modules:
+        # It makes a logger as it loads, and forbids that.
+        if distributed.is_available() and distributed.is_initialized() and distributed.get_rank():
+            raise ConfigError(
+                "Avalanche cannot be imported inside a process group. Call lf.import_avalanche() "
+                "before init_process_group."
+            )
         with ExitStack() as undo:
             undo.enter_context(warnings.catch_warnings(action="ignore"))
             undo.enter_context(isolate_rng(include_cuda=False))

@@ -14,7 +14,7 @@ from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.criteria import CRITERIA, PARITY
 from lifelong_fair.metrics.figures import PairGaps, summarise
 from lifelong_fair.metrics.intervals import jackknife
-from support import SMALL, quick
+from support import ROLES, applicants
 
 OPPORTUNITY, ODDS = CRITERIA["equal_opportunity"], CRITERIA["equalised_odds"]
 FAIRLEARN = {
@@ -114,10 +114,9 @@ def test_masks_pick_each_set_of_rows(kind):
 def test_a_new_criterion_is_one_entry(monkeypatch):
     new = lf.Criterion("predictive_equality", "fpr_gap", "false-positive gap", ((0,),))
     monkeypatch.setitem(CRITERIA, new.name, new)
-    stream, strategy = SMALL | {"tasks": 1, "rows": 600}, quick("exponentiated_gradient")
-    result, odds = (
-        lf.run(stream, strategy, criterion=name, probes=False) for name in (new.name, ODDS.name)
-    )
+    strategy = {"name": "exponentiated_gradient", "iterations": 8}
+    options = {"data": applicants(900).assign(city="one"), **ROLES, "budget": 0.01, "probes": False}
+    result, odds = (lf.run(strategy=strategy, criterion=c.name, **options) for c in (new, ODDS))
     rows = result.predictions
     expected = fairlearn.false_positive_rate_difference(
         rows["label"].astype(int), rows["prediction"], sensitive_features=rows["group"]
