@@ -52,6 +52,11 @@ def is_built_in(strategy: str) -> bool:
     return (points[0].value if points else strategy).startswith(BUILT_IN)
 
 
+def has_built_in_code(value: object) -> bool:
+    """Whether its class, or a parent of that, is among the built-in strategies' files."""
+    return any(owner.__module__.startswith(BUILT_IN) for owner in type(value).__mro__)
+
+
 def is_built_in_benchmark(name: str) -> bool:
     points = registered("benchmark").get(name)
     return bool(points and points[0].value.startswith("lifelong_fair.benchmarks."))

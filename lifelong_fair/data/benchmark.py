@@ -42,6 +42,9 @@ class Benchmark(Configurable):
 
     about: ClassVar[About] = About()
 
+    def __init__(self) -> None:
+        """It takes no options, unless a subclass does."""
+
     def load(self) -> TaskTable:
         """All rows, with their labels. The runner splits, encodes and hides them."""
         raise DataError(f"{type(self).__name__} defines no load().")

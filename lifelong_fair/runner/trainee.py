@@ -56,8 +56,9 @@ class Trainee:
         self.notes: dict[str, Any] = {}
         if not strategy.needs.objective:
             schema = schema.without_goal()
-        with seeded(settings.seed, "build"):
-            strategy.build(schema)
+        if "_is_built" not in vars(strategy):
+            with seeded(settings.seed, "build"):
+                strategy.build(schema)
         vars(strategy)["_is_built"] = True
         self._blueprint = Blueprint(strategy)
 

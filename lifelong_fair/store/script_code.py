@@ -93,7 +93,10 @@ def _named_values(values: Mapping[str, Any], nodes: list[ast.AST]) -> Iterator[A
         elif isinstance(value, Namespace | SimpleNamespace) or is_dataclass(type(value)):
             yield _fields_read(name, value, nodes)
         elif isinstance(value, _CONSTANT) or (is_json(value) and name not in logs):
-            yield from (name, value)
+            # A library's code is not hashed, so its name must tell ReLU from Tanh.
+            yield from (name, value, getattr(value, "__name__", None))
+        elif inspect.isbuiltin(value):
+            yield from (name, value.__name__)
 
 
 def _fields_read(name: str, settings: object, nodes: list[ast.AST]) -> dict[str, Any]:

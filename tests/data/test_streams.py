@@ -91,3 +91,14 @@ def test_an_avalanche_benchmark_runs_with_a_group_attribute():
     assert result.metrics["dp_gap"] > 0.2
     with pytest.raises(lf.DataError, match="Did you mean 'sensitive'"):
         lf.run(scenario, "constant", sensitive="sensitve")
+
+
+def test_a_benchmark_needs_only_load():
+    class Hiring(lf.Benchmark):
+        def load(self):
+            return lf.tabulate(applicants(), **ROLES)
+
+    assert lf.load_stream(Hiring).tasks == lf.load_stream(Hiring()).tasks
+    assert lf.load_stream(Hiring).tasks[0] == "Zürich"
+    with pytest.raises(TypeError, match="rows"):
+        Hiring(rows=3)

@@ -4,14 +4,17 @@ import io
 import json
 import pickle
 import tarfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import RidgeClassifier
+from torch import nn
 
 import lifelong_fair as lf
+from lifelong_fair.strategies.fair_projection import FairProjection
 from support import TESTS, Linear
 
 
@@ -41,6 +44,14 @@ def test_it_answers_as_it_did_also_when_pickled_again(name):
     for model in (opened(name), pickle.loads(pickle.dumps(opened(name)))):
         for what, expected in EXPECTED[name].items():
             assert np.allclose(answers(model, methods[what]), expected, atol=1e-4)
+
+
+def test_so_do_those_that_hold_a_users_module_or_class():
+    with tarfile.open(TESTS / "fixtures/v1/own_classifiers.tar.xz") as archive:
+        stored = [pickle.load(archive.extractfile(member)) for member in archive]
+    assert len(stored) == 2
+    for model, scores in stored:
+        assert np.allclose(answers(model, "decision_function"), scores, atol=1e-4)
 
 
 def test_so_does_one_of_version_2():
@@ -91,15 +102,38 @@ def fitted(strategy):
     return lf.FairClassifier(strategy).fit(x, ROWS["hired"], sensitive_features=ROWS["sex"])
 
 
-def test_a_plug_ins_own_objects_are_pickled_whole():
-    again = pickle.loads(pickle.dumps(model := fitted(Foreign)))
+class Changing(Linear):
+    """Changes its layers in ways that no state holds."""
+
+    def build(self, schema):
+        self.layer = nn.Sequential(nn.Linear(schema.n_features, 1), nn.LeakyReLU(), nn.Identity())
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.layer[1].negative_slope, self.layer[2] = 0.9, nn.Tanh()
+
+
+class Extended(FairProjection):
+    needs = replace(FairProjection.needs, resumable=False)
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.ridge = RidgeClassifier().fit(step.rows.x, step.rows.y)
+
+    def forward(self, x):
+        return super().forward(x) + torch.tensor(self.ridge.decision_function(x)).float()
+
+
+@pytest.mark.parametrize("strategy", [Foreign, Changing, Extended])
+def test_a_plug_ins_own_objects_are_pickled_whole(strategy):
+    again = pickle.loads(pickle.dumps(model := fitted(strategy)))
     assert (answers(again, "predict_proba") == answers(model, "predict_proba")).all()
 
 
-def test_a_default_that_has_changed_since_is_taken_as_it_was(monkeypatch):
-    content = pickle.dumps(fitted(Linear))
-    monkeypatch.setattr(Linear.__init__, "__defaults__", (0.5,))
-    state = pickle.loads(content).__getstate__()
-    assert state["_fitted"]["options"] == {"learning_rate": 0.05}
+def test_a_default_that_has_changed_since_is_taken_as_it_was():
+    state = fitted("fair_projection").__getstate__()
+    state["_fitted"]["options"]["ridge"] = 0.123
+    (model := lf.FairClassifier()).__setstate__(state)
+    assert model.without_rows().__getstate__()["_fitted"]["given_options"] == {"ridge": 0.123}
     with pytest.raises(lf.RecordError, match="reads up to 2"):
         lf.FairClassifier().__setstate__(state | {"format_version": 99})

@@ -75,6 +75,11 @@ def test_a_stored_model_learns_another_task(folder, tmp_path):
     assert result.order == [*lf.load_result(folder).order, "Oslo"]
 
 
+def test_so_does_one_that_took_its_first_steps_from_an_older_format(tmp_path):
+    model, rows = lf.load(FIXTURES / "v3/continued/run"), applicants(120, seed=2)
+    assert model.learn(rows, task_name="Rome", out=tmp_path).order[3:] == ["Oslo", "Rome"]
+
+
 @each_run
 def test_a_stored_config_means_the_same_data_and_split(folder):
     run = prepare(merge_config(read_config(folder.with_suffix(".yaml"))))

@@ -355,6 +355,13 @@ def test_a_notebooks_code_and_the_values_that_it_reads_are_its_source(old):
     assert id_of(defined(CELL.replace(old, re.sub(r"\d+", "99", old)))) != id_of(defined(CELL))
 
 
+def test_so_does_the_name_of_a_librarys_class_or_function():
+    cell = "import torch, lifelong_fair as lf\nACT = torch.{}\n"
+    cell += "class Mine(lf.Strategy):\n    def forward(self, x): return ACT(x)"
+    names = "nn.ReLU", "nn.Tanh", "relu", "tanh", "relu"
+    assert len({id_of(defined(cell.format(name))) for name in names}) == 4
+
+
 @pytest.mark.parametrize(
     ("old", "new", "counts"),
     [

@@ -23,7 +23,7 @@ from lifelong_fair.config import Settings, strategy_config
 from lifelong_fair.data.rarity import withheld
 from lifelong_fair.data.stated_outcome import refuse_unstated
 from lifelong_fair.deploy.classifier import inputs
-from lifelong_fair.deploy.classifier.fitted import Fitted, check_goal
+from lifelong_fair.deploy.classifier.fitted import Fitted
 from lifelong_fair.deploy.classifier.inputs import Features, InputError
 from lifelong_fair.deploy.classifier.parameters import nested_parameters, with_parameters
 from lifelong_fair.deploy.classifier.pickling import PICKLE_FORMAT, restored, stored
@@ -291,8 +291,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._sensitive_names = inputs.column_names(sensitive)
         self._features = Features.fit(frame, labels, tasks.codes, sensitive, self.vouch)
         choice, settings = strategy_config({"strategy": self.strategy}), self._settings()
-        check_goal(choice, schema := self._schema(settings), settings)
-        fitted = Fitted(choice, schema, settings, self.probability)
+        fitted = Fitted.new(choice, self._schema(settings), settings, self.probability)
         if self.favourable is None and settings.approval_rate is not None:
             refuse_unstated("An approval rate", self.classes_.tolist(), "favourable=")
         features = self._features.read(frame, tasks.codes, allow_drift=True)

@@ -1,7 +1,8 @@
 """What a `FairClassifier` has learned, and the rules for learning more."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,24 +24,35 @@ from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.loop import learn_stream
 from lifelong_fair.runner.preparation import Method, check_settings, check_tasks
 from lifelong_fair.runner.trainee import Trainee
+from lifelong_fair.strategy.base import Needs
 from lifelong_fair.strategy.rows import Rows, Schema
 
 
+@dataclass
 class Fitted:
-    """Hands tasks to a trainee by name and, if it `calibrates`, to its twin."""
+    """Hands tasks to a trainee by name, and to any twin. `options` are the strategy's, resolved."""
 
-    def __init__(
-        self, choice: Choice, schema: Schema, settings: Settings, calibrates: bool
-    ) -> None:
+    name: str
+    choice: Choice
+    options: dict[str, Any]
+    trainee: Trainee
+    twin: Twin | None
+    tasks: list[str] = field(default_factory=list)
+    met: dict[str, Met] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    why_closed: str = ""
+
+    @classmethod
+    def new(cls, choice: Choice, schema: Schema, settings: Settings, calibrates: bool) -> "Fitted":
         method = Method.of(choice, settings.seed)
-        self.name, self.needs = method.name, method.strategy.needs
-        self.choice, self.options = choice, method.options
-        self.trainee = Trainee(method.strategy, schema, settings)
-        self.tasks: list[str] = []
-        self.calibration: Calibration | None = None
-        self.twin = Twin(self._untrained(schema)) if calibrates else None
-        self.met: dict[str, Met] = {}
-        self.why_closed = ""
+        _check_goal(method, schema, settings)
+        trainee = Trainee(method.strategy, schema, settings)
+        twin = Twin(untrained(choice, schema, settings)) if calibrates else None
+        return cls(method.name, choice, method.options, trainee, twin)
+
+    @property
+    def needs(self) -> Needs:
+        return self.trainee.strategy.needs
 
     def learn(
         self,
@@ -87,17 +99,13 @@ class Fitted:
             groups=tuple(withheld(schema.groups, rare.groups)),
             classes=tuple(withheld(schema.classes, rare.classes)),
         )
-        other.trainee, other.twin = self._untrained(schema), None
+        other.trainee, other.twin = untrained(self.choice, schema, self.trainee.settings), None
         without_rows(self.trainee, other.trainee)
         other.tasks = withheld(self.tasks, rare.tasks)
         met = (self.met[name]._replace(sketch=()) for name in self.tasks)
         other.met = dict(zip(other.tasks, met, strict=True))
         other.why_closed = "This copy lacks the kept rows that learning needs."
         return other
-
-    def _untrained(self, schema: Schema) -> Trainee:
-        settings = self.trainee.settings
-        return Trainee(Method.of(self.choice, settings.seed).strategy, schema, settings)
 
     def _check(self, tasks: dict[str, Rows], same_task: bool) -> None:
         again = {name: rows for name, rows in tasks.items() if name in self.met}
@@ -109,6 +117,10 @@ class Fitted:
         unused = [name for name in later if tasks[name].has_label.any()]
         if unused and self.needs.later_labels == "unused":
             log.warning("Warning: %s does not use the labels of %s.", self.name, listed(unused))
+
+
+def untrained(choice: Choice, schema: Schema, settings: Settings) -> Trainee:
+    return Trainee(Method.of(choice, settings.seed).strategy, schema, settings)
 
 
 def _learn(trainee: Trainee, schedule: Schedule) -> list[str]:
@@ -123,9 +135,8 @@ def _noted(rows: Rows, schema: Schema) -> Met:
     return Met(len(rows), sum(classes), groups, sketch_of(rows), classes)
 
 
-def check_goal(choice: Choice, schema: Schema, settings: Settings) -> None:
+def _check_goal(method: Method, schema: Schema, settings: Settings) -> None:
     """Nothing is scored here, so a goal that the strategy does not read would have no effect."""
-    method = Method.of(choice, settings.seed)
     check_settings(method.name, method.strategy, settings)
     check_tasks(method.name, method.strategy, schema, {})
     is_set = (settings.criterion, settings.budget) != (Settings.criterion, Settings.budget)

@@ -1,6 +1,6 @@
 """From a strategy's scores to probabilities, by labelled rows that a twin of it never saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -17,15 +17,15 @@ from lifelong_fair.strategy.rows import Rows
 HELD_SHARE, MOST_HELD = 0.2, 4000
 
 
+@dataclass
 class Twin:
     """Learns every step less some labelled rows, and so shows what scores mean on new ones.
 
     A model is surer of the rows that it was trained on, so those cannot calibrate it.
     """
 
-    def __init__(self, untrained: Trainee) -> None:
-        self.trainee = untrained
-        self.held: dict[int, Rows] = {}
+    trainee: Trainee
+    held: dict[int, Rows] = field(default_factory=dict)
 
     def hold_out(self, task: int, rows: Rows) -> Rows:
         """The rest of the task's rows, which it is to learn."""

@@ -12,12 +12,11 @@ Stored = dict[str, Any]
 
 def migrated_run(run: Stored, version: int) -> Stored:
     """`run` has the ``header``, ``steps``, ``recipe`` and ``encoding``."""
-    if version < 3:
-        # Never those of a journal, which a resumed run must write again byte for byte.
-        untracked = {"train_step": 0, FITTING: {"loss_scales": {}, "hardware": None}}
-        run = run | {"steps": [untracked | step for step in run["steps"]]}
     if version < 4:
-        run = run | {"header": migrated_header(run["header"])}
+        # A later run may have inherited such steps. The order of keys stays, as a journal has it.
+        untracked = {"train_step": 0, FITTING: {"loss_scales": {}, "hardware": None}}
+        steps = [step | (untracked | step) for step in run["steps"]]
+        run = run | {"header": migrated_header(run["header"]), "steps": steps}
     reading = migrated_recipe(run["recipe"]), migrated_encoding(run["encoding"])
     return run | dict(zip(("recipe", "encoding"), reading, strict=True))
 

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from lifelong_fair.registry import has_built_in_code
 from lifelong_fair.store.migrations.checkpoints import migrated_encoding, migrated_recipe
 from lifelong_fair.store.migrations.pickled_modules import is_gone
 from lifelong_fair.strategy.packing import is_packable, own_attributes, pack
@@ -24,6 +25,7 @@ def migrated_classifier(state: dict[str, Any]) -> dict[str, Any]:
     read["encoding"] = migrated_encoding(read["encoding"])
     fitted = {
         "features": read,
+        "name": course.name,
         "strategy": course._choice.what,
         "given_options": dict(course._choice.options),
         "options": {},
@@ -41,22 +43,23 @@ def migrated_classifier(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trainee(old: Any) -> dict[str, Any]:
-    """The strategy is of today's class, but was not built by it, so only its state is taken."""
-    built = old._blueprint.modules
+    """A built-in is of today's class, but was not built by it, so only its state is taken."""
+    progress = {"learned": old.learned, "steps": old.steps, "notes": pack(old.notes)}
+    if not any(is_gone(part) or has_built_in_code(part) for part in old.strategy.modules()):
+        return progress | {"whole": old.strategy}
+    built, settings = old._blueprint.modules, old._blueprint.attributes
     layers = {
         path: layer
         for path, layer in old.strategy.named_modules()
         if path not in built and path.rpartition(".")[0] in built
     }
     values = ((path, holder[name]) for path, holder, name in own_attributes(old.strategy))
-    others = {p: v for p, v in values if not (is_packable(v) or is_setting(v) or is_gone(v))}
-    return {
-        "state": capture_state(old.strategy),
-        "objects": layers | others,
-        "learned": old.learned,
-        "steps": old.steps,
-        "notes": pack(old.notes),
+    others = {
+        path: value
+        for path, value in values
+        if not (is_packable(value) or (is_setting(value) and settings.get(path) is value))
     }
+    return progress | {"state": capture_state(old.strategy), "objects": layers | others}
 
 
 def _calibration(old: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 `pickle` imports them before any code of ours sees the data, so only an import hook can answer.
 """
 
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -13,7 +13,12 @@ from typing import Any
 _GONE = (
     *("contract", "engine", "estimator", "ingest", "objectives"),
     *("strategies.common.audit", "strategies.faruli.retention"),
-    "strategies.scikit_learn.estimators",
+    *("strategies.corrections.scorers", "strategies.scikit_learn.estimators"),
+)
+# What is not public, and is only held until it is migrated.
+_HELD = (
+    *("Course", "Features", "Calibration", "Twin", "Trainee", "Workshop", "Curves", "Blueprint"),
+    *("Recipe", "Audit", "RetainedSet", "_InColumns", "estimator_from"),
 )
 
 
@@ -23,10 +28,10 @@ class PickledModules(MetaPathFinder, Loader):
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         if not any(f"{name}.".startswith(f"lifelong_fair.{gone}.") for gone in _GONE):
             return None
-        return ModuleSpec(name, self, is_package=True)
+        return ModuleSpec(name, self, is_package=name.count(".") == 1)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = partial(_pickled, module.__name__)
+        vars(module)["__getattr__"] = _pickled
 
 
 def is_gone(value: object) -> bool:
@@ -34,13 +39,14 @@ def is_gone(value: object) -> bool:
     return isinstance(value, _holder())
 
 
-def _pickled(module: str, name: str) -> Any:
-    """A public name is what it is today. Any other only holds its attributes, to be migrated."""
+def _pickled(name: str) -> Any:
+    """A plug-in may hold anything public, and the objective."""
+    if name in _HELD:
+        return _holder()
     if name.startswith("__"):
         raise AttributeError(name)
-    if module.startswith("lifelong_fair.strategies."):
-        return _holder()  # Its Audit is not the public one.
-    return getattr(import_module("lifelong_fair"), name, _holder())
+    is_objective = name in ("Binary", "Classes")
+    return getattr(import_module("lifelong_fair" + ".metrics.classes" * is_objective), name)
 
 
 @cache
