@@ -19,7 +19,7 @@ from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.tabulate import IS_TESTED
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
-from lifelong_fair.runner.seeding import seeded
+from lifelong_fair.runner.seeding import PROCESS_STATE, seeded
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
@@ -69,7 +69,8 @@ class Method:
     @classmethod
     def around(cls, name: str, strategy: Strategy) -> "Method":
         options, folders = resolved_options(strategy), code_folders(name, strategy)
-        return cls(name, strategy, options, code_facts(strategy), folders)
+        with PROCESS_STATE:  # Python 3.11 cannot parse source in two threads at once.
+            return cls(name, strategy, options, code_facts(strategy), folders)
 
 
 def strategy_facts(method: Method, settings: Settings, doubts: Iterable[Stored]) -> dict[str, Any]:

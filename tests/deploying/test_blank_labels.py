@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
 from lifelong_fair.store.identity import identified
-from support import GRADE_ROLES, Linear, graded, quick, stripes
+from support import GRADE_ROLES, Linear, graded, quick, slow_but, stripes
 
 FEATURES = ["skill", "hours", "rent"]
 SHORT = {"batches": 80}
@@ -66,7 +66,7 @@ def with_late_labels(model, rows, task, which):
     return before
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", slow_but(STRATEGIES, "parity_shift", "a plug-in"))
 def test_month_after_month_they_cost_neither_share_nor_accuracy(name):
     model, first = started(STRATEGIES[name]), None
     for seed, which in enumerate(KNOWN, 1):

@@ -116,6 +116,8 @@ def test_a_suite_file_names_its_neighbours_and_its_own_search(in_process, frame,
 
 def test_gpus_are_dealt_to_workers_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_90"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
     for workers, expected in ((None, "47"), (3, "474")):
         found = worker_environments(Settings(accelerator="gpu"), workers)

@@ -1,7 +1,7 @@
 """What is asked of Slurm, seen by stand-ins for its commands. `make test-slurm` has a real one."""
 
 import os
-import sys
+from types import SimpleNamespace
 
 import pytest
 from grids import cells_in
@@ -123,7 +123,6 @@ def test_an_array_that_a_plain_squeue_would_not_list_is_waited_for(
     ],
 )
 def test_windows_is_told_in_one_line_before_any_work(words, refusal, tmp_path, monkeypatch):
-    monkeypatch.setattr(lf.platforms, "sys", type(sys)("sys"))
-    lf.platforms.sys.platform = "win32"
+    monkeypatch.setattr("lifelong_fair.machine.sys", SimpleNamespace(platform="win32"))
     assert "does not work on Windows" in refusal(*words, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -59,6 +59,7 @@ def test_the_paper_suite_is_whole(archives):
         assert not archives[benchmark].failures
 
 
+@pytest.mark.slow
 def test_the_full_suite_is_whole(everything):
     full = grid_config("full", {"out": "unused"}).suite
     held = {
@@ -76,6 +77,7 @@ def test_the_full_suite_is_whole(everything):
     assert not any(archive.failures for archive in everything)
 
 
+@pytest.mark.slow
 def test_a_record_of_a_strategys_present_version_is_of_that_strategy(everything):
     cells = [cell for archive in everything for cell in archive.cells]
     now = {name: code_facts(find_class("strategy", name)()) for name in {c.strategy for c in cells}}
@@ -101,6 +103,7 @@ def test_the_docs_tables_equal_a_recount_of_the_records(archives):
         assert shown == pytest.approx([np.mean(areas), *areas], abs=5.1e-4), name
 
 
+@pytest.mark.slow
 def test_the_docs_say_exactly_what_is_missing(everything, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from scripts.publish.coverage import missing

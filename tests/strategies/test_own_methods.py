@@ -128,5 +128,6 @@ def test_a_scorer_far_outside_its_range_does_not_collapse(direction):
     frame = pd.DataFrame(x).add_prefix("x").assign(task=task, group=random.integers(2, size=8000))
     frame["y"] = x.sum(1) + 0.5 * random.normal(size=8000) > 0
     frame["x1"] += direction * 1e6 * task
-    result = lf.run(data=frame, label="y", sensitive="group", task="task", strategy="parity_shift")
+    roles = {"label": "y", "sensitive": "group", "task": "task", "vouch": "x1"}
+    result = lf.run(data=frame, **roles, strategy="parity_shift")
     assert 0.2 < result.per_task["positive_rate"]["1"] < 0.8
