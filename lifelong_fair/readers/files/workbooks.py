@@ -72,14 +72,16 @@ def _sheets(
     """
     merged: dict[str, list[Merged]] = {}
     is_xlsx = False
+    is_ods = False
     if signature(path) == ZIP:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             what = f"Bytes in {name}, unpacked"
-            is_xlsx = "content.xml" not in archive.namelist()
+            is_ods = "content.xml" in archive.namelist()
+            is_xlsx = not is_ods
             most = limits.XLSX_BYTES if is_xlsx else limits.ODS_BYTES
             limits.require_at_most(size, most, what, "Save its table as CSV.")
-            if not is_xlsx:
+            if is_ods:
                 merged = ods_merged_cells(archive, name)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
@@ -100,7 +102,11 @@ def _sheets(
                     check_xlsx_sheet(archive, title, name)
         for sheet in map(book.get_sheet_by_name, titles):
             if sheet.height:
-                yield sheet, sheet.merged_cell_ranges or merged.get(sheet.name, ())
+                # Calamine does not read an ODS file's merged cells, and refuses to be asked.
+                yield (
+                    sheet,
+                    merged.get(sheet.name, ()) if is_ods else sheet.merged_cell_ranges or (),
+                )
 
 
 def _rows(sheet: CalamineSheet, merged: Sequence[Merged]) -> Iterator[Record]:
