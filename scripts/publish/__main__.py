@@ -5,7 +5,6 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -86,10 +85,9 @@ def main() -> None:
         sys.exit(f"{given.grid} holds no board of a still stream, so the docs are unchanged.")
     blocks = {"agreement": agreement.table(still), "missing": coverage.missing(cells)}
     viewed = {name: _viewed(boards) for name, boards in shown.items() if boards}
-    for name, table in product(shown, (tables.means, tables.areas)):
-        blocks[f"{name} {table.__name__}"] = table(viewed[name]) if shown[name] else tables.NOTHING
-    if not shown["shifting"]:
-        blocks["core means"] = "There is no such mean until shifting streams are published."
+    blocks["still means"] = tables.means(viewed["still"])
+    for name in shown:
+        blocks[f"{name} areas"] = tables.areas(viewed[name]) if shown[name] else tables.NOTHING
     for page in PAGES:
         fill(given.root / page, blocks)
     pictured = next((board for board in still if board.benchmark == PICTURED), still[0])
@@ -106,15 +104,9 @@ def main() -> None:
 
 def _suites() -> dict[str, Suite]:
     """What the docs have tables of."""
-    named, core = coverage.suite_named, coverage.suite_named("core")
-    in_core = coverage.names(core.benchmarks)
-    others = [one for one in named("full").benchmarks if one["name"] not in in_core]
-    return {
-        **{name: named(name) for name in coverage.PUBLISHED_SUITES},
-        **{part: named("core", part=part) for part in core.parts},
-        "other streams": named("full", benchmarks=others, labelled=1),
-        "all labelled": named("full", labelled="all"),
-    }
+    named = coverage.suite_named
+    parts = {part: named("core", part=part) for part in named("core").parts}
+    return parts | {name: named(name) for name in coverage.PUBLISHED_SUITES if name != "core"}
 
 
 def _boards(suite: Suite, cells: list[Cell]) -> list[Board]:
