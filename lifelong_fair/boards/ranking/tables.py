@@ -1,4 +1,26 @@
-"""The leaderboard's tables: by benchmark, over all of a track's, pair by pair, and by setting."""
+"""The leaderboard's tables: by benchmark, over all of a track's, pair by pair, and by setting.
+
+The columns of ``leaderboard.csv`` whose names do not explain them:
+
+frontier_rank_best, frontier_rank_worst
+    The ends of "could rank".
+frontier_beaten, beaten
+    Whether an upper bound is beaten, by area and by fair accuracy.
+deploy, chosen, options
+    The setting to deploy; each seed's choice; and the strategy's other options.
+comparable, incomplete
+    Whether the row can be ranked; and whether it had failed runs, or fewer seeds or settings.
+worst_task
+    The task with the largest mean gap. ``dp_gap_worst_task`` is the mean of each seed's worst.
+train_seconds, kept_rows
+    The chosen runs' mean time, and the most rows that any of them kept.
+gap_tasks, validation_gap_tasks
+    On how many tasks the test rows, and the validation rows, can measure the gap.
+unscored_pairs
+    How many pairs of groups the corrected gap leaves out.
+trained_for
+    The criterion that the strategy was given, if it reads one.
+"""
 
 import json
 from collections import Counter
