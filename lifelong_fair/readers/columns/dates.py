@@ -1,4 +1,9 @@
-"""Reads a column as dates, settling the order of their parts and the century of short years."""
+"""Reads a column as dates, settling the order of their parts and the century of short years.
+
+Without ``--last-year``, two-digit years share the hundred years of any written in full. Otherwise
+they are 1969 to 2068 in a column named for a due date, never in the future in one named for a
+birth, and else in the past, unless they run on from the present in steps of at most five years.
+"""
 
 import re
 from datetime import date

@@ -1,7 +1,8 @@
 """Finds people in a new task whose labels a saved run has met in another.
 
 The run keeps the least checksums of its labelled rows and of their IDs. That is a random sample of
-its people, which the same people fall into again.
+its people, which the same people fall into again. It can miss those who are under about 1 in 200
+of the run's people.
 """
 
 import zlib
