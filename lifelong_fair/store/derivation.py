@@ -61,7 +61,18 @@ def build_record(
     tallies: dict[str, np.ndarray],
     probes: dict[str, float],
 ) -> dict[str, Any]:
-    """`tallies` are the final model's, by part."""
+    """The content of ``result.json``. `tallies` are the final model's, by part.
+
+    ``tasks`` and ``groups`` name those axes of every array. ``counts`` is task x group x label x
+    prediction, where the last label is "none"; a numeric label has ``sums`` in its place, in the
+    order of `Sum`. ``train_seconds`` covers learning and ordering, and no loading or evaluation.
+    A step's ``squared_gaps`` are unbiased estimates, one for each pair of groups.
+
+    ``run_id`` hashes the run's identity, less the ``implied`` options. ``strategy_id`` hashes the
+    strategy's source, or the version that stands for it. Runs that differ in ``protocol_version``
+    or ``revisions`` are never pooled. A run that ``continues`` another has ``inherited_steps``,
+    the tasks ``learned_again`` with late labels, and ``unchecked_tasks`` that no figure covers.
+    """
     tasks, final = header["tasks"], steps[-1]
     matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}

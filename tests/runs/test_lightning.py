@@ -264,7 +264,7 @@ def test_a_network_that_was_loaded_in_eval_mode_is_trained_and_named(caplog):
 
 
 def test_the_manual_names_every_option_callback_and_hook():
-    names = set(re.findall(r"`(\w+)`", (ROOT / "docs/lightning.md").read_text()))
+    names = set(re.findall(r"`(\w+)`", (ROOT / "docs/plugins.md").read_text()))
     refused = (kind.__name__ for kind in fit_checks.REFUSED_CALLBACKS)
     hooks = (hook for hook in fit_checks.UNCALLED_HOOKS if not re.match("on_(test|predict)", hook))
     assert {*fit_checks.TRAINER_OPTIONS, *hooks, *refused} <= names
