@@ -19,40 +19,25 @@ validation:
   anchors: warn
 not_in_nav: /benchmarks/
 nav:
-  - Start:
+  - Learn:
       - Overview: README.md
       - tutorial.md
-      - glossary.md
-  - Comparing methods:
-      - leaderboard.md
-      - results.md
-      - entering.md
-      - protocol.md
-      - metrics.md
-      - benchmarks.md
-  - Methods:
+  - Do:
       - plugins.md
-      - lightning.md
-      - strategies.md
-      - corrections.md
-      - faruli.md
-      - multitask.md
-      - targets.md
-  - Experiments:
       - running.md
-      - scaling.md
-      - logging.md
-  - Your own data:
       - own-data.md
-      - images-and-text.md
-      - reading.md
+      - leaderboard.md
       - deploying.md
       - using-a-model.md
-      - auditing.md
-      - scikit-learn.md
-  - Reference:
+  - Understand:
+      - metrics.md
+      - benchmarks.md
+      - strategies.md
+      - papers.md
+      - results.md
+  - Look up:
+      - glossary.md
       - api.md
-      - speed.md
       - architecture.md
       - contributing.md
       - CHANGELOG.md

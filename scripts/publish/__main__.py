@@ -86,6 +86,7 @@ def main() -> None:
     blocks = {"agreement": agreement.table(still), "missing": coverage.missing(cells)}
     viewed = {name: _viewed(boards) for name, boards in shown.items() if boards}
     blocks["still means"] = tables.means(viewed["still"])
+    blocks["headline"] = tables.headline(viewed["still"])
     for name in shown:
         blocks[f"{name} areas"] = tables.areas(viewed[name]) if shown[name] else tables.NOTHING
     for page in PAGES:

@@ -39,18 +39,18 @@ def table(boards: Sequence[Board]) -> str:
     if len(field) < 2 or len(field[0][0].records) < 4:
         return "Too few strategies or seeds are published."
     pairs = len(field) * (len(field) - 1) // 2
-    names = {
-        "half-width of a strategy's interval on one stream: the median": "at most 0.015",
-        "the largest": "",
+    names = [
+        "half-width of a strategy's interval on one stream: the median",
+        "the largest",
         f"Kendall's tau for the {len(field)} fair x-only strategies: the mean over every split of "
-        f"the {len(field[0][0].records)} seeds into halves": "at least 0.75",
-        "the least": "",
-        f"pairs of those, out of {pairs}, that differ beyond noise": "",
-    }
+        f"the {len(field[0][0].records)} seeds into halves",
+        "the least",
+        f"pairs of those, out of {pairs}, that differ beyond noise",
+    ]
     rows = [one for board in boards for one in board.rows if one.records and one.kind != FLOOR]
     columns = (_widths(rows, metric) + _agreement(field, metric) for metric in (AREA, SCORE))
-    lines = zip(names, *columns, names.values(), strict=True)
-    header = ["", "frontier area", "fair accuracy", "target for the area"]
+    lines = zip(names, *columns, strict=True)
+    header = ["", "frontier area", "fair accuracy"]
     return markdown(header, map(list, lines), text_columns=1)
 
 

@@ -8,6 +8,7 @@ from lifelong_fair.boards.report.display import GAP, Column, TrackViews, View, c
 from lifelong_fair.metrics.frontier_area import AREA
 
 NOTHING = "None is published."
+_HEADLINE = ("parity_shift", "blind_shift", "gap_replay", "faruli", "source_only", "constant")
 _BESIDE_THE_AREA = ("interval", "could_rank", "balanced_accuracy", GAP, "positive_rate")
 
 
@@ -26,6 +27,18 @@ def means(track: TrackViews) -> str:
         for row in filter(has_area, track.overall.rows)
     ]
     return markdown([*header, "seeds"], rows, text_columns=2) if rows else NOTHING
+
+
+def headline(track: TrackViews) -> str:
+    """A few rows of `means`, for the README."""
+    columns = _columns(track.overall, ("interval", "balanced_accuracy", GAP))
+    rows = (
+        [_label(row), f"**{row[AREA]:.3f}**", *(cell_text(row, column) for column in columns)]
+        for row in track.overall.rows
+        if row["strategy"] in _HEADLINE
+    )
+    header = ["strategy", "frontier area", *(one.heading for one in columns)]
+    return markdown(header, rows, text_columns=1)
 
 
 def areas(track: TrackViews) -> str:

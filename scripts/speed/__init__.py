@@ -1,1 +1,1 @@
-"""The speed benchmark behind docs/speed.md."""
+"""The speed benchmark behind the timings in docs/results.md."""

@@ -1,6 +1,7 @@
 import json
 import lzma
 import shutil
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -201,3 +202,14 @@ def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
         c for c in columns if c not in ("tpr_gap", "tpr_gap_se", "tpr_gap_low", "tpr_gap_high")
     ]
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)
+
+
+def test_published_alone_means_the_board_that_the_readme_shows(monkeypatch, tmp_path):
+    def planned(config):
+        raise LookupError(config.suite)
+
+    monkeypatch.setattr(sys.modules[lf.leaderboard.__module__], "_plan", planned)
+    with pytest.raises(LookupError) as asked:
+        lf.leaderboard(published=True, strategies=MINE, out=tmp_path)
+    (suite,) = asked.value.args
+    assert (suite.part, len(suite.benchmarks), list(suite.seed_list)) == ("still", 6, [*range(10)])

@@ -94,7 +94,12 @@ def block(page, name):
 
 
 def test_the_docs_tables_equal_a_recount_of_the_records(archives):
-    means = dict(re.findall(r"^\| `(\w+).*?\*\*(.*)\*\*", block("README.md", "still means"), re.M))
+    means, headline = (
+        dict(re.findall(r"^\| `(\w+).*?\*\*(.*)\*\*", block(*where), re.M))
+        for where in (("docs/results.md", "still means"), ("README.md", "headline"))
+    )
+    assert len(headline) == 6
+    assert headline.items() < means.items()
     rows = re.findall(r"^\| `(\w+)`.*? \| (.*) \|$", block("docs/results.md", "still areas"), re.M)
     assert means.keys() == dict(rows).keys() == {c.strategy for c in archives["adult"].cells}
     for name, figures in rows:

@@ -22,7 +22,7 @@ SHARED = (
 )
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000
-HEADLINE_SUITE = "core"
+HEADLINE_SUITE, HEADLINE_PART = "core", "still"
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -170,7 +170,7 @@ class Publishing:
         Other grids' folders or archives, whose records are copied in first.
     published
         Rank against the published records, without running their strategies. The default suite
-        is then paper.
+        is then core and, unless benchmarks are named, its part still.
     show
         Rows to pick out beside your own. The LaTeX table then holds only these, and yours unless
         you name some of them.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lifelong_fair.boards.grid.suite import (
+    HEADLINE_PART,
     HEADLINE_SUITE,
     GridConfig,
     Publishing,
@@ -70,10 +71,13 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     """Run a suite, rank all that the folder ``out`` then holds, and write the report there.
 
     `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
-    The quick suite fills in for missing benchmarks or strategies; with ``published``, paper does.
+    The quick suite fills in for missing benchmarks or strategies; with ``published``, core does.
     """
     if options.get("run") is False and suite is None and "out" in options:
         options = board_folder.earlier_goal(Path(options["out"])) | options
+    if suite is None and options.get("published") and options.get("run") is not False:
+        part = {} if options.keys() & {"benchmarks", "parts"} else {"part": HEADLINE_PART}
+        suite, options = HEADLINE_SUITE, part | options
     config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
     publishing, out = config.extra, config.execution.out
     others = sources_in(publishing.merge)
@@ -108,7 +112,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
 
 def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
     if options.get("published"):
-        return {"labelled": (1, "all")} if options.get("run") is False else "paper"
+        return {"labelled": (1, "all")}
     has_parts = options.get("run") is False and "parts" in options
     return {} if has_parts or {"benchmarks", "strategies"} <= options.keys() else "quick"
 
