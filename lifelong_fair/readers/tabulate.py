@@ -53,7 +53,8 @@ def tabulate(
 def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = False) -> TaskTable:
     if roles.task is None and len(sheets) == 1:
         raise ConfigError(
-            "--task is required: name the column of tasks, or give a folder with one file per task."
+            "--task is required: name the column of tasks, or give a folder with one file per "
+            "task. If there is only one task, add a column with the same value in every row."
         )
     cells = Cells(sheets, roles)
     reserved = _reserved_columns(cells)

@@ -133,6 +133,7 @@ def test_the_api_reference_is_that_of_todays_docstrings(monkeypatch):
 @each_page
 def test_a_page_links_the_glossary_before_it_uses_a_term_of_art(page):
     prose = re.sub(r"```.*?```|`[^`]*`|^#.*?$|^    .*?$", "", page.read_text(), flags=re.S | re.M)
+    prose = re.sub(r"\]\([^)]*\)", "]", prose)  # A link's address is not read.
     for term, anchor in TERMS.items():
         first = re.search(rf"(\[[^]]*|\*\w*\s?)?\b{term}s?\b", prose)
         is_defined = page.name in ("glossary.md", "api.md") or not first or first[1]
