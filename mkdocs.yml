@@ -17,6 +17,7 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+extra_css: [tables.css]
 not_in_nav: /benchmarks/
 nav:
   - Learn:
