@@ -72,8 +72,10 @@ class Stream:
         return self.schedule.rows(task)
 
     def held_out_rows(self, part: str, task: int) -> Rows:
+        """A slice, since a task's rows lie together, so that its images are held once."""
         rows = self.held_out[part]
-        return rows[rows.task == task]
+        own = (rows.task == task).nonzero()
+        return rows[int(own[0]) : int(own[-1]) + 1] if len(own) else rows[:0]
 
     def all_rows(self, part: str) -> Rows:
         """Every task's "train", "validation" or "test" rows."""
