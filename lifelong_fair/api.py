@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lifelong_fair.config import benchmark_config, merge_config, read_config
-from lifelong_fair.data.benchmark import Benchmark, load_benchmark
+from lifelong_fair.data.benchmark import Benchmark, load_benchmark, loading_for
+from lifelong_fair.data.scenario import check_scenario
 from lifelong_fair.data.stream import Stream, build_stream
-from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.runner.execution import execute, prepared
 from lifelong_fair.store.result import Result
 from lifelong_fair.strategy.base import Strategy
@@ -60,6 +60,7 @@ def load_stream(benchmark: BenchmarkChoice | None = None, **settings: Any) -> St
     'Adm-clerical'
     """
     choice, parsed = benchmark_config({"benchmark": benchmark, **settings})
-    with embedding_on(parsed.accelerator):
-        table = load_benchmark(choice).table
-    return build_stream(table, parsed)
+    with loading_for(parsed):
+        data = load_benchmark(choice)
+    check_scenario(parsed, data)
+    return build_stream(data.table, parsed)

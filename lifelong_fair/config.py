@@ -7,7 +7,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt
 
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.metrics.criteria import DEFAULT_BUDGET, PARITY, CriterionName
@@ -21,6 +21,13 @@ FROM_AVALANCHE = "lifelong_fair:FromAvalanche"
 DATA_KEYS = ("data", "sheet", "encoding", *(option.name for option in fields(Roles)))
 HARDWARE = ("devices", "num_nodes", "accelerator", "precision")
 UNRECORDED = ("wandb", "logger", "progress", "curves", "trust_version")
+SCENARIO: dict[str, Any] = {
+    "label_delay": None,
+    "labels_of": "all",
+    "scored": "end",
+    "memory": None,
+}
+"""The settings that part one scenario from another, with their defaults."""
 _COMPONENTS = ("benchmark", "strategy")
 _PATH_KEYS = ("benchmark.data", "benchmark.folder", "benchmark.image_folder", "out")
 _MODEL_KEYS = ("benchmark.image_model", "benchmark.text_model")
@@ -29,6 +36,11 @@ _SHORT_FORMS = BeforeValidator(lambda value: _PRECISIONS.get(str(value), value))
 Labelled = Annotated[Literal[1, "all"], BeforeValidator(lambda v: 1 if v == "1" else v)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Budget = Annotated[float, Field(gt=0, le=1)]
+LabelsOf = Annotated[
+    Literal["all", "approved"] | Annotated[float, Field(gt=0, le=1)],
+    AfterValidator(lambda value: "all" if value == 1 else value),
+]
+Size = Annotated[ByteSize, Field(gt=0), AfterValidator(int)]
 
 
 def _check_project(name: str) -> str:
@@ -100,6 +112,16 @@ class Settings:
         Train a final model on every row. None is held out, so the run has no figures.
     trust_version
         Reuse a strategy's stored runs although its code was edited since, under one version.
+    label_delay
+        A later task's labels come this many steps after its rows. Tasks then keep their order.
+    labels_of
+        Which late labels ever come: all, approved (those of the rows to which the strategy gave
+        the favourable outcome), or a random share such as 0.2.
+    scored
+        end: every task, by the last model. live: each later task, by the model of its own step.
+        seen: at each step the tasks so far as one, and then the mean over steps.
+    memory
+        The most that a strategy may carry from one step to the next, such as 8MB.
     """
 
     seed: Seed = 0
@@ -123,6 +145,20 @@ class Settings:
     approval_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     all_rows: bool = False
     trust_version: bool = False
+    label_delay: PositiveInt | None = None
+    labels_of: LabelsOf = "all"
+    scored: Literal["end", "live", "seen"] = "end"
+    memory: Size | None = None
+
+    @property
+    def scenario(self) -> dict[str, Any]:
+        """Those of `SCENARIO` that are set."""
+        return {n: getattr(self, n) for n, unset in SCENARIO.items() if getattr(self, n) != unset}
+
+    @property
+    def keeps_order(self) -> bool:
+        """Every strategy must then meet the tasks in one order, or their figures would differ."""
+        return self.label_delay is not None or self.scored != "end"
 
     def recorded(self) -> dict[str, Any]:
         """The settings that can change a result. The others say where it is kept and shown."""

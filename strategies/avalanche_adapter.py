@@ -79,6 +79,7 @@ class AvalancheBase(TrainsByEpochs):
         return scores
 
     def learn(self, step: Step, fit: Fit) -> None:
+        step = step.completed()
         rows = step.rows.labelled()
         experience = as_experience(rows, step.index)
         # Recorded and dropped: Avalanche forces its own deprecation warnings past any filter.

@@ -23,10 +23,10 @@ class Constant(Strategy):
         if step.index:
             return
         if isinstance(self.score, list):
-            y = step.rows.labelled().y.long()
+            y = step.completed().rows.labelled().y.long()
             self.score = (y.bincount(minlength=len(self.score)) / len(y)).tolist()
         else:
-            self.score = float(step.rows.y.nanmean()) - self.threshold
+            self.score = float(step.completed().rows.y.nanmean()) - self.threshold
 
     def forward(self, x: Tensor) -> Tensor:
         score = x.new_tensor(self.score)

@@ -129,6 +129,7 @@ class ExponentiatedGradient(Strategy):
         self.direction = torch.randn(schema.n_features, dtype=torch.double)
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         new = step.rows.labelled()
         self.labelled.make_way_for(step)
         if step.again:

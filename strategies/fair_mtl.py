@@ -65,6 +65,7 @@ class FairMtl(Strategy):
 
     @torch.no_grad()
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         rows, y = step.rows, step.rows.y.double()
         # The stream is scaled by its first task, and the trace norm cares about scale in all.
         scaler = StandardScaler()

@@ -104,6 +104,7 @@ class FairMtlDeep(Supervised):
         self.group_heads.grow_to(task + 1)
 
     def learn(self, step: Step, fit: Fit) -> None:
+        step = step.completed()
         rows, self.n_rows = step.rows, len(step.rows)
         self.fit_label_scale(step)
         tasks = [rows[rows.task == task] for task in sorted(step.tasks)]

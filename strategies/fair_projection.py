@@ -51,6 +51,7 @@ class FairProjection(Strategy):
 
     @torch.no_grad()
     def learn(self, step: Step, fit: Fit) -> None:
+        step = step.completed()
         rows = step.rows
         x = self.eval()._inputs(rows.x)
         grams = torch.stack([x[rows.y == label].T @ x[rows.y == label] for label in (0, 1)])

@@ -103,6 +103,7 @@ class GapReplay(Rehearsing):
         )
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         self.labelled.make_way_for(step)
         if self.soft_labels and step.labelled:
             rows = Rows.concat([self.labelled.rows, step.rows.labelled()])

@@ -70,6 +70,27 @@ def graded(rows=900):
     return frame.assign(height=height, school=random.choice(["north", "south"], rows))
 
 
+def months(tasks, rows=100, seed=0, uneven=False):
+    """In time order. The label's relation to the features reverses in the fourth month."""
+    random = np.random.default_rng(seed)
+    month = np.repeat(np.arange(tasks), rows + uneven * 100 * np.arange(tasks))
+    sex, x = np.arange(len(month)) % 2, random.normal(size=(len(month), 3))
+    x[:, 1] += 0.6 * sex - 0.3
+    y = np.where(month < 3, 1, -1) * (x[:, 0] + x[:, 1]) + random.normal(0, 0.6, len(month)) > 0
+    frame = pd.DataFrame(x).add_prefix("x")
+    return frame.assign(y=y.astype(int), sex=np.array(["f", "m"])[sex], month=month)
+
+
+def new_classes(rows=150, classes=6):
+    """Two new classes in each task, and more rows of later ones. Group b is the noisier."""
+    random = np.random.default_rng(0)
+    y = np.repeat(np.arange(classes), rows + 20 * np.arange(classes))
+    group = random.integers(2, size=len(y))
+    noise = random.normal(size=(len(y), 4)) * (0.5 + group[:, None])
+    frame = pd.DataFrame(1.5 * random.normal(size=(classes, 4))[y] + noise).add_prefix("x")
+    return frame.assign(y=y, group=np.array(["a", "b"])[group], task=y // 2)
+
+
 def stripes(rows=240, classes=2, seed=0):
     """A benchmark of noisy 16 x 16 images, whose label is the place of a bright stripe."""
     random = np.random.default_rng(seed)

@@ -2,8 +2,8 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,18 @@ from typing import Any, ClassVar, dataclass_transform
 import pandas as pd
 import pyarrow as pa
 
-from lifelong_fair.config import Choice
+from lifelong_fair.config import Choice, Settings
 from lifelong_fair.data.data_file import DataFile
 from lifelong_fair.errors import DataError, RecordError
 from lifelong_fair.machine import cache_folder
 from lifelong_fair.options import Configurable, implied_keys, options_of, resolved_options
+from lifelong_fair.readers.media.device import embedding_on
+from lifelong_fair.readers.purpose import PURPOSE, Purpose, reading_for
 from lifelong_fair.readers.roles import LATER_ROLES, Roles
 from lifelong_fair.readers.sheet import Sheet, as_frame
 from lifelong_fair.readers.tabulate import build_table
 from lifelong_fair.readers.task_table import TaskTable
-from lifelong_fair.registry import create
+from lifelong_fair.registry import create, is_built_in_benchmark
 from lifelong_fair.safe_writes import atomic_write
 
 
@@ -156,7 +158,19 @@ class Loaded:
         return self.table.fingerprint()
 
 
+@contextmanager
+def loading_for(settings: Settings) -> Iterator[None]:
+    """A benchmark that is loaded inside the block suits a run with these `settings`."""
+    has_later_labels = settings.labelled == "all" or settings.label_delay is not None
+    purpose = Purpose(not settings.all_rows, has_later_labels, settings.keeps_order)
+    with embedding_on(settings.accelerator), reading_for(purpose):
+        yield
+
+
 def load_benchmark(choice: Choice) -> Loaded:
     name, benchmark = create("benchmark", Benchmark, choice.what, choice.options)
     config = {"name": name, **resolved_options(benchmark)}
-    return Loaded(benchmark.load(), config, implied_keys("benchmark", benchmark))
+    # A built-in has one first task in every scenario.
+    keeps_order = PURPOSE.get().keeps_order and not is_built_in_benchmark(name)
+    with reading_for(PURPOSE.get()._replace(keeps_order=keeps_order)):
+        return Loaded(benchmark.load(), config, implied_keys("benchmark", benchmark))

@@ -25,18 +25,16 @@ class Experience(_avalanche.CLExperience):  # type: ignore[misc,name-defined]
     tasks : mapping of task number to name
     divergences : mapping of task name to float
         The figures by which the strategy chose this task, if it did.
+    late : Experience or None
+        An earlier task's rows again, with the labels that have come for them by this step.
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        tasks: Mapping[int, str],
-        has_classes: bool = True,
-        divergences: Mapping[str, float | None] | None = None,
-    ) -> None:
+    def __init__(self, rows: Rows, tasks: Mapping[int, str], has_classes: bool = True) -> None:
         super().__init__(current_experience=None, origin_stream=None)
         self.rows, self.tasks, self._has_classes = rows, dict(tasks), has_classes
-        self.divergences, self.task_labels = dict(divergences or {}), list(tasks)
+        self.divergences: dict[str, float | None] = {}
+        self.late: Experience | None = None
+        self.task_labels = list(tasks)
         self.task_label, self.task_name = next(iter(tasks.items()))
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.errors import ConfigError, NeedsError, listed
-from lifelong_fair.strategy.base import Strategy
+from lifelong_fair.strategy.base import Strategy, takes_late_labels
 from lifelong_fair.strategy.pixels import Pixels
 from lifelong_fair.strategy.rows import Rows
 
@@ -75,7 +75,7 @@ def check_late_labels(
             "labels than it had: give all its rows, with every label known so far. If these are "
             "a new task's rows, give it another name."
         )
-    if labels and not _takes_them(strategy):
+    if labels and not takes_late_labels(strategy):
         raise NeedsError(f"{name} learns labels in its first step only, so late ones are no use.")
     whole = [task for task, y in labels.items() if len(known[task]) >= NEARLY_ALL * len(y)]
     if alike := [task for task in whole if len(np.unique(known[task])) < 2]:
@@ -83,12 +83,6 @@ def check_late_labels(
             f"Nearly every row of {listed(alike)} has the same label, which would teach nothing "
             "true. Give all its rows, with the label blank where it is not known."
         )
-
-
-def _takes_them(strategy: Strategy | None) -> bool:
-    if strategy is None:
-        return True
-    return strategy.needs.later_labels != "unused" and _takes_them(strategy.wrapped_strategy())
 
 
 def checksums(rows: Rows) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ class Stream:
     scenario : avalanche.benchmarks.CLScenario
         Has ``train_stream``, ``validation_stream`` and ``test_stream``, with one experience per
         task. An experience has Avalanche's ``dataset`` (hidden labels are -1, or NaN if they
-        are numeric), the same data as whole tensors in ``rows``, and ``task_name``.
+        are numeric), the same data as whole tensors in ``rows``, and ``task_name``. Under a label
+        delay, its ``late`` is the earlier experience whose labels come at that step, or None.
     tasks : tuple of str
         Task names by task number.
     schedule : Schedule
@@ -73,9 +75,17 @@ class Stream:
 
     def held_out_rows(self, part: str, task: int) -> Rows:
         """A slice, since a task's rows lie together, so that its images are held once."""
-        rows = self.held_out[part]
-        own = (rows.task == task).nonzero()
-        return rows[int(own[0]) : int(own[-1]) + 1] if len(own) else rows[:0]
+        return self.held_out[part][self.places[part][task]]
+
+    @cached_property
+    def places(self) -> dict[str, dict[int, slice]]:
+        """Where each task's rows lie among those that are `held_out`."""
+        found = {}
+        for part, rows in self.held_out.items():
+            sizes = rows.task.bincount(minlength=len(self.tasks))[list(self.arrival)].tolist()
+            ends = pairwise(accumulate(sizes, initial=0))
+            found[part] = dict(zip(self.arrival, starmap(slice, ends), strict=True))
+        return found
 
     def all_rows(self, part: str) -> Rows:
         """Every task's "train", "validation" or "test" rows."""
@@ -96,7 +106,7 @@ def as_experience(rows: Rows, index: int) -> Any:
 
 
 def build_stream(table: TaskTable, settings: Settings) -> Stream:
-    """Split and encode `table`. Only test rows keep the labels that `settings` hides."""
+    """Split and encode `table`. No training row keeps a label that `settings` hides."""
     splits = split_tasks(table, settings.seed, settings.all_rows)
     if pd.Series(table.label[splits[0].train]).nunique() < 2:
         wanted = READERS[table.recipe.target].variety
@@ -110,10 +120,14 @@ def build_stream(table: TaskTable, settings: Settings) -> Stream:
     people = None if table.people is None else pd.Series(table.people, name=unit)
     encoding = with_rare(encoding, table.features, splits[0].train, table.group.codes, people)
     encoding = with_usual(encoding, table.features, table.task.codes)
+    return assemble_stream(table, splits, encoding, arrival_of(table, settings), settings)
+
+
+def arrival_of(table: TaskTable, settings: Settings) -> tuple[int, ...]:
     later = np.arange(1, len(table.tasks))
     if settings.order == "shuffled":
         later = later[np.random.PCG64(settings.seed).random_raw(len(later)).argsort()]
-    return assemble_stream(table, splits, encoding, (0, *later.tolist()), settings)
+    return (0, *later.tolist())
 
 
 def assemble_stream(
@@ -137,8 +151,10 @@ def assemble_stream(
     train = {task: encoded("train", [task]) for task in arrival}
     has_classes = KINDS[table.recipe.target].has_classes
     schedule = Schedule.of(train, table.tasks, has_classes, settings, taught)
-    validation = schedule.hide_labels(encoded("validation", arrival))
-    held_out = {"validation": validation, "test": encoded("test", arrival)}
+    held_out = {part: encoded(part, arrival) for part in ("validation", "test")}
+    # Labels that come late are known in the end, so a setting may be chosen by them.
+    if not settings.label_delay:
+        held_out["validation"] = schedule.hide_labels(held_out["validation"])
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
     if not (len(test_positions) or settings.all_rows):
@@ -154,8 +170,8 @@ def schema_of(
     encoding: Encoding, groups: tuple[str, ...], recipe: Recipe, settings: Settings
 ) -> Schema:
     goal = recipe.target, settings.criterion, settings.budget
-    outcome = recipe.favourable, settings.approval_rate
-    return Schema(encoding.outputs, groups, *goal, recipe.classes, encoding.image_shape, *outcome)
+    more = recipe.favourable, settings.approval_rate, settings.memory
+    return Schema(encoding.outputs, groups, *goal, recipe.classes, encoding.image_shape, *more)
 
 
 def encode_rows(table: TaskTable, encoding: Encoding, positions: Positions) -> Rows:

@@ -199,7 +199,9 @@ class Model:
     def _settings(self, chosen: dict[str, Any]) -> Settings:
         left_out = ("benchmark", "strategy", *HARDWARE)
         kept = {k: v for k, v in self._header["config"].items() if k not in left_out}
-        return instantiate(Settings, kept | chosen)
+        # From here on, labels come when the user has them.
+        in_use = {"label_delay": None, "labels_of": "all", "scored": "end"}
+        return instantiate(Settings, kept | in_use | chosen)
 
     def _method(self) -> Method:
         return Method.around(*saved_strategy(self._header, self._given, self._trust_code))

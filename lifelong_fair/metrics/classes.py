@@ -84,8 +84,10 @@ class Classes(Objective):
             auc = TaskAUC(len(counts), sync_on_compute=False)
             auc.update(ranking, y.where(y.isnan(), y == label), task)
             aucs.append(auc.compute().numpy().reshape(-1))
-        by_counts = figures.scores_per_task(counts, self.budget, self.criterion)
-        return by_counts | {"auc": figures.mean_over_seeds(aucs)}
+        return self.tallied_per_task(counts) | {"auc": figures.mean_over_seeds(aucs)}
+
+    def tallied_per_task(self, counts: Counts) -> dict[str, Any]:
+        return figures.scores_per_task(counts, self.budget, self.criterion)
 
     def _rankings(self, scores: Scores) -> Any:
         """A column for each compared class, which is higher where that is likelier."""
@@ -103,8 +105,15 @@ class Classes(Objective):
         return figures.summarise(counts, self.budget, self.criterion)
 
     def squared_gaps(self, counts: Counts) -> Floats:
-        squared = PairGaps.from_counts(counts, self.criterion).squared
-        return np.asarray(_by_pair(squared, counts).max(axis=-1))
+        gaps = PairGaps.from_counts(counts, self.criterion)
+        return np.asarray(_by_pair(gaps.squared, gaps, counts).max(axis=-1))
+
+    def summarise_together(self, counts: Counts) -> dict[str, float]:
+        found = super().summarise_together(counts)
+        found[CHANCE] = float(figures.task_chances(counts.cumsum(axis=0), self.criterion)[-1])
+        accuracy, gap = found["balanced_accuracy"], found[self.criterion.corrected]
+        score = figures.fair_accuracy(accuracy, gap, self.budget, found[CHANCE])
+        return found | {SCORE: float(score)}
 
     def by_group(self, counts: Counts) -> dict[str, Any]:
         """Each ratio is to the task's highest rate. Of many classes, each has its own."""
@@ -165,14 +174,14 @@ class Classes(Objective):
         if self.criterion.needs_labels:
             sets = self.criterion.sets(self.n_classes)
             fixed["labels"] = [list(labels) for labels in sets for _ in names]
-        squared = _by_pair(gaps.squared, counts["test"])
+        squared = _by_pair(gaps.squared, gaps, counts["test"])
         largest = squared.max(axis=-1)
         pairs = {"gap": np.sqrt(np.maximum(largest, 0)), "squared_gap": largest}
         # These are the same for every class.
         alike = {"noise": gaps.noise, "resolved": gaps.resolved(budget)}
         alike["scored"] = gaps.scored(budget)
-        pairs |= {name: _by_pair(one, counts["test"])[..., 0] for name, one in alike.items()}
-        if self.n_classes > 2:
+        pairs |= {name: _by_pair(v, gaps, counts["test"])[..., 0] for name, v in alike.items()}
+        if self.n_classes > 2 and not gaps.recalls:
             pairs["class"] = np.where(np.isnan(largest), np.array(None), squared.argmax(axis=-1))
         validation = figures.summaries(counts["validation"], budget, self.criterion)
         constant = figures.near_constant(counts["test"])
@@ -211,9 +220,10 @@ class Classes(Objective):
         return pooled
 
 
-def _by_pair(values: np.ndarray, counts: Counts) -> np.ndarray:
-    """Those of a `PairGaps`, with the compared classes on an axis of their own."""
-    return values.reshape(*values.shape[:-1], -1, len(figures.compared_classes(counts.shape[-1])))
+def _by_pair(values: np.ndarray, gaps: PairGaps, counts: Counts) -> np.ndarray:
+    """Those of `gaps`, with the compared classes on an axis of their own."""
+    classes = 1 if gaps.recalls else len(figures.compared_classes(counts.shape[-1]))
+    return values.reshape(*values.shape[:-1], -1, classes)
 
 
 class Binary(Classes):

@@ -29,6 +29,10 @@ class Criterion:
         label, or all of them.
     favourable : int or None
         The class that people want, if one was named. Of two, it is otherwise taken to be 1.
+    by_steps : bool
+        The counts are of each step's tasks so far, and not of single tasks. All weigh the same.
+    task_is_told : bool
+        The strategy is told each row's task, so a constant to compare it with may be too.
     """
 
     name: str
@@ -36,6 +40,8 @@ class Criterion:
     words: str
     among: tuple[tuple[int, ...], ...]
     favourable: int | None = None
+    by_steps: bool = False
+    task_is_told: bool = False
 
     def about(self, favourable: int | None) -> "Criterion":
         return self if favourable == self.favourable else replace(self, favourable=favourable)
@@ -60,16 +66,15 @@ class Criterion:
     def needs_labels(self) -> bool:
         return not all(NO_LABEL in labels for labels in self.among)
 
+    def compares_recalls(self, n_classes: int) -> bool:
+        """Each class is then the favourable one in turn, and the gap is the mean of theirs."""
+        return self.is_among_the_favourable and self.outcome(n_classes) is None
+
     def sets(self, n_classes: int) -> tuple[tuple[int, ...], ...]:
         """`among`, for any number of classes. The number after the last stands for no label."""
         if self.is_among_the_favourable:
-            if (outcome := self.outcome(n_classes)) is None:
-                raise ConfigError(
-                    f"--criterion {self.name} is about the favourable class, and of {n_classes} "
-                    "classes none is that. Name it with --favourable, or use equalised_odds, "
-                    "which covers each of them."
-                )
-            return ((outcome,),)
+            outcome = self.outcome(n_classes)
+            return tuple((label,) for label in range(n_classes) if outcome in (None, label))
         if n_classes == 2:
             return self.among
         if not self.needs_labels:
@@ -108,4 +113,5 @@ CriterionName = Annotated[str, AfterValidator(lambda name: criterion_named(name)
 
 def with_parity(criterion: Criterion) -> tuple[Criterion, ...]:
     """Parity's figures are reported under every criterion."""
-    return (PARITY, criterion) if criterion.needs_labels else (criterion,)
+    parity = replace(PARITY, by_steps=criterion.by_steps)
+    return (parity, criterion) if criterion.needs_labels else (criterion,)

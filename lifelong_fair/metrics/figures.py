@@ -4,7 +4,7 @@ The label axis has a place for each class, and a last one for no label. A functi
 arrays also takes several runs' counts, stacked along a first axis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -39,11 +39,11 @@ def labelled_rows(counts: Counts) -> Counts:
 
 
 def weights_of(counts: Counts, figure: str, criterion: Criterion = PARITY) -> Counts:
-    """How many rows of each task measure a figure, or one that is derived from it."""
-    for one in (criterion, *CRITERIA.values()):
-        if figure.endswith(one.gap):
-            return np.asarray(sum(map(task_rows, by_set(counts, one))))
-    return labelled_rows(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
+    """Of each task in a figure's mean, or in one derived from it: the rows that measure it."""
+    rows = labelled_rows(counts) if figure.endswith(("accuracy", "auc")) else task_rows(counts)
+    if of := [one for one in (criterion, *CRITERIA.values()) if figure.endswith(one.gap)]:
+        rows = np.asarray(sum(map(task_rows, by_set(counts, of[0]))))
+    return rows.clip(max=1) if criterion.by_steps else rows
 
 
 def group_rows(counts: Counts) -> Counts:
@@ -136,12 +136,29 @@ def balanced_accuracies(counts: Counts) -> Floats:
     return _mean_over_classes(share(confusion.diagonal(axis1=-2, axis2=-1), sizes), sizes > 0)
 
 
-def chance(counts: Counts) -> Floats:
-    """The balanced accuracy, over all tasks, of predicting the best one class for everyone."""
-    present = _confusion(counts).sum(axis=-1) > 0
-    worth = _mean_over_classes(np.ones(1), present) / present.sum(axis=-1).clip(1)
-    by_class = means_over_tasks(np.moveaxis(present, -1, 0) * worth, labelled_rows(counts))
-    return np.asarray(np.nan_to_num(by_class.max(axis=0), nan=1 / counts.shape[-1]))
+def chance(counts: Counts, criterion: Criterion = PARITY) -> Floats:
+    """The balanced accuracy, over all tasks, of the best constant: one class, or one per task."""
+    weights, own = weights_of(counts, "accuracy", criterion), task_chances(counts, criterion)
+    if criterion.task_is_told:
+        best = means_over_tasks(own, weights)
+    else:
+        present = _confusion(counts).sum(axis=-1) > 0
+        best = means_over_tasks(np.moveaxis(present, -1, 0) * own, weights).max(axis=0)
+    return np.asarray(np.nan_to_num(best, nan=1 / counts.shape[-1]))
+
+
+def task_chances(counts: Counts, criterion: Criterion) -> Floats:
+    """`chance` of each task, or of each step."""
+    sizes = _confusion(counts).sum(axis=-1)
+    recalled = np.ones(sizes.shape[:-1])
+    if criterion.by_steps and criterion.task_is_told:
+        # Each step adds one task's rows to the last one's, and each task gets a class of its own.
+        totals = sizes.sum(axis=-1)
+        added = np.diff(np.take_along_axis(sizes, totals.argsort()[..., None], -2), 1, -2, 0)
+        best = np.nan_to_num(share(added[..., None, :, :], sizes[..., None, :])).max(axis=-1)
+        recalled = (best * (np.sort(totals)[..., None, :] <= totals[..., None])).sum(axis=-1)
+    classes = (sizes > 0).sum(axis=-1)
+    return share(recalled, classes * (classes > 1))
 
 
 def mean_over_seeds(values: Floats | Sequence[Floats]) -> Floats:
@@ -172,13 +189,23 @@ def per_task(counts: Counts, criterion: Criterion = PARITY) -> dict[str, Floats]
 def task_gaps(counts: Counts, criterion: Criterion) -> Floats:
     """Uncorrected."""
     counted = group_rows(counts) >= MIN_GROUP_ROWS
-    ends = [extremes(class_rates(part), counted) for part in by_set(counts, criterion)]
-    return _largest_of_sets(np.stack([(high - low).max(axis=0) for low, high in ends], axis=-1))
+    ends = [extremes(rates, counted) for _, rates in _compared(counts, criterion)]
+    gaps = np.stack([(high - low).max(axis=0) for low, high in ends], axis=-1)
+    if criterion.compares_recalls(counts.shape[-1]):
+        return means_over_tasks(gaps, np.ones(1, dtype=np.int64))
+    return _largest_of_sets(gaps)
 
 
 def by_set(counts: Counts, criterion: Criterion) -> list[Counts]:
     """The counts of each set of rows that the criterion compares among."""
     return [counts.take(labels, axis=-2) for labels in criterion.sets(counts.shape[-1])]
+
+
+def _compared(counts: Counts, criterion: Criterion) -> Iterator[tuple[Counts, Floats]]:
+    """Each set's counts, and the `class_rates` that are compared in it."""
+    is_recall = criterion.compares_recalls(counts.shape[-1])
+    for label, part in enumerate(by_set(counts, criterion)):
+        yield part, class_rates(part)[[label] if is_recall else slice(None)]
 
 
 def _largest_of_sets(gaps: Floats) -> Floats:
@@ -204,25 +231,31 @@ class PairGaps:
 
     Both are NaN for a pair that shares no task. Their last axis runs over a criterion's `sets` of
     rows, in each over the pairs, and in each over the compared classes. Any axes before it hold
-    separate cases, such as settings.
+    separate cases, such as settings. With `recalls`, a set compares only its own class, and a
+    pair's gap is the mean over the sets.
     """
 
     squared: Floats
     noise: Floats
     sets: int = 1
+    recalls: bool = False
+
+    @classmethod
+    def of(cls, squared: Floats, noise: Floats, criterion: Criterion, classes: int) -> "PairGaps":
+        return cls(
+            squared, noise, len(criterion.sets(classes)), criterion.compares_recalls(classes)
+        )
 
     @classmethod
     def from_counts(cls, counts: Counts, criterion: Criterion = PARITY) -> "PairGaps":
         """Over all tasks, each weighted by its rows in the set."""
         squared, variance, rows = pair_terms(counts, criterion)
         absent = np.isnan(squared)
-        weights = np.where(absent, 0, rows)
+        weights = np.where(absent, 0, rows.clip(max=1) if criterion.by_steps else rows)
         weights = share(weights, weights.sum(axis=-2, keepdims=True))
-        return cls(
-            squared=(weights * np.where(absent, 0, squared)).sum(axis=-2),
-            noise=np.sqrt(2 * ((weights * np.where(absent, 0, variance)) ** 2).sum(axis=-2)),
-            sets=len(criterion.sets(counts.shape[-1])),
-        )
+        noise = np.sqrt(2 * ((weights * np.where(absent, 0, variance)) ** 2).sum(axis=-2))
+        pooled = (weights * np.where(absent, 0, squared)).sum(axis=-2)
+        return cls.of(pooled, noise, criterion, counts.shape[-1])
 
     def pooled(self, seeds: slice | list[int]) -> "PairGaps":
         """The mean of some cases of the first axis."""
@@ -232,13 +265,21 @@ class PairGaps:
     def _by_set(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], self.sets, values.shape[-1] // self.sets)
 
+    def _mean_of_sets(self, values: Floats) -> Floats:
+        return mean_over_seeds(np.moveaxis(self._by_set(values), -2, 0))
+
+    @property
+    def _judged_noise(self) -> Floats:
+        """A pair's recalls count together or not at all."""
+        return np.tile(self._mean_of_sets(self.noise), self.sets) if self.recalls else self.noise
+
     def resolved(self, budget: float) -> NDArray[np.bool_]:
         """The pairs with enough rows to tell a gap of `budget` from noise."""
-        return self.noise < budget**2
+        return self._judged_noise < budget**2
 
     def scored(self, budget: float) -> NDArray[np.bool_]:
         """In each set, the resolved pairs or, failing any, the least noisy."""
-        resolved, noise = self._by_set(self.resolved(budget)), self._by_set(self.noise)
+        resolved, noise = self._by_set(self.resolved(budget)), self._by_set(self._judged_noise)
         least = np.fmin.reduce(noise, axis=-1, keepdims=True, initial=np.inf)
         # All of a tie, so that the groups' names cannot choose between them.
         is_least = noise <= least * (1 + 1e-12)
@@ -254,8 +295,11 @@ class PairGaps:
 
     def largest_squared(self, budget: float) -> Floats:
         """Among the scored pairs of each case. It may be under 0."""
-        scored = self._by_set(np.where(self.scored(budget), self.squared, np.nan))
-        return _largest_of_sets(np.fmax.reduce(scored, axis=-1, initial=np.nan))
+        scored = np.where(self.scored(budget), self.squared, np.nan)
+        if self.recalls:
+            gaps = self._mean_of_sets(np.sqrt(np.maximum(scored, 0)))
+            return np.asarray(np.fmax.reduce(gaps, axis=-1, initial=np.nan) ** 2)
+        return _largest_of_sets(np.fmax.reduce(self._by_set(scored), axis=-1, initial=np.nan))
 
     def corrected_gaps(self, budget: float) -> Floats:
         return np.sqrt(np.maximum(self.largest_squared(budget), 0))
@@ -269,8 +313,8 @@ def pairs_of(groups: int) -> tuple[Counts, ...]:
 def pair_terms(counts: Counts, criterion: Criterion) -> list[Floats]:
     """Per task, as in `PairGaps`: the estimate q, the gap's variance at rates of 0.5, the rows."""
     (a, b), terms = pairs_of(counts.shape[-3]), []
-    for part in by_set(counts, criterion):
-        sizes, p = group_rows(part), class_rates(part)
+    for part, p in _compared(counts, criterion):
+        sizes = group_rows(part)
         n = np.where(sizes >= MIN_GROUP_ROWS, sizes, np.nan)
         variance = p * (1 - p) / (n - 1)
         q = (p[..., a] - p[..., b]) ** 2 - variance[..., a] - variance[..., b]
@@ -288,9 +332,9 @@ def scores_per_task(
     figures["positive_rate"] = task_positive_rates(counts)
     for one in with_parity(criterion):
         squared, variance, _ = pair_terms(counts, one)
-        pairs = PairGaps(squared, 2**0.5 * variance, len(one.sets(counts.shape[-1])))
+        pairs = PairGaps.of(squared, 2**0.5 * variance, one, counts.shape[-1])
         figures[one.corrected] = gaps = pairs.corrected_gaps(budget)
-    by_chance = chance(counts[..., None, :, :, :])
+    by_chance = task_chances(counts, criterion)
     score = fair_accuracy(figures["balanced_accuracy"], gaps, budget, by_chance)
     return figures | {"fair_accuracy": score}
 
@@ -314,8 +358,8 @@ def summaries(counts: Counts, budget: float, criterion: Criterion = PARITY) -> d
     for one in with_parity(criterion):
         figures[one.corrected] = gap = PairGaps.from_counts(counts, one).corrected_gaps(budget)
         figures[one.worst] = np.fmax.reduce(by_task[one.gap], axis=-1)
-    if counts.shape[-1] > 2:
-        figures[CHANCE] = chance(counts)
+    if counts.shape[-1] > 2 or criterion.by_steps:
+        figures[CHANCE] = chance(counts, criterion)
     score = fair_accuracy(figures["balanced_accuracy"], gap, budget, figures.get(CHANCE, COIN_TOSS))
     return {"fair_accuracy": score, **figures, "dp_gap_pooled": task_gaps(together, PARITY)}
 

@@ -29,9 +29,8 @@ class Measurements:
     ) -> "Measurements":
         """`counts` are by seed, and then by setting."""
         runs = np.array(counts)
-        accuracy = figures.means_over_tasks(
-            figures.balanced_accuracies(runs), figures.labelled_rows(runs)
-        )
+        weights = figures.weights_of(runs, "accuracy", criterion)
+        accuracy = figures.means_over_tasks(figures.balanced_accuracies(runs), weights)
         return cls(accuracy, PairGaps.from_counts(runs, criterion))
 
     def points(self, budget: float, seeds: Sequence[int] | None = None) -> list[Point]:

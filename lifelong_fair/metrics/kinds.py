@@ -27,7 +27,8 @@ def objective_of(record: Record) -> Objective:
     config = record["config"]
     goal = config["criterion"], config["budget"]
     outcome = record["favourable"], config["approval_rate"]
-    return objective_for(record["target"], *goal, record.get("classes", ()), *outcome)
+    objective = objective_for(record["target"], *goal, record.get("classes", ()), *outcome)
+    return objective.of_run(config["scored"], record["needs"])
 
 
 def named_outcome(record: Record) -> str:

@@ -116,6 +116,7 @@ class Numeric(Objective):
     headlines = "mae", "mean_gap_corrected", "mean_gap_worst_task"
 
     group_rows = staticmethod(group_rows)
+    tallied_per_task = staticmethod(per_task)
     weights = staticmethod(weights_of)
     summarise = staticmethod(summarise)
     squared_gaps = staticmethod(squared_gaps)

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Objective(ABC):
     def goal(self) -> dict[str, Any]:
         return {"criterion": self.criterion.name, "budget": self.budget}
 
+    def of_run(self, scored: str, needs: Record) -> Self:
+        """For the tallies of a run with that ``--scored``, by a strategy with those `needs`."""
+        pooling = {"by_steps": scored == "seen", "task_is_told": needs["task_at_prediction"]}
+        return replace(self, criterion=replace(self.criterion, **pooling))
+
     @property
     def favourable(self) -> int | None:
         """The class that people want: the one named, or else 1 of two."""
@@ -100,6 +105,10 @@ class Objective(ABC):
         """Figures by task: those of `tally`, and those that only the scores can give."""
 
     @abstractmethod
+    def tallied_per_task(self, tally: np.ndarray, /) -> dict[str, Any]:
+        """Those of `per_task` that follow from `tally`."""
+
+    @abstractmethod
     def group_rows(self, tally: np.ndarray, /) -> np.ndarray:
         """By task and group."""
 
@@ -110,6 +119,10 @@ class Objective(ABC):
     @abstractmethod
     def summarise(self, tally: np.ndarray, /) -> dict[str, float]:
         """Every figure that follows from it, over all tasks."""
+
+    def summarise_together(self, tally: np.ndarray, /) -> dict[str, float]:
+        """As `summarise`, with the tasks taken as one."""
+        return self.summarise(tally.sum(axis=0, keepdims=True))
 
     @abstractmethod
     def squared_gaps(self, tally: np.ndarray, /) -> np.ndarray:

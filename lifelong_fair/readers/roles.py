@@ -79,7 +79,8 @@ class Roles:
     period
         Make tasks from the dates in the task column.
     first_task
-        The labelled task to start from. The default is the one with most labels.
+        The labelled task to start from. The default is the one with most labels or, with
+        --label-delay or --scored, the first in order.
     task_order
         Tasks that arrive first, in this order. The rest follow by name, or as an ordered
         categorical column has them.

@@ -1,7 +1,6 @@
 """Builds a `TaskTable` from cells and their roles."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -30,6 +29,7 @@ from lifelong_fair.readers.files.opening import Data, Opening, open_sheets
 from lifelong_fair.readers.pitfalls.examine import doubts_about, pitfalls
 from lifelong_fair.readers.pitfalls.repeats import repeated_people
 from lifelong_fair.readers.pitfalls.returning import labelled_people, remembered, returning_people
+from lifelong_fair.readers.purpose import PURPOSE
 from lifelong_fair.readers.recipe import OWN_VALUES, Recipe
 from lifelong_fair.readers.roles import Roles
 from lifelong_fair.readers.sheet import Sheet, fold
@@ -37,8 +37,6 @@ from lifelong_fair.readers.spellings import matches, natural_key, spelling
 from lifelong_fair.readers.task_table import Medium, TaskTable
 
 OUTPUT_COLUMNS = ("source", "row", "task", "group", "score", *OWN_VALUES, *OWN_VALUES.values())
-IS_TESTED = ContextVar("is_tested", default=True)
-"""Whether the run has test rows. A benchmark loads itself, and knows nothing of the settings."""
 
 
 def tabulate(
@@ -85,7 +83,7 @@ def build_table(sheets: Sequence[Sheet], roles: Roles, time_ordered: bool = Fals
         people=read_people(cells, task),
         doubts=doubts,
     )
-    return examined(with_media(table, cells), cells, sensitive, IS_TESTED.get())
+    return examined(with_media(table, cells), cells, sensitive, PURPOSE.get().is_tested)
 
 
 def with_media(table: TaskTable, cells: Cells) -> TaskTable:
@@ -209,9 +207,14 @@ def _arrival_order(
         if match is None:
             raise DataError(unknown("task", name, task.categories))
         leading.append(match)
-    if not leading:
+    is_in_time = roles.period or task.ordered
+    if PURPOSE.get().keeps_order:
+        if is_in_time and leading[:1] not in ([], [task.categories[0]]):
+            advice = f"It is {leading[0]}, though {task.categories[0]} is earlier."
+            doubts.append(Doubt(FUTURE_FIRST, (cells.find(roles.task or ""),), advice))
+    elif not leading:
         leading = [task[~np.isnan(label)].value_counts().idxmax()]
-        if (roles.period or task.ordered) and leading[0] != task.categories[0]:
+        if is_in_time and leading[0] != task.categories[0]:
             advice = (
                 f"It is {leading[0]}, which has most labels, though {task.categories[0]} is "
                 "earlier. For strict order, use --first-task."

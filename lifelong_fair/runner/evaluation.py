@@ -1,6 +1,8 @@
-"""Scores a strategy on every task, learned or not."""
+"""Scores a strategy on validation and test rows."""
 
 import warnings
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +18,14 @@ from torch import Tensor
 from lifelong_fair.data.late_labels import digest_of, sketch_of
 from lifelong_fair.data.stream import Stream
 from lifelong_fair.errors import first_line, log
+from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.accumulators import TaskAUC
 from lifelong_fair.metrics.figures import PROBE_METRICS, mean_over_seeds, mean_over_tasks
-from lifelong_fair.metrics.objective import Columns
+from lifelong_fair.metrics.objective import Columns, Objective
 from lifelong_fair.runner.prediction import Predictor
 from lifelong_fair.runner.trainee import Trainee
-from lifelong_fair.store.derivation import step_figures
+from lifelong_fair.store.derivation import stacked, step_figures
+from lifelong_fair.store.lineage import EVALUATED, LATE, SCORED
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.placement import CPU, Mover
 from lifelong_fair.strategy.rows import Rows
@@ -34,8 +38,8 @@ _TRIAL_ROWS = 256
 class Evaluator:
     """Holds the validation and test rows, which a strategy never gets."""
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream, self._objective = stream, stream.schema.objective
+    def __init__(self, stream: Stream, objective: Objective) -> None:
+        self._stream, self._objective = stream, objective
         self._shape = stream.schema.n_groups, len(stream.tasks)
         self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
         self._move, self._needs_cpu = Mover(CPU), False
@@ -65,12 +69,46 @@ class Evaluator:
     def _scored(self, predictor: Predictor, rows: Rows) -> Columns:
         return predictor.scores(self._move(rows)), rows.y, rows.group, rows.task
 
+    def _by_task(self, scored: Columns, n_tasks: int) -> tuple[np.ndarray, dict[str, Any]]:
+        tally = self._objective.tally(scored, self._shape[0], n_tasks)
+        return tally, self._objective.per_task(scored, tally, self._stream.recipe.label_values)
+
     def measure(self, strategy: Strategy) -> dict[str, Any]:
-        """One step's figures on the test rows."""
-        objective, scored = self._objective, self._scored(self._predictor(strategy), self._test)
-        tally = objective.tally(scored, *self._shape)
-        per_task = objective.per_task(scored, tally, self._stream.recipe.label_values)
-        return step_figures(objective, tally, per_task)
+        """One step's figures on the test rows of every task, learned or not."""
+        scored = self._scored(self._predictor(strategy), self._test)
+        return step_figures(self._objective, *self._by_task(scored, self._shape[1]))
+
+    def measure_now(self, strategy: Strategy, tasks: list[int], keeps: bool) -> dict[str, Any]:
+        """One step's figures where its own model counts for its `tasks`. It `keeps` the scores."""
+        predictor, objective = self._predictor(strategy), self._objective
+        measured = [self._counted(predictor, task, keeps) for task in tasks]
+        step = {SCORED: [counted for counted, _ in measured]}
+        found = step_figures(objective, *stacked(step[SCORED]))
+        if objective.criterion.by_steps:
+            (scores, y, group, task), arrival = measured[0][1], self._stream.arrival
+            tasks = list(arrival[: arrival.index(tasks[0]) + 1])
+            place = torch.tensor(arrival).argsort()[task]
+            tally, found["per_task"] = self._by_task((scores, y, group, place), len(tasks))
+            found["metrics"] |= objective.summarise_together(tally)
+        return dict(to_json(step | found | {EVALUATED: tasks}))
+
+    def _place(self, part: str, task: int) -> slice:
+        """Of the rows that count for a task: its own, or those of all tasks up to it."""
+        own = self._stream.places[part][task]
+        return slice(0, own.stop) if self._objective.criterion.by_steps else own
+
+    def _counted(self, predictor: Predictor, task: int, keeps: bool) -> tuple[Any, Columns]:
+        """What a step holds under `SCORED` for one task, and its scored test rows."""
+        validation, test = (
+            self._scored(predictor, self._stream.held_out[part][self._place(part, task)])
+            for part in ("validation", "test")
+        )
+        tally, figures = self._by_task(_as_one_task(test), 1)
+        others = self._objective.tally(_as_one_task(validation), self._shape[0], 1)
+        counted = {"tallies": {"validation": others[0], "test": tally[0]}}
+        scores = {"scores": b64encode(test[0].numpy().astype("<f4").tobytes()).decode()}
+        figures = {name: values[0] for name, values in figures.items()}
+        return counted | {"figures": figures} | (scores if keeps else {}), test
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
         predictor = self._predictor(strategy)
@@ -79,23 +117,23 @@ class Evaluator:
             for part, rows in (("validation", self._validation), ("test", self._test))
         }
 
-    def as_learned(self, strategy: Strategy, names: list[str]) -> dict[str, Any]:
+    def as_learned(self, strategy: Strategy, step: Mapping[str, Any]) -> dict[str, Any]:
         """What an audit and late labels are compared with, for the tasks of a step."""
         stream, predictor, found = self._stream, self._predictor(strategy), {}
-        schedule = stream.schedule.suited_to(strategy.needs)
-        for name in names:
+        schedule, late = stream.schedule.suited_to(strategy, "end"), step.get(LATE, {})
+        for name in (*late, *step["tasks"]):
             task = stream.tasks.index(name)
-            held_out = (stream.held_out_rows(part, task) for part in stream.held_out)
-            rows, trained = Rows.concat([stream.train_rows(task), *held_out]), schedule.rows(task)
+            held_out = Rows.concat([stream.held_out_rows(part, task) for part in stream.held_out])
+            rows, trained = Rows.concat([stream.train_rows(task), held_out]), schedule.rows(task)
             scored = predictor.scores(rows), rows.y, rows.group, 0 * rows.task
             tally = self._objective.tally(scored, stream.schema.n_groups, 1)[0]
-            is_taught = bool(trained.has_label.any())
+            taught = late.get(name, int(trained.has_label.sum()))
             found[name] = {
                 "tally": tally.tolist(),
-                "labels": is_taught * int(rows.has_label.sum()),
+                "labels": taught and taught + int(held_out.has_label.sum()),
                 "sketch": sketch_of(rows),
                 "trained": digest_of(trained),
-                "held_out": len(rows) - len(trained),
+                "held_out": len(held_out),
             }
         return found
 
@@ -116,9 +154,22 @@ class Evaluator:
 
     def predictions(self, strategy: Strategy) -> pd.DataFrame:
         """The content of ``predictions.parquet``, in the source's order."""
-        stream, rows = self._stream, self._test
-        scores = self._predictor(strategy).scores(self._move(rows))
-        frame = stream.test_origin.assign(
+        return self._frame(slice(None), self._predictor(strategy).scores(self._move(self._test)))
+
+    def predictions_made(self, counted: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:
+        """As `predictions`, from what the steps hold for each task that counts, in their order."""
+        frames = []
+        for step, (task, own) in enumerate(counted.items()):
+            scores = torch.tensor(np.frombuffer(b64decode(own["scores"]), "<f4"))
+            scores = scores.view(-1, *self._objective.score_shape)
+            frame = self._frame(self._place("test", task), scores)
+            frames.append(frame.assign(step=step) if self._objective.criterion.by_steps else frame)
+        made = pd.concat(frames)
+        return made if self._objective.criterion.by_steps else made.sort_index()
+
+    def _frame(self, place: slice, scores: Tensor) -> pd.DataFrame:
+        stream, rows = self._stream, self._test[place]
+        frame = stream.test_origin.iloc[place].assign(
             task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
             group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
             label=pd.array(
@@ -126,7 +177,11 @@ class Evaluator:
             ),
         )
         scored = self._objective.score_columns(scores), self._objective.decide(scores).numpy()
-        return stream.recipe.with_predictions(frame, *scored).sort_index().reset_index(drop=True)
+        return stream.recipe.with_predictions(frame, *scored).sort_index()
+
+
+def _as_one_task(scored: Columns) -> Columns:
+    return *scored[:3], torch.zeros_like(scored[3])
 
 
 def made_up_rows(trained: Trainee) -> Rows:

@@ -84,7 +84,7 @@ def execute(
 
         recorder = Recorder(run, steps, out, keeps_model)
         schedule = run.stream.schedule.only(pending_tasks(header, steps))
-        for step in learn_stream(trainee, schedule, announce):
+        for step in learn_stream(trainee, schedule, announce, tuple(steps)):
             steps.append(step)
             devices.on_rank_zero(recorder.evaluate_and_save)
             for observer in observers:

@@ -1,22 +1,19 @@
 """Prepares a run: its stream, its trainee and its identity."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import copy_context
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from lifelong_fair.config import Choice, RunConfig, Settings
-from lifelong_fair.data.benchmark import Loaded, load_benchmark
+from lifelong_fair.data.benchmark import Loaded, load_benchmark, loading_for
 from lifelong_fair.data.late_labels import NEARLY_ALL
-from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
+from lifelong_fair.data.scenario import check_scenario, resolved_settings
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.options import implied_keys, resolved_options
 from lifelong_fair.readers.doubts import Stored, merged, shows_group
-from lifelong_fair.readers.media.device import embedding_on
-from lifelong_fair.readers.tabulate import IS_TESTED
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import APPROVAL_RATE, built_ins_with, create
 from lifelong_fair.runner.seeding import PROCESS_STATE, seeded
@@ -87,11 +84,6 @@ def strategy_facts(method: Method, settings: Settings, doubts: Iterable[Stored])
     }
 
 
-def resolved_settings(settings: Settings, data: Loaded, offline: bool = False) -> Settings:
-    lookahead = settings.lookahead or data.table.lookahead or "all"
-    return replace(settings, lookahead=lookahead, labelled="all" if offline else settings.labelled)
-
-
 def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any]:
     """It needs no stream, so a grid can tell cheaply which runs it has already."""
     needs, table, target = method.strategy.needs, data.table, data.table.recipe.target
@@ -135,7 +127,7 @@ def revisions(
     labels, rows = table.labels_by_task, table.task.value_counts().to_numpy()
     # Training rows are over half, and so have under twice the task's share of blanks.
     is_partial = (labels > 0) & (labels < (1 + NEARLY_ALL) / 2 * rows)
-    estimates = KINDS[table.recipe.target].has_classes and not strategy.keeps_blank_labels
+    estimates = KINDS[table.recipe.target].has_classes
     applies = {
         "blank labels are estimated": estimates and is_partial[:taught].any(),
         "the rate is held on new rows": settings.approval_rate is not None,
@@ -152,6 +144,8 @@ def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: in
         return []
     if needs.later_labels == "unused":
         why = "The strategy takes only the first task's."
+    elif settings.label_delay:
+        why, later = "They would come after the last step.", later[-settings.label_delay :]
     elif settings.labelled != "all":
         why = "To train on them, add --labelled all."
     else:
@@ -176,12 +170,9 @@ def prepare(
     method = Method.of(config.strategy, config.settings.seed)
     strategy = method.strategy
     check_settings(method.name, strategy, config.settings)
-    with embedding_on(config.settings.accelerator):
-        loading = copy_context()
-        loading.run(IS_TESTED.set, not config.settings.all_rows)
-        data = loading.run(load, config.benchmark)
-    if config.settings.approval_rate is not None:
-        check_outcome(data)
+    with loading_for(config.settings):
+        data = load(config.benchmark)
+    check_scenario(config.settings, data, strategy.needs.offline)
     settings = resolved_settings(config.settings, data, strategy.needs.offline)
     stream = stream_of(data.table, settings)
     check_stream(method.name, strategy, stream)
@@ -189,18 +180,12 @@ def prepare(
     return PreparedRun(settings, stream, Trainee(strategy, stream.schema, settings), header)
 
 
-def check_outcome(data: Loaded) -> None:
-    """A run that goes on from a saved one is not checked: it keeps the outcome that it had."""
-    recipe, name = data.table.recipe, data.config["name"]
-    if KINDS[recipe.target].has_classes and not is_stated(name, recipe.roles, recipe.label_values):
-        refuse_unstated("An approval rate", recipe.label_values)
-
-
 def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
     """This and `check_stream` refuse a run that cannot give a strategy what it declared."""
     needs = strategy.needs
-    if needs.later_labels == "required" and settings.labelled != "all" and not needs.offline:
-        raise NeedsError(f"{name} needs labels on every task. Add --labelled all.")
+    has_later_labels = settings.labelled == "all" or settings.label_delay or needs.offline
+    if needs.later_labels == "required" and not has_later_labels:
+        raise NeedsError(f"{name} needs labels on every task. Add --labelled all or --label-delay.")
     if settings.devices * settings.num_nodes > 1 and not needs.ddp:
         raise NeedsError(f"{name} runs on one device. Leave out --devices and --num-nodes.")
     if settings.approval_rate is not None and not needs.approval_rate:
@@ -213,7 +198,7 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
 
 def check_stream(name: str, strategy: Strategy, stream: Stream) -> None:
     tasks = {stream.tasks[task]: stream.train_rows(task) for task in stream.arrival}
-    check_tasks(name, strategy, stream.schema, tasks, stream.tasks)
+    check_tasks(name, strategy, stream.schema, tasks, stream.tasks, bool(stream.schedule.delay))
 
 
 def check_tasks(
@@ -222,6 +207,7 @@ def check_tasks(
     schema: Schema,
     tasks: Mapping[Any, Rows],
     met: Iterable[Any] = (),
+    labels_are_late: bool = False,
 ) -> None:
     """`tasks` are to be learned, after any that it has `met`."""
     needs, n_groups = strategy.needs, schema.n_groups
@@ -241,7 +227,7 @@ def check_tasks(
             f"{name} is not told a row's task, so it can meet an approval rate in one task only. "
             "For several, train with --strategy parity_shift."
         )
-    labels = needs.offline or needs.later_labels == "required"
+    labels = needs.offline or (needs.later_labels == "required" and not labels_are_late)
     lacking = {
         "labels": [task for task, rows in tasks.items() if labels and not rows.has_label.any()],
         f"{needs.min_task_rows} training rows": [

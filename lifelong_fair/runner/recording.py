@@ -5,15 +5,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from lifelong_fair.errors import log
+from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.options import as_json, changed_options
 from lifelong_fair.runner.evaluation import Evaluator, trial_scores
 from lifelong_fair.runner.preparation import PreparedRun
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import save_curves
-from lifelong_fair.store.derivation import build_record
-from lifelong_fair.store.lineage import FITTING, TRIAL, WHEN_LEARNED, pending_tasks
+from lifelong_fair.store.derivation import build_record, counted_by_task
+from lifelong_fair.store.lineage import EVALUATED, FITTING, TRIAL, WHEN_LEARNED, pending_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import save_result
 from lifelong_fair.store.step_journal import StepJournal
@@ -29,7 +32,10 @@ class Recorder:
         self, run: PreparedRun, steps: list[dict[str, Any]], folder: Path | None, keeps_model: bool
     ) -> None:
         self.run, self.steps, self.folder, self.keeps_model = run, steps, folder, keeps_model
-        self.evaluator, self.journal = Evaluator(run.stream), StepJournal()
+        self.evaluator, self.journal = (
+            Evaluator(run.stream, objective_of(run.header)),
+            StepJournal(),
+        )
         self.saved_at = time.monotonic()
 
     def evaluate_and_save(self) -> None:
@@ -38,10 +44,11 @@ class Recorder:
         state = trainee.state()
         self._choose_where_to_score()
         with seeded(run.settings.seed, "evaluate"):
-            step |= self.evaluator.measure(run.strategy)
+            is_last = not pending_tasks(run.header, self.steps)
+            step |= self._measure(step["tasks"], is_last)
             if self.folder and self.keeps_model:
-                step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step["tasks"])
-                if not pending_tasks(run.header, self.steps):
+                step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step)
+                if is_last:
                     step[TRIAL] = trial_scores(trainee)
         points = trainee.context.curves.take_points()
         if not self.folder:
@@ -53,18 +60,36 @@ class Recorder:
             checkpoint.save(self.folder / CHECKPOINT_FILE, self.journal)
             self.saved_at = time.monotonic()
 
+    def _measure(self, names: list[str], is_last: bool) -> dict[str, Any]:
+        strategy, scored = self.run.strategy, self.run.settings.scored
+        if scored == "end":
+            return self.evaluator.measure(strategy)
+        tasks = [*map(self.run.stream.tasks.index, names)]
+        # An upper bound is scored on the others' tasks.
+        found = self.evaluator.measure_now(strategy, tasks[len(tasks) > 1 :], self.keeps_model)
+        if scored == "live" and is_last:  # Once more, for what has been forgotten.
+            found["per_task"] = self.evaluator.measure(strategy)["per_task"]
+            del found[EVALUATED]
+        return found
+
     def conclude(self) -> Result:
         run, seed = self.run, self.run.settings.seed
         self._choose_where_to_score()
         with seeded(seed, "evaluate"):
-            predictions = self.evaluator.predictions(run.strategy) if self.keeps_model else None
-            tallies = self.evaluator.tallies(run.strategy)
+            predictions = self._predictions().reset_index(drop=True) if self.keeps_model else None
+            is_last_scored = run.settings.scored == "end"
+            tallies = self.evaluator.tallies(run.strategy) if is_last_scored else None
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
         header = run.header | {"notices": [*run.header["notices"], *self._changed_options()]}
         result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result
+
+    def _predictions(self) -> pd.DataFrame:
+        if self.run.settings.scored == "end":
+            return self.evaluator.predictions(self.run.strategy)
+        return self.evaluator.predictions_made(counted_by_task(self.run.header, self.steps))
 
     def _changed_options(self) -> list[str]:
         """A notice for each that `build` or `learn` has changed. None is theirs to fill in."""

@@ -17,14 +17,14 @@ from lifelong_fair.strategy.state import capture_state, restore_state
 class Replicas:
     """DDP keeps parameters alike, but not what a strategy notes from its own share of a batch."""
 
-    def __init__(self, strategy: Strategy, devices: Devices) -> None:
-        self._strategy, self._devices, self._warned = strategy, devices, False
+    def __init__(self, devices: Devices) -> None:
+        self._devices, self._warned = devices, False
 
-    def reconcile(self) -> None:
+    def reconcile(self, strategy: Strategy) -> None:
         """All go on from rank 0's copy, as after a resume, unless that holds only its own share."""
         if self._devices.count == 1:
             return
-        state = capture_state(self._strategy)
+        state = capture_state(strategy)
         own = state["tensors"] | state["attributes"]
         first, *others = self._devices.from_all(_digest(own))
         if all(other == first for other in others):
@@ -32,23 +32,23 @@ class Replicas:
         state = self._devices.on_rank_zero(lambda: state)
         theirs = state["tensors"] | state["attributes"]
         apart = [path for path in own | theirs if not _is_close(own.get(path), theirs.get(path))]
-        self._judge({path for paths in self._devices.from_all(apart) for path in paths})
-        restore_state(self._strategy, state)
+        self._judge(strategy, {path for paths in self._devices.from_all(apart) for path in paths})
+        restore_state(strategy, state)
 
-    def _judge(self, differing: set[str]) -> None:
-        layers = dict(self._strategy.named_modules(remove_duplicate=False))
+    def _judge(self, strategy: Strategy, differing: set[str]) -> None:
+        layers = dict(strategy.named_modules(remove_duplicate=False))
         owners = {path: layers.get(path.rpartition(".")[0]) for path in differing}
         # DDP leaves each process its own running statistics, and rank 0's are as good as any.
         normalising = {p for p, one in owners.items() if getattr(one, "track_running_stats", False)}
         if not (noted := sorted(differing - normalising)):
             return
         # Otherwise the difference may follow from those, be only logged, or be a processor's.
-        is_built_in = type(self._strategy).__module__.startswith(BUILT_IN)
+        is_built_in = type(strategy).__module__.startswith(BUILT_IN)
         shares = [path for path in noted if not isinstance(owners[path], Metric)]
         if shares and not (normalising or is_built_in):
             raise StrategyError(
                 f"The processes disagree on {listed(shares, 5)} of "
-                f"{type(self._strategy).__name__}, since each sees only its share of a batch. Wrap "
+                f"{type(strategy).__name__}, since each sees only its share of a batch. Wrap "
                 "what is computed from a batch in sum_over_devices, or use --devices 1."
             )
         if self._devices.rank == 0 and not self._warned:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -61,6 +62,12 @@ class Trainee:
                 strategy.build(schema)
         vars(strategy)["_is_built"] = True
         self._blueprint = Blueprint(strategy)
+        self._untrained = copy_of(strategy) if strategy.needs.offline else strategy
+
+    def start_afresh(self) -> None:
+        """Put an offline strategy back to what it was when it was built."""
+        self.strategy, self.learned, self.steps = copy_of(self._untrained), [], 0
+        self._blueprint = Blueprint(self.strategy)
 
     @contextmanager
     def launched(self, devices: Devices, shared: SharedFits | None = None) -> Iterator[None]:
@@ -94,9 +101,8 @@ class Trainee:
     def learn(self, experience: "Experience") -> dict[str, Any]:
         """Take one step, and give the strategy's report. The rows become the strategy's own."""
         strategy, rows, tasks = self.strategy, experience.rows, experience.tasks
-        estimated = self._needs_estimates(rows)
-        rows = self._completed(rows) if estimated else rows
-        step = Step(self.steps, tuple(tasks), rows, set(tasks) <= set(self.learned), estimated)
+        again = set(tasks) <= set(self.learned)
+        step = Step(self.steps, tuple(tasks), rows, again, _estimate=self._estimated_labels)
         self._add(tasks)
         with self._at_work("learn"), single_rows_allowed(strategy):
             if self.context.devices.count > 1 and any(
@@ -133,7 +139,7 @@ class Trainee:
         return capture_state(self.strategy, self._blueprint, is_refused)
 
     def restore(self, saved: Checkpoint) -> None:
-        self.take_up(saved.strategy_state, saved.learned, len(saved.steps))
+        self.take_up(saved.strategy_state, chain(*saved.calls), len(saved.calls))
         self.notes = deepcopy(saved.ordering_notes)
 
     def take_up(
@@ -151,24 +157,23 @@ class Trainee:
             setattr(self.strategy.get_submodule(owner), name, value)
         restore_state(self.strategy, migrated_state(state, self.strategy))
 
-    def _needs_estimates(self, rows: Rows) -> bool:
-        """A numeric label has no classes to balance."""
+    def _estimated_labels(self, rows: Rows) -> Tensor | None:
+        """None where there is nothing to estimate. A numeric label has no classes to balance."""
         is_partial = 0 < int(rows.has_label.sum()) < NEARLY_ALL * len(rows)
-        if not (is_partial and self.objective.has_classes) or self.strategy.keeps_blank_labels:
-            return False
+        if not (is_partial and self.objective.has_classes):
+            return None
+        features = self._features(rows)
         with seeded(self.settings.seed, "selected"):
-            return self.steps > 0 or are_selected(rows.y, self._features(rows))
-
-    def _completed(self, rows: Rows) -> Rows:
+            if not (self.steps or are_selected(rows.y, features)):
+                return None
         with seeded(self.settings.seed, "complete", self.steps):
-            features = self._features(rows)
             if not self.steps:
                 log_odds = first_log_odds(rows.y, features, self.schema.n_classes)
-            elif (calibrated := self.strategy.label_log_odds(rows)) is not None:
+            elif (calibrated := copy_of(self.strategy).label_log_odds(rows)) is not None:
                 log_odds = calibrated
             else:
                 log_odds = log_odds_from(self.predict(rows)[0])
-            return rows.with_labels(completed(rows.y, log_odds, features))
+            return completed(rows.y, log_odds, features)
 
     def _features(self, rows: Rows) -> Tensor:
         features = rows.map(lambda x: thumbnails(x, self.schema.image_shape))

@@ -16,7 +16,7 @@ from lifelong_fair.store.migrations.records import migrated_archive
 from lifelong_fair.store.possible import MALFORMED, require_possible
 from lifelong_fair.store.result import RESULT_FILE, read_record
 
-ARCHIVE_FORMAT = 4
+ARCHIVE_FORMAT = 5
 ARCHIVE_SUFFIX = ".json.xz"
 MAX_BYTES = 500_000_000
 

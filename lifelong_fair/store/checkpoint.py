@@ -13,13 +13,13 @@ import torch
 from lifelong_fair.errors import RecordError, StrategyError, listed
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, remove_leftovers, replace_all
-from lifelong_fair.store.lineage import pending_tasks
+from lifelong_fair.store.lineage import CALLS, pending_tasks
 from lifelong_fair.store.migrations.checkpoints import migrated_run
 from lifelong_fair.store.result import PREDICTIONS_FILE, RESULT_FILE
 from lifelong_fair.store.step_journal import StepJournal, is_journal, journal_of, read_steps
 from lifelong_fair.strategy.packing import pack, unpack
 
-CHECKPOINT_FORMAT = 4
+CHECKPOINT_FORMAT = 5
 CHECKPOINT_FILE = "checkpoint.pt"
 MODEL_FILE = "exported_model.pt"
 """An exported model: a last checkpoint, less whatever may hold rows."""
@@ -36,9 +36,11 @@ class Checkpoint:
     ordering_notes: dict[str, Any]
 
     @property
-    def learned(self) -> list[int]:
-        """Task numbers, as learned."""
-        return [self.header["tasks"].index(name) for step in self.steps for name in step["tasks"]]
+    def calls(self) -> list[list[int]]:
+        """The task numbers that each call of ``learn`` was given."""
+        number = {name: at for at, name in enumerate(self.header["tasks"])}
+        own = (step.get(CALLS, [[number[name] for name in step["tasks"]]]) for step in self.steps)
+        return [call for calls in own for call in calls]
 
     @property
     def is_finished(self) -> bool:

@@ -1,7 +1,7 @@
 """Derives ``result.json`` from a run's header and the counts of its steps."""
 
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -16,9 +16,15 @@ from lifelong_fair.metrics.figures import PROBE_METRICS, Counts, Floats, mean_ov
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.lineage import (
+    APPROVED,
+    CALLS,
+    EVALUATED,
     FITTING,
+    SCORED,
     TRIAL,
     WHEN_LEARNED,
+    Header,
+    Steps,
     earlier_tasks,
     inherited_steps,
     unchecked_tasks,
@@ -36,7 +42,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
-_NOT_KEPT = ("per_task", FITTING, WHEN_LEARNED, TRIAL)
+_NOT_KEPT = ("per_task", FITTING, WHEN_LEARNED, TRIAL, CALLS, APPROVED, EVALUATED, SCORED)
 _PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.
@@ -46,7 +52,7 @@ _DIRECTION = {"balanced_accuracy": 1, "dp_gap": -1, "mae": -1, "mean_gap": -1}
 def step_figures(
     objective: Objective, tally: np.ndarray, per_task: dict[str, Floats]
 ) -> dict[str, Any]:
-    """What a step's entry keeps of its test rows, over all tasks, learned or not."""
+    """What a step's entry keeps of the test rows that it scored."""
     metrics = objective.summarise(tally)
     # The figures that only scores can give are averaged.
     for name in (n for n in per_task if n not in (*metrics, objective.group_figure)):
@@ -55,36 +61,72 @@ def step_figures(
     return dict(to_json(step))
 
 
+def counted_by_task(header: Header, steps: Steps) -> dict[int, dict[str, Any]]:
+    """What the steps hold under `SCORED`, for the tasks whose test rows count, in their order."""
+    number = {name: at for at, name in enumerate(header["tasks"])}
+    counted: dict[int, dict[str, Any]] = {}
+    for step in steps:
+        own = zip(step["tasks"][-len(step[SCORED]) :], step[SCORED], strict=True)
+        counted |= {number[name]: one for name, one in own}
+    return {t: one for t, one in counted.items() if t or header["config"]["scored"] != "live"}
+
+
+def stacked(counted: Sequence[Header]) -> tuple[np.ndarray, dict[str, Floats]]:
+    """The test tally and the figures of some tasks under `SCORED`."""
+    names = counted[0]["figures"]
+    by_task = {name: np.array([one["figures"][name] for one in counted], float) for name in names}
+    return np.array([one["tallies"]["test"] for one in counted]), by_task
+
+
+def _as_scored(header: Header, steps: Steps) -> tuple[dict[str, np.ndarray], dict[str, Floats]]:
+    """The tallies by part and the figures, of all tasks. One that does not count has no rows."""
+    counted, config = counted_by_task(header, steps), header["config"]
+    some = next(iter(counted.values()))
+    empty = {part: 0 * np.array(tally) for part, tally in some["tallies"].items()}
+    if config["labelled"] != "all" and not config["label_delay"]:
+        # No other validation rows have labels to choose a setting by.
+        empty["validation"] = steps[0][SCORED][0]["tallies"]["validation"]
+    left_out = {"tallies": empty, "figures": dict.fromkeys(some["figures"])}
+    every = [counted.get(task, left_out) for task in range(len(header["tasks"]))]
+    return {p: np.array([one["tallies"][p] for one in every]) for p in empty}, stacked(every)[1]
+
+
 def build_record(
     header: dict[str, Any],
     steps: list[dict[str, Any]],
-    tallies: dict[str, np.ndarray],
+    tallies: dict[str, np.ndarray] | None,
     probes: dict[str, float],
 ) -> dict[str, Any]:
-    """The content of ``result.json``. `tallies` are the final model's, by part.
+    """The content of ``result.json``. `tallies` are the last model's by part, if it is scored.
 
     ``tasks`` and ``groups`` name those axes of every array. ``counts`` is task x group x label x
     prediction, where the last label is "none"; a numeric label has ``sums`` in its place, in the
     order of `Sum`. ``train_seconds`` covers learning and ordering, and no loading or evaluation.
-    A step's ``squared_gaps`` are unbiased estimates, one for each pair of groups.
+    With ``--scored seen``, a task's counts and figures are of all tasks up to it, except in
+    ``matrices``. A step's ``squared_gaps`` are unbiased estimates, one for each pair of groups.
 
     ``run_id`` hashes the run's identity, less the ``implied`` options. ``strategy_id`` hashes the
     strategy's source, or the version that stands for it. Runs that differ in ``protocol_version``
     or ``revisions`` are never pooled. A run that ``continues`` another has ``inherited_steps``,
     the tasks ``learned_again`` with late labels, and ``unchecked_tasks`` that no figure covers.
     """
-    tasks, final = header["tasks"], steps[-1]
+    tasks, final, objective = header["tasks"], steps[-1], objective_of(header)
     matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}
-    transfer = transfer_per_task(matrices, np.array([step_of[name] for name in tasks]))
+    scored, by_task = final["metrics"], {name: matrix[-1] for name, matrix in matrices.items()}
+    if tallies is None:
+        tallies, by_task = _as_scored(header, steps)
+        by_task |= objective.tallied_per_task(tallies["test"])
+        scored = step_figures(objective, tallies["test"], by_task)["metrics"]
+    learned_at = np.array([step_of[name] for name in tasks])
+    transfer = transfer_per_task(matrices, learned_at, objective.criterion.by_steps)
     # An earlier task's would come from the earlier run's rows.
     for name in (name for name in transfer if name.startswith("forward")):
         transfer[name][: len(earlier_tasks(header))] = np.nan
-    by_task = {name: matrix[-1] for name, matrix in matrices.items()} | transfer
-    objective = objective_of(header)
+    by_task |= transfer
     by_group = objective.by_group(tallies["test"])
     metrics = {
-        **final["metrics"],
+        **scored,
         **{
             n: mean_over_tasks(v, objective.weights(tallies["test"], n))
             for n, v in transfer.items()
@@ -116,7 +158,8 @@ def build_record(
         "steps": [{k: v for k, v in step.items() if k not in _NOT_KEPT} for step in steps],
     }
     # A step that a checkpoint brought can be corrected only with the final tallies.
-    return reweighted(to_json(record))
+    plain: dict[str, Any] = to_json(record)
+    return reweighted(plain) if header["config"]["scored"] == "end" else plain
 
 
 def _hardware_used(header: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
@@ -161,9 +204,12 @@ def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list
 
 
 def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
-    """Step x task. A task that was added to a saved run has no figure at the earlier steps."""
-    rows = [step["per_task"][name] for step in steps]
-    return np.array([row + [None] * (n_tasks - len(row)) for row in rows], dtype=float)
+    """Step x task. A task that a step did not evaluate, or that was added later, has no figure."""
+    matrix = np.full((len(steps), n_tasks), np.nan)
+    for row, step in zip(matrix, steps, strict=True):
+        values = np.array(step["per_task"][name], dtype=float)
+        row[step.get(EVALUATED, slice(len(values)))] = values
+    return matrix
 
 
 def _by_task(columns: Mapping[str, Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -175,17 +221,21 @@ def _by_task_and_group(values: Iterable[Any], header: dict[str, Any]) -> dict[st
     return {task: dict(zip(header["groups"], row, strict=True)) for task, row in rows}
 
 
-def transfer_per_task(matrices: dict[str, Floats], learned_at: Counts) -> dict[str, Floats]:
+def transfer_per_task(
+    matrices: dict[str, Floats], learned_at: Counts, by_steps: bool = False
+) -> dict[str, Floats]:
     """Per task: what was lost after its step, and what was gained before it.
 
     Forgetting is positive when the final figure is worse than right after the task was learned.
     Forward transfer is positive when the figure just before the task was learned is better than
-    after the first step. Each is NaN where no step lies in between.
+    after the first step. Each is NaN where no step lies in between. A run that is scored
+    `by_steps` also has them for plain accuracy, as the class-incremental literature does.
     """
     tasks = np.arange(len(learned_at))
     figures = {}
-    for name in filter(matrices.__contains__, _DIRECTION):
-        quality = _DIRECTION[name] * matrices[name]
+    directions = _DIRECTION | ({"accuracy": 1} if by_steps else {})
+    for name in filter(matrices.__contains__, directions):
+        quality = directions[name] * matrices[name]
         lost = quality[learned_at, tasks] - quality[-1]
         gained = quality[learned_at - 1, tasks] - quality[0]
         figures[f"forgetting_{name}"] = np.where(learned_at < len(quality) - 1, lost, np.nan)

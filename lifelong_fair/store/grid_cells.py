@@ -6,15 +6,17 @@ There is a file per cell, named after what it is, so that two folders merge by p
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
+from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.safe_writes import write_text
 from lifelong_fair.store.identity import edited_error
 from lifelong_fair.store.migrations.records import migrated_cell
@@ -26,6 +28,7 @@ FAILURE_FILE = "failure.json"
 SMALL_DATA = "small_data"
 FINISHED, MISSING, INAPPLICABLE = "finished", "missing", "inapplicable"
 _GIVEN_TO_IT = ("group_at_prediction", "task_at_prediction", "offline")
+AnObjective = TypeVar("AnObjective", bound=Objective)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +92,11 @@ class Cell:
         facts = [self.strategy_id, self.options, settings, self.precision]
         return [*facts, self.goal] if self.goal else facts
 
+    def judged_by(self, objective: AnObjective) -> AnObjective:
+        """`objective`, with what its runs say of their outcome and of how they were scored."""
+        own = replace(objective, criterion=objective.criterion.about(self.favourable))
+        return own.of_run(self.protocol.get("scored", "end"), self.needs)
+
     @property
     def content(self) -> dict[str, Any]:
         """What is stored."""
@@ -114,6 +122,9 @@ class Cell:
         """How the records of its runs differ from it, or from one another in the rows counted."""
         facts = {key: getattr(self, key) for key in ("seed", "data_fingerprint", "strategy_id")}
         facts |= {"target": self.target, "sensitive_input": self.protocol["sensitive_input"]}
+        # An upper bound's run serves every delay and limit.
+        shared = ["scored"] if self.needs["offline"] else SCENARIO
+        facts |= {key: self.protocol.get(key, SCENARIO[key]) for key in shared}
         facts |= {key: self.needs[key] for key in _GIVEN_TO_IT}
         run = f"A run of {self.strategy} on {self.benchmark}, seed {self.seed},"
         for record in records:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import RecordError
 from lifelong_fair.json_values import digest, flattened
 from lifelong_fair.readers.roles import WHERE_MEDIA_LIE
@@ -10,7 +11,10 @@ from lifelong_fair.registry import is_built_in_benchmark
 
 Header = Mapping[str, Any]
 IDENTITY = ("config", "data_fingerprint", "source_fingerprint", "protocol_version", "continues")
-IMPLIED_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
+IMPLIED_SETTINGS = {
+    **{"criterion": "demographic_parity", "approval_rate": None, "all_rows": False},
+    **SCENARIO,
+}
 """At these values a setting is no part of the identity. So adding one here changes no id."""
 REVISIONS = "revisions"
 """The key for what a run does otherwise than a run of the same config once did, if anything."""

@@ -15,6 +15,19 @@ of those ``trained`` on, and how many were ``held_out``. What was not noted is a
 """
 TRIAL = "trial"
 """In a run's last step, if it was noted: the model's scores for some made-up rows."""
+LATE = "late_labels"
+"""In a step under a label delay, by task: how many labels came for it."""
+CALLS = "calls"
+"""In such a step of a checkpoint: the task numbers of each call of ``learn``."""
+APPROVED = "approved"
+"""In a checkpoint's step, if labels depend on it: a bit for each training row, in hexadecimal."""
+EVALUATED = "evaluated"
+"""In a checkpoint's step: the task numbers that its ``per_task`` is about, unless that is all."""
+SCORED = "scored"
+"""In a checkpoint's step, unless the last model is scored: what counts for each of its tasks.
+
+That is the ``tallies`` by part, the test rows' ``figures``, and any ``scores`` of those rows.
+"""
 
 
 def earlier_tasks(header: Header) -> list[str]:
@@ -40,6 +53,6 @@ def lessons(steps: Steps) -> dict[str, list[dict[str, Any]]]:
     """By task, what was noted each time it was learned, which may be nothing."""
     found: dict[str, list[dict[str, Any]]] = {}
     for step in steps:
-        for task in step["tasks"]:
+        for task in (*step.get(LATE, ()), *step["tasks"]):
             found.setdefault(task, []).append(step.get(WHEN_LEARNED, {}).get(task, {}))
     return found

@@ -17,6 +17,7 @@ MATRICES = ("balanced_accuracy", "dp_gap")
 BEYOND_COUNTS = {
     **dict.fromkeys(("auc", *PROBE_METRICS), 0),
     **{f"{kind}_{name}": -1 for kind in ("forgetting", "forward_transfer") for name in MATRICES},
+    **dict.fromkeys(("forgetting_accuracy", "forward_transfer_accuracy"), -1),
 }
 """The figures that counts cannot give, each with its least value. The most is 1."""
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)

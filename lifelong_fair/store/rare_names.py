@@ -8,6 +8,7 @@ import numpy as np
 from lifelong_fair.data.rarity import FEW_PEOPLE, withheld
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.registry import is_built_in_benchmark
+from lifelong_fair.store.lineage import LATE
 
 Record = Mapping[str, Any]
 # A record counts only the rows that were held out, which are under half.
@@ -20,8 +21,13 @@ def rare_names(record: Record) -> dict[str, list[int]]:
         return {}
     objective = objective_of(record)
     tally = np.sum(list(record[objective.tally_key].values()), axis=0)
+    if objective.criterion.by_steps:  # Each task's tally includes those before it.
+        order = [*map(record["tasks"].index, record["order"])]
+        tally[order] = np.diff(tally[order], axis=0, prepend=0)
     rows = objective.group_rows(tally)
     sizes = {"tasks": rows.sum(axis=1), "groups": rows.sum(axis=0)}
+    if record["config"]["scored"] == "live":  # The first task's rows are not counted.
+        sizes["tasks"][0] = FEW_PEOPLE
     if "classes" in record:
         sizes["classes"] = tally.sum(axis=(0, 1, 3))[:-1]
     rare = {key: np.flatnonzero(own < _FEW_HELD_OUT).tolist() for key, own in sizes.items()}
@@ -49,7 +55,7 @@ def without_rare_names(record: Record) -> dict[str, Any]:
     steps = [
         step
         | {"tasks": [task[name] for name in step["tasks"]]}
-        | {"divergences": by_task(step["divergences"])}
+        | {key: by_task(step[key]) for key in ("divergences", LATE) if key in step}
         for step in record["steps"]
     ]
     return {

@@ -24,7 +24,7 @@ from lifelong_fair.store.possible import MALFORMED, require_possible
 if TYPE_CHECKING:
     from lifelong_fair.strategy.base import Strategy
 
-RESULT_FORMAT = 4
+RESULT_FORMAT = 5
 PROTOCOL_VERSION = 1
 """Raise it with any change that alters a run's figures, unless reading can correct them."""
 RESULT_FILE = "result.json"
@@ -58,7 +58,7 @@ class Result:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """The final model's test figures. Undefined is None."""
+        """The test figures, as ``scored``. Undefined is None."""
         return dict(self.record["metrics"])
 
     @property
@@ -78,7 +78,7 @@ class Result:
 
     @property
     def per_task(self) -> pd.DataFrame:
-        """The final model's figures, a row per task in the order learned."""
+        """A row per task in the order learned. With ``scored="seen"``, of all tasks up to it."""
         return pd.DataFrame(self.record["per_task"], dtype=float).T.loc[self.order]
 
     @property
@@ -168,7 +168,7 @@ def pool(
     own = records[0]["config"]
     budget = instantiate(Settings, {"budget": own["budget"] if budget is None else budget}).budget
     goal = {"criterion": criterion or own["criterion"], "budget": budget, "approval_rate": None}
-    objective = objective_of(records[0] | {"config": goal})
+    objective = objective_of(records[0] | {"config": own | goal})
     return jackknife(pooled_records(records, part, objective), len(records), budget)
 
 

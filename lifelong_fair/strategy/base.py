@@ -116,8 +116,6 @@ class Strategy(Configurable, Learner):
         The settings worth trying, four in all.
     trains_without_labels : bool
         Whether the default `learn` also fits on rows whose ``y`` is NaN.
-    keeps_blank_labels : bool
-        Whether a partly labelled later task comes with its blanks, and not with estimates of them.
     epochs, batch_size : int
         Used by the default `learn`.
     """
@@ -125,7 +123,6 @@ class Strategy(Configurable, Learner):
     needs: ClassVar[Needs] = Needs()
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
     trains_without_labels: ClassVar[bool] = False
-    keeps_blank_labels: ClassVar[bool] = False
     epochs: int = 10
     batch_size: int = 256
 
@@ -155,7 +152,7 @@ class Strategy(Configurable, Learner):
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
         """Learn one step, calling `fit` any number of times. Returned JSON goes in the record."""
-        rows = step.rows if self.trains_without_labels else step.rows.labelled()
+        rows = step.rows if self.trains_without_labels else step.completed().rows.labelled()
         fit(self, Batches.shuffled(rows, self.batch_size, self.epochs))
         return None
 
@@ -180,7 +177,7 @@ class Strategy(Configurable, Learner):
     def label_log_odds(self, rows: Rows) -> Tensor | None:
         """Calibrated log-odds of these rows' labels, if its scores are not the best guide to them.
 
-        The blanks of a partly labelled task are estimated from them. For classes they are logits.
+        `Step.completed` estimates a task's blanks from them. For classes they are logits.
         """
         return None
 
@@ -210,3 +207,11 @@ def chooser_of(strategy: Strategy) -> Strategy | None:
         return strategy
     inner = strategy.wrapped_strategy()
     return None if inner is None else chooser_of(inner)
+
+
+def takes_late_labels(strategy: Strategy | None) -> bool:
+    """Not if it, or the strategy that it wraps, learns labels in its first step only."""
+    if strategy is None:
+        return True
+    takes_them = strategy.needs.later_labels != "unused"
+    return takes_them and takes_late_labels(strategy.wrapped_strategy())

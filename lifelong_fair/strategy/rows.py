@@ -1,7 +1,7 @@
 """What a strategy is shown: rows, the step they belong to, and their schema."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -162,6 +162,8 @@ class Schema:
         Their names, if the target is classes.
     image_shape : tuple of int
         Channels, height and width, if the first features are an image's pixels, from 0 to 1.
+    memory : int or None
+        The most bytes that the strategy may carry from one step to the next, if there is a limit.
     """
 
     features: tuple[str, ...]
@@ -173,6 +175,7 @@ class Schema:
     image_shape: tuple[int, ...] = ()
     favourable: int | None = None
     approval_rate: float | None = None
+    memory: int | None = None
 
     @property
     def objective(self) -> Objective:
@@ -212,16 +215,16 @@ class Step:
     Attributes
     ----------
     index : int
-        0 for the first step.
+        0 for the first call of ``learn``. Late labels come in a call of their own.
     tasks : tuple of int
         The task being learned; all of them for an offline strategy.
     rows : Rows
         Their training rows, in a copy that the strategy may keep.
     again : bool
         The task was learned before, and comes again because its labels have arrived. These rows
-        stand for the whole task, in place of the earlier ones. No benchmark does this.
+        stand for the whole task, in place of the earlier ones.
     estimated : bool
-        The task is partly labelled, so some of these rows' labels are the runner's estimates.
+        Some of these rows' labels are estimates, since it came from `completed`.
     """
 
     index: int
@@ -229,6 +232,17 @@ class Step:
     rows: Rows
     again: bool = False
     estimated: bool = False
+    _estimate: Callable[[Rows], Tensor | None] | None = field(default=None, repr=False)
+
+    def completed(self) -> "Step":
+        """This step, with estimates for the blanks if its task is partly labelled.
+
+        Known labels are seldom a random sample, so they mislead a loss that balances the classes.
+        """
+        labels = self._estimate(self.rows) if self._estimate else None
+        if labels is None:
+            return replace(self, _estimate=None)
+        return replace(self, rows=self.rows.with_labels(labels), estimated=True, _estimate=None)
 
     @property
     def task(self) -> int:

@@ -13,7 +13,7 @@ from lifelong_fair.errors import listed
 from lifelong_fair.metrics.classes import FOUR_FIFTHS, Classes
 from lifelong_fair.metrics.figures import CHANCE, given, task_rates, task_rows
 from lifelong_fair.metrics.kinds import objective_of
-from lifelong_fair.store.lineage import unchecked_tasks
+from lifelong_fair.store.lineage import LATE, unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
 
@@ -39,24 +39,26 @@ def print_result(result: Result) -> None:
 
 
 def _task_table(record: dict[str, Any]) -> Table:
-    columns, table = objective_of(record).columns, plain_table({"task": True})
+    objective = objective_of(record)
+    by_steps = objective.criterion.by_steps
+    columns, table = objective.columns, plain_table({"up to task" if by_steps else "task": True})
     for heading in ("test rows", *columns.values()):
         table.add_column(re.sub("[ _]", "\n", heading), justify="right", no_wrap=True)
     sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
     for task, size in sizes.items():
         table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in columns))
-    accepted = sum(
-        size * (record["per_task"][t].get("positive_rate") or 0) for t, size in sizes.items()
-    )
-    means = record["metrics"] | {"positive_rate": accepted / sum(sizes.values())}
-    figures = (_figure(means[name]) for name in columns)
-    table.add_row("weighted mean", f"{sum(sizes.values()):,}", *figures, style="bold")
+    rates = [record["per_task"][task].get("positive_rate") or 0 for task in sizes]
+    weights = [min(size, 1) if by_steps else size for size in sizes.values()]
+    means = record["metrics"] | {"positive_rate": np.average(rates, weights=weights)}
+    last = ("mean over steps", "") if by_steps else ("weighted mean", f"{sum(weights):,}")
+    table.add_row(*last, *(_figure(means[name]) for name in columns), style="bold")
     return table
 
 
 def _tasks_with_data(record: dict[str, Any]) -> list[str]:
     unchecked = unchecked_tasks(record)
-    return [task for task in record["order"] if task not in unchecked]
+    tasks = [task for task in record["order"] if task not in unchecked]
+    return tasks[record["config"]["scored"] == "live" :]
 
 
 def _coverage(result: Result) -> Iterator[str]:
@@ -75,6 +77,11 @@ def _coverage(result: Result) -> Iterator[str]:
     names = next(iter(objective.columns)), objective.headlines[1].removesuffix("_corrected")
     accuracy, gap = (sum(record["per_task"][t][name] is not None for t in tasks) for name in names)
     total = len(record["tasks"])
+    if record["config"]["scored"] == "live":
+        total -= 1
+        yield "Each task is scored by the model of its own step. The first is left out."
+    if late := [count for step in record["steps"] for count in step.get(LATE, {}).values()]:
+        yield f"{sum(late):,} labels came late, for {len(late)} task(s)."
     yield f"Accuracy was measured on {accuracy} of {total} tasks, and the gap on {gap}."
 
 
@@ -133,7 +140,8 @@ def _remarks(result: Result) -> Iterator[str]:
     yield from _coverage(result)
     yield from _outcome(record)
     if record["needs"]["offline"]:
-        yield "This strategy saw all tasks and labels at once: it is an upper bound."
+        tasks = "all tasks so far" if objective.criterion.by_steps else "all tasks"
+        yield f"This strategy saw {tasks} and labels at once: it is an upper bound."
     if record["sees_group"]:
         yield "This run sees each row's group when it predicts."
     if objective.criterion.needs_labels and not record["needs"]["objective"]:

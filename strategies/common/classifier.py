@@ -106,7 +106,7 @@ class Classifier(TrainsByEpochs):
         return self.logits(x)
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
-        rows = step.rows if self.trains_without_labels else step.rows.labelled()
+        rows = step.rows if self.trains_without_labels else step.completed().rows.labelled()
         fit(self, Batches.shuffled(rows, self.batch_size, self.epochs_for(len(rows), step)))
         return None
 

@@ -65,6 +65,7 @@ class Rehearsing(Classifier):
         self.labelled = Memory(schema.n_features, self.memory)
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
+        step = step.completed()
         self.labelled.make_way_for(step)
         new = self.labels_for(step)
         rows = Rows.concat([self.labelled.rows, new])

@@ -117,6 +117,7 @@ class Corrected(Scoring):
         self.aim = self.budget_share * goal.budget if self.tolerance is None else self.tolerance
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         rule, logits = self.rule_for(step, fit)
         if self.quota:
             rule["cut"] = self.quota.cut_for(gain_by(rule, logits))

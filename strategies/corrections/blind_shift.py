@@ -67,6 +67,7 @@ class BlindShift(Corrected):
         self.cuts: Tensor | None = None
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         rule, logits = self.rule_for(step, fit)
         with torch.no_grad():
             surprise = logits - step.rows.map(partial(self.eval().log_odds, rule=rule))

@@ -142,6 +142,7 @@ class Fairl(Strategy):
         return logits
 
     def learn(self, step: Step, fit: Fit) -> None:
+        step = step.completed()
         self.exemplars.make_way_for(step)
         rows, kept = self._with_labels(step), self.exemplars.rows
         count = self.batches if step.index else self.first_batches

@@ -166,6 +166,7 @@ class UnFaIRL(Strategy):
         return self.network.features(self.encoder(x).unsqueeze(0))
 
     def learn(self, step: Step, fit: Fit) -> Report:
+        step = step.completed()
         incoming = step.rows
         self.retained.make_way_for(step)
         distance = self._distance(incoming, fit) if step.index else None

@@ -54,6 +54,7 @@ class ScikitLearn(Strategy):
         self.labelled = Memory(schema.n_features, KEPT_ROWS)
 
     def learn(self, step: Step, fit: Fit) -> None:
+        step = step.completed()
         if not step.labelled:
             return
         self.labelled.make_way_for(step)

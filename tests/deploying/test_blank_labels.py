@@ -127,14 +127,15 @@ def test_labels_that_are_all_alike_do_not_bend_the_probabilities():
     assert found == pytest.approx(rows["repaid"].mean(), abs=0.05)
 
 
-class Keeping(Linear):
+class Alone(Linear):
     def learn(self, step, fit):
         super().learn(step, fit)
         self.last, self.estimated = step.rows, step.estimated
 
 
-class Alone(Keeping):
-    keeps_blank_labels = True
+class Keeping(Alone):
+    def learn(self, step, fit):
+        super().learn(step.completed(), fit)
 
 
 @pytest.mark.parametrize("which", ["few", "defaults first"])
@@ -147,7 +148,7 @@ def test_a_first_task_whose_labels_the_features_did_not_choose_is_left_as_it_is(
 
 
 @pytest.mark.parametrize(("cls", "labels"), [(Keeping, 0), (Keeping, 1800), (Alone, 30)])
-def test_nothing_is_estimated_of_no_labels_or_nearly_all_or_if_blanks_are_kept(cls, labels):
+def test_nothing_is_estimated_of_no_labels_or_nearly_all_or_unasked(cls, labels):
     rows = month(1)
     strategy = teach(started(cls), rows, "feb", rows.index < labels).strategy_
     assert not strategy.estimated

@@ -19,7 +19,7 @@ from support import ROLES, TESTS, applicants
 
 FIXTURES = TESTS / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("v*/*/checkpoint.pt"))
-NEWEST = json.loads((FIXTURES / "v4/projection/result.json").read_bytes())
+NEWEST = json.loads((FIXTURES / "v5/projection/result.json").read_bytes())
 each_run = pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 
 

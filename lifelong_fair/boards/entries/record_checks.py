@@ -12,16 +12,19 @@ from lifelong_fair.boards.entries.file import PackedEntry
 from lifelong_fair.boards.grid.plan import plan
 from lifelong_fair.boards.grid.suite import GridConfig, grid_config
 from lifelong_fair.checks.contract import Outcome
+from lifelong_fair.config import SCENARIO, Settings
 from lifelong_fair.data.benchmark import Loaded
+from lifelong_fair.data.scenario import resolved_settings
 from lifelong_fair.data.split import split_tasks
+from lifelong_fair.data.stream import arrival_of
 from lifelong_fair.errors import listed
 from lifelong_fair.json_values import digest
-from lifelong_fair.metrics.figures import Counts, labelled_rows, mean_over_tasks, share
+from lifelong_fair.metrics.figures import Counts, mean_over_tasks, share
 from lifelong_fair.metrics.kinds import objective_of
+from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.readers.doubts import merged
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import is_built_in
-from lifelong_fair.runner.preparation import resolved_settings
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
 from lifelong_fair.store.derivation import transfer_per_task
@@ -30,7 +33,10 @@ from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 
 Case = tuple[str, str, int]
 _MOST_FAULTS = 5
-_OF_A_RUN = ("labelled", "lookahead", "order", "sensitive_input", "approval_rate", "all_rows")
+_OF_A_RUN = (
+    *("labelled", "lookahead", "order", "sensitive_input", "approval_rate", "all_rows"),
+    *SCENARIO,
+)
 # An archive keeps three digits of a matrix, and forgetting is a difference of two.
 _ROUNDING = 0.0011
 
@@ -55,18 +61,15 @@ class Demands:
 
     config: GridConfig
     cells: dict[Case, Cell]
-    settings: dict[Case, dict[str, Any]]
+    settings: dict[Case, Settings]
     data: dict[str, Loaded]
 
     @classmethod
     def of(cls, suite: str | Path, part: str | None, out: Path) -> "Demands":
         config = grid_config(suite, {"out": out, "part": part, "strategies": ["constant"]})
-        planned, settings = plan(config), {}
+        planned = plan(config)
         jobs = {job.folder: job for job in planned.jobs}
-        for cell in planned.cells:
-            asked = jobs[cell.folders[0]].config.settings
-            own = resolved_settings(asked, planned.data[cell.data_fingerprint])
-            settings[case_of(cell)] = {name: getattr(own, name) for name in _OF_A_RUN}
+        settings = {case_of(cell): jobs[cell.folders[0]].config.settings for cell in planned.cells}
         return cls(config, {case_of(cell): cell for cell in planned.cells}, settings, planned.data)
 
     def outcomes(self, entry: PackedEntry) -> list[Outcome]:
@@ -84,20 +87,23 @@ class Demands:
             if due := self.cells.get(case_of(cell)):
                 yield cell, due, archive.records_of(cell)
 
+    def _settings_of(self, cell: Cell, due: Cell) -> Settings:
+        data = self.data[due.data_fingerprint]
+        return resolved_settings(self.settings[case_of(cell)], data, cell.needs["offline"])
+
     def _protocol(self, archive: Archive) -> Iterator[str]:
         if len({digest([cell.strategy, cell.version, cell.needs]) for cell in archive.cells}) > 1:
             yield "It holds several strategies, or several versions of one."
         goal, most = self.config.suite.goal, self.config.suite.settings
         probed = defaultdict(set)
         for cell, due, records in self._known(archive):
-            yield from _differences(cell.protocol, due.protocol)
+            yield from _differences(cell.protocol, dict.fromkeys(cell.protocol) | due.protocol)
             yield from _differences({"precision": cell.precision}, {"precision": due.precision})
             if len(cell.candidates) > most:
                 yield f"It has {len(cell.candidates)} settings, and the suite allows {most}."
             if cell.goal not in (None, goal):
                 yield f"It was trained for {cell.goal}, and the suite has {goal}."
-            settings = self.settings[case_of(cell)]
-            settings = settings | ({"labelled": "all"} if cell.needs.get("offline") else {})
+            settings = {name: getattr(self._settings_of(cell, due), name) for name in _OF_A_RUN}
             for record in records:
                 yield from _differences(record["config"], settings)
                 probed[case_of(cell)[:2]].add(record["config"]["probes"])
@@ -117,8 +123,7 @@ class Demands:
             table = self.data[due.data_fingerprint].table
             names = {"tasks": table.tasks, "groups": table.groups, "classes": table.recipe.classes}
             names["label_values"] = tuple(table.recipe.label_values) * (due.favourable is not None)
-            is_labelled = cell.needs["offline"] or due.protocol["labelled"] == "all"
-            due_rows = _rows_by_label(table, cell.seed, is_labelled) if records else {}
+            due_rows = _rows_by_label(table, self._settings_of(cell, due)) if records else {}
             doubts = list(merged(doubt.stored for doubt in table.doubts))
             for record in records:
                 for key in (k for k, own in names.items() if record.get(k, []) != list(own)):
@@ -185,9 +190,11 @@ def _figures(archive: Archive) -> Iterator[str]:
                 yield f"On {cell.benchmark}, its {name} does not fit the rest of its record."
 
 
-def _rows_by_label(table: TaskTable, seed: int, is_labelled: bool) -> dict[str, Counts]:
+def _rows_by_label(table: TaskTable, settings: Settings) -> dict[str, Counts]:
     """What a run's counts add up to, whatever it predicted. Test rows keep every label."""
-    splits, hidden, found = split_tasks(table, seed), len(table.recipe.classes) or 2, {}
+    splits, hidden, found = split_tasks(table, settings.seed), len(table.recipe.classes) or 2, {}
+    is_labelled = settings.labelled == "all" or settings.label_delay
+    order = list(arrival_of(table, settings))
     for part in ("test", "validation"):
         rows = np.concatenate([getattr(split, part) for split in splits])
         task, label = table.task.codes[rows], np.nan_to_num(table.label[rows], nan=hidden)
@@ -195,6 +202,10 @@ def _rows_by_label(table: TaskTable, seed: int, is_labelled: bool) -> dict[str, 
             label[task > 0] = hidden
         found[part] = np.zeros((len(table.tasks), len(table.groups), hidden + 1), dtype=np.int64)
         np.add.at(found[part], (task, table.group.codes[rows], label.astype(int)), 1)
+        if settings.scored == "seen":
+            found[part][order] = found[part][order].cumsum(axis=0)
+        if settings.scored == "live" and (is_labelled or part == "test"):
+            found[part][0] = 0
     return found
 
 
@@ -205,31 +216,38 @@ def inconsistencies(record: Mapping[str, Any]) -> Iterator[str]:
     if sorted(record["order"]) != sorted(tasks):
         yield "order of tasks"
         return
-    if counts.shape[-1] == 2 and not _is_reachable(metrics.get("auc"), counts):
+    if counts.shape[-1] == 2 and not _is_reachable(metrics.get("auc"), counts, objective):
         yield "auc"
+    scored, own = record["config"]["scored"], [record["per_task"][task] for task in tasks]
+    step_of = {task: at for at, step in enumerate(steps) for task in step["tasks"]}
+    learned_at = np.array([step_of[task] for task in tasks])
+    # The steps that the counts bear on, and what they say of each.
+    told = [(steps[-1], metrics)]
+    if scored != "end" and len(steps) > 1:
+        told = [(steps[at], one) for at, one in zip(learned_at, own, strict=True)]
+        told = told[scored == "live" :]
     for name in ALONG_THE_STREAM:
-        if _differ(steps[-1]["metrics"][name], metrics[name]):
+        if any(_differ(step["metrics"][name], figures[name]) for step, figures in told):
             yield f"{name} along the stream"
     if not record["matrices"]:
         return
     matrices = {name: np.array(record["matrices"][name], dtype=float) for name in MATRICES}
-    for name, matrix in matrices.items():
+    for name, matrix in matrices.items() if scored == "end" else ():
         means = [mean_over_tasks(row, objective.weights(counts, name)) for row in matrix]
-        final = [record["per_task"][task][name] for task in tasks]
+        final = [one[name] for one in own]
         if _differ(matrix[-1], final) or _differ(means, [s["metrics"][name] for s in steps]):
             yield f"matrix of {name}"
-    step_of = {task: at for at, step in enumerate(steps) for task in step["tasks"]}
-    for name, values in transfer_per_task(matrices, np.array([step_of[t] for t in tasks])).items():
+    for name, values in transfer_per_task(matrices, learned_at).items():
         if _differ(mean_over_tasks(values, objective.weights(counts, name)), metrics.get(name)):
             yield name
 
 
-def _is_reachable(auc: float | None, counts: Counts) -> bool:
+def _is_reachable(auc: float | None, counts: Counts, objective: Objective) -> bool:
     """A ROC curve passes through the point that the counts give, and never falls."""
     confusion = counts[:, :, :2].sum(axis=1)
     recalls = share(confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=2))
     ends = recalls.prod(axis=1), 1 - (1 - recalls).prod(axis=1)
-    least, most = (mean_over_tasks(end, labelled_rows(counts)) for end in ends)
+    least, most = (mean_over_tasks(end, objective.weights(counts, "auc")) for end in ends)
     return bool(np.isnan(least)) if auc is None else least - _ROUNDING <= auc <= most + _ROUNDING
 
 

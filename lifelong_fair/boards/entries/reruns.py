@@ -164,7 +164,7 @@ def _other_tools(claimed: dict[str, Any], found: dict[str, Any]) -> Iterator[str
 def _repeats(
     pick: Pick, found: dict[str, Any], archive: Archive, goal: dict[str, Any]
 ) -> Iterator[Repeat]:
-    objective = objective_for(pick.cell.target, **goal, favourable=pick.cell.favourable)
+    objective = pick.cell.judged_by(objective_for(pick.cell.target, **goal))
     board = case_of(pick.cell)[:2]
     others = (Pick(cell, pick.setting) for cell in archive.cells if case_of(cell)[:2] == board)
     by_seed = [archive.records[one.name] for one in others if one.name in archive.records]

@@ -21,6 +21,7 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.errors import ConfigError, Failure, NeedsError
 from lifelong_fair.machine import why_unserved
+from lifelong_fair.readers.purpose import PURPOSE, Purpose
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.execution import execute
@@ -102,11 +103,11 @@ def do(job: Job) -> Failure | None:
 
 
 def _load(choice: Choice) -> Loaded:
-    return _load_pickled(cloudpickle.dumps(choice))
+    return _load_pickled(cloudpickle.dumps(choice), PURPOSE.get())
 
 
 @lru_cache(maxsize=1)
-def _load_pickled(choice: bytes) -> Loaded:
+def _load_pickled(choice: bytes, _: Purpose) -> Loaded:
     """A benchmark's runs come one after another."""
     return load_benchmark(pickle.loads(choice))
 

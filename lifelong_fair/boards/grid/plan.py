@@ -19,15 +19,16 @@ from lifelong_fair.config import (
     OWN_DATA,
     Choice,
     RunConfig,
+    Settings,
     benchmark_config,
     strategy_config,
 )
-from lifelong_fair.data.benchmark import Loaded, load_benchmark
+from lifelong_fair.data.benchmark import Loaded, load_benchmark, loading_for
+from lifelong_fair.data.scenario import check_scenario
 from lifelong_fair.errors import ConfigError, concerning, log
 from lifelong_fair.machine import require_posix
 from lifelong_fair.metrics.kinds import objective_for
 from lifelong_fair.options import as_json, fixed_options, given_options
-from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.runner.hardware import accelerator_for
 from lifelong_fair.runner.preparation import Method, header_of
 from lifelong_fair.store.fingerprint import version_notices
@@ -193,7 +194,7 @@ def plan(config: GridConfig) -> Plan:
     size = len(suite.benchmarks) * len(suite.seed_list) * len(tracks)
     if (size := size * sum(len(one.candidates) for one in field)) > MAX_RUNS:
         raise ConfigError(f"The grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Divide it.")
-    benchmarks = _checked_benchmarks(suite, config.shared.accelerator)
+    benchmarks = _checked_benchmarks(suite, config.shared)
 
     cells, jobs = [], {}
     # Seed by seed, so that an unfinished grid already compares every strategy.
@@ -212,7 +213,7 @@ def plan(config: GridConfig) -> Plan:
             described = f"{one.title} on {title}, seed {seed}"
             jobs[name] = Job(described, run, out / "runs" / name, config.execution.keep_models)
             candidates.append({"setting": candidate.setting, "run": name})
-        protocol = {name: getattr(settings, name) for name in _PROTOCOL}
+        protocol = {name: getattr(settings, name) for name in _PROTOCOL} | settings.scenario
         left_out = {"name", *candidates[0]["setting"]}
         left_out |= {key.removeprefix("strategy.") for key in header["implied"]}
         # Or a small benchmark and a large one would seem to have run two strategies.
@@ -262,12 +263,14 @@ def _checked_searches(suite: Suite) -> list[StrategySearch]:
     return field
 
 
-def _checked_benchmarks(suite: Suite, accelerator: str) -> list[tuple[str, Choice, Loaded]]:
-    with embedding_on(accelerator):
+def _checked_benchmarks(suite: Suite, shared: Settings) -> list[tuple[str, Choice, Loaded]]:
+    with loading_for(replace(shared, labelled=1 if 1 in suite.labelled else "all")):
         benchmarks = [_benchmark(one) for one in suite.benchmarks]
     _require_distinct("benchmarks", (title for title, *_ in benchmarks))
     for title, _, data in benchmarks:
         with concerning(title):  # Refuses a goal that does not suit it.
+            for track in suite.labelled:
+                check_scenario(replace(shared, labelled=track), data)
             recipe = data.table.recipe
             objective_for(
                 recipe.target, suite.criterion, suite.budget, recipe.classes, recipe.favourable

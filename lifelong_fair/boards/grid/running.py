@@ -13,6 +13,7 @@ from lifelong_fair.boards.grid.local import run_locally
 from lifelong_fair.boards.grid.plan import Plan, plan
 from lifelong_fair.boards.grid.slurm import run_on_slurm
 from lifelong_fair.boards.grid.suite import Execution, GridConfig, grid_config
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import listed, log
 from lifelong_fair.metrics.kinds import objective_for
 from lifelong_fair.runner.stopping import Signals
@@ -93,7 +94,7 @@ def carry_out(planned: Plan, execution: Execution) -> int:
 
 def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Scored by `goal`, whatever the runs themselves were."""
-    objective = objective_for(cell.target, **goal)
+    objective = cell.judged_by(objective_for(cell.target, **goal))
     for candidate, folder in zip(cell.candidates, cell.folders, strict=True):
         status, message = status_of(folder)
         row = {
@@ -106,6 +107,7 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
             "message": message,
             "folder": str(folder.relative_to(cell.root)),
         }
+        row |= {name: cell.protocol[name] for name in SCENARIO if name in cell.protocol}
         if status == FINISHED:
             record = read_record(folder)
             row["message"] = EDITED * is_edited(record, cell.content)

@@ -19,6 +19,7 @@ from lifelong_fair.registry import registered
 SHARED = (
     *("lookahead", "order", "sensitive_input", "probes"),
     *("accelerator", "precision", "threads", "curves", "trust_version"),
+    *config.SCENARIO,
 )
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000
@@ -28,10 +29,18 @@ HEADLINE_SUITE, HEADLINE_PART = "core", "still"
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Part:
-    """`benchmarks` are titles. With `seeds`, they run on only that many of the suite's."""
+    """Some of a suite's benchmarks, by title. With `seeds`, they run on only that many of its own.
 
-    benchmarks: Annotated[tuple[str, ...], Field(min_length=1)]
+    Or all of them under other `options`, which is run only when it is asked for.
+    """
+
+    benchmarks: tuple[str, ...] = ()
     seeds: PositiveInt | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if bool(self.benchmarks) == bool(self.options) or (self.options and self.seeds):
+            raise ValueError("a part has either benchmarks, and perhaps seeds, or options")
 
 
 Parts = Mapping[str, Part]
@@ -100,9 +109,11 @@ class Suite:
         What counts as fair. Only a strategy that reads it is trained again for another.
     parts
         Sets of the benchmarks that get a mean of their own, as JSON such as
-        '{"census": {"benchmarks": ["adult", "dutch"], "seeds": 2}}'.
+        '{"census": {"benchmarks": ["adult", "dutch"], "seeds": 2}}'. A part with options in
+        their place, such as {"label_delay": 3}, is the whole suite under those.
     part
-        Keep to this one of the suite's parts. Those of core are still and shifting.
+        Keep to this one of the suite's parts. Those of core are still and shifting, and those
+        of live are drifting, delay_3 and approved.
     """
 
     benchmarks: Annotated[tuple[Any, ...], MANY] = ()
@@ -207,6 +218,7 @@ def grid_config(
 ) -> GridConfig:
     """`given` overrides the suite, key by key. `extra` is a class of further options."""
     base = _read_suite(suite) if isinstance(suite, str | Path) else suite or {}
+    base, given = _under_its_options(base, given)
     slurm: dict[str, Any] = {}
     merged: dict[str, Any] = {"slurm": slurm}
     for key, value in (*base.items(), *given.items()):
@@ -234,9 +246,20 @@ def grid_config(
     )
 
 
+def _under_its_options(
+    base: Mapping[str, Any], given: Mapping[str, Any]
+) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """A part that has options is chosen by applying them, between the suite's and those `given`."""
+    both = {**base, **given}
+    chosen = instantiate(Suite, {key: both[key] for key in both.keys() & {"parts", "part"}})
+    if (part := chosen.parts.get(chosen.part or "")) is None or not part.options:
+        return base, given
+    return {**base, **part.options}, {**given, "part": None}
+
+
 def _with_its_parts(suite: Suite, given: Mapping[str, Any]) -> Suite:
     """Benchmarks and seeds that are `given` override those of a suite's parts too."""
-    parts = suite.parts
+    parts: Parts = {name: part for name, part in suite.parts.items() if part.benchmarks}
     if "parts" not in given and "benchmarks" in given:
         parts = kept_to(parts, suite.benchmarks)
     if "parts" not in given and "seeds" in given:
@@ -246,7 +269,8 @@ def _with_its_parts(suite: Suite, given: Mapping[str, Any]) -> Suite:
     if suite.part is None:
         return replace(suite, parts=parts)
     if suite.part not in parts:
-        raise ConfigError(unknown("part", suite.part, parts))
+        with_options = [name for name, part in suite.parts.items() if part.options]
+        raise ConfigError(unknown("part", suite.part, [*parts, *with_options]))
     titles = parts[suite.part].benchmarks
     kept = tuple(one for one in suite.benchmarks or titles if plain_title(one) in titles)
     if "benchmarks" in given and len(kept) < len(suite.benchmarks):

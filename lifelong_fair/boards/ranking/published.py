@@ -68,10 +68,11 @@ def published_beside(planned: Sequence[Cell]) -> list[Archive]:
 def _difference(ours: Cell, seeds: set[int], theirs: Sequence[Cell]) -> str:
     if ours.data_fingerprint != theirs[0].data_fingerprint:
         return "its data differs from theirs"
-    for key, value in theirs[0].protocol.items():
-        if ours.protocol.get(key) != value:
-            theirs_is = "the default" if value is None else value
-            return f"their {key} is {theirs_is}, and yours {ours.protocol[key]}"
+    for key in theirs[0].protocol | ours.protocol:
+        if ours.protocol.get(key) != theirs[0].protocol.get(key):
+            both = (cell.protocol.get(key) for cell in (theirs[0], ours))
+            their, your = ("the default" if value is None else value for value in both)
+            return f"their {key} is {their}, and yours {your}"
     if not seeds & (published := {cell.seed for cell in theirs}):
         return f"they have seeds {min(published)} to {max(published)}"
     return ""

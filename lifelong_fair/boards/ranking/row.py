@@ -50,6 +50,7 @@ class BoardRow:
     """
 
     def __init__(self, title: str, cells: Sequence[Cell], objective: Classes) -> None:
+        objective = cells[0].judged_by(objective)
         self.title, self.cell, self.objective = title, cells[0], objective
         self.budget, self.criterion = objective.budget, objective.criterion
         # A cell that an earlier release wrote does not say.
@@ -192,6 +193,12 @@ class BoardRow:
     @property
     def n_classes(self) -> int | None:
         return int(self._chosen_counts.shape[-1]) if self.records else None
+
+    @property
+    def scored_tasks(self) -> int:
+        """A live run leaves out the first."""
+        tasks = max((len(one["tasks"]) for one in self.records.values()), default=0)
+        return max(0, tasks - (self.cell.protocol.get("scored") == "live"))
 
     def tasks_with_a_gap(self, part: str) -> int:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""

@@ -12,6 +12,7 @@ from lifelong_fair.metrics.figures import (
     fair_accuracy,
     labelled_rows,
     near_constant,
+    task_rows,
 )
 from lifelong_fair.metrics.frontier_area import Measurements, Point
 from lifelong_fair.metrics.objective import Objective
@@ -25,15 +26,14 @@ def select(validation: Sequence[BySetting], objective: Objective) -> tuple[int, 
     keys = working(validation) or list(validation[0])
     counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
     gaps, accuracies = np.transpose(Measurements.of(counts, objective.criterion).points(budget))
-    scores = np.nan_to_num(
-        fair_accuracy(accuracies, gaps, budget, _chances(validation).mean()), nan=-1
-    )
+    by_chance = _chances(validation, objective).mean()
+    scores = np.nan_to_num(fair_accuracy(accuracies, gaps, budget, by_chance), nan=-1)
     return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
 
 
-def _chances(counts: Sequence[BySetting]) -> np.ndarray:
+def _chances(counts: Sequence[BySetting], objective: Objective) -> np.ndarray:
     """By seed. They depend on the labels alone, so any setting's counts will do."""
-    return chance(np.array([next(iter(seed.values())) for seed in counts]))
+    return chance(np.array([next(iter(seed.values())) for seed in counts]), objective.criterion)
 
 
 def working(counts: Sequence[BySetting]) -> list[int]:
@@ -43,7 +43,7 @@ def working(counts: Sequence[BySetting]) -> list[int]:
 
 def has_collapsed(counts: Counts) -> bool:
     """Near-constant on most unlabelled tasks, where no accuracy could show what that costs."""
-    unlabelled = labelled_rows(counts) == 0
+    unlabelled = (labelled_rows(counts) == 0) & (task_rows(counts) > 0)
     return bool(unlabelled.any() and 2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())
 
 
@@ -68,7 +68,7 @@ class Search:
         )
         self.counted = working(self._test) if self.complete else []
         self._objective, self._budget = objective, objective.budget
-        self._chances = _chances(test) if test else np.full(1, np.nan)
+        self._chances = _chances(test, objective) if test else np.full(1, np.nan)
 
     @cached_property
     def _measured(self) -> Measurements:

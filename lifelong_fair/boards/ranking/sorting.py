@@ -4,10 +4,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from lifelong_fair.boards.ranking.row import KINDS, BoardRow
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import concerning
 from lifelong_fair.json_values import digest
 from lifelong_fair.metrics.classes import Classes
@@ -42,9 +43,17 @@ class Track:
 
     @property
     def title(self) -> str:
-        protocol = self.protocol
+        protocol = SCENARIO | self.protocol
+        delay, labels_of, memory = (protocol[key] for key in ("label_delay", "labels_of", "memory"))
         facts = {
-            "all tasks labelled" if protocol["labelled"] == "all" else "one labelled task": True,
+            "scored live": protocol["scored"] == "live",
+            "scored on the tasks so far": protocol["scored"] == "seen",
+            "all tasks labelled": protocol["labelled"] == "all",
+            "one labelled task": protocol["labelled"] != "all" and not delay,
+            f"labels {delay} {'step' if delay == 1 else 'steps'} late": delay,
+            "of approved rows only": labels_of == "approved",
+            f"of {labels_of} of the rows": isinstance(labels_of, float),
+            f"memory of {(memory or 0) / 1e6:.15g} MB": memory,
             "default settings": protocol["settings"] == 1,
             f"best of {protocol['settings']} settings": protocol["settings"] > 1,
             f"look-ahead {protocol['lookahead']}": protocol["lookahead"] is not None,
@@ -77,7 +86,6 @@ def tracks_of(cells: Sequence[Cell], objective: Classes) -> list[Track]:
 
 def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Classes) -> Board:
     own = {id(cell) for cell in cells}
-    objective = replace(objective, criterion=objective.criterion.about(cells[0].favourable))
     parts = ((name, [cell for cell in part if id(cell) in own]) for name, part in versions)
     with concerning(title):
         rows = [BoardRow(name, _one_per_seed(part), objective) for name, part in parts if part]

@@ -163,7 +163,7 @@ def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) ->
         "strategy_version": cell.strategy_version,
         "criterion": row.criterion.name,
         "trained_for": cell.goal["criterion"] if cell.goal else "",
-        "tasks": max((len(one["tasks"]) for one in records), default=0),
+        "tasks": row.scored_tasks,
         "gap_tasks": row.tasks_with_a_gap("test"),
         "validation_gap_tasks": row.tasks_with_a_gap("validation"),
         **_figures(row, columns.gaps_of(row.criterion)),

@@ -159,17 +159,23 @@ class View:
         boards = self.boards or [self]
         for board in boards:
             if (classes := max(r["classes"] if r["seeds"] else 0 for r in board.rows)) > 2:
+                first = board.rows[0]
+                is_recall = CRITERIA[first["criterion"]].is_among_the_favourable
+                gap = "the largest over them"
+                if is_recall and not any(row["favourable"] for row in board.rows):
+                    gap = "the mean over them of the gap in their recall"
                 yield (
                     f"{board.benchmark} has {classes} classes: the best constant scores "
-                    f"{board.chance:.3f} there, and a gap is the largest over them."
+                    f"{board.chance:.3f} there, and a gap is {gap}."
                 )
         rows = [row for board in boards for row in board.rows if row["seeds"]]
         if (criterion := CRITERIA[self.rows[0]["criterion"]]) is PARITY or not rows:
             return
-        if criterion.is_among_the_favourable:
+        about_one = [row for row in rows if row["favourable"] or row["classes"] == 2]
+        if criterion.is_among_the_favourable and about_one:
             named = {f"{r['favourable']!r} on {r['benchmark']}" for r in rows if r["favourable"]}
             assumed = ["assumed to be label 1" + " elsewhere" * bool(named)]
-            said = [*sorted(named), *assumed * any(not row["favourable"] for row in rows)]
+            said = [*sorted(named), *assumed * any(not row["favourable"] for row in about_one)]
             yield f"The gap is among rows with the favourable outcome: {listed(said)}."
         others = {r["strategy"] for r in rows if not r["trained_for"] and r["kind"] != FLOOR}
         if others:

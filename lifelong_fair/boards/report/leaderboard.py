@@ -91,7 +91,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
         raise board_folder.no_results(out)
     check_named(publishing.show, cells)
     if not publishing.run:
-        _check_parts_to_rank(config, cells)
+        _check_what_to_rank(config, cells)
     require_ours(_marks(out), planned.inputs() if planned else ())
     if not config.shared.trust_version:
         require_one_source(coming, stored)
@@ -117,7 +117,11 @@ def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
     return {} if has_parts or {"benchmarks", "strategies"} <= options.keys() else "quick"
 
 
-def _check_parts_to_rank(config: GridConfig, cells: list[Cell]) -> None:
+def _check_what_to_rank(config: GridConfig, cells: list[Cell]) -> None:
+    asked = config.shared.scenario
+    if not any(asked.items() <= cell.protocol.items() for cell in cells):
+        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in asked.items())
+        raise ConfigError(f"No record here was run with {flags}, and --no-run makes none.")
     if config.suite.part and not config.extra.published:
         raise ConfigError("--no-run ranks the whole folder, so --part would do nothing.")
     if not config.suite.benchmarks:

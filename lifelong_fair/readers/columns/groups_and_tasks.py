@@ -16,6 +16,7 @@ from lifelong_fair.readers.columns.categories import categories_of
 from lifelong_fair.readers.columns.dates import days_of
 from lifelong_fair.readers.columns.numbers import FEW_NUMBERS, number_readings, numbers_of
 from lifelong_fair.readers.notations import period_names
+from lifelong_fair.readers.purpose import PURPOSE
 from lifelong_fair.readers.sheet import fold
 from lifelong_fair.readers.spellings import Spelt, matches, positions_in, spelling
 
@@ -106,10 +107,13 @@ def read_task(cells: Cells) -> pd.Categorical:
     task = in_declared_order(categories_of(cells, name), cells.parts(name))
     tasks, named = list(task.categories), {fold(word) for words in _CALENDAR for word in words}
     if len(tasks) > 2 and set(map(fold, tasks)) <= named and not (task.ordered or roles.task_order):
-        cells.note(
+        said = (
             f"The tasks in {name!r} arrive by name ({listed(tasks, 4)}), and not in time "
             "order. For that, give --task-order."
         )
+        if PURPOSE.get().keeps_order:
+            raise DataError(said)
+        cells.note(said)
     return task
 
 

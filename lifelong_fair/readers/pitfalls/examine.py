@@ -12,6 +12,7 @@ from lifelong_fair.readers.columns.labels import doubtful_labels
 from lifelong_fair.readers.doubts import GROUP_COPY, LABEL_COPY, OTHER_CODES, Doubt
 from lifelong_fair.readers.pitfalls.copies import copies_of
 from lifelong_fair.readers.pitfalls.units import other_units
+from lifelong_fair.readers.purpose import PURPOSE
 from lifelong_fair.readers.sheet import fold
 from lifelong_fair.readers.task_table import TaskTable
 
@@ -38,7 +39,8 @@ def doubts_about(
 def pitfalls(table: TaskTable) -> Iterator[str]:
     """What limits a table's figures, and leaves them true."""
     yield from _small_tasks(table)
-    yield from _unlearnable_classes(table)
+    if not PURPOSE.get().has_later_labels:
+        yield from _unlearnable_classes(table)
     yield from _blank_in_tasks(table)
 
 

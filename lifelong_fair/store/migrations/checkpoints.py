@@ -5,7 +5,7 @@ from typing import Any
 from lifelong_fair.options import as_json
 from lifelong_fair.readers.roles import LATER_ROLES
 from lifelong_fair.store.lineage import FITTING
-from lifelong_fair.store.migrations.records import migrated_header
+from lifelong_fair.store.migrations.records import migrated_header, with_scenario
 
 Stored = dict[str, Any]
 
@@ -17,6 +17,8 @@ def migrated_run(run: Stored, version: int) -> Stored:
         untracked = {"train_step": 0, FITTING: {"loss_scales": {}, "hardware": None}}
         steps = [step | (untracked | step) for step in run["steps"]]
         run = run | {"header": migrated_header(run["header"]), "steps": steps}
+    if version < 5:
+        run = run | {"header": with_scenario(run["header"])}
     reading = migrated_recipe(run["recipe"]), migrated_encoding(run["encoding"])
     return run | dict(zip(("recipe", "encoding"), reading, strict=True))
 

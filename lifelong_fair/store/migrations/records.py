@@ -13,6 +13,7 @@ from lifelong_fair.store.migrations.sources import first_ids
 
 Stored = dict[str, Any]
 _LATER_SETTINGS = {"criterion": "demographic_parity", "approval_rate": None, "all_rows": False}
+_NO_SCENARIO = {"label_delay": None, "labels_of": "all", "scored": "end", "memory": None}
 _LATER_NEEDS = {"objective": False, "series": [], "pixels": True, "approval_rate": False}
 # It was drawn and archived without being declared.
 _SERIES = "hedge_weights"
@@ -33,6 +34,8 @@ def migrated_record(record: Stored) -> Stored:
     if version < 4:
         record = _with_series(migrated_header(record), record["steps"][0]["report"])
         record = _filled(record, trained_on=None, unchecked_tasks=unchecked_tasks(record))
+    if version < 5:
+        record = with_scenario(record)
     # One that came from an archive lacks the figures by task that correcting takes.
     if version < 3 and "compact" not in record and (corrected := reweighted(record)) is not record:
         record = corrected | {"notices": [*record["notices"], CORRECTED]}
@@ -44,6 +47,10 @@ def migrated_archive(archive: Stored) -> Stored:
         archive = archive | {
             "cells": [migrated_cell(cell, version) for cell in archive["cells"]],
             "records": {name: _compact(one, name) for name, one in archive["records"].items()},
+        }
+    if version < 5:
+        archive = archive | {
+            "records": {n: with_scenario(r) for n, r in archive["records"].items()}
         }
     return archive
 
@@ -83,6 +90,11 @@ def migrated_header(header: Stored) -> Stored:
     if "exported" in header:  # It has lost what its id was made from, and keeps the start of it.
         header = header | {"run_id": header["exported"]}
     return header if "run_id" in header else identified(header)
+
+
+def with_scenario(header: Stored) -> Stored:
+    """What a record, a compact one and a checkpoint lack in any format before 5."""
+    return header | {"config": _filled(header["config"], **_NO_SCENARIO)}
 
 
 def _compact(record: Stored, name: str) -> Stored:
