@@ -52,6 +52,14 @@ class Normalises(Linear):
         return super().forward(self.norm(x))
 
 
+class NotesLabels(Linear):
+    epochs, known = 2, ()
+
+    def learn(self, step, fit):
+        self.known = [*self.known, step.rows.has_label.tolist()]
+        super().learn(step, fit)
+
+
 class NanOnRankOne(Linear):
     def loss(self, batch):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
@@ -81,6 +89,12 @@ class Validates(Linear):
 
 def train(strategy, **settings):
     return lf.run(STREAM, strategy, devices=2, **SETTINGS, **settings)
+
+
+def live(**settings):
+    """The labels that each process is given depend on what rank 0 approved."""
+    options = {"label_delay": 1, "labels_of": "approved", "scored": "live", "probes": False}
+    return lf.run(SMALL, NotesLabels, **options, **settings).strategy.known
 
 
 def refusal(strategy, **settings):
@@ -118,6 +132,7 @@ if __name__ == "__main__":
             for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep")
             if name in names
         },
+        "live": live(devices=2, out="live"),
         "normalised": capture_state(train(Normalises).strategy),
         "said": [*said],
         "validated": train(Validates, logger="csv", out="validated").record["steps"],

@@ -52,6 +52,11 @@ def test_one_launch_trains_the_strategies_that_declare_ddp(names, tmp_path, reco
 
     assert plain(ranks[0]["from pixels"]) == plain(ranks[1]["from pixels"])
 
+    assert ranks[0]["live"] == ranks[1]["live"]
+    assert [0 < sum(known) < len(known) for known in ranks[1]["live"]] == [0, 0, 1, 0, 1, 0]
+    result = lf.load_result(folder / "live")
+    assert result.metrics["dp_gap"] == pytest.approx(recount(result.predictions)[1]["dp_gap"])
+
     # Three epochs of six batches on each task, and rank 0 alone logs the mean over both shares.
     assert [step["train_step"] for step in ranks[1]["validated"]] == [18, 36, 54]
     (file,) = folder.glob("validated/logs/*/*/metrics.csv")

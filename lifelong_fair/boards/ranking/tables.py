@@ -40,6 +40,7 @@ from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_no
 from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, BoardRow
 from lifelong_fair.boards.ranking.sorting import Board, PartTitles, Track
 from lifelong_fair.boards.ranking.standings import HeadToHead, Standing
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.metrics.figures import CHANCE
 from lifelong_fair.metrics.frontier_area import AREA
 from lifelong_fair.metrics.intervals import SCORE, Estimate, Jackknifed, mean_of_independent
@@ -86,7 +87,7 @@ class Tables:
                 part = {"part": name, "part_benchmarks": json.dumps(titles)}
                 by_part += (part | one for one in _overall_rows(boards, compared, where))
                 pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(compared))
-        whole = dict.fromkeys(("rank", *_RANKS), "Int64")
+        whole = dict.fromkeys(("rank", *_RANKS, "label_delay", "memory"), "Int64")
         counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
         point = tracks[0].boards[0].rows[0].criterion.corrected, "balanced_accuracy"
         frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
@@ -171,7 +172,13 @@ def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) ->
         CHANCE: row.search.chance(),
         "favourable": next((named_outcome(one) for one in records), ""),
         "doubts": notes.doubts_on([board]),
+        **_scenario(row),
     }
+
+
+def _scenario(row: BoardRow) -> Row:
+    own = {name: row.cell.protocol.get(name, unset) for name, unset in SCENARIO.items()}
+    return own | {"labels_of": str(own["labels_of"])}
 
 
 def _figures(row: BoardRow, names: Iterable[str], least: float = 0) -> Row:
@@ -239,6 +246,7 @@ def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> 
             "criterion": row.criterion.name,
             CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
             "doubts": notes.doubts_on(boards),
+            **_scenario(row),
         }
 
 

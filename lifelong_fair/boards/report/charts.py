@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from lifelong_fair.boards.ranking.named_rows import Focus
 from lifelong_fair.boards.ranking.sorting import Board, Track
-from lifelong_fair.boards.report import embedding, frontier_chart, score_charts
+from lifelong_fair.boards.report import embedding, frontier_chart, score_charts, time_chart
 from lifelong_fair.boards.report.chart_files import TSNE, Chart, file_name
 from lifelong_fair.boards.report.display import View
 from lifelong_fair.data.benchmark import Loaded
@@ -25,6 +25,8 @@ _CAPTIONS = {
     "accuracy scores. Small ones are each setting on all seeds. Grey curves have equal fair "
     "accuracy.",
     "stream": "After each step, over all tasks, learned or not; means over seeds.",
+    "time": "Each step is scored by its own model, with the setting that validation rows chose. A "
+    "line is pooled over seeds, and its band is two standard errors of that.",
     "steps": "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
 }
 Drawn = tuple[str, str, str, Figure | None]
@@ -76,13 +78,16 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
     for name, title, figure in (
         ("frontier", "Each strategy's frontier", frontier_chart.by_strategy(rows, focus)),
         ("tradeoff", "The chosen settings", score_charts.tradeoff(rows)),
-        ("stream", "Along the stream", score_charts.along_the_stream(rows)),
     ):
         yield name, title, _CAPTIONS[name], figure
+    if scored := rows[0].cell.protocol.get("scored"):
+        yield "stream", "Through time", _CAPTIONS["time"], time_chart.through_time(rows, focus)
+    else:
+        yield "stream", "Along the stream", _CAPTIONS["stream"], score_charts.along_the_stream(rows)
     firsts = {row.title: next(iter(row.records.values())) for row in rows}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}
-    for metric, title in Classes.pictured.items() if mapped else ():
+    for metric, title in Classes.pictured.items() if mapped and scored != "live" else ():
         figure = run_charts.heat_maps_by_strategy(mapped, metric)
         yield f"steps-{metric}", f"Step by task: {title}", _CAPTIONS["steps"], figure
     for title, record in firsts.items():

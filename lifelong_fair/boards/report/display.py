@@ -30,6 +30,10 @@ HEADINGS = {
 }
 NOISY = "The groups are too small to resolve a gap of the budget, so the scores are noisy."
 _MEASURED_ON = {"validation_gap_tasks": "Settings were chosen", "gap_tasks": "The gap is measured"}
+_SCORED = {
+    "live": "Each task after the first is scored on arrival, before any of its labels is known.",
+    "seen": "Each figure is a mean over steps, of the tasks so far taken as one.",
+}
 GAP, WORST_GAP = "gap", "worst_gap"
 """In the rows of a view, the figures of whichever criterion it is ranked by."""
 INTERVAL = "The 95% interval says what other seeds would give on these same datasets."
@@ -155,7 +159,9 @@ class View:
         return " ".join([*(fact for fact, holds in facts.items() if holds), *self.caveats()])
 
     def caveats(self) -> Iterator[str]:
-        """What many classes, or a criterion other than parity, mean for its figures."""
+        """What its scenario, many classes, or another criterion than parity mean for it."""
+        if scored := _SCORED.get(self.rows[0]["scored"]):
+            yield scored
         boards = self.boards or [self]
         for board in boards:
             if (classes := max(r["classes"] if r["seeds"] else 0 for r in board.rows)) > 2:

@@ -1,0 +1,84 @@
+"""Accuracy and the gap through time, on a board where each step's own model counts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lifelong_fair.boards.ranking.named_rows import Focus
+from lifelong_fair.boards.ranking.row import FLOOR, UPPER_BOUND, BoardRow
+from lifelong_fair.metrics.figures import (
+    Floats,
+    PairGaps,
+    balanced_accuracies,
+    mean_over_seeds,
+    share,
+)
+from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
+
+_COLOURS = PALETTE[:-1]  # Black is for the bounds.
+_MOST_NAMES = 17
+_ERRORS = 2
+
+
+def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
+    rows = [row for row in rows if row.kind != FLOOR] or rows
+    figure, colours = new_figure(10, 6.8), _colours(rows, focus)
+    accuracy, gap = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+    skipped = int(rows[0].cell.protocol["scored"] == "live")
+    for row in rows:
+        style: dict[str, Any] = {"color": "0.78", "linewidth": 0.8, "label": "the others"}
+        if row.kind == UPPER_BOUND:
+            style = {"color": "black", "ls": "--", "label": f"{literal(row.title)} (upper bound)"}
+        elif row.title in colours:
+            style = {"color": colours[row.title], "zorder": 3, "label": literal(row.title)}
+        for axes, (low, mean, high) in zip((accuracy, gap), bands(row)[..., skipped:], strict=True):
+            axes.plot(mean, marker="." * (len(mean) == 1), **style)
+            if row.title in colours:
+                axes.fill_between(
+                    range(len(mean)), low, high, color=style["color"], alpha=0.15, lw=0
+                )
+    gap.axhline(rows[0].budget, color="0.4", linestyle=":", label="the budget")
+    accuracy.set(ylabel="balanced accuracy", xmargin=0.01)
+    gap.set(ylabel=f"corrected {rows[0].criterion.words}", ylim=(0, None))
+    orders = {tuple(one["order"][skipped:]) for row in rows for one in row.records.values()}
+    names = min(orders) if len(orders) == 1 else range(1 + skipped, 1 + skipped + len(min(orders)))
+    at = range(0, len(names), -(-len(names) // _MOST_NAMES))
+    is_long = max(len(str(name)) for name in names) > 6
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_long else {}
+    gap.set_xticks(at, [literal(names[one], 22) for one in at], fontsize=9, **slant)
+    unit = "task" if skipped else "all tasks up to"
+    gap.set(xlabel=unit if len(orders) == 1 else "step")
+    legend_below(figure, columns=4)
+    return figure
+
+
+def _colours(rows: Sequence[BoardRow], focus: Focus) -> dict[str, str]:
+    """For the rows that are picked out, and then for others from the best to the worst."""
+    ranked = [row for row in rows if row.kind != UPPER_BOUND]
+    titles = [row.title for row in sorted(ranked, key=lambda r: -np.nan_to_num(r.area.value))]
+    picked = [title for title in titles if title in focus.titles][: len(_COLOURS)]
+    others = [title for title in titles if title not in picked]
+    room = min(len(others), len(_COLOURS) - len(picked))
+    picked += [others[at] for at in np.linspace(0, len(others) - 1, room).round().astype(int)]
+    return dict(zip(sorted(picked, key=titles.index), _COLOURS, strict=False))
+
+
+def bands(row: BoardRow) -> Floats:
+    """Of the accuracy and the gap: the band's lower end, the mean and the upper end, by step."""
+    counts = np.array(
+        [
+            np.take(one["counts"]["test"], [*map(one["tasks"].index, one["order"])], axis=0)
+            for one in row.records.values()
+        ]
+    )
+    # Each task alone, and pooled before the root is taken, as a board pools the gap.
+    squared = PairGaps.from_counts(counts[:, :, None], row.criterion).largest_squared(row.budget)
+    return np.array([_band(balanced_accuracies(counts)), np.sqrt(_band(squared).clip(0))])
+
+
+def _band(by_seed: Floats) -> Floats:
+    mean, seeds = mean_over_seeds(by_seed), np.isfinite(by_seed).sum(axis=0)
+    error = np.sqrt(share(mean_over_seeds((by_seed - mean) ** 2), seeds - 1))
+    return np.array([mean - _ERRORS * error, mean, mean + _ERRORS * error])
