@@ -3,19 +3,18 @@
 import hashlib
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, dataclass_transform
 
 import pandas as pd
-import pyarrow as pa
 
 from lifelong_fair.config import Choice, Settings
 from lifelong_fair.data.data_file import DataFile
-from lifelong_fair.errors import DataError, RecordError
-from lifelong_fair.machine import cache_folder
+from lifelong_fair.data.frame_cache import cached_frame
+from lifelong_fair.errors import DataError
 from lifelong_fair.options import Configurable, implied_keys, options_of, resolved_options
 from lifelong_fair.readers.media.device import embedding_on
 from lifelong_fair.readers.purpose import PURPOSE, Purpose, reading_for
@@ -24,7 +23,6 @@ from lifelong_fair.readers.sheet import Sheet, as_frame
 from lifelong_fair.readers.tabulate import build_table
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.registry import create, is_built_in_benchmark
-from lifelong_fair.safe_writes import atomic_write
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,19 +103,9 @@ class TableBenchmark(Roles, Benchmark):
         """The raw rows, as a saved model's ``predict`` takes them."""
         # Verified even when cached, so that a corrupt file is reported on every machine alike.
         contents = [file.read() for file in self.files]
-        if (path := _cache_path(self)) is None:
+        if (key := _cache_key(self)) is None:
             return self.read(*contents)
-        # A cache that is damaged or read-only is passed over.
-        with suppress(OSError, ValueError, pa.ArrowException):
-            return pd.read_parquet(path, page_checksum_verification=True)
-        frame = self.read(*contents)
-        with suppress(OSError, RecordError, TypeError, ValueError, pa.ArrowException):
-            stored = frame.to_parquet(write_page_checksum=True)
-            # Parquet does not keep every type, and a cached run must equal the first.
-            if pd.read_parquet(pa.BufferReader(stored)).dtypes.equals(frame.dtypes):
-                with atomic_write(path) as file:
-                    file.write(stored)
-        return frame
+        return cached_frame(key, lambda: self.read(*contents))
 
     def load(self) -> TaskTable:
         frame = as_frame(self.frame(), f"What {type(self).__name__}.read gives")
@@ -126,8 +114,8 @@ class TableBenchmark(Roles, Benchmark):
         return build_table([sheet], self, self.time_ordered and self.task == type(self).task)
 
 
-def _cache_path(benchmark: TableBenchmark) -> Path | None:
-    """Named by the data, the options and the source of every module that defines the benchmark."""
+def _cache_key(benchmark: TableBenchmark) -> str | None:
+    """Of the data, the options and the source of every module that defines the benchmark."""
     owner, files = type(benchmark), benchmark.files
     try:
         code = [Path(inspect.getfile(cls)).read_bytes() for cls in owner.__mro__[:-1]]
@@ -137,7 +125,7 @@ def _cache_path(benchmark: TableBenchmark) -> Path | None:
     options = {name: value for name, value in vars(benchmark).items() if name not in inherited}
     facts = [owner.__qualname__, [file.sha256 for file in files], options, pd.__version__]
     key = hashlib.sha256(b"".join([repr(facts).encode(), *code])).hexdigest()
-    return cache_folder() / "parsed" / f"{key[:32]}.parquet" if files else None
+    return key if files else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,6 +71,8 @@ class TaskTable:
         The columns of images and texts, which are not among `features`.
     doubts : tuple of Doubt
         Why its figures may mislead. Records keep each one's kind and columns, and boards show them.
+    part : int8 array or None
+        For data that brings its own split: 0 for a training row, 1 for validation and 2 for test.
     """
 
     features: pd.DataFrame
@@ -84,6 +86,7 @@ class TaskTable:
     people: NDArray[np.uint64] | None = None
     media: Mapping[str, Medium] = field(default_factory=dict)
     doubts: tuple[Doubt, ...] = ()
+    part: NDArray[np.int8] | None = None
 
     def __len__(self) -> int:
         return len(self.label)
@@ -121,6 +124,8 @@ class TaskTable:
         add("task", self.task)
         if self.people is not None:
             digest.update(self.people.astype("<u8").data)
+        if self.part is not None:
+            add("part", self.part.astype(float))
         for name, medium in self.media.items():
             digest.update(json.dumps([fold(name), medium.fingerprint]).encode())
         # Records name the classes, and two of them are not learned as a binary label is.
