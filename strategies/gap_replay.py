@@ -94,6 +94,7 @@ class GapReplay(Rehearsing):
         super().build(schema)
         goal = schema.objective
         self.criterion, self.aim = goal.criterion, self.budget_share * goal.budget
+        self.recalls = goal.criterion.compares_recalls(schema.n_classes)
         self.weight = min(FIRST_WEIGHT if self.aim else math.inf, self.fairness_weight)
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
         # A kept row ends with its probability of being in each of the criterion's sets of rows.
@@ -120,7 +121,7 @@ class GapReplay(Rehearsing):
 
     def audits(self, step: Step, count: int) -> list[Batches]:
         self.eval().unlabelled.add(self._with_sets(step.rows), self._kept_logits)
-        if step.index:
+        if step.index and not self.has_new_class:
             # With more passes over a small group, the gap closes on the remembered rows alone.
             smallest = int(step.rows.group.unique(return_counts=True)[1].min())
             count = min(count, max(MIN_BATCHES, PASSES * smallest // ROWS_PER_CELL))
@@ -146,13 +147,13 @@ class GapReplay(Rehearsing):
             if self.n_sets
             else torch.ones(len(kept.rows), 1)
         )
-        meter = GapMeter(kept.rows, sets, kept.sizes, kept.effective_sizes())
+        meter = GapMeter(kept.rows, sets, kept.sizes, kept.effective_sizes(), self.recalls)
         decisions = decisions_of(kept.rows.map(self._kept_logits))
         # Training on these rows hides about as much gap as their noise adds. Pressing the gap
         # far under that noise would gain nothing, and end in a constant.
-        noise = meter.variance(decisions)
+        noise = meter.judged(meter.variance(decisions))
         allowed = torch.maximum(self.aim**2 - noise, noise / 2).clamp(min=1e-9)
-        ratios = (meter.squared(decisions) / allowed).sqrt()
+        ratios = (meter.judged(meter.squared(decisions)) / allowed).sqrt()
         if not ratios.numel():
             return False
         ratio, before = float(ratios.max()), self.weight
@@ -165,7 +166,9 @@ class GapReplay(Rehearsing):
         accepted = straight_through(self._kept_logits(rows.x))
         sets = rows.x[:, -self.n_sets :].unbind(1) if self.n_sets else [None]
         cells = len(self.unlabelled.sizes), self.n_groups
-        gaps = torch.stack([squared_gaps(accepted, rows, *cells, u) for u in sets]).sum(0)
+        compared = accepted.unbind(1) if self.recalls else [accepted] * len(sets)
+        by_set = zip(compared, sets, strict=True)
+        gaps = torch.stack([squared_gaps(one, rows, *cells, u) for one, u in by_set]).sum(0)
         if gaps.ndim > 1:
             # What one class gains another loses, so the sum counts each gap twice.
             gaps = gaps.sum(1) / 2

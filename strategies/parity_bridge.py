@@ -136,7 +136,12 @@ class ParityBridge(BlindShift):
 
     def learn_scorer(self, step: Step, fit: Fit) -> Tensor:
         self.unseen = torch.zeros(0, dtype=torch.bool)
+        older, is_late = self.retained.rows, step.again and len(self.retained.rows)
+        before = self.scores_of(older, self.logits) if is_late else None
         logits, rows, known = super().learn_scorer(step, fit), step.rows, step.rows.has_label
+        if before is not None and self.was_taught:
+            # Or its next self-training, which rehearses them, would undo the late labels.
+            self.retained.drop_overruled(before, self.scores_of(older, self.logits))
         if not self.unseen.any():
             return logits
         classes = predicted(logits - log_prior(self.scorers[-1]["base_rate"]))
@@ -150,7 +155,8 @@ class ParityBridge(BlindShift):
         return logits
 
     def adapt(self, step: Step, fit: Fit) -> bool:
-        if not len(self.witnesses.rows):
+        # Its own labels must not stand in for a new class, nor for true ones that came late.
+        if not len(self.witnesses.rows) or self.has_new_class or (step.again and step.labelled):
             return False
         rows = step.rows[torch.randperm(len(step.rows))[:MAX_ADAPTING_ROWS]]
         labelled = self.retained.rows[self.retained.truly_labelled]

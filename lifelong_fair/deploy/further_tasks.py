@@ -89,7 +89,7 @@ def prepare_continuation(
         "implied": list(
             dict.fromkeys([*saved.header["implied"], *implied_keys("strategy", strategy)])
         ),
-        **revisions(table, settings, strategy, taught=len(earlier)),
+        **revisions(table, settings, strategy, len(earlier), bool(again)),
         "continues": {"run": saved.header["run_id"], "tasks": earlier},
         "inherited_steps": len(saved.steps),
         "learned_again": again,

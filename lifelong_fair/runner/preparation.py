@@ -117,7 +117,7 @@ def header_of(data: Loaded, method: Method, settings: Settings) -> dict[str, Any
 
 
 def revisions(
-    table: TaskTable, settings: Settings, strategy: Strategy, taught: int = 1
+    table: TaskTable, settings: Settings, strategy: Strategy, taught: int = 1, again: bool = False
 ) -> dict[str, list[str]]:
     """For a header. They are the same for every seed, so one that may apply is listed."""
     if settings.labelled == "all":
@@ -131,9 +131,18 @@ def revisions(
     applies = {
         "blank labels are estimated": estimates and is_partial[:taught].any(),
         "the rate is held on new rows": settings.approval_rate is not None,
+        "a late class is learned at length": _may_meet_a_class(table, strategy, taught),
+        "late labels overrule kept ones": again,
     }
     found = [name for name, holds in applies.items() if holds]
     return {REVISIONS: found} if found else {}
+
+
+def _may_meet_a_class(table: TaskTable, strategy: Strategy, taught: int) -> bool:
+    """After the first step, whose training rows may lack one that is rare in the first task."""
+    first = table.label[table.task.codes == 0]
+    is_rare = ((first == label).sum() < 10 for label in range(len(table.recipe.classes)))
+    return not strategy.needs.offline and any(table.labels_by_task[1:taught]) and any(is_rare)
 
 
 def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:

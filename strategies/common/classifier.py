@@ -15,13 +15,13 @@ from lifelong_fair import (
     Report,
     Schema,
     Step,
-    Strategy,
     build_encoder,
     class_balanced_loss,
     mlp,
 )
 
 from .decisions import ANY_CLASSES
+from .new_classes import NotesClasses
 
 ANY_LABEL: Final = (*ANY_CLASSES, "numeric")
 LABEL_SCALE = ("label_mean", "label_scale")
@@ -29,7 +29,7 @@ LABEL_SCALE = ("label_mean", "label_scale")
 SMALL_TASK_ROWS = 2000
 
 
-class TrainsByEpochs(Strategy):
+class TrainsByEpochs(NotesClasses):
     """Gives a small first step as many batches as one of `small_task_rows` rows would get.
 
     Parameters
@@ -46,6 +46,8 @@ class TrainsByEpochs(Strategy):
 
     def counted_rows(self, rows: int, is_first: bool) -> int:
         """Later steps start from a trained model, which a few rows should not pull far."""
+        if self.has_new_class:
+            return max(rows, SMALL_TASK_ROWS)
         return max(rows, self.small_task_rows) if is_first else rows
 
     def batches_for(self, rows: int, is_first: bool) -> int:
@@ -106,6 +108,7 @@ class Classifier(TrainsByEpochs):
         return self.logits(x)
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
+        self.note_classes(step)
         rows = step.rows if self.trains_without_labels else step.completed().rows.labelled()
         fit(self, Batches.shuffled(rows, self.batch_size, self.epochs_for(len(rows), step)))
         return None
@@ -127,6 +130,10 @@ class Supervised(Classifier):
     def learn(self, step: Step, fit: Fit) -> Report | None:
         self.fit_label_scale(step)
         return super().learn(step, fit)
+
+    def note_classes(self, step: Step) -> None:
+        if not self.numeric:
+            super().note_classes(step)
 
     def fit_label_scale(self, step: Step) -> None:
         if self.numeric and step.index == 0:

@@ -25,9 +25,14 @@ class GapMeter:
         How many rows each group of each task has had. `rows` may be fewer.
     effective : (tasks, groups)
         The sizes of random samples that are as noisy as `rows`.
+    recalls
+        As `Criterion.compares_recalls`: each set is a class, and only that class's rate counts.
     """
 
-    def __init__(self, rows: Rows, sets: Tensor, sizes: Tensor, effective: Tensor) -> None:
+    def __init__(
+        self, rows: Rows, sets: Tensor, sizes: Tensor, effective: Tensor, recalls: bool = False
+    ) -> None:
+        self.recalls = recalls
         self._cell, self._shape = rows.task * sizes.shape[1] + rows.group, sizes.shape
         counts, mass, squares = map(self._sums, (torch.ones_like(sets), sets, sets.square()))
         shares = mass / counts.clamp(min=1)
@@ -46,7 +51,8 @@ class GapMeter:
         return empty.index_add(0, self._cell, values).view(*self._shape, *values.shape[1:])
 
     def _rates(self, decisions: Tensor) -> Tensor:
-        return self._sums(self._weights * decisions.view(len(decisions), 1, -1))
+        by_set = decisions.unsqueeze(2) if self.recalls else decisions.view(len(decisions), 1, -1)
+        return self._sums(self._weights * by_set)
 
     def squared(self, decisions: Tensor) -> Tensor:
         """`decisions` run from 0 to 1, with a column for each class unless the label is binary."""
@@ -60,8 +66,24 @@ class GapMeter:
         noise = (overall * (1 - overall)).clamp(min=0) * self._noise.unsqueeze(3)
         return (self._tasks * (noise[:, self._a] + noise[:, self._b])).sum(0)
 
+    def judged(self, squares: Tensor) -> Tensor:
+        """The squares that a budget applies to. Of recalls, that is each pair's mean gap."""
+        if not self.recalls:
+            return squares
+        classes = self._tasks.any(0).sum(1, keepdim=True).clamp(min=1)
+        return (squares.sqrt().sum(1, keepdim=True) / classes).square()
 
-def allowed_gaps(squared: Tensor, variance: Tensor, aim: float, weight: float = 1.0) -> Tensor:
+    def aims(self, squared: Tensor, variance: Tensor, aim: float) -> Tensor | float:
+        """For each gap. Those of recalls shrink in proportion, until their mean is `aim`."""
+        if not self.recalls:
+            return aim
+        real = (squared - variance).clamp(min=1e-9)
+        return aim * (real / self.judged(real)).sqrt()
+
+
+def allowed_gaps(
+    squared: Tensor, variance: Tensor, aim: Tensor | float, weight: float = 1.0
+) -> Tensor:
     """The gaps to leave on the rows at hand, for a gap of `aim` on new ones.
 
     `squared` are their squares before any correction, and `variance` their sampling variance.

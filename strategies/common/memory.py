@@ -77,6 +77,10 @@ class RetainedSet(RowStore):
         staying = [spread(kind.nonzero().squeeze(1), cell, most) for kind, most in kinds]
         self.keep(torch.cat(staying).sort().values)
 
+    def drop_overruled(self, before: Tensor, after: Tensor) -> None:
+        """The rows that the scores `before` some late labels got right, and those `after` wrong."""
+        self.keep((predicted(before) != self.rows.y) | (predicted(after) == self.rows.y))
+
     def counts(self) -> dict[str, object]:
         return {
             "total": len(self.rows),

@@ -66,10 +66,11 @@ class Rehearsing(Classifier):
 
     def learn(self, step: Step, fit: Fit) -> Report | None:
         step = step.completed()
+        self.note_classes(step)
         self.labelled.make_way_for(step)
         new = self.labels_for(step)
         rows = Rows.concat([self.labelled.rows, new])
-        count = self.batches if step.index else self.first_batches
+        count = self.batches if step.index and not self.has_new_class else self.first_batches
         labelled = Batches.balanced(rows, rows.y, self.batch_size, count)
         fit(self, Batches.zip(labelled, *self.audits(step, count)))
         self.labelled.add(new)

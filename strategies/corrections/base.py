@@ -27,7 +27,7 @@ from ..common.classifier import SMALL_TASK_ROWS
 from ..common.decisions import probabilities
 from ..common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
-from .calibration import TILT, gains, offset_if_extrapolating
+from .calibration import ABSENT_CLASS, TILT, class_rates, gains, offset_if_extrapolating
 from .quota import HeldRate, Quota
 from .scoring import FOLDS, Scoring, weights_of
 from .solver import cheapest_multipliers, shift
@@ -151,6 +151,7 @@ class Corrected(Scoring):
 
     def rule_for(self, step: Step, fit: Fit) -> tuple[Rule, Tensor]:
         """The task's rule, as yet uncorrected, and its rows' log-odds as if they were new."""
+        self.note_classes(step)
         logits = self.learn_scorer(step, fit)
         scorer = self.scorers[-1]
         if self.soft_labels and step.labelled:
@@ -162,8 +163,14 @@ class Corrected(Scoring):
         # Balanced accuracy is highest when the threshold is the task's own positive rate.
         estimated = probabilities(logits + offset).mean(0)
         rate = known + self.adaptation * (not self.was_taught) * (estimated - known)
+        labels = step.rows.y[step.rows.has_label]
+        if rate.ndim and step.labelled and (known[labels.long()] <= ABSENT_CLASS).all():
+            # No scorer can be trained on a class alone. The task's rule is to give that class,
+            # by twice the change of prior, since the scorer has also learned to rule it out.
+            rate = torch.as_tensor(class_rates(labels, self.n_classes))
+            offset = 2 * (rate.log() - known.log())
         rule: Rule = {"scorer": len(self.scorers) - 1, "offset": offset, "tilt": TILT}
-        rule["threshold"] = rate if rate.ndim else float(rate)
+        rule |= {"threshold": rate if rate.ndim else float(rate), "labelled": step.labelled}
         self.rules[step.task] = rule
         return rule, logits + offset
 
@@ -207,7 +214,8 @@ class Corrected(Scoring):
         """What `shift_by` needs for one task. `posterior` is each row's P(s | x), for every s."""
         likely, own = self.sets_of(rows, rule := self.rules[int(rows.task[0])])
         sizes = rows.group.bincount(minlength=self.n_groups).float().unsqueeze(0)
-        meter = GapMeter(Rows(rows.held, rows.y, rows.group, 0 * rows.task), own, sizes, sizes)
+        alone = Rows(rows.held, rows.y, rows.group, 0 * rows.task)
+        meter = GapMeter(alone, own, sizes, sizes, self.criterion.compares_recalls(self.n_classes))
         shares = meter.sizes[0, groups].clamp(min=1) / len(rows)
         leanings = (posterior.unsqueeze(2) * likely)[:, groups] / shares
         cells = torch.tensor([(0, group) for group in groups])

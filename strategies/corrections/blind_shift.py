@@ -15,11 +15,13 @@ from ..common.decisions import ANY_CLASSES
 from ..common.gaps import MIN_GROUP_ROWS, GapMeter
 from ..common.memory import KEPT_ROWS, GapMemory
 from .base import Corrected, Rule, gain_by
+from .calibration import ABSENT_CLASS, TILT, gains
 from .folds import GroupModel, dealt
 from .quota import HeldRate
 from .solver import cheapest_multipliers, shift
 
 CELL_MODEL_WIDTH = 48
+_LEAST = 1e-30
 
 
 class BlindShift(Corrected):
@@ -41,6 +43,7 @@ class BlindShift(Corrected):
         weights=("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
     )
     implied_options = {}
+    has_late_class = False
 
     def __init__(
         self,
@@ -69,6 +72,7 @@ class BlindShift(Corrected):
     def learn(self, step: Step, fit: Fit) -> Report:
         step = step.completed()
         rule, logits = self.rule_for(step, fit)
+        self.has_late_class |= self.has_new_class
         with torch.no_grad():
             surprise = logits - step.rows.map(partial(self.eval().log_odds, rule=rule))
         rows = step.rows.with_features(torch.column_stack([dealt(step.rows, self.folds), surprise]))
@@ -97,7 +101,11 @@ class BlindShift(Corrected):
         taught, fold, _ = self._unpacked(taught)
         self.cell_model.resize(len(self.cells))
         count = min(self.cell_batches, self.batches_for(len(taught), len(self.rules) == 1))
-        self.cell_model.learn(taught, self._cell_of(taught), fold, self.batch_size, count, fit)
+        cell = self._cell_of(taught)
+        if self.has_late_class:
+            # The task tells the class, so batches draw on a small one as much as on any.
+            taught = Rows(taught.held, taught.y, cell, taught.task)
+        self.cell_model.learn(taught, cell, fold, self.batch_size, count, fit)
 
         self.prior = (sizes / sizes.sum()).log()
         if self.multipliers is not None:
@@ -127,7 +135,8 @@ class BlindShift(Corrected):
         gain, likely = parts[:, : self.n_scores].squeeze(1), parts[:, self.n_scores :]
         likely, cell = likely.view(len(rows), len(self.cells), -1), self._cell_of(rows)
         sets = likely[torch.arange(len(rows)), cell]
-        meter = GapMeter(rows, sets, self.unlabelled.sizes, self.unlabelled.effective_sizes())
+        sizes = self.unlabelled.sizes, self.unlabelled.effective_sizes()
+        meter = GapMeter(rows, sets, *sizes, self.criterion.compares_recalls(self.n_classes))
         task, group = self.cells.unbind(1)
         self.scales = meter.sizes.sum((1, 2))[task, None] / meter.sizes[task, group].clamp(min=1)
         shares = (self.prior.exp() / cell.bincount())[cell]
@@ -156,11 +165,19 @@ class BlindShift(Corrected):
         self, x: Tensor, posterior: Tensor, surprise: Tensor | float = 0
     ) -> tuple[Tensor, Tensor]:
         """The expected gain, and by cell the probability of each set of rows."""
-        gain, likely = x.new_zeros(len(x), self.n_scores), []
+        gain, likely, taught = x.new_zeros(len(x), self.n_scores), [], []
         for rule, own, logits in self._by_task(x):
             share = posterior[:, own].sum(1, keepdim=True)
             gain = gain + share * gain_by(rule, logits + surprise).view(gain.shape)
             likely.append(self.set_probabilities(x, rule, logits + surprise)[:, self.cells[own, 1]])
+            if self.has_late_class and rule.get("labelled", True):
+                rates = rule["threshold"].where(rule["threshold"] > ABSENT_CLASS, 0)
+                size = self.prior[own].exp().sum()
+                taught.append((share * (logits + surprise).softmax(1), size * rates))
+        if len(taught) > 1:
+            # Each scorer knows only its task's classes. Together they are one that knows all.
+            joint, rates = (torch.stack(parts).sum(0) for parts in zip(*taught, strict=True))
+            gain = gains(joint.clamp(min=_LEAST).log(), rates / rates.sum() + _LEAST, TILT)
         return gain.squeeze(1), torch.cat(likely, dim=1)
 
     def _by_task(self, x: Tensor) -> Iterator[tuple[Rule, slice, Tensor]]:

@@ -56,8 +56,8 @@ def cheapest_multipliers(
     is `held` gets its cut in the same search.
     """
     uncorrected = decisions_of(held.lowered(gain) if held else gain)
-    squared = meter.squared(uncorrected)
-    allowed = allowed_gaps(squared, meter.variance(uncorrected), aim, weight)
+    squared, variance = meter.squared(uncorrected), meter.variance(uncorrected)
+    allowed = allowed_gaps(squared, variance, meter.aims(squared, variance, aim), weight)
     if (squared.sqrt() <= allowed).all():
         return None
     task, group = cells.unbind(1)
@@ -77,6 +77,8 @@ def cheapest_multipliers(
         return values.new_zeros(n_tasks, *values.shape[1:]).index_add(0, task, values)[task]
 
     members = of_task(used).clamp(min=1)
+    if meter.recalls:
+        used = used * torch.eye(gain.shape[1])
 
     def multipliers() -> Tensor:
         return used * (unit * free - of_task(unit * free) / members)

@@ -20,7 +20,6 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
-    Strategy,
     build_encoder,
     class_balanced_loss,
     mlp,
@@ -30,6 +29,7 @@ from ..common import cosine_adam
 from ..common.adversaries import TaskAdversary, frozen
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.memory import KEPT_ROWS, GapMemory, Memory
+from ..common.new_classes import NotesClasses
 from ..common.training import log_terms
 from .rates import drift_terms, reduction_terms, total
 
@@ -61,7 +61,7 @@ class Probe(Learner):
         return class_balanced_loss(self(batch.x), batch.y)
 
 
-class Fairl(Strategy):
+class Fairl(NotesClasses):
     """Gives the labels separate subspaces and the groups one, and holds exemplars in place.
 
     Parameters
@@ -143,12 +143,17 @@ class Fairl(Strategy):
 
     def learn(self, step: Step, fit: Fit) -> None:
         step = step.completed()
+        self.note_classes(step)
         self.exemplars.make_way_for(step)
         rows, kept = self._with_labels(step), self.exemplars.rows
-        count = self.batches if step.index else self.first_batches
+        count, parted = self.batches if step.index else self.first_batches, rows
+        if self.has_new_class:
+            # Its subspace must differ from the old classes' too, which the task may not hold.
+            count = self.first_batches
+            parted = Rows.concat([kept.without_features(self.code_width)[0], rows])
         draws = [
             Batches.balanced(source, by, self.batch_size, count)
-            for source, by in ((rows, rows.y), (rows, rows.group), (kept, kept.group))
+            for source, by in ((parted, parted.y), (rows, rows.group), (kept, kept.group))
             if len(source)
         ]
         if self.gap_memory:

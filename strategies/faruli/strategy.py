@@ -1,5 +1,6 @@
 """FaRULi's stream steps, and UnFaIRL, which is FaRULi without re-ordering."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -20,7 +21,6 @@ from lifelong_fair import (
     Rows,
     Schema,
     Step,
-    Strategy,
     build_encoder,
     on_device,
     sum_over_devices,
@@ -30,6 +30,7 @@ from lifelong_fair import (
 from ..common import cosine_adam
 from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
 from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet
+from ..common.new_classes import NotesClasses
 from ..common.training import log_terms, noised
 from .adversaries import BestResponse, LearnedHeads, within_parts
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
@@ -41,9 +42,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 DEPTH, HEDGE_FLOOR, DOMAIN_BATCHES, REFRESH_BATCHES = 5, 0.2, 40, 10
 IMAGE_ROUNDS = 3
 ROWS_PER_CELL = 32
+# Late labels weigh this many times the retained set, but none as more than so many of its rows.
+LATE_WEIGHT, MOST_COPIES = 3, 30
 
 
-class UnFaIRL(Strategy):
+class UnFaIRL(NotesClasses):
     """FaRULi without re-ordering: it learns the tasks as they arrive.
 
     Parameters
@@ -167,18 +170,23 @@ class UnFaIRL(Strategy):
 
     def learn(self, step: Step, fit: Fit) -> Report:
         step = step.completed()
-        incoming = step.rows
+        self.note_classes(step)
+        incoming, is_late = step.rows, step.again and step.labelled
         self.retained.make_way_for(step)
         distance = self._distance(incoming, fit) if step.index else None
         n_compared = min(len(self.retained.rows), len(incoming))
-        self.retained.add(incoming.labelled(), truly_labelled=True)
+        if not is_late:
+            self.retained.add(incoming.labelled(), truly_labelled=True)
         if self.gap_memory:
             self.unlabelled.add(incoming, self.eval())
         unlabelled, rounds = (
             incoming[~incoming.has_label],
             self.image_rounds * bool(self.image_shape),
         )
-        self._train(self.retained.rows, step, fit)
+        if is_late:
+            self._learn_late_labels(step, fit)
+        else:
+            self._train(self.retained.rows, step, fit)
         for _ in range(rounds):
             guessed = [self._trusted(unlabelled, distance.networks)] if distance else []
             self._train(Rows.concat([self.retained.rows, *guessed]), step, fit, is_noised=True)
@@ -191,10 +199,21 @@ class UnFaIRL(Strategy):
             report["trusted"] = len(trusted)
         return report | {"retained": self.retained.counts()}
 
+    def _learn_late_labels(self, step: Step, fit: Fit) -> None:
+        """They overrule the retained set: it loses the rows on which they change the answer."""
+        late, older = step.rows.labelled(), self.retained.rows
+        copies = min(MOST_COPIES, math.ceil(LATE_WEIGHT * len(older) / len(late)))
+        before = self._scores(older)
+        self._train(Rows.concat([older, *[late] * copies]), step, fit)
+        self.retained.drop_overruled(before, self._scores(older))
+        self.retained.add(late, truly_labelled=True)
+
     def _train(self, known: Rows, step: Step, fit: Fit, is_noised: bool = False) -> None:
         self.label_weights = _label_weights(known, self.n_groups, self.n_classes)
-        count = self.batches if step.index else self.first_batches
-        sources = [known, step.rows] if step.index else [known]
+        # The domain adversary would make a new class look like the old ones.
+        is_as_first = not step.index or self.has_new_class
+        count = self.first_batches if is_as_first else self.batches
+        sources = [known] if is_as_first else [known, step.rows]
         draws = [Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources]
         if is_noised:
             draws = list(map(noised, draws))

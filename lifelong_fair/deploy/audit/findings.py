@@ -34,7 +34,8 @@ def outcome_of(measured: Measured) -> str:
 def findings_of(measured: Measured, table: pd.DataFrame) -> dict[str, list[str]]:
     """Sentences by heading."""
     flags = list(_flags(measured, table))
-    if "flagged" not in table or table["flagged"].isna().all():
+    has_recall_gap = _compares_recalls(measured) and not np.isnan(_gaps(measured)).all()
+    if not has_recall_gap and ("flagged" not in table or table["flagged"].isna().all()):
         flags = flags or ["Nothing, since no groups could be compared."]
     else:
         flags = flags or ["Nothing, in what was measured."]
@@ -62,6 +63,8 @@ def _named(tasks: Iterable[str]) -> str:
 
 def _flags(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
     objective, counts, tasks = measured.objective, measured.tally, measured.tasks
+    if _compares_recalls(measured):
+        yield from _over_budget(measured)
     if not isinstance(objective, Classes) or objective.favourable is None:
         return
     best = table[table["ratio"] == 1].groupby("task")[["group", "approved_rate", "rows"]].first()
@@ -74,21 +77,38 @@ def _flags(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
             f"{percent(its_rate)} of {other}. The ratio of {ratio_text(row.ratio)} is under four "
             f"fifths, {'by more than chance explains' if is_clear else 'which could be chance'}."
         )
-    criterion, budget = objective.criterion, objective.budget
-    parts = figures.by_set(counts, criterion)
-    ends = (least_difference(n, figures.group_rows(p)) for p in parts for n in figures.positives(p))
-    gaps = figures.task_gaps(counts, criterion)
-    for at in np.flatnonzero((np.fmax.reduce(list(ends)) > budget) & ~np.isnan(gaps)):
-        yield (
-            f"In {tasks[at]}, the {criterion.words} is {100 * gaps[at]:.1f} points. That is over "
-            f"the budget of {100 * budget:g}, by more than chance explains."
-        )
+    yield from _over_budget(measured)
     rates = figures.task_rates(counts, objective.favourable)
     for at in np.flatnonzero(objective.misses_the_rate(counts)):
         wanted = percent(objective.approval_rate or 0)
         yield f"In {tasks[at]}, {percent(rates[at])} are approved, and the aim is {wanted}."
     if alike := list(compress(tasks, figures.near_constant(counts))):
         yield f"Nearly all get the same decision in {_named(alike)}, so equal rates mean little."
+
+
+def _compares_recalls(measured: Measured) -> bool:
+    objective = measured.objective
+    return objective.has_classes and objective.criterion.compares_recalls(measured.tally.shape[-1])
+
+
+def _gaps(measured: Measured) -> np.ndarray:
+    return figures.task_gaps(measured.tally, measured.objective.criterion)
+
+
+def _over_budget(measured: Measured) -> Iterator[str]:
+    criterion, budget = measured.objective.criterion, measured.objective.budget
+    parts, gaps = figures.by_set(measured.tally, criterion), _gaps(measured)
+    # By set of rows, predicted class and task.
+    ends = np.array([least_difference(figures.positives(p), figures.group_rows(p)) for p in parts])
+    least = np.fmax.reduce(ends, axis=(0, 1))
+    if _compares_recalls(measured):
+        of_recalls = ends.diagonal().clip(min=0)
+        least = figures.means_over_tasks(of_recalls, np.ones(1, dtype=np.int64))
+    for at in np.flatnonzero((least > budget) & ~np.isnan(gaps)):
+        yield (
+            f"In {measured.tasks[at]}, the {criterion.words} is {100 * gaps[at]:.1f} points. That "
+            f"is over the budget of {100 * budget:g}, by more than chance explains."
+        )
 
 
 def _changes(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
@@ -149,7 +169,8 @@ def _unknowns(measured: Measured, table: pd.DataFrame) -> Iterator[str]:
             )
     if measured.objective.favourable is None:
         way_out = " Name one with --favourable." * measured.objective.has_classes
-        yield f"There are no ratios and no flags without an outcome that people want.{way_out}"
+        lacking = "no ratios" if _compares_recalls(measured) else "no ratios and no flags"
+        yield f"There are {lacking} without an outcome that people want.{way_out}"
     sums = table.groupby("task")[["rows", "labelled_rows"]].sum().reindex(measured.tasks)
     rows, labelled = sums.fillna(0).to_numpy().T
     standing, groups = np.array(measured.standing), (measured.rows >= figures.MIN_GROUP_ROWS)
