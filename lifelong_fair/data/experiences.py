@@ -1,12 +1,13 @@
 """Rows in Avalanche's vocabulary. Importing this imports Avalanche, so it is done late."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 from torch import Tensor
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import Dataset
 
 from lifelong_fair.data.avalanche_import import import_avalanche
 from lifelong_fair.strategy.pixels import Pixels
@@ -38,32 +39,45 @@ class Experience(_avalanche.CLExperience):  # type: ignore[misc,name-defined]
         self.task_label, self.task_name = next(iter(tasks.items()))
 
     @cached_property
+    def classes_in_this_experience(self) -> list[int]:
+        y = self.rows.y[self.rows.has_label]
+        return y.long().unique().tolist() if self._has_classes else []
+
+    @property
+    def pairs(self) -> "_Pairs":
+        """Each row's features and label, with no attribute."""
+        return _Pairs(self.rows, self._has_classes)
+
+    @cached_property
     def dataset(self) -> Any:
         """The same rows for Avalanche's own strategies. A hidden class is -1."""
-        rows, utils = self.rows, _avalanche.utils
-        y = rows.y.nan_to_num(-1).long() if self._has_classes else rows.y
+        rows, pairs, utils = self.rows, self.pairs, _avalanche.utils
         attributes = [
-            utils.DataAttribute(y.tolist(), "targets"),
+            utils.DataAttribute(pairs.labels(rows.y).tolist(), "targets"),
             utils.DataAttribute(rows.group.tolist(), "sensitive"),
             utils.DataAttribute(rows.task.tolist(), "targets_task_labels", use_in_getitem=True),
         ]
-        is_bytes = isinstance(rows.held, Pixels)
-        pairs = _PixelPairs(rows.held, y) if is_bytes else TensorDataset(rows.x, y)
         plain = utils.AvalancheDataset([pairs], data_attributes=attributes)
         return utils.as_taskaware_classification_dataset(plain) if self._has_classes else plain
 
 
-class _PixelPairs(Dataset[tuple[Tensor, Tensor]]):
-    """Avalanche keeps whole datasets for its buffers, so the pixels stay bytes."""
+class _Pairs(Dataset[tuple[Tensor, Any]]):
+    """Pixels stay bytes until a row is read."""
 
-    def __init__(self, x: Pixels, y: Tensor) -> None:
-        self._x, self._y = x, y
+    def __init__(self, rows: Rows, has_classes: bool) -> None:
+        self.rows, self._has_classes = rows, has_classes
+
+    def labels(self, y: Tensor) -> Tensor:
+        return y.nan_to_num(-1).long() if self._has_classes else y
 
     def __len__(self) -> int:
-        return len(self._y)
+        return len(self.rows)
 
-    def __getitem__(self, index: Any) -> tuple[Tensor, Tensor]:
-        return self._x[index].as_floats(), self._y[index]
+    def __getitem__(self, index: Any) -> tuple[Tensor, Any]:
+        x, y = self.rows.held[index], self.rows.y[index]
+        # A class is an int, as in the rows that Avalanche's plugins put in the same batch.
+        label = (-1 if math.isnan(y) else int(y)) if self._has_classes else y
+        return x.as_floats() if isinstance(x, Pixels) else x, label
 
 
 def lazy_scenario(train: Iterable[Experience]) -> Any:

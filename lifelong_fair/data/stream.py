@@ -95,12 +95,17 @@ class Stream:
         )
 
 
-def as_experience(rows: Rows, index: int) -> Any:
-    """Experience number `index`, alone in its stream. Its task label is 0, as for one head."""
+def as_experience(rows: Rows, index: int, task_labels: bool = False) -> Any:
+    """Experience number `index`, alone in its stream.
+
+    With `task_labels`, a row's task label is its task's number. Without, it is 0, as for one head.
+    """
     from lifelong_fair.data.experiences import Experience, eager_scenario
 
-    one_task = Rows(rows.held, rows.y, rows.group, torch.zeros_like(rows.task))
-    experience = eager_scenario(train=[Experience(one_task, {0: str(index)})]).train_stream[0]
+    if not task_labels:
+        rows = Rows(rows.held, rows.y, rows.group, rows.task.new_zeros(()).expand(len(rows)))
+    tasks = dict.fromkeys(rows.task.unique().tolist() or [0], str(index))
+    experience = eager_scenario(train=[Experience(rows, tasks)]).train_stream[0]
     experience.current_experience = index
     return experience
 
