@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from lifelong_fair.data.avalanche_images import as_bytes, channels_last
-from lifelong_fair.data.avalanche_import import import_avalanche
+from lifelong_fair.data.avalanche_images import as_bytes
+from lifelong_fair.data.avalanche_streams import rows_of
 from lifelong_fair.data.benchmark import Benchmark, TableBenchmark
-from lifelong_fair.errors import ConfigError, DataError, unknown
+from lifelong_fair.data.split import TRAIN
+from lifelong_fair.errors import ConfigError
 from lifelong_fair.metrics.criteria import Target
 from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.readers.files.opening import Opening, open_sheets
@@ -59,9 +59,9 @@ class OwnData(TableBenchmark):
 class FromAvalanche(Benchmark):
     """An existing Avalanche benchmark whose rows are vectors or images.
 
-    Each training experience is a task, in stream order. A test experience at the same position
-    adds its rows, and all are then split by the protocol. A label of -1 means none, unless the
-    labels are -1 and 1 or are numeric.
+    Each training experience is a task, in stream order. Its test stream is kept as the test rows,
+    and any validation stream as the validation rows. A label of -1 means none, unless the labels
+    are -1 and 1 or are numeric.
 
     Parameters
     ----------
@@ -74,14 +74,15 @@ class FromAvalanche(Benchmark):
     positive
         The label's value or values that count as 1. Not needed for 0/1 or -1/1.
     target
-        binary, classes, or numeric if the label is a number to regress on.
+        binary, classes, or numeric if the label is a number to regress on. The default is classes
+        for integers of over two values, unless `positive` is given, and else binary.
     favourable
         The label's value that people want. An approval rate needs it.
     vouch
         As for a table. Its columns are x0, x1, ... or image, and label and group.
     """
 
-    implied_options = {"positive": None, "target": "binary", "favourable": None, "vouch": ()}
+    implied_options = {"positive": None, "target": None, "favourable": None, "vouch": ()}
 
     def __init__(
         self,
@@ -89,7 +90,7 @@ class FromAvalanche(Benchmark):
         sensitive: str,
         title: str = "avalanche",
         positive: Value | tuple[Value, ...] | None = None,
-        target: Target = "binary",
+        target: Target | None = None,
         favourable: Value | None = None,
         vouch: Names = (),
     ) -> None:
@@ -98,22 +99,12 @@ class FromAvalanche(Benchmark):
         self.vouch = vouch
 
     def load(self) -> TaskTable:
-        streams = {name: list(stream) for name, stream in self.scenario.streams.items()}
-        if not streams.get("train"):
-            raise DataError(unknown("stream of the Avalanche benchmark", "train", streams))
-        train, notices = streams.pop("train"), []
-        test = streams.pop("test") if len(streams.get("test", ())) == len(train) else []
-        for name in (name for name, experiences in streams.items() if experiences):
-            why = "does not match the tasks" if name == "test" else "is neither train nor test"
-            notices.append(f"The {name} stream {why}, and is unused.")
-        experiences = [*enumerate(train), *enumerate(test)]
-        frames = [self._collate(e.dataset).assign(task=task) for task, e in experiences]
-        frame = pd.concat(frames, ignore_index=True)
+        has_classes, notices = KINDS[self.target or "classes"].has_classes, list[str]()
+        frame = rows_of(self.scenario.streams, self.sensitive, has_classes, notices)
+        part = frame.pop("part").to_numpy(np.int8)
         images = as_bytes(frame, notices) if "image" in frame else {}
-        hidden = frame["label"] == -1
-        if KINDS[self.target].has_classes and set(frame["label"].dropna()) - {-1, 1}:
-            frame["label"] = frame["label"].mask(hidden)
-            notices += [f"Took -1 for no label, in {hidden.sum():,} row(s)."] * bool(hidden.any())
+        label = frame["label"]
+        are_classes = label.dtype.kind in "iu" and label.nunique() > 2 and self.positive is None
         table = tabulate(
             frame,
             label="label",
@@ -122,30 +113,10 @@ class FromAvalanche(Benchmark):
             first_task="0",
             numeric=[column for column in frame if column.startswith("x")],
             positive=self.positive,
-            target=self.target,
+            target=self.target or ("classes" if are_classes else "binary"),
             favourable=self.favourable,
             vouch=self.vouch,
             **images,
         )
-        return replace(table, notices=(*table.notices, *notices))
-
-    def _collate(self, dataset: Any) -> pd.DataFrame:
-        kind = import_avalanche().benchmarks.utils.DataAttribute
-        attributes = {name: one for name, one in vars(dataset).items() if isinstance(one, kind)}
-        if self.sensitive not in attributes:
-            raise DataError(unknown("DataAttribute", self.sensitive, attributes))
-        rows = dataset.eval()
-        items = [rows[at] for at in range(len(rows))]
-        inputs = [np.asarray(item[0]) for item in items]
-        if not inputs or inputs[0].ndim == 1:
-            frame = pd.DataFrame(np.array(inputs, dtype=float)).add_prefix("x")
-        else:
-            frame = pd.DataFrame({"image": pd.Series(map(channels_last, inputs), dtype=object)})
-        labels = [np.asarray(item[1]) for item in items]
-        if any(label.size != 1 for label in labels):
-            raise DataError("Each row's label must be one number, and not a vector.")
-        groups = attributes[self.sensitive]
-        return frame.assign(
-            label=[label.item() for label in labels],
-            group=[np.asarray(groups[at]).item() for at in range(len(rows))],
-        )
+        given = part[table.origin["row"]] if (part != TRAIN).any() else None
+        return replace(table, notices=(*table.notices, *notices), part=given)

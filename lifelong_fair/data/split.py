@@ -15,8 +15,8 @@ from lifelong_fair.readers.task_table import TaskTable
 Positions = NDArray[np.int64]
 VALIDATION_SHARE = 0.14
 TEST_SHARE = 0.30
-VALIDATION_SHARE_OF_GIVEN = 0.1
-"""Of the training rows of a table that brings its own split, if that has no validation rows."""
+SPARED_SHARE = 0.1
+"""Of the training rows, for validation, where a table brings test rows alone."""
 TRAIN, VALIDATION, TEST = range(3)
 
 
@@ -34,7 +34,7 @@ def split_tasks(table: TaskTable, seed: int, all_rows: bool = False) -> list[Spl
     A task's split depends on the seed, its name and which of its rows share a group, so neither
     the other tasks nor the groups' names can move it. With `table.people`, a row's side depends
     on the seed and its person alone, and so is the same in every task and in any learned later.
-    A table that brings its own split keeps it.
+    A table's own split is kept, and a part that it lacks is drawn from its training rows.
     """
     members = rows_by_task(table.task.codes, len(table.tasks))
     if all_rows:
@@ -51,10 +51,9 @@ def _parts(table: TaskTable, members: Sequence[Positions], seed: int) -> NDArray
         return (draw < TEST_SHARE).astype(np.int8) + (draw < TEST_SHARE + VALIDATION_SHARE)
     if table.part is None:
         part, shares = np.full(len(table), TRAIN, np.int8), (TEST_SHARE, VALIDATION_SHARE)
-    elif VALIDATION in table.part:
-        return table.part
     else:
-        part, shares = table.part.copy(), (0.0, VALIDATION_SHARE_OF_GIVEN)
+        part = table.part.copy()
+        shares = TEST_SHARE * (TEST not in part), SPARED_SHARE * (VALIDATION not in part)
     for name, rows in zip(table.tasks, members, strict=True):
         rows = rows[part[rows] == TRAIN]
         part[rows] = _drawn(name, table.group.codes[rows], seed, *shares)

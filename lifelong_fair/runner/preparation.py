@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.data.benchmark import Loaded, load_benchmark, loading_for
 from lifelong_fair.data.late_labels import NEARLY_ALL
 from lifelong_fair.data.scenario import check_scenario, resolved_settings
+from lifelong_fair.data.split import TRAIN
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.json_values import to_json
@@ -164,8 +167,11 @@ def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: in
 
 def _implied_keys(method: Method, table: TaskTable) -> list[str]:
     strategy, by_task = method.strategy, table.labels_by_task
+    if table.part is not None:
+        is_learned = (table.part == TRAIN) & ~np.isnan(table.label)
+        by_task = np.bincount(table.task.codes[is_learned], minlength=len(table.tasks))
     labels = by_task.sum() if strategy.needs.offline else by_task[0]
-    # The split trains on 56%, which for thousands of rows is surely over half.
+    # The split trains on 56% or more of these, which for thousands of rows is surely over half.
     idle = [f"strategy.{n}" for n in strategy.idle_options(int(labels) // 2) if n in method.options]
     return list(dict.fromkeys([*implied_keys("strategy", strategy), *idle]))
 

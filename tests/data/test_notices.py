@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lifelong_fair as lf
-from support import ROLE_FLAGS, ROLES, SMALL, Linear, applicants, notices
+from support import ROLE_FLAGS, ROLES, Linear, applicants, notices
 
 CLEAN = applicants()
 REPEATING = np.arange(360) // 3 * 977
@@ -237,8 +237,3 @@ def test_an_avalanche_benchmark_may_have_other_labels(values, options, expected)
     table = lf.FromAvalanche(scenario_of(np.resize(values, 360)), "sex", **options).load()
     np.testing.assert_array_equal(table.label, np.resize(expected, 360))
     assert ("Took -1 for no label" in notices(table)) == np.isnan(expected).any()
-
-
-def test_an_unused_avalanche_stream_is_named():
-    table = lf.FromAvalanche(lf.load_stream(SMALL).scenario, "sensitive").load()
-    assert "The validation stream is neither train nor test, and is unused." in table.notices

@@ -115,7 +115,7 @@ def test_an_avalanche_benchmark_of_images_whose_tasks_hold_other_classes():
     kept, forgot = (lf.run(scenario, short(name), **options) for name in ("replay", "finetune"))
     assert kept.metrics["chance"] == 0.25
     assert kept.metrics["balanced_accuracy"] > 0.95 > 0.8 > forgot.metrics["balanced_accuracy"]
-    assert "no row of some classes" in " ".join(kept.record["notices"])
+    assert "no row of some classes" not in " ".join(kept.record["notices"])
 
 
 def test_what_cannot_be_done_is_refused():
