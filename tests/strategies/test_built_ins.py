@@ -230,6 +230,9 @@ def test_it_finds_planted_classes(name):
     assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
 
 
+WITHOUT_CONVOLUTIONS = ["constant", "joint", "memory_replay", "balanced_replay", "fsw"]
+
+
 @pytest.mark.parametrize("name", slow_but(NEEDS, "faruli", "blind_shift", "fair_projection"))
 def test_it_never_holds_a_task_of_images_as_floats_or_is_refused(name, monkeypatch):
     sizes, as_floats = [], Pixels.as_floats
@@ -248,7 +251,7 @@ def test_it_never_holds_a_task_of_images_as_floats_or_is_refused(name, monkeypat
     )
     assert max(sizes) <= 32 * 3 * 16 * 16
     layers = [type(layer) for layer in result.strategy.modules()]
-    assert (torch.nn.Conv2d in layers) == (name != "constant")
+    assert (torch.nn.Conv2d in layers) == (name not in WITHOUT_CONVOLUTIONS)
 
 
 def on_a_line(rows, seed):
@@ -293,7 +296,7 @@ FITTED = {name: quick(name) for name in NEEDS if NEEDS[name].ddp and name not in
 }
 # Each of these takes the same training steps as another.
 ALIKE = ["finetune", "low_rate", "unfairl", "laftr", "alfr"]
-ALIKE += ["group_threshold", "parity_shift", "parity_bridge"]
+ALIKE += ["group_threshold", "parity_shift", "parity_bridge", "joint", "memory_replay"]
 
 
 def run_on(accelerator, strategy, tasks, **settings):
