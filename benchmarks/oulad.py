@@ -35,7 +35,9 @@ class Oulad(TableBenchmark):
         task_sizes=tuple(map(int, TASK_SIZES.split())),
         group_shares={"other": 0.682, "poorest": 0.318},
         weaknesses="A score counts from the day its work was handed in, since the day of marking "
-        "is not recorded. The group describes an area, not the student. The click log is not used.",
+        "is not recorded. The group describes an area, not the student. The click log is not used. "
+        "A term's courses run side by side and come by name, and a result is known about half a "
+        "year after day 60. So under a short label delay, labels come sooner than they did.",
     )
     files = tuple(DataFile(f"oulad/{name}.csv", sha, URL) for name, sha in SHA256.items())
     label = "passed"

@@ -1,15 +1,20 @@
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import pytest
+import rdata
 from scipy.ndimage import rotate
 
 import lifelong_fair as lf
+from lifelong_fair.benchmarks import biased_digits, cces, r_file
 from lifelong_fair.benchmarks.adult import Adult
 from lifelong_fair.benchmarks.rotated_digits import RotatedDigits, turned
 from lifelong_fair.benchmarks.school import School
+from lifelong_fair.data.split import split_tasks
 from lifelong_fair.registry import find_class
-from support import ROOT, require_data
+from support import ROLES, ROOT, applicants, require_data
 
 # Tasks, the first task, the mean label, and columns that must not be features.
 EXPECTED = {
@@ -17,14 +22,19 @@ EXPECTED = {
     "adult": (12, "Adm-clerical", 0.249, "fnlwgt sex occupation"),
     "bank": (12, "blue-collar", 0.117, "duration marital job"),
     "bank_months": (20, "2008-05", 0.106, "duration marital month"),
+    "biased_digits": (5, "0 and 1", 4.452, "background digits"),
+    "cces": (14, "2006", 0.437, "approval approval_ch econ race year"),
     "census_industry": (22, "Retail trade", 0.116, "weight industry industry_code sex"),
     "census_kdd": (6, "Private", 0.116, "weight class_of_worker sex"),
     "diabetes": (9, "[70-80)", 0.408, "encounter_id patient_nbr gender age"),
     "dutch": (10, "8", 0.475, "sex age"),
     "fairface": (7, "White", 0.308, "age gender race service_test file"),
+    "gss_party": (33, "1974", 0.417, "partyid id race year wtssall"),
     "law_school": (6, "4", 0.902, "race tier"),
     "liar": (14, "economy", 0.567, "rating party subject subjects statement"),
     "movielens": (127, "50", 3.783, "gender film user zip time"),
+    "nls_wages": (15, "1968", 0.5, "ln_wage idcode race year birth_yr"),
+    "old_bailey": (10, "1780s", 0.367, "deft_puncat deft_punsub deft_given deft_gender year"),
     "oulad": (22, "BBB 2013B", 0.578, "final_result date_unregistration imd_band id_student"),
     "oulad_outcomes": (22, "BBB 2013B", 1.655, "passed date_unregistration imd_band id_student"),
     "rotated_digits": (9, "0", 0.490, "colour angle"),
@@ -32,6 +42,7 @@ EXPECTED = {
     "synthetic": (5, "t0", 0.566, "group task"),
 }
 LARGE = {"acs_income", "census_industry", "census_kdd", "diabetes", "oulad_outcomes"}
+LARGE |= {"biased_digits", "cces", "gss_party"}
 
 
 @pytest.mark.parametrize(
@@ -51,8 +62,9 @@ def test_a_benchmark_is_what_it_says(name, monkeypatch):
     assert not set(excluded.split()) & set(table.features)
     notices = [notice for notice in table.notices if "Left out tasks" not in notice]
     # Some schools are small or have one gender, nobody in the bank's first month had been called
-    # before, and a user rates several films.
-    assert len(notices) == {"school": 2, "bank_months": 1, "movielens": 1}.get(name, 0)
+    # before, a user rates several films, and the first task has two digits.
+    expected = {"school": 2, "bank_months": 1, "movielens": 1, "biased_digits": 1}
+    assert len(notices) == expected.get(name, 0)
     assert tuple(table.task.value_counts()) == benchmark.about.task_sizes
     shares = (table.group.value_counts() / len(table)).to_dict()
     assert shares == pytest.approx(benchmark.about.group_shares, abs=0.001)
@@ -130,6 +142,77 @@ def test_students_stay_on_one_side_and_their_terms_arrive_in_time():
     students = find_class("benchmark", "oulad")().frame()["id_student"]
     is_test = students.index.isin(stream.test_origin["row"])
     assert not set(students[is_test]) & set(students[~is_test])
+
+
+@pytest.mark.parametrize(("name", "favourable"), [("nls_wages", 1), ("old_bailey", 0)])
+def test_a_live_stream_keeps_time_and_states_its_favourable_outcome(name, favourable):
+    require_data(name)
+    stream = lf.load_stream(name, seed=1)
+    assert list(stream.tasks) == sorted(stream.tasks)
+    assert stream.schema.objective.favourable == favourable
+    assert find_class("benchmark", name)().load().lookahead == 1
+
+
+def test_a_woman_stays_on_one_side_in_every_year():
+    require_data("nls_wages")
+    benchmark = find_class("benchmark", "nls_wages")()
+    table, women = benchmark.load(), benchmark.frame()["idcode"].to_numpy()
+    sides = [set(women[np.concatenate(part)]) for part in zip(*split_tasks(table, 0), strict=True)]
+    assert sum(map(len, sides)) == len(set(women))
+
+
+def test_an_r_file_is_parsed_once(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"age": [31, 52], "party": pd.Categorical(["Whig", None])})
+    rdata.write_rda(tmp_path / "poll.rda", {"poll": frame.set_axis([1, 2])})
+    first = r_file.read_r_table((tmp_path / "poll.rda").read_bytes())
+    assert first.equals(frame.astype({"age": float, "party": "str"}))
+    monkeypatch.delattr(rdata, "read_rda")
+    assert r_file.read_r_table((tmp_path / "poll.rda").read_bytes()).equals(first)
+
+
+def test_cces_takes_as_many_of_each_year_from_all_who_decided(monkeypatch):
+    at = np.arange(24_000)
+    answers = pd.DataFrame({"year": 2006 + at % 2, "approval": 1 + at % 5, "race": "Black"})
+    answers[cces.FEATURES] = "any"
+    monkeypatch.setattr(cces, "read_r_table", lambda _: answers)
+    frame = cces.Cces().read(b"")
+    assert frame["year"].value_counts().to_dict() == {"2006": 5000, "2007": 5000}
+    taken = answers["approval"][frame.index]
+    assert frame["approves"].tolist() == taken.map({1: 0, 2: 0, 4: 1, 5: 1}).tolist()
+    assert frame.index.to_numpy().mean() == pytest.approx(12_000, abs=300)
+
+
+@pytest.mark.slow
+def test_biased_digits_are_split_and_coloured_as_published():
+    require_data("biased_digits")
+    table = biased_digits.BiasedDigits().load()
+    (medium,), files = table.media.values(), biased_digits.BiasedDigits.files
+    images, is_own = medium.values[medium.codes], table.group == "own colour"
+    for seed in (0, 1):
+        train, validation, test = map(np.concatenate, zip(*split_tasks(table, seed), strict=True))
+        assert sorted(test) == list(range(60_000, 70_000))
+        assert (len(train), len(validation)) == (54_000, 6_000)
+        shares = [is_own[part].mean() for part in (train, validation, test)]
+        assert shares == pytest.approx([0.95, 0.5, 0.5], abs=0.015)
+    grey = np.frombuffer(files[2].read(), np.uint8, offset=16).reshape(-1, 28, 28)
+    assert ((images[60_000:] == 255).all(axis=1) == (grey > 0)).all()
+    assert table.label[60_000:].tolist() == list(files[3].read()[8:])
+    published = [(1, 0, 0), (0, 1, 0), (1, 1, 0), (0, 0, 1), (1, 0.65, 0), (0.5, 0, 0.5), (0, 1, 1)]
+    published += [(1, 0.75, 0.8), (0.8, 1, 0), (0.588, 0.294, 0)]
+    off = np.abs(images[:, None, :, 0, 0] / 255 - published).max(axis=2)
+    assert off.min(axis=1).max() < 0.002
+    assert ((off.argmin(axis=1) == table.label) == is_own).all()
+    others = pd.crosstab(table.label[~is_own], off.argmin(axis=1)[~is_own]).to_numpy()
+    assert others[~np.eye(10, dtype=bool)].min() > 70
+
+
+def test_a_given_split_is_in_the_fingerprint_and_is_not_overruled():
+    table = lf.tabulate(applicants(), **ROLES)
+    one, other = (replace(table, part=np.resize(np.int8(p), 360)) for p in ([0, 1, 2], [0, 2, 1]))
+    assert len({table.fingerprint(), one.fingerprint(), other.fingerprint()}) == 3
+    assert sum(len(split.train) for split in split_tasks(one, 0, all_rows=True)) == 360
+    with pytest.raises(lf.ConfigError, match="brings its own split"):
+        split_tasks(replace(one, people=np.arange(360, dtype=np.uint64)), 0)
 
 
 @pytest.mark.parametrize("degrees", [0, 30, 80, 90, -135])
