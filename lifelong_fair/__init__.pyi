@@ -71,6 +71,7 @@ from .strategy.rows import Step as Step
 from .strategy.rows import own_generator as own_generator
 from .strategy.scorers import Scorer as Scorer
 from .strategy.scorers import build_scorer as build_scorer
+from .strategy.size import state_bytes as state_bytes
 from .strategy.state import EXPORT_GRID as EXPORT_GRID
 from .strategy.state import copy_of as copy_of
 from .strategy.state import rolled_back as rolled_back

@@ -65,6 +65,16 @@ class NanOnRankOne(Linear):
         return self(batch.x).mean() + (torch.nan if self.global_rank else 0)
 
 
+class HoardsOnRankOne(Linear):
+    """Where the processes are not compared."""
+
+    needs, epochs, kept = lf.Needs(resumable=False), 1, []
+
+    def learn(self, step, fit):
+        super().learn(step, fit)
+        self.kept.append(bytes(5000 * torch.distributed.get_rank()))
+
+
 class KillsRankZero(Linear):
     def loss(self, batch):
         if self.global_rank:
@@ -140,6 +150,7 @@ if __name__ == "__main__":
         "share": SHARE,
         "taken folder": refusal(Linear, out=names[0]),
         "nan": refusal(NanOnRankOne),
+        "hoard": refusal(HoardsOnRankOne, memory=1000),
         "whole": train(Signalled).predictions["score"].tolist(),
         "terminated": stopped_and_resumed(0, signal.SIGTERM),
         "interrupted": stopped_and_resumed(1, signal.SIGINT),

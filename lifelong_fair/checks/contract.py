@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-import torch
 
 from lifelong_fair import errors
 from lifelong_fair.checks.trials import Trials, scores_of, trial_rows
@@ -28,7 +27,7 @@ from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.options import parse_options
 from lifelong_fair.registry import create
 from lifelong_fair.runner.devices import run_environment
-from lifelong_fair.runner.prediction import Predictor
+from lifelong_fair.runner.scoring_alone import try_alone
 from lifelong_fair.store.result import Result
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.state import UnsavedError
@@ -131,16 +130,9 @@ def _own_row(trials: Trials) -> str | None:
     assert trials.reference.strategy is not None
     stream = trials.prepared(trials.rows).stream
     rows, shape = stream.all_rows("test"), stream.schema.objective.score_shape
-    sample = torch.arange(0, len(rows), 17)
-    for name in ("scores", "representation"):
-        together = getattr(Predictor(trials.reference.strategy, shape=shape), name)(rows)
-        if together is None:
-            continue
-        ask = getattr(Predictor(trials.reference.strategy, shape=shape), name)
-        alone = torch.cat([ask(rows[at : at + 1]) for at in sample.tolist()])
-        if not torch.allclose(alone, together[sample], rtol=1e-3, atol=1e-4):
-            gap = (alone - together[sample]).abs().max()
-            return f"A row's {name} changed by {gap:.2g} when it was predicted alone."
+    for answer in ("scores", "representation"):
+        if evidence := try_alone(trials.reference.strategy, rows, shape, answer).evidence:
+            return evidence
     return None
 
 
@@ -199,7 +191,8 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
     ),
     "a prediction depends on its own row alone": (
         _own_row,
-        "Take no mean, rank or sample over the batch in forward; store such statistics in learn.",
+        "Take no mean, rank or sample over the batch in forward, and change nothing there. Adapt "
+        "to a task in learn, on its training rows.",
     ),
     "save and resume lose no state": (
         _resumes,

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from lifelong_fair.data.schedule import Schedule
+from lifelong_fair.runner.loose_rows import KeptRows
 from lifelong_fair.runner.replicas import Replicas
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.lineage import APPROVED, CALLS, FITTING, LATE, Steps
@@ -30,6 +31,7 @@ def learn_stream(
     for taken in earlier:
         _note_approved(schedule, taken)
     stream = schedule.scenario(trainee.chooser).train_stream
+    kept = KeptRows(trainee.schema, schedule.tasks.values())
     start = time.perf_counter()
     for experience in stream:
         names, lessons = list(experience.tasks.values()), schedule.lessons(experience)
@@ -43,14 +45,17 @@ def learn_stream(
         if schedule.afresh:
             trainee.start_afresh()
         report: dict[str, Any] = {}
+        sizes = []
         for lesson in lessons:
             report |= trainee.learn(lesson)
             replicas.reconcile(trainee.strategy)
+            sizes.append(trainee.keep_within_memory())
         borrowed_seconds, fitting = context.end_step()
         step |= {
             "train_seconds": time.perf_counter() - start + borrowed_seconds,
             "divergences": experience.divergences,
-            "kept_rows": int(trainee.strategy.kept_rows()),
+            "kept_rows": kept.count(trainee.strategy),
+            "state_bytes": max(sizes or [trainee.keep_within_memory()]),
             "report": report,
             "train_step": context.curves.position,
             FITTING: fitting,

@@ -26,15 +26,15 @@ class Predictor:
     def __init__(
         self, strategy: Strategy, device: torch.device = CPU, shape: tuple[int, ...] = ()
     ) -> None:
-        self._strategy, self._name = copy_of(strategy).eval(), type(strategy).__name__
+        self.strategy, self._name = copy_of(strategy).eval(), type(strategy).__name__
         self._move, self._shape = Mover(device), shape
         if device != CPU:
-            self._move(self._strategy)
+            self._move(self.strategy)
 
     def scores(self, rows: Rows) -> Tensor:
         parts = []
         for chunk in _chunks(self._move(rows)):
-            score = self._answer(chunk, self._strategy)
+            score = self._answer(chunk, self.strategy)
             shapes = (len(chunk), *self._shape), (len(chunk), *(self._shape or [1]))
             if not isinstance(score, Tensor) or score.shape not in shapes:
                 got = tuple(score.shape) if isinstance(score, Tensor) else type(score).__name__
@@ -50,7 +50,7 @@ class Predictor:
     def representation(self, rows: Rows) -> Tensor | None:
         parts = []
         for chunk in _chunks(self._move(rows)):
-            part = self._answer(chunk, self._strategy.represent)
+            part = self._answer(chunk, self.strategy.represent)
             if part is None:
                 return None
             parts.append(part.reshape(len(chunk), -1).float())
@@ -58,7 +58,7 @@ class Predictor:
 
     def _answer(self, rows: Rows, method: Callable[..., Any]) -> Any:
         with nullcontext() if self._move.device == CPU else _without_tf32():
-            return called_on(rows, self._strategy, method)
+            return called_on(rows, self.strategy, method)
 
     def _finite(self, values: Tensor, what: str) -> Tensor:
         if not (values := values.cpu()).isfinite().all():
@@ -92,9 +92,14 @@ def _without_tf32() -> Iterator[None]:
         yield
 
 
+def chunk_rows(rows: Rows) -> int:
+    """How many of them a strategy is given at a time."""
+    return rows.held.chunk_rows if isinstance(rows.held, Pixels) else CHUNK_ROWS
+
+
 def _chunks(rows: Rows) -> Iterator[Rows]:
     """Copies of one size, the last one padded: a matrix product's rounding depends on its shape."""
-    size = rows.held.chunk_rows if isinstance(rows.held, Pixels) else CHUNK_ROWS
+    size = chunk_rows(rows)
     for start in range(0, len(rows), size):
         positions = torch.arange(start, start + size, device=rows.device)
         yield rows.take(positions.clamp(max=len(rows) - 1))

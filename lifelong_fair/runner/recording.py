@@ -12,6 +12,7 @@ from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.options import as_json, changed_options
 from lifelong_fair.runner.evaluation import Evaluator, trial_scores
 from lifelong_fair.runner.preparation import PreparedRun
+from lifelong_fair.runner.scoring_alone import try_alone
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import save_curves
@@ -20,6 +21,7 @@ from lifelong_fair.store.lineage import EVALUATED, FITTING, TRIAL, WHEN_LEARNED,
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import save_result
 from lifelong_fair.store.step_journal import StepJournal
+from lifelong_fair.strategy.rows import Rows
 
 # The most work that an interruption can cost a run whose model is not kept, beyond its last step.
 UNSAVED_SECONDS = 30
@@ -80,11 +82,18 @@ class Recorder:
             is_last_scored = run.settings.scored == "end"
             tallies = self.evaluator.tallies(run.strategy) if is_last_scored else None
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
-        header = run.header | {"notices": [*run.header["notices"], *self._changed_options()]}
+        # Last, since a strategy that keeps state in its class would be changed by it.
+        found = try_alone(run.strategy, self._rows_to_try(), run.trainee.objective.score_shape)
+        notices = [*run.header["notices"], *self._changed_options(), *found.notices(run.strategy)]
+        header = run.header | {"notices": notices, "row_scoring": found.verdict}
         result = Result(build_record(header, self.steps, tallies, probes), predictions)
         for notice in result.record["notices"][len(run.header["notices"]) :]:
             log.warning(notice)
         return save_result(self.folder, result) if self.folder else result
+
+    def _rows_to_try(self) -> Rows:
+        stream = self.run.stream
+        return stream.all_rows("test" if len(stream.test_origin) else "train")
 
     def _predictions(self) -> pd.DataFrame:
         if self.run.settings.scored == "end":

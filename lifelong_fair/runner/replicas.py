@@ -1,6 +1,5 @@
 """Keeps a DDP run's copies of the strategy the same."""
 
-import hashlib
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from lifelong_fair.errors import StrategyError, listed, log
 from lifelong_fair.registry import BUILT_IN
 from lifelong_fair.runner.devices import Devices
 from lifelong_fair.strategy.base import Strategy
+from lifelong_fair.strategy.packing import digest_of_packed
 from lifelong_fair.strategy.state import capture_state, restore_state
 
 
@@ -26,7 +26,7 @@ class Replicas:
             return
         state = capture_state(strategy)
         own = state["tensors"] | state["attributes"]
-        first, *others = self._devices.from_all(_digest(own))
+        first, *others = self._devices.from_all(digest_of_packed(own))
         if all(other == first for other in others):
             return
         state = self._devices.on_rank_zero(lambda: state)
@@ -71,14 +71,3 @@ def _is_close(one: Any, other: Any) -> bool:
     if (one.shape, one.dtype) != (other.shape, other.dtype) or not one.is_floating_point():
         return one.equal(other)
     return one.allclose(other, rtol=1e-4, atol=1e-6, equal_nan=True)
-
-
-def _digest(packed: Any) -> str:
-    if isinstance(packed, Tensor):
-        content = packed.flatten().contiguous().view(torch.uint8).numpy().tobytes()
-    elif isinstance(packed, dict | list | tuple):
-        parts = packed.items() if isinstance(packed, dict) else packed
-        content = "".join(map(_digest, parts)).encode()
-    else:
-        content = repr(packed).encode()
-    return hashlib.sha256(content).hexdigest()

@@ -30,6 +30,7 @@ from lifelong_fair.strategy.context import inside
 from lifelong_fair.strategy.layers import thumbnails
 from lifelong_fair.strategy.modes import single_rows_allowed
 from lifelong_fair.strategy.rows import Rows, Schema, Step
+from lifelong_fair.strategy.size import state_bytes
 from lifelong_fair.strategy.state import Blueprint, capture_state, copy_of, restore_state
 
 if TYPE_CHECKING:
@@ -122,6 +123,25 @@ class Trainee:
             raise StrategyError(
                 f"{type(strategy).__name__}.learn must return None or a JSON dict: {error}."
             ) from error
+
+    def keep_within_memory(self) -> int:
+        """The bytes that the strategy carries on, once it has made any room that it must."""
+        limit, held = self.settings.memory, self._held_bytes()
+        while limit is not None and held > limit:
+            with seeded(self.settings.seed, "make room", self.steps):
+                self.strategy.make_room(held - limit)
+            before, held = held, self._held_bytes()
+            if held >= before:
+                raise StrategyError(
+                    f"{type(self.strategy).__name__} holds {held:,} bytes after call {self.steps} "
+                    f"of learn, and --memory allows {limit:,}. Raise --memory, or give it a "
+                    "smaller network or less to keep."
+                )
+        return held
+
+    def _held_bytes(self) -> int:
+        """The most in any process, so that all of them make the same room, or stop together."""
+        return max(self.context.devices.from_all(state_bytes([self.strategy, self.notes])))
 
     def predict(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each row's score, and the prediction that it stands for."""

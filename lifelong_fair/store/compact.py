@@ -20,7 +20,7 @@ COMPACT = "compact"
 """The key that marks a record which was built up from a compact one."""
 _WHOLE = (
     *("benchmark", "strategy", "seed", *IDENTITY, "target", "tasks", "groups", "needs"),
-    *("sees_group", "versions", "kept_rows", "counts"),
+    *("sees_group", "versions", "kept_rows", "state_bytes", "row_scoring", "counts"),
     *("strategy_version", "strategy_id", "has_own_version", "implied", "favourable", "run_id"),
 )
 _AT_A_TIME = 32

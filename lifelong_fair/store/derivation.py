@@ -102,6 +102,7 @@ def build_record(
     ``tasks`` and ``groups`` name those axes of every array. ``counts`` is task x group x label x
     prediction, where the last label is "none"; a numeric label has ``sums`` in its place, in the
     order of `Sum`. ``train_seconds`` covers learning and ordering, and no loading or evaluation.
+    ``state_bytes`` is the most that the strategy held after any call of ``learn``.
     With ``--scored seen``, a task's counts and figures are of all tasks up to it, except in
     ``matrices``. A step's ``squared_gaps`` are unbiased estimates, one for each pair of groups.
 
@@ -147,6 +148,8 @@ def build_record(
         "test_rows": _by_task_and_group(by_group["rows"], header),
         "train_seconds": sum(step["train_seconds"] for step in steps),
         "kept_rows": final["kept_rows"],
+        # A step that an earlier release took has none.
+        "state_bytes": max((s["state_bytes"] for s in steps if "state_bytes" in s), default=None),
         "versions": {
             "lifelong_fair": __version__,
             "python": platform.python_version(),

@@ -28,6 +28,12 @@ SCORED = "scored"
 
 That is the ``tallies`` by part, the test rows' ``figures``, and any ``scores`` of those rows.
 """
+ALONE, READS_OTHER_ROWS, CHANGES_STATE = "alone", "reads_other_rows", "changes_state"
+NOT_ALONE = {
+    READS_OTHER_ROWS: "its scores depend on the other rows of their batch",
+    CHANGES_STATE: "its state changes as it scores a batch",
+}
+"""A record's ``row_scoring`` is `ALONE`, one of these, or None if its release did not try."""
 
 
 def earlier_tasks(header: Header) -> list[str]:

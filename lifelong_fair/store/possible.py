@@ -10,6 +10,7 @@ import numpy as np
 from lifelong_fair.errors import RecordError, first_line
 from lifelong_fair.metrics.figures import PROBE_METRICS
 from lifelong_fair.readers.doubts import merged
+from lifelong_fair.store.lineage import ALONE, NOT_ALONE
 
 Record = Mapping[str, Any]
 ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
@@ -49,6 +50,7 @@ def _faults(record: Record) -> Iterator[str]:
         yield "its doubts do not name columns"
     if type(record["kept_rows"]) is not int or not 0 <= record["kept_rows"] <= _MOST_ROWS:
         yield f"its kept_rows is {record['kept_rows']!r:.40}"
+    yield from _faults_of_limits(record)
     if not 0 <= (record["train_seconds"] or 0) < math.inf:
         yield f"its train_seconds is {record['train_seconds']}"
     steps = len(record.get("learned") or record["steps"])
@@ -63,6 +65,15 @@ def _faults(record: Record) -> Iterator[str]:
         rows = record["matrices"][name]
         if [*map(len, rows)] != [len(tasks)] * steps or not _are_within(chain(*rows), 0):
             yield f"its matrix of {name} is not a share for each step and task"
+
+
+def _faults_of_limits(record: Record) -> Iterator[str]:
+    """An earlier release measured neither, and had no memory limit."""
+    held, limit = record.get("state_bytes"), record["config"].get("memory")
+    if (held is not None or limit) and not (type(held) is int and 0 <= held <= (limit or 2**62)):
+        yield f"its state_bytes is {held!r:.40}" + f", with a memory of {limit}" * bool(limit)
+    if record.get("row_scoring") not in (None, ALONE, *NOT_ALONE):
+        yield f"its row_scoring is {record['row_scoring']!r:.40}"
 
 
 def _faults_of_metrics(record: Record) -> Iterator[str]:

@@ -12,7 +12,7 @@ from lifelong_fair.options import Configurable
 from lifelong_fair.strategy.batches import Batches
 from lifelong_fair.strategy.learner import Fit, Learner
 from lifelong_fair.strategy.rows import Rows, Schema, Step
-from lifelong_fair.strategy.state import detached_copy, row_free, rows_held
+from lifelong_fair.strategy.state import detached_copy, row_free, rows_in_attributes
 
 Report = Mapping[str, Any]
 """What `Strategy.learn` may return: JSON values by name, which go in the run's record."""
@@ -192,8 +192,18 @@ class Strategy(Configurable, Learner):
         return "train/loss"
 
     def kept_rows(self) -> int:
-        """How many data rows the strategy holds. Override it if some are not held as `Rows`."""
-        return rows_held(self)
+        """How many data rows the strategy holds as `Rows`.
+
+        A run's record adds the training rows that it finds in tensors, arrays and lists. Override
+        it if you keep rows in another form, such as their embeddings: your count then stands alone.
+        """
+        return sum(map(len, rows_in_attributes(self)))
+
+    def make_room(self, excess: int) -> None:
+        """Let go of `excess` bytes or more: after `learn`, it holds that much over ``--memory``.
+
+        It is called again for as long as that helps. If too much is left, the run fails.
+        """
 
 
 def reorders(strategy: type[Strategy]) -> bool:

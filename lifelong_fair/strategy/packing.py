@@ -1,5 +1,6 @@
 """A module's own attributes, in a form that loads without running code."""
 
+import hashlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from functools import cache
@@ -66,6 +67,18 @@ def unpack(packed: Any) -> Any:
         case _ if kind in _MAPPINGS:
             return _MAPPINGS[kind]({unpack(key): unpack(item) for key, item in content})
     return _SEQUENCES[kind](unpack(item) for item in content)
+
+
+def digest_of_packed(packed: Any) -> str:
+    if isinstance(packed, Tensor):
+        dense = packed.dequantize() if packed.is_quantized else packed.to_dense()
+        content = dense.flatten().contiguous().view(torch.uint8).numpy().tobytes()
+    elif isinstance(packed, dict | list | tuple):
+        parts = packed.items() if isinstance(packed, dict) else packed
+        content = "".join(map(digest_of_packed, parts)).encode()
+    else:
+        content = repr(packed).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def is_packable(value: Any) -> bool:

@@ -221,9 +221,8 @@ def copy_of(strategy: Module) -> Module:
         ) from error
 
 
-def rows_held(strategy: nn.Module) -> int:
-    """The total length of the `Rows` among a strategy's attributes."""
-    return sum(map(len, rows_in([value for _, value in _attributes(strategy)])))
+def rows_in_attributes(strategy: nn.Module) -> Iterator[Rows]:
+    return rows_in([value for _, value in _attributes(strategy)])
 
 
 def is_declared(path: str, declared: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ _AGGREGATES = (
     *("format_version", "benchmark", "strategy", "seed", "config", "versions", "needs", "target"),
     *("data_fingerprint", "source_fingerprint", "strategy_version", "strategy_id"),
     *("tasks", "groups", "classes", "favourable", "order", "kept_rows"),
+    *("state_bytes", "row_scoring"),
     *("metrics", "validation_metrics", "per_task", "matrices", "counts", "sums", "train_seconds"),
     "trained_on",
 )
@@ -23,9 +24,10 @@ _FIGURE = (
     r"(fair_|balanced_)?accuracy|chance|auc|mae|rmse|dp_ratio|(forgetting|forward_transfer|probe)_\w+"
     r"|(dp|eo|tpr|mean|ks|output)_gap(_corrected|_worst_task|_pooled)?"
 )
-_PROGRESS = (AXIS, TRAIN_AXIS, "kept_rows", "train_seconds")
+COSTS = ("kept_rows", "state_bytes", "train_seconds")
+_PROGRESS = (AXIS, TRAIN_AXIS, *COSTS)
 _THE_RUNS_OWN = re.compile(
-    rf"(test|final)/.*|(validation/)?({_FIGURE})|{AXIS}|kept_rows|train_seconds|order"
+    rf"(test|final)/.*|(validation/)?({_FIGURE})|{AXIS}|{'|'.join(COSTS)}|order"
 )
 Record = Mapping[str, Any]
 
@@ -57,7 +59,7 @@ def step_figures(steps: list[dict[str, Any]], index: int) -> dict[str, float]:
     return {
         AXIS: index,
         **_numbers(steps[index]["metrics"], "test/"),
-        **{key: value for key, value in steps[index].items() if key == TRAIN_AXIS},
+        **{key: value for key, value in steps[index].items() if key in (TRAIN_AXIS, "state_bytes")},
         "kept_rows": steps[index]["kept_rows"],
         "train_seconds": sum(step["train_seconds"] for step in steps[: index + 1]),
     }

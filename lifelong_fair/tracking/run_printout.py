@@ -13,7 +13,7 @@ from lifelong_fair.errors import listed
 from lifelong_fair.metrics.classes import FOUR_FIFTHS, Classes
 from lifelong_fair.metrics.figures import CHANCE, given, task_rates, task_rows
 from lifelong_fair.metrics.kinds import objective_of
-from lifelong_fair.store.lineage import LATE, unchecked_tasks
+from lifelong_fair.store.lineage import LATE, NOT_ALONE, unchecked_tasks
 from lifelong_fair.store.result import GROUPS_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
 
@@ -33,6 +33,9 @@ def print_result(result: Result) -> None:
         console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
     if CHANCE in record["metrics"] and not is_final:
         console.print(f"{CHANCE:<21}{_figure(record['metrics'][CHANCE])}")
+    if (held := record["state_bytes"]) is not None:
+        limit = record["config"]["memory"]
+        console.print(f"{'state_bytes':<21}{held:,}" + (f" of {limit:,}" if limit else ""))
     console.print(f"{'train_seconds':<21}{record['train_seconds']:.1f}\n")
     for remark in _remarks(result):
         console.print(remark, style="yellow" if remark.startswith("Warning") else "")
@@ -142,6 +145,8 @@ def _remarks(result: Result) -> Iterator[str]:
     if record["needs"]["offline"]:
         tasks = "all tasks so far" if objective.criterion.by_steps else "all tasks"
         yield f"This strategy saw {tasks} and labels at once: it is an upper bound."
+    if why := NOT_ALONE.get(record["row_scoring"]):
+        yield f"Warning: a board gives this strategy no rank, since {why}."
     if record["sees_group"]:
         yield "This run sees each row's group when it predicts."
     if objective.criterion.needs_labels and not record["needs"]["objective"]:

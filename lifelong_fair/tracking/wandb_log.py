@@ -69,7 +69,7 @@ class WandbLog(Log):
         if self._is_ours:
             run.define_metric("*", step_metric=loggable.AXIS)
         else:
-            for names in ("test/*", "kept_rows", "train_seconds"):
+            for names in ("test/*", *loggable.COSTS):
                 run.define_metric(names, step_metric=loggable.AXIS)
         if self._is_ours and not self._directory:
             announce(run, f"{shlex.quote(str(Path(run.dir).parents[1]))}/offline-run-*-{run.id}")

@@ -159,6 +159,8 @@ def scoring(**figures):
         (scoring(probe_auc=0.5), "not the larger of its probes"),
         (scoring(chance=0.9), "no run gives its figure 'chance'"),
         (lambda record: record.update(kept_rows=0.5), "its kept_rows is 0.5"),
+        (lambda record: record.update(state_bytes=-1), "its state_bytes is -1"),
+        (lambda record: record.update(row_scoring="well"), "its row_scoring is 'well'"),
         (lambda record: record.update(train_seconds=-1), "its train_seconds is -1"),
         (lambda record: record["needs"].update(group_at_prediction=True), "another group_at"),
     ],
@@ -192,7 +194,8 @@ def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
     board = lf.leaderboard(merge=stored / name, out=tmp_path, **options)
     texts = [path.read_bytes() for path in stored.glob("grid/cells/*.json")]
     texts.append(lzma.decompress((stored / "grid.json.xz").read_bytes()))
-    assert {json.loads(text)["format_version"] for text in texts} == {version}
+    versions = {json.loads(text)["format_version"] for text in texts}
+    assert versions == {min(version, CELL_FORMAT), min(version, ARCHIVE_FORMAT)}
     expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
     assert list(board.table)[: expected.shape[1]] == list(expected)
     found["strategy"] = found["strategy"].map(base_title)  # FaRULi has a later version now.

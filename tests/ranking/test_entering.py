@@ -13,9 +13,10 @@ from lifelong_fair.boards.entries.agreement import FALSE_ALARMS, Repeat, disagre
 from lifelong_fair.boards.entries.reruns import sample_of
 from lifelong_fair.boards.entries.source import source_of
 from lifelong_fair.boards.grid.plan import search_of
+from lifelong_fair.runner.scoring_alone import Finding
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
-from support import ROOT
+from support import ROOT, slow_but
 
 FIXTURE = ROOT / "tests/fixtures/v1/entry"
 STRATEGY = "leaning.py:Leaning"
@@ -213,6 +214,7 @@ def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(ver
         (lambda record: record["metrics"].update(auc=record["metrics"]["auc"] + 0.005), "auc"),
         (lambda record: record["metrics"].update(forgetting_dp_gap=-0.01), "forgetting_dp_gap"),
         (lambda record: record.update(kept_rows=1), "kept_rows"),
+        (lambda record: record.update(state_bytes=4), "state_bytes"),
         (lambda record: record["learned"].reverse(), "order"),
     ],
 )
@@ -229,6 +231,31 @@ def test_where_re_runs_are_exact_one_small_edit_fails(verify, home, change, name
     assert status == 1
     assert f"{edited}: rounding does not explain its other {name}" in printed
     assert "3 of 4 re-runs" in printed
+
+
+@pytest.mark.parametrize("claim", slow_but(["alone", None], None))
+def test_an_entry_cannot_hide_that_it_reads_other_rows_or_holds_more(
+    verify, monkeypatch, in_process, claim
+):
+    def hide(record):
+        record.update(row_scoring=claim, state_bytes=1)
+        # This would excuse other counts.
+        record["versions"]["torch"] = "2.6.0"
+        mend_errors(record, "validation", 0.1)
+
+    found = Finding("reads_other_rows")
+    monkeypatch.setattr("lifelong_fair.runner.recording.try_alone", lambda *_: found)
+    monkeypatch.setattr("lifelong_fair.runner.trainee.state_bytes", lambda _: 1000)
+    status, printed = verify(each_record(hide), "--trust-code", "--sample", 4, "--seed", 0)
+    assert status == 1
+    assert "does not say that its scores depend on the other rows" in printed
+    assert "its state_bytes is 1, and the re-run's 1,000" in printed
+
+
+def test_a_sample_tries_every_setting(home):
+    archive = Archive.read(home / "entry.json.xz")
+    for seed in range(30):
+        assert {pick.setting for pick in sample_of(archive, 1, seed)} == {0, 1}
 
 
 @pytest.mark.parametrize("nudge_breaks", [False, True])
@@ -398,7 +425,7 @@ def test_a_built_in_is_packed_with_no_source(home, tmp_path):
 
 def test_a_sample_draws_on_every_benchmark_and_differs_by_seed(home):
     archive = Archive.read(home / "entry.json.xz")
-    samples = [sample_of(archive, 4, seed) for seed in range(10)]
+    samples = [sample_of(archive, 4, seed)[:4] for seed in range(10)]
     for sample in samples:
         assert sorted(pick.cell.benchmark for pick in sample) == ["biased"] * 2 + ["mild"] * 2
     assert len({frozenset(pick.name for pick in sample) for sample in samples}) > 5

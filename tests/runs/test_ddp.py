@@ -74,6 +74,7 @@ def test_one_launch_trains_the_strategies_that_declare_ddp(names, tmp_path, reco
     # An error in one process must reach the other, which would otherwise wait for it.
     for rank in ranks:
         assert rank["nan"].startswith("TrainingError: The loss became NaN")
+        assert "holds 5,028 bytes after call 1 of learn, and --memory allows 1,000" in rank["hoard"]
         assert "holds a different run" in rank["taken folder"]
 
     assert not [message for message in ranks[0]["said"] if "disagree" in message]

@@ -11,7 +11,7 @@ import lifelong_fair as lf
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.registry import find_class
 from lifelong_fair.runner.preparation import prepare
-from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT
+from lifelong_fair.store.checkpoint import CHECKPOINT_FORMAT, Checkpoint
 from lifelong_fair.store.migrations.states import migrated_state
 from lifelong_fair.store.result import RESULT_FORMAT
 from lifelong_fair.strategy.state import capture_state
@@ -174,6 +174,26 @@ def test_a_stored_run_with_a_journal_resumes_to_the_same_end(tmp_path):
     pd.testing.assert_frame_equal(resumed.predictions, expected, atol=1e-4)
     predicted = lf.load(folder).predict(QUIRKS / "rows.csv").iloc[expected["row"]]
     assert predicted["score"].tolist() == pytest.approx(expected["score"].tolist(), abs=1e-4)
+
+
+def test_a_stored_live_run_resumes_with_the_approvals_that_it_made(tmp_path):
+    config = FIXTURES / "v5/live/run.yaml"
+    folder = shutil.copytree(config.with_suffix(""), tmp_path / "run")
+    stored = Checkpoint.load(folder / "checkpoint.pt").steps
+    resumed, whole = lf.run(config=config, out=folder), lf.run(config=config)
+    assert len(stored) == 3 < len(resumed.order)
+    for key in ("train_seconds", "state_bytes"):
+        assert [s[key] for s in resumed.record["steps"][:3]] == [step[key] for step in stored]
+    late = [[step["late_labels"] for step in run.record["steps"]] for run in (resumed, whole)]
+    assert late[0] == late[1]
+    pd.testing.assert_frame_equal(resumed.predictions, whole.predictions, atol=1e-4)
+
+
+@each_run
+def test_only_a_result_of_format_5_or_later_was_measured_and_tried(folder):
+    record = lf.load_result(folder).record
+    is_known = record["state_bytes"] is not None, record["row_scoring"] == "alone"
+    assert is_known == (record["format_version"] >= 5,) * 2
 
 
 def test_a_stored_run_of_classes_pixels_and_text_opens_whole(pretrained, tmp_path):

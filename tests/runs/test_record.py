@@ -32,7 +32,7 @@ def predictions(result):
 
 
 def test_result_json_has_the_keys_that_outside_scripts_read(record):
-    assert record["format_version"] == 4
+    assert record["format_version"] == 5
     assert (record["benchmark"], record["strategy"], record["seed"]) == ("rows", "source_only", 3)
     assert record["order"] == ["Zürich", "Köln", "São Paulo"]
     assert record["train_seconds"] == pytest.approx(

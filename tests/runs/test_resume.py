@@ -48,15 +48,19 @@ def run(strategy=Growing, **settings):
     return lf.run(SMALL, strategy, **{"probes": False} | settings)
 
 
+TAKEN = []  # In a closure, it would count as the strategy's memory.
+
+
 def watch_steps(monkeypatch, cls):
-    taken, learn = [], cls.learn
+    learn = cls.learn
+    TAKEN.clear()
 
     def watched(self, step, fit):
-        taken.append(step.index)
+        TAKEN.append(step.index)
         return learn(self, step, fit)
 
     monkeypatch.setattr(cls, "learn", watched)
-    return taken
+    return TAKEN
 
 
 def untimed(result):

@@ -66,6 +66,8 @@ def _rows_moved(one: Compact, other: Compact) -> int:
 def _gaps(one: Compact, other: Compact) -> dict[str, float]:
     """The largest in each figure but the counts, relative to the figure if that is over 1."""
     ours, theirs, gaps = _figures(one), _figures(other), {}
+    if one["state_bytes"] is None:  # An earlier release measured none, and a board shows none.
+        theirs["state_bytes"] = None
     for name in ours | theirs:
         a, b = (np.array(figures.get(name), dtype=float) for figures in (ours, theirs))
         if a.shape != b.shape or (np.isnan(a) != np.isnan(b)).any():
@@ -81,6 +83,7 @@ def _figures(record: Compact) -> dict[str, Any]:
         **record["metrics"],
         **flattened({key: record.get(key, {}) for key in ("stream", "matrices", "series")}, " of "),
         "kept_rows": record["kept_rows"],
+        "state_bytes": record["state_bytes"],
         "order": [[at in step for at in range(len(tasks))] for step in step_of],
         "divergences": [[step.get(task) for task in tasks] for step in record["divergences"]],
     }

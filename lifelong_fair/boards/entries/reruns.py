@@ -31,11 +31,14 @@ from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import compacted
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, SMALL_DATA, Cell, status_of
+from lifelong_fair.store.lineage import NOT_ALONE
 from lifelong_fair.store.possible import BEYOND_COUNTS, MATRICES
 from lifelong_fair.store.result import read_record
 
 SOURCE_CHECK, RERUN_CHECK = "its source is the code that was run", "a re-run of a sample agrees"
 _NUMERIC_LIBRARIES = ("torch", "numpy", "scikit-learn")
+# What a strategy keeps may depend on its random draws, though seldom by this factor.
+_MOST_GROWTH = 1.5
 
 
 class Pick(NamedTuple):
@@ -108,13 +111,18 @@ def _search(cell: Cell) -> list[Any]:
 
 
 def sample_of(archive: Archive, size: int, seed: int) -> list[Pick]:
-    """At random, from each benchmark in turn; and one more of each that it cannot run on."""
+    """At random, from each benchmark in turn.
+
+    Then one more of each setting that those lack, and of each benchmark that it cannot run on.
+    """
     picks = [Pick(cell, at) for cell in archive.cells for at in range(len(cell.candidates))]
     random.Random(seed).shuffle(picks)
     refused = {pick.cell.benchmark: pick for pick in picks if pick.name not in archive.records}
     picks = [pick for pick in picks if pick.name in archive.records]
     turns: dict[str, Iterator[int]] = defaultdict(count)
-    return [*sorted(picks, key=lambda p: next(turns[p.cell.benchmark]))[:size], *refused.values()]
+    drawn = sorted(picks, key=lambda pick: next(turns[pick.cell.benchmark]))[:size]
+    untried = {p.setting: p for p in picks if all(p.setting != one.setting for one in drawn)}
+    return [*drawn, *untried.values(), *refused.values()]
 
 
 def _compared(
@@ -130,6 +138,7 @@ def _compared(
             found = compacted(read_record(job.folder), bool(claimed["matrices"]))
             if not claimed["config"]["probes"]:
                 found["metrics"] |= dict.fromkeys(PROBE_METRICS)
+            faults += _understatements(pick, claimed, found)
             pairs.append((pick, job, claimed, found))
             repeats += _repeats(pick, found, archive, goal)
     same = sum(not differences(claimed, found) for *_, claimed, found in pairs)
@@ -151,6 +160,15 @@ def _compared(
         lines.append(f"The largest difference: {max(differing, key=lambda r: abs(r.excess))}")
     status = "warning" if any(is_excused) and not outcome.failed else outcome.status
     return Outcome(RERUN_CHECK, status, "\n".join([outcome.detail, *lines]).strip())
+
+
+def _understatements(pick: Pick, claimed: dict[str, Any], found: dict[str, Any]) -> Iterator[str]:
+    """No other processor or library excuses these."""
+    if (why := NOT_ALONE.get(found["row_scoring"])) and claimed["row_scoring"] not in NOT_ALONE:
+        yield f"{pick}: the entry does not say that {why}."
+    told, held = claimed["state_bytes"], found["state_bytes"]
+    if told is not None and held > _MOST_GROWTH * told:
+        yield f"{pick}: its state_bytes is {told:,}, and the re-run's {held:,}."
 
 
 def _other_tools(claimed: dict[str, Any], found: dict[str, Any]) -> Iterator[str]:

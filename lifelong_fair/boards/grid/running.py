@@ -116,4 +116,5 @@ def _rows(cell: Cell, goal: dict[str, Any]) -> Iterator[dict[str, Any]]:
             validation = objective.summarise(np.array(tallies["validation"]))
             row |= {f"validation_{name}": value for name, value in validation.items()}
             row |= {key: record[key] for key in ("train_seconds", "kept_rows")} | goal
+            row |= {key: record[key] for key in ("state_bytes", "row_scoring")}
         yield row

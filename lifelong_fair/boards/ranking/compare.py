@@ -39,7 +39,7 @@ from lifelong_fair.options import instantiate
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import Cell
 
-_COSTS = {"train_seconds": LOWER, "kept_rows": LOWER}
+_COSTS = {"train_seconds": LOWER, "kept_rows": LOWER, "state_bytes": LOWER}
 _VERDICTS: dict[int, dict[str, str]] = {
     HIGHER: {},
     LOWER: {BETTER: WORSE, WORSE: BETTER},

@@ -12,6 +12,7 @@ from lifelong_fair.errors import listed
 from lifelong_fair.readers.doubts import sentence
 from lifelong_fair.store.grid_cells import INAPPLICABLE, MISSING
 from lifelong_fair.store.identity import EDITED, is_edited
+from lifelong_fair.store.lineage import NOT_ALONE
 
 OVER_BUDGET = "no setting reaches the budget"
 AT_EDGE = "its choice is at the edge of its range on every seed"
@@ -53,6 +54,8 @@ def run_notes(row: BoardRow) -> Iterator[str]:
 def training_notes(rows: Sequence[BoardRow]) -> Iterator[str]:
     """Of one row, on one board or on several."""
     first, cell = rows[0], rows[0].cell.content
+    for how in sorted({how for row in rows for how in row.not_alone}):
+        yield f"not ranked, since {NOT_ALONE[how]}"
     if (goal := first.cell.goal) and goal != first.objective.goal:
         yield f"trained for {goal['criterion']} at a budget of {goal['budget']:g}"
     if any(is_edited(record, cell) for row in rows for record in row.records.values()):

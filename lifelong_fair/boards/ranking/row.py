@@ -25,6 +25,7 @@ from lifelong_fair.metrics.intervals import (
 )
 from lifelong_fair.readers.doubts import Stored, shows_group
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.store.lineage import NOT_ALONE
 from lifelong_fair.store.result import pooled_records, read_record
 
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
@@ -45,6 +46,8 @@ class BoardRow:
         How many runs had each status other than finished, with its message.
     lost_seeds, unchosen
         Those on which every setting failed; and on how many validation rows could score none.
+    not_alone
+        How any setting's runs failed to score each row alone.
     doubts
         About the data of its board.
     """
@@ -60,6 +63,8 @@ class BoardRow:
         self.problems: Counter[tuple[str, str]] = Counter()
         self.lost_seeds: list[int] = []
         self.unchosen = 0
+        self.not_alone: set[str] = set()
+        self._sizes: list[int | None] = []
         self.doubts: Sequence[Stored] = ()
         self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
         for cell in sorted(cells, key=lambda cell: cell.seed):
@@ -81,11 +86,18 @@ class BoardRow:
             return
         records = {at: read_record(cell.folders[at]) for at in finished}
         cell.require_own(list(records.values()))
+        self.not_alone |= NOT_ALONE.keys() & {one["row_scoring"] for one in records.values()}
+        self._sizes += (one["state_bytes"] for one in records.values())
         for part, by_seed in self._counts.items():
             by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
         self.chosen[cell.seed], is_known = select(self._counts["validation"][-1:], self.objective)
         self.unchosen += not is_known
         self.records[cell.seed] = _as_shown(records[self.chosen[cell.seed]])
+
+    @property
+    def state_bytes(self) -> int | None:
+        """Of every setting's runs, the most, since all of them make the frontier."""
+        return peak_of(self._sizes)
 
     @cached_property
     def _chosen_counts(self) -> Counts:
@@ -99,6 +111,7 @@ class BoardRow:
         others: dict[str, Any] = {
             name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")
         }
+        others["state_bytes"] = np.array([one["state_bytes"] for one in records], dtype=float)
         others["positive_rate"] = figures.task_positive_rates(self._chosen_counts.sum(axis=1))
 
         @cache
@@ -140,7 +153,7 @@ class BoardRow:
     @property
     def is_comparable(self) -> bool:
         """A score from the seeds that survived could flatter a strategy, so it is not ranked."""
-        return self.score.value is not None and not self.lost_seeds
+        return self.score.value is not None and not (self.lost_seeds or self.not_alone)
 
     @property
     def area_is_comparable(self) -> bool:
@@ -219,6 +232,12 @@ class BoardRow:
             return 0
         classes = len(figures.compared_classes(self._chosen_counts.shape[-1]))
         return int((~self._pair_gaps.scored(self.budget)).sum(axis=-1).max()) // classes
+
+
+def peak_of(sizes: Sequence[int | None]) -> int | None:
+    """None unless all of them are known."""
+    known = [size for size in sizes if size is not None]
+    return max(known, default=None) if len(known) == len(sizes) else None
 
 
 def _as_shown(record: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ worst_task
     The task with the largest mean gap. ``dp_gap_worst_task`` is the mean of each seed's worst.
 train_seconds, kept_rows
     The chosen runs' mean time, and the most rows that any of them kept.
+state_bytes
+    The most that any of its runs carried from one step to the next. Empty if that is not known.
 gap_tasks, validation_gap_tasks
     On how many tasks the test rows, and the validation rows, can measure the gap.
 unscored_pairs
@@ -37,7 +39,7 @@ from lifelong_fair.boards.ranking import columns, notes
 from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label, with_interval
 from lifelong_fair.boards.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_notes
-from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, BoardRow
+from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, BoardRow, peak_of
 from lifelong_fair.boards.ranking.sorting import Board, PartTitles, Track
 from lifelong_fair.boards.ranking.standings import HeadToHead, Standing
 from lifelong_fair.config import SCENARIO
@@ -87,7 +89,7 @@ class Tables:
                 part = {"part": name, "part_benchmarks": json.dumps(titles)}
                 by_part += (part | one for one in _overall_rows(boards, compared, where))
                 pairs += (where | {"benchmark": part_label(name)} | one for one in _pairs(compared))
-        whole = dict.fromkeys(("rank", *_RANKS, "label_delay", "memory"), "Int64")
+        whole = dict.fromkeys(("rank", *_RANKS, "state_bytes", "label_delay", "memory"), "Int64")
         counts = dict.fromkeys(("kept_rows", "strategy_version", "classes"), "Int64")
         point = tracks[0].boards[0].rows[0].criterion.corrected, "balanced_accuracy"
         frontier_columns = [*_WHERE, "setting", *point, "is_corner", "deploy"]
@@ -172,6 +174,7 @@ def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) ->
         CHANCE: row.search.chance(),
         "favourable": next((named_outcome(one) for one in records), ""),
         "doubts": notes.doubts_on([board]),
+        "state_bytes": row.state_bytes,
         **_scenario(row),
     }
 
@@ -246,6 +249,7 @@ def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> 
             "criterion": row.criterion.name,
             CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
             "doubts": notes.doubts_on(boards),
+            "state_bytes": peak_of([one.state_bytes for one, _ in own if one.records]),
             **_scenario(row),
         }
 

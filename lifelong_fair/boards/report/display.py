@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import pandas as pd
+from rich.filesize import decimal
 
 from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label
 from lifelong_fair.boards.ranking.notes import setting_text
@@ -21,6 +22,7 @@ from lifelong_fair.metrics.figures import CHANCE, COIN_TOSS
 from lifelong_fair.metrics.frontier_area import AREA, BAND
 from lifelong_fair.metrics.intervals import SCORE
 from lifelong_fair.metrics.objective import Objective
+from lifelong_fair.store.grid_cells import FINISHED
 
 HEADINGS = {
     BLIND: "Without the group at prediction",
@@ -36,6 +38,7 @@ _SCORED = {
 }
 GAP, WORST_GAP = "gap", "worst_gap"
 """In the rows of a view, the figures of whichever criterion it is ranked by."""
+MEMORY = "memory_text"
 INTERVAL = "The 95% interval says what other seeds would give on these same datasets."
 
 
@@ -87,6 +90,7 @@ _FIRST = (
     Column("balanced accuracy", "balanced_accuracy", 3),
     Column("gap", GAP, 3),
     Column("positive rate", "positive_rate", 2),
+    Column("memory", MEMORY, sorted_by="state_bytes"),
 )
 _REMARKS = (Column("note", "frontier_note"), Column("warning", "warning"))
 _BY_BENCHMARK = (
@@ -275,10 +279,14 @@ def _summary(
     for column, board in zip(areas, boards, strict=True):
         for row in board.rows:
             mean = rows[row["strategy"]]
-            mean[column.source] = row[AREA] if row["comparable"] else row["status"]
+            mean[column.source] = row[AREA] if row["comparable"] else _why_not(row)
             mean["seeds"] = max(mean["seeds"], row["seeds"])
     columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
     return View(boards[0].track, label, _readable(rows.values()), pairs, columns, boards)
+
+
+def _why_not(row: Row) -> str:
+    return "no rank" if row["status"] == FINISHED else str(row["status"])
 
 
 def has_area(row: Row) -> bool:
@@ -299,6 +307,7 @@ def _texts(row: Row) -> Row:
     return {
         GAP: row[criterion.corrected],
         WORST_GAP: row.get(criterion.worst),
+        MEMORY: "" if pd.isna(row["state_bytes"]) else decimal(row["state_bytes"]),
         "interval": range_text(row[f"{AREA}_low"], row[f"{AREA}_high"]),
         "score_interval": range_text(row[f"{SCORE}_low"], row[f"{SCORE}_high"]),
         "could_rank": best if best == worst else range_text(best, worst, "d"),

@@ -14,6 +14,7 @@ from lifelong_fair.boards.report import display
 from lifelong_fair.boards.report.display import (
     GAP,
     INTERVAL,
+    MEMORY,
     WORST_GAP,
     View,
     cell_text,
@@ -78,6 +79,7 @@ def _remarks(view: View) -> Iterator[str]:
 
 
 def _ranking(view: View, sources: tuple[str, ...], focus: Focus) -> Table:
+    sources += (MEMORY,) * any(row[MEMORY] for row in view.rows)
     columns = [one for one in view.columns if one.source in sources]
     texts = {_SHORT.get(c.heading, c.heading).replace(" ", "\n"): c.digits is None for c in columns}
     table = plain_table(texts, show_edge=False)

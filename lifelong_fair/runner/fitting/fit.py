@@ -116,6 +116,8 @@ def _left_as_found(module: LightningModule) -> Iterator[None]:
         yield
     finally:
         module.trainer = None
+        # They would count as memory, though neither a resumed run nor a shared fit has them.
+        module.zero_grad()
         for name in _REROUTED:
             vars(module).pop(name, None)
         # Lightning remembers metrics by their ids, which no copy or later task shares.

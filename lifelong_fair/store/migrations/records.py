@@ -35,7 +35,7 @@ def migrated_record(record: Stored) -> Stored:
         record = _with_series(migrated_header(record), record["steps"][0]["report"])
         record = _filled(record, trained_on=None, unchecked_tasks=unchecked_tasks(record))
     if version < 5:
-        record = with_scenario(record)
+        record = _untried(with_scenario(record))
     # One that came from an archive lacks the figures by task that correcting takes.
     if version < 3 and "compact" not in record and (corrected := reweighted(record)) is not record:
         record = corrected | {"notices": [*record["notices"], CORRECTED]}
@@ -49,9 +49,8 @@ def migrated_archive(archive: Stored) -> Stored:
             "records": {name: _compact(one, name) for name, one in archive["records"].items()},
         }
     if version < 5:
-        archive = archive | {
-            "records": {n: with_scenario(r) for n, r in archive["records"].items()}
-        }
+        records = {name: _untried(with_scenario(one)) for name, one in archive["records"].items()}
+        archive = archive | {"records": records}
     return archive
 
 
@@ -95,6 +94,10 @@ def migrated_header(header: Stored) -> Stored:
 def with_scenario(header: Stored) -> Stored:
     """What a record, a compact one and a checkpoint lack in any format before 5."""
     return header | {"config": _filled(header["config"], **_NO_SCENARIO)}
+
+
+def _untried(record: Stored) -> Stored:
+    return _filled(record, state_bytes=None, row_scoring=None)
 
 
 def _compact(record: Stored, name: str) -> Stored:
