@@ -11,6 +11,7 @@ from lifelong_fair.options import instantiate
 STUDIES = {
     "faruli": "lifelong_fair.studies.faruli.study:FaruliStudy",
     "fair-mtl": "lifelong_fair.studies.fair_mtl.study:FairMtlStudy",
+    "biased-mnist": "lifelong_fair.studies.biased_mnist:BiasedMnistStudy",
 }
 
 

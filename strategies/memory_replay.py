@@ -96,9 +96,7 @@ class Recipe(Strategy):
         return report
 
     def train_on(self, rows: Rows, fit: Fit) -> Report | None:
-        counts = rows.y.long().bincount()
-        weights = len(rows) / (counts.count_nonzero() * counts[rows.y.long()])
-        fit(self, self.batches(rows, weights, self.epochs * self.passes(rows)))
+        fit(self, self.batches(rows, class_weights(rows), self.epochs * self.passes(rows)))
         return None
 
     def passes(self, rows: Rows) -> int:
@@ -180,17 +178,13 @@ class MemoryReplay(Recipe):
         return report
 
     def batches(self, rows: Rows, weights: Tensor, passes: int) -> Batches:
-        def joined(pair: tuple[Batch, Rows]) -> tuple[Tensor, ...]:
-            # One pass over both costs less than one over each.
-            new, old = pair
-            replayed = old.x, old.y, self.replay_weight * self.shares(old)
-            return tuple(map(torch.cat, zip(new, replayed, strict=True)))
-
         new = super().batches(rows, weights, passes)
         if not len(self.kept):
             return new
-        endless = Batches.shuffled(self.kept, self.batch_size, len(new) + 1)
-        return Batches.zip(new, endless).map(joined)
+        replayed = self.replay_weight * class_weights(self.kept)
+        old = super().batches(self.kept, replayed, len(new) + 1)
+        # One pass over both costs less than one over each.
+        return Batches.zip(new, old).map(lambda two: tuple(map(torch.cat, zip(*two, strict=True))))
 
 
 class BalancedReplay(MemoryReplay):
@@ -204,3 +198,9 @@ class BalancedReplay(MemoryReplay):
         counts = counts.index_add(0, cells, torch.ones_like(batch.y)).view(-1, self.n_groups)
         each = counts.sum(1) / (counts > 0).sum(1) / len(batch)
         return each.take(classes) / counts.take(cells)
+
+
+def class_weights(rows: Rows) -> Tensor:
+    """One for each row, with a mean of 1, by which every class weighs the same."""
+    counts = rows.y.long().bincount()
+    return len(rows) / (counts.count_nonzero() * counts[rows.y.long()])

@@ -262,7 +262,10 @@ def _export(parser: _Parser) -> None:
 
 
 def _reproduce(parser: _Parser) -> None:
-    parser.epilog = "For faruli, --strategy.NAME VALUE sets one of its options in every order."
+    parser.epilog = (
+        "--strategy.NAME VALUE sets an option of faruli in every order, or of all the methods of "
+        "biased-mnist."
+    )
     parser.add_argument("study", metavar="STUDY", help=f"One of: {listed(STUDIES)}.")
     parser.add_argument("--out", metavar="DIR", required=True, help="The same command resumes it.")
     text = "For fair-mtl: quick (the default; minutes), or paper: the paper's own (days)."
