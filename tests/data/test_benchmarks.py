@@ -162,7 +162,7 @@ def test_a_woman_stays_on_one_side_in_every_year():
 
 
 def test_an_r_file_is_parsed_once(tmp_path, monkeypatch):
-    frame = pd.DataFrame({"age": [31, 52], "party": pd.Categorical(["Whig", None])})
+    frame = pd.DataFrame({"age": [31, np.nan], "party": pd.Categorical(["Whig", "Tory"])})
     rdata.write_rda(tmp_path / "poll.rda", {"poll": frame.set_axis([1, 2])})
     first = r_file.read_r_table((tmp_path / "poll.rda").read_bytes())
     assert first.equals(frame.astype({"age": float, "party": "str"}))
