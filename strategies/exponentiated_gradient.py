@@ -16,7 +16,7 @@ from lifelong_fair import Criterion, Fit, Needs, Report, Rows, Schema, Step, Str
 
 from .common import Memory
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS
-from .common.memory import KEPT_ROWS
+from .common.memory import KEPT_ROWS, shed_rows
 
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
 _DRAWS_PER_UNIT = 20
@@ -143,6 +143,9 @@ class ExponentiatedGradient(Strategy):
                 Rows.concat([self.labelled.rows if step.index else new, self.unlabelled.rows])
             )
         return {"classifiers": len(self.mixture)}
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess)
 
     def _play(self, rows: Rows) -> None:
         cell = rows.task * self.n_groups + rows.group

@@ -14,7 +14,7 @@ from lifelong_fair import Batches, Fit, Needs, Report, Rows, Schema, Step, sum_o
 from .common import Rehearsing
 from .common.decisions import ANY_CLASSES, decisions_of, straight_through
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
-from .common.memory import KEPT_ROWS, ROWS_PER_CELL, GapMemory
+from .common.memory import KEPT_ROWS, ROWS_PER_CELL, GapMemory, shed_rows
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
 from .common.training import log_terms
 
@@ -118,6 +118,9 @@ class GapReplay(Rehearsing):
             labelled = Batches.balanced(rows, rows.y, self.batch_size, count)
             fit(self, Batches.zip(labelled, self.unlabelled.batches(count)))
         return {"weight": self.weight}
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess, self._kept_logits)
 
     def audits(self, step: Step, count: int) -> list[Batches]:
         self.eval().unlabelled.add(self._with_sets(step.rows), self._kept_logits)

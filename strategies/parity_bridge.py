@@ -147,7 +147,7 @@ class ParityBridge(BlindShift):
         classes = predicted(logits - log_prior(self.scorers[-1]["base_rate"]))
         error = _balanced_error(classes[known], rows.y[known])
         self.evidence["error"] = self.error_when_taught = error
-        self.witnesses.keep(slice(0))
+        self.witnesses.keep(torch.arange(0))
         if error <= self.max_error and self.is_trainable:
             unseen = self.unseen.nonzero().squeeze(1)
             chosen = unseen[self.witnesses.add(rows[unseen])]

@@ -1,13 +1,14 @@
 """The store in which every built-in keeps rows, and its three policies for which of them stay."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from lifelong_fair import Batches, Rows, Step, sum_over_devices
+from lifelong_fair import Batches, Rows, Step, state_bytes, sum_over_devices
 
 from .decisions import margin, predicted
 from .gaps import MIN_GROUP_ROWS
@@ -18,18 +19,27 @@ ROWS_PER_CELL = 64
 MAX_BATCH_ROWS = 2048
 # Of the noise that thinning would add to a rate, the share that is left once it goes by score.
 _THINNING_NOISE = 0.5
+Scores = Callable[[Tensor], Tensor]
 
 
 class RowStore(nn.Module):
-    """Holds at most `limit` rows. A subclass's ``add`` is its policy."""
+    """Holds at most `limit` rows. A subclass's `thin` is its policy."""
 
     def __init__(self, n_features: int, limit: int) -> None:
         super().__init__()
         self.limit, self.rows = limit, Rows.empty(n_features)
 
-    def keep(self, which: Tensor | slice) -> None:
+    def keep(self, which: Tensor) -> None:
         """Let go of the others."""
         self.rows = self.rows[which]
+
+    def thin(self, most: int, scores: Scores | None = None) -> object:
+        """Keep no more rows than that."""
+        raise NotImplementedError
+
+    def fewest_rows(self) -> int:
+        """With less it would be of no use."""
+        return 2 * MIN_GROUP_ROWS
 
     def make_way_for(self, step: Step) -> None:
         """A task that comes again brings its rows afresh.
@@ -51,9 +61,12 @@ class Memory(RowStore):
         """Gives the positions of those that stay, among its earlier rows followed by `rows`."""
         if not len(rows):
             return torch.arange(len(self.rows))
-        self.rows = rows = Rows.concat([self.rows, rows])
-        cell = _task_and_group(rows) if self.by_group else rows.task
-        self.keep(staying := spread(torch.arange(len(rows)), cell, self.limit))
+        self.rows = Rows.concat([self.rows, rows])
+        return self.thin(self.limit)
+
+    def thin(self, most: int, scores: Scores | None = None) -> Tensor:
+        cell = _task_and_group(self.rows) if self.by_group else self.rows.task
+        self.keep(staying := spread(torch.arange(len(cell)), cell, most))
         return staying
 
 
@@ -64,17 +77,21 @@ class RetainedSet(RowStore):
         super().__init__(n_features, limit)
         self.truly_labelled = torch.empty(0, dtype=torch.bool)
 
-    def keep(self, which: Tensor | slice) -> None:
+    def keep(self, which: Tensor) -> None:
         super().keep(which)
         self.truly_labelled = self.truly_labelled[which]
 
     def add(self, rows: Rows, truly_labelled: bool) -> None:
         self.rows = Rows.concat([self.rows, rows])
-        self.truly_labelled = true = pad(self.truly_labelled, (0, len(rows)), value=truly_labelled)
+        self.truly_labelled = pad(self.truly_labelled, (0, len(rows)), value=truly_labelled)
+        self.thin(self.limit)
+
+    def thin(self, most: int, scores: Scores | None = None) -> None:
+        true = self.truly_labelled
         n_true, n_own = int(true.sum()), int((~true).sum())
-        room = min(n_true, max(math.ceil(self.limit / 2), self.limit - n_own))
-        cell, kinds = _task_and_group(self.rows), ((true, room), (~true, self.limit - room))
-        staying = [spread(kind.nonzero().squeeze(1), cell, most) for kind, most in kinds]
+        room = min(n_true, max(math.ceil(most / 2), most - n_own))
+        cell, kinds = _task_and_group(self.rows), ((true, room), (~true, most - room))
+        staying = [spread(kind.nonzero().squeeze(1), cell, own) for kind, own in kinds]
         self.keep(torch.cat(staying).sort().values)
 
     def drop_overruled(self, before: Tensor, after: Tensor) -> None:
@@ -124,23 +141,29 @@ class GapMemory(RowStore):
         counts = self.counts(rows)
         return counts.where(counts > 0, pad(self.sizes, (0, 0, 0, len(counts) - len(self.sizes))))
 
-    def add(self, rows: Rows, scores: Callable[[Tensor], Tensor]) -> None:
+    def add(self, rows: Rows, scores: Scores) -> None:
         """A cell keeps rows evenly along their `scores`, and so keeps the rates that it had."""
         self.sizes = self.clear_cells_of(rows)
         self.rows = Rows.concat([self.rows, rows.without_labels()])
         if len(self.rows) > self.limit:
-            with torch.no_grad():
-                given = self.rows.map(scores)
-            rank = given if given.ndim == 1 else predicted(given) + margin(given).sigmoid()
-            self.keep(self._evenly_along(rank))
+            self.thin(self.limit, scores)
 
-    def _evenly_along(self, rank: Tensor) -> Tensor:
+    @torch.no_grad()
+    def thin(self, most: int, scores: Scores | None = None) -> None:
+        given = torch.rand(len(self.rows)) if scores is None else self.rows.map(scores)
+        rank = given if given.ndim == 1 else predicted(given) + margin(given).sigmoid()
+        self.keep(self._evenly_along(rank, most))
+
+    def fewest_rows(self) -> int:
+        return int(self.counts(self.rows).clamp(max=MIN_GROUP_ROWS).sum())
+
+    def _evenly_along(self, rank: Tensor, most: int) -> Tensor:
         order = rank.argsort(stable=True)
         cell = self.cells(self.rows)[order]
         turn, held = _turns(cell), cell.bincount()
         later = (turn - MIN_GROUP_ROWS + 1) / self.sizes.sum(1).sqrt()[self.rows.task[order]]
         wait = later.where(turn >= MIN_GROUP_ROWS, turn - MIN_GROUP_ROWS)
-        room = cell[wait.argsort(stable=True)[: self.limit]].bincount(minlength=len(held))
+        room = cell[wait.argsort(stable=True)[:most]].bincount(minlength=len(held))
         start = (torch.rand(len(held), dtype=torch.double) * held).long()
         return order[(turn * room[cell] + start[cell]) % held[cell] < room[cell]].sort().values
 
@@ -165,6 +188,30 @@ class GapMemory(RowStore):
         counts = sum_over_devices(counts).view(self.sizes.shape)
         present = counts.count_nonzero(1).unsqueeze(1)
         return (self.task_shares().unsqueeze(1) * (present > 1) / (counts * present)).take(cell)
+
+
+def stores_of(owner: nn.Module) -> list[RowStore]:
+    return [one for one in owner.children() if isinstance(one, RowStore) and len(one.rows)]
+
+
+def shed_rows(owner: nn.Module, excess: int, scores: Scores | None = None) -> None:
+    """Thin the fullest of its stores to one length, which frees `excess` bytes if any can.
+
+    `scores` are of the rows in its `GapMemory`.
+    """
+    stores = stores_of(owner)
+    sizes = [(len(one.rows), one.fewest_rows(), state_bytes(one.rows)) for one in stores]
+
+    def frees_too_little(most: int) -> bool:
+        return sum(size * max(0, n - max(most, least)) / n for n, least, size in sizes) < excess
+
+    lengths = range(max((n for n, *_ in sizes), default=0))
+    longest = bisect_left(lengths, True, key=frees_too_little) - 1
+    for store in stores:
+        if (most := max(longest, store.fewest_rows())) < len(store.rows):
+            if isinstance(store, GapMemory):
+                owner.eval()
+            store.thin(most, scores)
 
 
 def spread(candidates: Tensor, cell: Tensor, room: int) -> Tensor:

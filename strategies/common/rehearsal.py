@@ -20,7 +20,7 @@ from lifelong_fair import (
 )
 
 from .classifier import Classifier
-from .memory import KEPT_ROWS, Memory
+from .memory import KEPT_ROWS, Memory, shed_rows
 from .training import cosine_adam, log_terms
 
 
@@ -75,6 +75,9 @@ class Rehearsing(Classifier):
         fit(self, Batches.zip(labelled, *self.audits(step, count)))
         self.labelled.add(new)
         return None
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess, self.logits)
 
     def labels_for(self, step: Step) -> Rows:
         """The step's rows that join the labelled ones."""

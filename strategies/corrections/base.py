@@ -1,5 +1,6 @@
 """What the corrections share: a scorer's log-odds in each task, and the gap to aim for."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, ClassVar
@@ -21,11 +22,13 @@ from lifelong_fair import (
     Scorer,
     Step,
     mlp,
+    state_bytes,
 )
 
 from ..common.classifier import SMALL_TASK_ROWS
 from ..common.decisions import probabilities
 from ..common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
+from ..common.memory import shed_rows, stores_of
 from ..common.soft_labels import SoftLabels, in_sets, of_own_group
 from .calibration import ABSENT_CLASS, TILT, class_rates, gains, offset_if_extrapolating
 from .quota import HeldRate, Quota
@@ -34,6 +37,8 @@ from .solver import cheapest_multipliers, shift
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rule = dict[str, Any]
+# Under a memory limit, kept rows give way until they take this much of what scorers and rules do.
+ROWS_TO_RULES = 1 / 3
 
 
 def gain_by(rule: Rule, logits: Tensor) -> Tensor:
@@ -124,6 +129,52 @@ class Corrected(Scoring):
         rule |= self.fit_correction(step.rows, gain_by(rule, logits), fit)
         self._hold_rate(step.rows, rule, logits)
         return {"threshold": rule["threshold"]}
+
+    def make_room(self, excess: int) -> None:
+        before, frozen = state_bytes(self), state_bytes([self.scorers, self.rules])
+        spare = state_bytes([self.inner, stores_of(self)]) - int(ROWS_TO_RULES * frozen)
+        if spare > 0:
+            self._shed_rows(min(excess, spare))
+        if state_bytes(self) == before and not self._shed_a_model():
+            self._shed_rows(excess)
+
+    def _shed_rows(self, excess: int) -> None:
+        """The scorer's and its own, in proportion."""
+        theirs, own = state_bytes(self.inner), state_bytes(stores_of(self))
+        if self.inner is not None:
+            self.inner.make_room(math.ceil(excess * theirs / max(1, theirs + own)))
+        if own:
+            shed_rows(self, math.ceil(excess * own / (theirs + own)), self.scores_of_kept)
+
+    def scores_of_kept(self, x: Tensor) -> Tensor:
+        """For a correction that keeps rows."""
+        raise NotImplementedError
+
+    def _shed_a_model(self) -> bool:
+        """The one whose loss costs least, and of those the oldest. Gives whether there was any."""
+        used = {rule["scorer"] for rule in self.rules.values()}
+        if unused := [at for at in range(len(self.scorers) - 1) if at not in used]:
+            self._remove_scorer(unused[0])
+        elif folded := [scorer for scorer in self.scorers if scorer["members"][1:]]:
+            # Its calibration was fitted to the scores of single members, so it still holds.
+            folded[0]["members"] = folded[0]["members"][-1:]
+        elif self.scorers[1:]:
+            self._remove_scorer(0)
+            self.refit_to_scorers()
+        elif self.needs.task_at_prediction and len(self.rules) > 1:
+            del self.rules[next(iter(self.rules))]
+        else:
+            return False
+        return True
+
+    def _remove_scorer(self, at: int) -> None:
+        """Its tasks go to the next one."""
+        del self.scorers[at]
+        for rule in self.rules.values():
+            rule["scorer"] -= rule["scorer"] > at
+
+    def refit_to_scorers(self) -> None:
+        """Some tasks have been given another scorer. Only kept rows can tell what that changes."""
 
     def _hold_rate(self, rows: Rows, rule: Rule, logits: Tensor) -> None:
         """Refuses a rate that new rows cannot meet, and moves a cut that they would miss it by."""
@@ -236,7 +287,7 @@ class Corrected(Scoring):
     def forward(self, x: Tensor, task: Tensor, **declared: Tensor) -> Tensor:  # type: ignore[override]
         scores = x.new_zeros(len(x), self.n_scores).squeeze(1)
         for number in task.unique().tolist():
-            # A task that has not arrived yet borrows the first one's rule.
+            # A task that has not arrived yet, or whose rule made room, borrows the first rule.
             rule, mine = self.rules.get(number, next(iter(self.rules.values()))), task == number
             gain = gain_by(rule, self.log_odds(x[mine], rule))
             seen = {name: values[mine] for name, values in declared.items()}

@@ -114,7 +114,15 @@ class BlindShift(Corrected):
             )
         self.cuts = None
         self.eval()
-        self.unlabelled.add(rows, lambda x: self(x[:, : self.n_features]))
+        self.unlabelled.add(rows, self.scores_of_kept)
+
+    def scores_of_kept(self, x: Tensor) -> Tensor:
+        scores: Tensor = self(x[:, : self.n_features])
+        return scores
+
+    def refit_to_scorers(self) -> None:
+        if len(self.cells):
+            self.eval()._close()
 
     def _unpacked(self, kept: Rows) -> tuple[Rows, Tensor, Tensor]:
         rows, more = kept.without_features(1 + self.n_scores)

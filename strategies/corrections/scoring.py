@@ -1,6 +1,7 @@
 """Trains the scorer under a correction, and keeps it as it was after each step that changed it."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -112,6 +113,8 @@ class Scoring(Classifier):
         self.n_classes, self.n_scores = schema.n_classes, schema.n_scores
         self.scorers: list[dict[str, Any]] = []
         if self.inner is not None:
+            # For one that sizes itself beforehand: the correction needs room too.
+            schema = replace(schema, memory=schema.memory and schema.memory // 2)
             self.inner.build(schema if self.inner.needs.objective else schema.without_goal())
             return
         # Two encoders of a user's may look alike and train differently.
@@ -144,7 +147,7 @@ class Scoring(Classifier):
             if self.adapt(step, fit):
                 last = self.scorers[-1]
                 kept = {key: last[key] for key in ("base_rate", "calibration") if key in last}
-                self.scorers.append(kept | {"members": [self._state_of(self.inner)]})
+                self.scorers.append(deepcopy(kept) | {"members": [self._state_of(self.inner)]})
             return self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
         # Every fold must leave two classes to learn from.
         folds = self.folds if classes.topk(2).values[1] >= self.folds else 1

@@ -28,7 +28,7 @@ from lifelong_fair import (
 from ..common import cosine_adam
 from ..common.adversaries import TaskAdversary, frozen
 from ..common.decisions import ANY_CLASSES, predicted
-from ..common.memory import KEPT_ROWS, GapMemory, Memory
+from ..common.memory import KEPT_ROWS, GapMemory, Memory, shed_rows
 from ..common.new_classes import NotesClasses
 from ..common.training import log_terms
 from .rates import drift_terms, reduction_terms, total
@@ -168,6 +168,9 @@ class Fairl(NotesClasses):
             )
         fit(self.probe, Batches.balanced(encoded, encoded.y, self.batch_size, self.batches))
         self.exemplars.add(with_code)
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess, self)
 
     @torch.no_grad()
     def _with_labels(self, step: Step) -> Rows:

@@ -69,7 +69,8 @@ def _due(known: Mapping[int, Mapping[str, Any]]) -> list[int]:
 def _each(networks: DomainNetworks, count: int) -> list[Tensor]:
     """Each task's whole state as one vector. Every tensor has the tasks along its first axis."""
     parts = [tensor.reshape(count, -1) for tensor in networks.state_dict().values()]
-    return list(torch.cat(parts, dim=1))
+    # Copies, or the last one in use would keep all of them in memory.
+    return [vector.clone() for vector in torch.cat(parts, dim=1)]
 
 
 def _load(networks: DomainNetworks, vectors: list[Tensor]) -> None:

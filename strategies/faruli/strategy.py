@@ -29,7 +29,7 @@ from lifelong_fair import (
 
 from ..common import cosine_adam
 from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
-from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet
+from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet, shed_rows
 from ..common.new_classes import NotesClasses
 from ..common.training import log_terms, noised
 from .adversaries import BestResponse, LearnedHeads, within_parts
@@ -207,6 +207,9 @@ class UnFaIRL(NotesClasses):
         self._train(Rows.concat([older, *[late] * copies]), step, fit)
         self.retained.drop_overruled(before, self._scores(older))
         self.retained.add(late, truly_labelled=True)
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess, self)
 
     def _train(self, known: Rows, step: Step, fit: Fit, is_noised: bool = False) -> None:
         self.label_weights = _label_weights(known, self.n_groups, self.n_classes)

@@ -23,7 +23,7 @@ from lifelong_fair import (
 )
 
 from ..common.decisions import ANY_CLASSES
-from ..common.memory import KEPT_ROWS, Memory
+from ..common.memory import KEPT_ROWS, Memory, shed_rows
 from .stored import from_bytes, holder_of_rows, to_bytes, with_coarse_bins
 
 # A tree's leaf may claim certainty.
@@ -77,6 +77,9 @@ class ScikitLearn(Strategy):
             )
         self.fitted = to_bytes(estimator, self.trusted())
         self.labelled.add(step.rows.labelled())
+
+    def make_room(self, excess: int) -> None:
+        shed_rows(self, excess)
 
     def exportable_state(self, state: Mapping[str, Any]) -> dict[str, Any]:
         trusted = self.trusted()
