@@ -1,31 +1,27 @@
-"""Runs Avalanche's own strategies, unchanged, on a labelled stream."""
+"""Runs Avalanche's own strategies on a labelled stream. Only learning imports Avalanche."""
 
-import warnings
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from pydantic import ImportString, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
 
-from lifelong_fair import (
-    ConfigError,
-    Encoder,
-    Fit,
-    Needs,
-    Schema,
-    Step,
-    as_experience,
-    build_encoder,
-    class_balanced_loss,
-    log_curves,
-    mlp,
-)
+from lifelong_fair import Encoder, Fit, Needs, Report, Rows, Schema, Step, build_encoder, mlp
 
 from .common.classifier import SMALL_TASK_ROWS, TrainsByEpochs
 from .common.decisions import ANY_CLASSES
 from .common.memory import KEPT_ROWS
+
+log = logging.getLogger("lifelong_fair")
+Plugin = Annotated[Callable[..., Any], ImportString()]
+# The score of a class that cannot be the answer, as in Avalanche's own heads.
+_MASKED = -1000.0
+_COMPARED_ROWS = 8
 
 
 class AvalancheBase(TrainsByEpochs):
@@ -42,10 +38,15 @@ class AvalancheBase(TrainsByEpochs):
         Rows per batch.
     learning_rate
         Adam's step size.
+    multi_head
+        Task-incremental learning: each task has a task label and an output layer of its own, and
+        a row is predicted among its task's classes.
     """
 
-    version = 1
+    version = 2
     needs = Needs(later_labels="required", targets=ANY_CLASSES, ddp=False, resumable=False)
+    implied_options = TrainsByEpochs.implied_options | {"multi_head": False}
+    class_means: Tensor | None
 
     def __init__(
         self,
@@ -54,12 +55,15 @@ class AvalancheBase(TrainsByEpochs):
         batch_size: PositiveInt = 256,
         learning_rate: PositiveFloat = 3e-3,
         small_task_rows: NonNegativeInt = SMALL_TASK_ROWS,
+        multi_head: bool = False,
     ) -> None:
         super().__init__()
         self.encoder: Any = encoder
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
-        self.small_task_rows = small_task_rows
+        self.small_task_rows, self.multi_head = small_task_rows, multi_head
         self.learner: Any = None
+        if multi_head:
+            vars(self)["needs"] = replace(self.needs, task_at_prediction=True)
 
     def create(self, **common: Any) -> Any:
         """The Avalanche strategy, given its model, optimizer, criterion and training arguments."""
@@ -67,82 +71,150 @@ class AvalancheBase(TrainsByEpochs):
 
     def build(self, schema: Schema) -> None:
         self.encoder, width = build_encoder(self.encoder, schema)
-        self.head = nn.Linear(width, schema.n_classes)
+        self.head = (_Heads if self.multi_head else nn.Linear)(width, schema.n_classes)
         self.to_scores = nn.Identity() if schema.classes else _Margin()
+        self.register_parameter("class_means", None)
+        self._schema, self._classes_by_step = schema, list[list[int]]()
+        self._is_like_naive = True
 
-    def represent(self, x: Tensor) -> Tensor:
+    def represent(self, x: Tensor, **_: Tensor) -> Tensor:
         features: Tensor = self.encoder(x)
         return features
 
-    def forward(self, x: Tensor) -> Tensor:
-        scores: Tensor = self.to_scores(self.head(self.encoder(x)))
+    def logits(self, x: Tensor, task: Tensor | None = None) -> Tensor:
+        """One for each class, as the Avalanche strategy gives them when it is evaluated."""
+        z = self.encoder(x)
+        if (means := self.class_means) is not None:
+            apart = torch.cdist(normalize(z), means, compute_mode="donot_use_mm_for_euclid_dist")
+            return apart.neg().masked_fill(~means.any(1), _MASKED)
+        logits: Tensor = self.head(z, task) if self.multi_head else self.head(z)
+        return logits
+
+    def forward(self, x: Tensor, task: Tensor | None = None) -> Tensor:
+        scores: Tensor = self.to_scores(self.logits(x, task))
         return scores
 
-    def learn(self, step: Step, fit: Fit) -> None:
+    def learn(self, step: Step, fit: Fit) -> Report | None:
+        from .avalanche_parts import steps, watching
+
+        if not step.labelled:
+            return None
+        self.note_classes(step)
         step = step.completed()
         rows = step.rows.labelled()
-        experience = as_experience(rows, step.index)
-        # Recorded and dropped: Avalanche forces its own deprecation warnings past any filter.
-        with warnings.catch_warnings(record=True):
+        self._classes_by_step.append(rows.y.long().unique().tolist())
+        advice = "It may not serve multi_head." if self.multi_head else "Check its arguments."
+        with steps.explained(advice):
             if self.learner is None:
-                model = nn.Sequential(self.encoder, self.head)
-                self.learner = self.create(
-                    model=model,
-                    optimizer=torch.optim.Adam(model.parameters(), lr=self.learning_rate),
-                    criterion=_criterion,
-                    train_mb_size=self.batch_size,
-                    train_epochs=self.epochs,
-                    evaluator=resolve_name("avalanche.training.plugins:EvaluationPlugin")(
-                        loggers=[]
-                    ),
-                )
-                self.learner.plugins.append(_LossCurve())
+                self.learner = self._new_learner()
+            twin = watching.NaiveTwin(self.learner, self._is_like_naive)
             # A subclass may have given it epochs of its own.
             epochs = self.learner.train_epochs
             self.learner.train_epochs = epochs * self.epochs_for(len(rows), step) // self.epochs
-            self.learner.train(experience, eval_streams=[])
+            with steps.plugged_in(self.learner, twin, first=True):
+                self.learner.train(self._experience(rows), eval_streams=[])
             self.learner.train_epochs = epochs
+            steps.take_model(self)
+            same = watching.SamePredictions(self.logits)
+            with steps.plugged_in(self.learner, same), torch.random.fork_rng(devices=[]):
+                self.learner.eval(self._experience(rows[:_COMPARED_ROWS]))
+            steps.shed(self.learner, with_optimizer=self._schema.memory is not None)
+        self._is_like_naive = twin.agrees and self.class_means is None
+        return self._say_if_idle()
+
+    def _new_learner(self) -> Any:
+        from .avalanche_parts import assembly, mends, networks, steps, watching
+
+        kind = networks.MultiHead if self.multi_head else networks.SingleHead
+        model = kind(self.encoder, self.head)
+        learner = self.create(
+            model=model,
+            optimizer=torch.optim.Adam(model.parameters(), lr=self.learning_rate),
+            criterion=networks.BalancedLoss(),
+            train_mb_size=self.batch_size,
+            train_epochs=self.epochs,
+            evaluator=resolve_name("avalanche.training.plugins:EvaluationPlugin")(loggers=[]),
+        )
+        assembly.refuse_unserved(map(type, (learner, *learner.plugins)))
+        self._is_like_naive = not watching.is_naive(learner)
+        learner.plugins += [*(mend() for mend in mends.MENDS), steps.Feeding()]
+        return learner
+
+    def _experience(self, rows: Rows) -> Any:
+        from .avalanche_parts.steps import experience_of
+
+        return experience_of(rows, self._classes_by_step, self._schema.n_classes, self.multi_head)
+
+    def _say_if_idle(self) -> Report | None:
+        """It may have had no cause to act, as AGEM has none until two tasks conflict."""
+        if not (self._is_like_naive and len(self._classes_by_step) > 1):
+            return None
+        if len(self._classes_by_step) == 2:
+            log.warning(
+                "Warning: Avalanche's %s has changed nothing in two tasks: its weights are those "
+                "of plain fine-tuning. Each step's report says same_as_naive while that holds.",
+                type(self.learner).__name__,
+            )
+        return {"same_as_naive": True}
+
+    def epochs_for(self, rows: int, step: Step) -> int:
+        # A new head starts untrained, as the first does.
+        return super().epochs_for(rows, replace(step, index=0) if self.multi_head else step)
+
+    def make_room(self, excess: int) -> None:
+        from .avalanche_parts import steps
+
+        steps.shrink_buffers(self.learner, excess)
 
     def kept_rows(self) -> int:
-        """The rows in its plug-ins' buffers, under the names that Avalanche gives those."""
-        kept = 0
-        for owner in (self.learner, *self.learner.plugins):
-            if hasattr(owner, "storage_policy"):
-                kept += len(owner.storage_policy.buffer)
-            kept += sum(map(len, getattr(owner, "memory_x", {}).values()))
-            kept += sum(map(len, getattr(owner, "buffers", ())))
-            kept += getattr(owner, "ext_mem_list_current_index", 0)
-        return kept + (len(self.learner.dataset) if getattr(self.learner, "dataset", None) else 0)
+        if self.learner is None:
+            return 0
+        from .avalanche_parts import steps
+
+        return steps.rows_kept(self.learner)
 
     def __getstate__(self) -> dict[str, Any]:
         # The copies that are evaluated need the model alone.
         return super().__getstate__() | {"learner": None}
 
 
-class _LossCurve:
-    """A plug-in for Avalanche, which calls whichever of its events one defines."""
-
-    def after_training_iteration(self, learner: Any, **_: Any) -> None:
-        log_curves({"train/loss": learner.loss}, batches=1)
-
-
-def _margin(logits: Tensor) -> Tensor:
-    return logits[:, 1] - logits[:, 0]
-
-
 class _Margin(nn.Module):
     """Avalanche wants a logit for each class, and a binary label has one score."""
 
-    forward = staticmethod(_margin)
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits[:, 1] - logits[:, 0]
 
 
-def _criterion(logits: Tensor, y: Tensor) -> Tensor:
-    """Class-balanced, as every other strategy's is, since the score is a balanced accuracy."""
-    return class_balanced_loss(_margin(logits) if logits.shape[1] == 2 else logits, y.float())
+class _Heads(nn.Module):
+    """An output layer for each task, over the classes met in it. It gives 0 for any other task.
+
+    They are rows of one weight, since a saved model's tensors may grow, and its layers may not.
+    """
+
+    met: Tensor
+
+    def __init__(self, width: int, n_classes: int) -> None:
+        super().__init__()
+        self.layer = nn.Linear(width, n_classes)
+        self.register_buffer("met", torch.zeros(1, n_classes, dtype=torch.bool))
+
+    def meet(self, task: int, classes: list[int]) -> None:
+        if (more := task + 1 - len(self.met)) > 0:
+            new = nn.Linear(self.layer.in_features, more * self.met.shape[1])
+            for name, old in [*self.layer.named_parameters()]:
+                setattr(self.layer, name, nn.Parameter(torch.cat([old, getattr(new, name)])))
+            self.met = pad(self.met, (0, 0, 0, more))
+        self.met[task, classes] = True
+
+    def forward(self, z: Tensor, task: Tensor | int) -> Tensor:
+        by_task = self.layer(z).unflatten(1, self.met.shape).masked_fill(~self.met, _MASKED)
+        by_task = pad(by_task * self.met.any(1, keepdim=True), (0, 0, 0, 1))
+        own = torch.as_tensor(task, device=z.device).clamp(max=len(self.met))
+        return by_task[torch.arange(len(z), device=z.device), own]
 
 
 class AvalancheAdapter(AvalancheBase):
-    """Any of Avalanche's supervised strategies.
+    """Any of Avalanche's supervised strategies, with any of its plugins.
 
     Parameters
     ----------
@@ -150,24 +222,37 @@ class AvalancheAdapter(AvalancheBase):
         Its class, or the import path of that, such as avalanche.training:GEM.
     arguments
         Its own constructor arguments; on the command line, as JSON.
+    plugins
+        Each is a class or its import path, or a pair of that and its arguments.
     """
 
-    version = 1
+    version = 2
+    implied_options = AvalancheBase.implied_options | {"plugins": ()}
 
     def __init__(
-        self, template: ImportString[Any], arguments: Mapping[str, Any] | None = None, **kwargs: Any
+        self,
+        template: ImportString[Any] = "avalanche.training:Naive",
+        arguments: Mapping[str, Any] | None = None,
+        plugins: Sequence[Plugin | tuple[Plugin, Mapping[str, Any]]] = (),
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.template = resolve_name(template) if isinstance(template, str) else template
-        self.arguments = dict(arguments or {})
+        self.template, self.arguments, self.plugins = template, dict(arguments or {}), plugins
 
     def create(self, **common: Any) -> Any:
-        try:
-            return self.template(**common | self.arguments)
-        except TypeError as error:
-            raise ConfigError(
-                f"{error}. Give its arguments as JSON, with --strategy.arguments."
-            ) from error
+        from .avalanche_parts.assembly import assembled
+
+        return assembled(self.template, self.arguments, self.plugins, self._schema, common)
+
+
+class Naive(AvalancheBase):
+    """Avalanche's Naive: fine-tunes on each task in turn, with nothing against forgetting."""
+
+    version = 1
+    search_space = {"epochs": (1, 2, 5, 10)}
+
+    def create(self, **common: Any) -> Any:
+        return resolve_name("avalanche.training:Naive")(**common)
 
 
 class Replay(AvalancheBase):
@@ -233,3 +318,102 @@ class Lwf(AvalancheBase):
     def create(self, **common: Any) -> Any:
         lwf = resolve_name("avalanche.training:LwF")
         return lwf(alpha=self.strength, temperature=self.temperature, **common)
+
+
+class Der(AvalancheBase):
+    """Avalanche's DER++: kept rows are fitted to their labels, and to their logits of before.
+
+    Parameters
+    ----------
+    memory
+        The most rows kept.
+    alpha
+        Weight of the squared error on their logits.
+    beta
+        Weight of the loss on their labels.
+    """
+
+    version = 1
+    search_space = {"alpha": (0.01, 0.1), "beta": (0.5, 2.0)}
+
+    def __init__(
+        self,
+        memory: PositiveInt = KEPT_ROWS,
+        alpha: NonNegativeFloat = 0.1,
+        beta: NonNegativeFloat = 0.5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.memory, self.alpha, self.beta = memory, alpha, beta
+
+    def create(self, **common: Any) -> Any:
+        der = resolve_name("avalanche.training:DER")
+        return der(mem_size=self.memory, alpha=self.alpha, beta=self.beta, **common)
+
+
+class ErAce(AvalancheBase):
+    """Avalanche's ER-ACE: replay, in which a new task's rows compete only among their own classes.
+
+    Parameters
+    ----------
+    memory
+        The most rows kept.
+    """
+
+    version = 1
+    search_space = {"epochs": (1, 2, 5, 10)}
+
+    def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.memory = memory
+
+    def create(self, **common: Any) -> Any:
+        er_ace = resolve_name("avalanche.training:ER_ACE")
+        return er_ace(mem_size=self.memory, batch_size_mem=self.batch_size, **common)
+
+
+class Gdumb(AvalancheBase):
+    """Avalanche's GDumb: keeps rows evenly by class, and trains a new model on them at each step.
+
+    Parameters
+    ----------
+    memory
+        The most rows kept.
+    """
+
+    version = 1
+    search_space = {"epochs": (5, 10, 20, 40)}
+
+    def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.memory = memory
+
+    def create(self, **common: Any) -> Any:
+        return resolve_name("avalanche.training:GDumb")(mem_size=self.memory, **common)
+
+    def epochs_for(self, rows: int, step: Step) -> int:
+        """Every step is a first one, on the rows that it keeps."""
+        return super().epochs_for(min(self.kept_rows() + rows, self.memory), replace(step, index=0))
+
+
+class Icarl(AvalancheBase):
+    """Avalanche's iCaRL: keeps each class's most typical rows, and predicts by the nearest mean.
+
+    Parameters
+    ----------
+    memory
+        The most rows kept.
+    """
+
+    version = 1
+    search_space = {"epochs": (1, 2, 5, 10)}
+
+    def __init__(self, memory: PositiveInt = 2000, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.memory = memory
+
+    def create(self, **common: Any) -> Any:
+        from .avalanche_parts.assembly import assembled
+
+        arguments = {"memory_size": self.memory}
+        return assembled("avalanche.training:ICaRL", arguments, (), self._schema, common)

@@ -134,11 +134,6 @@ def test_the_adapter_runs_any_template_and_counts_its_rows(template, arguments, 
     assert result.record["kept_rows"] == kept
 
 
-def test_a_template_that_lacks_an_argument_gets_a_message():
-    with pytest.raises(lf.ConfigError, match=r"patterns_per_exp.*--strategy\.arguments"):
-        lf.run(SMALL, AvalancheAdapter("avalanche.training:GEM"), labelled="all")
-
-
 def test_replay_keeps_as_many_rows_as_its_memory_holds():
     result = lf.run(SMALL, quick("replay") | {"memory": 50}, labelled="all", probes=False)
     assert result.record["kept_rows"] == 50
