@@ -126,6 +126,7 @@ def test_every_setting_since_the_first_release_has_an_implied_value():
     released = json.loads((V1 / "faruli/result.json").read_bytes())["config"]
     assert Settings().recorded().keys() - released.keys() == IMPLIED_SETTINGS.keys()
     later = ["criterion", "curves", "approval_rate", "all_rows", "trust_version"]
+    later += ["label_delay", "labels_of", "scored", "memory"]
     assert [field.name for field in fields(Settings)][-len(later) :] == later, "Add fields last."
 
 

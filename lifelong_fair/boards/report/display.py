@@ -60,8 +60,9 @@ def key(objective: Objective) -> list[str]:
         "That allows for the number of pairs, by Holm's method.",
         "The other figures are of one setting, chosen on each seed's validation rows. Fair "
         f"accuracy is the balanced accuracy that it delivers with its gap inside {budget:g}, and "
-        "that interval also allows for a new sample of people. The gap is corrected for sampling "
-        "noise. The setting to deploy is the best on all seeds' validation rows together.",
+        "where each seed draws its own test rows, that interval also allows for a new sample of "
+        "people. The gap is corrected for sampling noise. "
+        "The setting to deploy is the best on all seeds' validation rows together.",
         "A low positive rate shrinks any gap and one bad task hides in a mean, so read the "
         "positive rate, the parity ratio and the worst gap too. That one is the mean of each "
         "seed's largest task gap, uncorrected, so noise alone makes it large; the worst task is "
