@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lifelong_fair.errors import first_line, listed
 from lifelong_fair.runner.prediction import Predictor, chunk_rows
 from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.lineage import ALONE, CHANGES_STATE, READS_OTHER_ROWS
 from lifelong_fair.strategy.base import Strategy
-from lifelong_fair.strategy.packing import digest_of_packed
+from lifelong_fair.strategy.packing import digest_of_packed, is_packable, pack
 from lifelong_fair.strategy.rows import Rows
-from lifelong_fair.strategy.size import state_bytes
+from lifelong_fair.strategy.size import reachable, state_bytes
 from lifelong_fair.strategy.state import capture_state
 
 _SINGLE_ROWS = 4
+_ANYTHING = "what it holds"
 # Of the largest answer. Rounding is a hundred times less, and none where shapes stay the same.
 _ROUNDING, _LEAST_SCALE = 1e-4, 0.01
 
@@ -55,7 +57,8 @@ def try_alone(
         return Finding()
     after = _state(predictor.strategy)
     if changed := [path for path in before | after if before.get(path) != after.get(path)]:
-        return Finding(CHANGES_STATE, f"Asking for its {answer} changed {listed(changed, 3)}.")
+        named = listed([path for path in changed if path != _ANYTHING] or changed, 3)
+        return Finding(CHANGES_STATE, f"Asking for its {answer} changed {named}.")
     allowed = _ROUNDING * max(float(together.abs().max()), _LEAST_SCALE)
     for kept in _subsets(batch, together):
         positions = kept[torch.arange(size) % len(kept)].index_copy(0, kept, kept)
@@ -81,5 +84,10 @@ def _state(strategy: Strategy) -> dict[str, object]:
     state = capture_state(strategy)
     packed = state["tensors"] | state["attributes"]
     digests: dict[str, object] = {path: digest_of_packed(one) for path, one in packed.items()}
-    # For what no checkpoint holds, such as a list in its class.
-    return digests | {"its size": state_bytes(strategy)}
+    # Some of torch's layers work out their weights afresh at each call.
+    layers = (one for one in strategy.modules() if type(one).__module__.startswith("torch."))
+    derived = {id(value) for layer in layers for value in vars(layer).values()}
+    held = (one for one in reachable(strategy) if type(one) in (Tensor, nn.Parameter, np.ndarray))
+    others = [digest_of_packed(pack(v)) for v in held if id(v) not in derived and is_packable(v)]
+    # This sees what no checkpoint holds too, such as a helper object or a list in its class.
+    return digests | {_ANYTHING: (others, state_bytes(strategy))}

@@ -1,5 +1,7 @@
 """Every run tries whether a test row is scored alone, and a board ranks only those that do."""
 
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 import torch
@@ -57,6 +59,18 @@ class AdaptsSlowly(Quick):
         return super().forward(x)
 
 
+class AdaptsInAHelper(Quick):
+    needs = lf.Needs(resumable=False)
+
+    def build(self, schema):
+        super().build(schema)
+        self.helper = SimpleNamespace(shift=torch.zeros(1))
+
+    def forward(self, x):
+        self.helper.shift += 1e-7 * x.square().mean()
+        return super().forward(x) + self.helper.shift.item()
+
+
 class CollectsInItsClass(Quick):
     seen = []
 
@@ -87,7 +101,7 @@ class RoutesRows(Quick):
 VERDICTS = {
     **dict.fromkeys([Centres, CentresQuietly, Standardises], "reads_other_rows"),
     **dict.fromkeys([FillsAQuota, CountsGroups], "reads_other_rows"),
-    **dict.fromkeys([AdaptsSlowly, CollectsInItsClass], "changes_state"),
+    **dict.fromkeys([AdaptsSlowly, AdaptsInAHelper, CollectsInItsClass], "changes_state"),
     **dict.fromkeys([Quick, DrawsAtRandom, RoutesRows], "alone"),
 }
 
