@@ -11,7 +11,6 @@ from torch.nn.functional import cross_entropy
 
 import lifelong_fair as lf
 from lifelong_fair.data.stream import Stream
-from lifelong_fair.strategies.avalanche_adapter import AvalancheAdapter
 
 from .figures import Figure, fastest
 
@@ -68,6 +67,20 @@ def bare_seconds(
     return time.perf_counter() - start
 
 
+def avalanche_seconds(stream: Stream, encoder: Any, batch_size: int, epochs: int) -> float:
+    """Without the adapter, which would cut the batches for it."""
+    experience, model = stream.scenario.train_stream[0], _model(encoder, stream.schema)
+    start = time.perf_counter()
+    lf.import_avalanche().training.Naive(
+        model=model,
+        optimizer=torch.optim.Adam(model.parameters()),
+        train_mb_size=batch_size,
+        train_epochs=epochs,
+        evaluator=None,
+    ).train(experience, eval_streams=[])
+    return time.perf_counter() - start
+
+
 def our_seconds(strategy: lf.Strategy, stream: Any = STREAM, accelerator: str = "cpu") -> float:
     result = lf.run(stream, strategy, labelled="all", probes=False, accelerator=accelerator)
     return float(result.record["train_seconds"])
@@ -78,13 +91,11 @@ def measure() -> Iterator[Figure]:
     for name, encoder in MODELS.items():
         for batch_size, epochs in EPOCHS.items():
             same: dict[str, Any] = {"encoder": encoder, "batch_size": batch_size, "epochs": epochs}
-            arguments = {"criterion": cross_entropy}
-            naive = AvalancheAdapter("avalanche.training:Naive", arguments, **same)
             ours, bare, fused, avalanche = fastest(
                 partial(our_seconds, Plain(**same)),
                 partial(bare_seconds, stream, False, **same),
                 partial(bare_seconds, stream, True, **same),
-                partial(our_seconds, naive),
+                partial(avalanche_seconds, stream, **same),
             )
             case = f"{name}, batch {batch_size}:"
             yield Figure(f"{case} our seconds", ours)
