@@ -4,6 +4,7 @@ Unlike theirs, its loss weighs a task's classes equally, as every baseline's her
 """
 
 import math
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -24,6 +25,7 @@ from lifelong_fair import (
     Step,
     Strategy,
     build_encoder,
+    state_bytes,
     sum_over_devices,
 )
 
@@ -140,7 +142,7 @@ class MemoryReplay(Recipe):
     Parameters
     ----------
     cell_rows
-        Rows kept of each class and group. The default is 32, or with --memory as many as fit.
+        The most rows kept of each class and group: 32, or with --memory as many as fit.
     replay_weight
         What the memory's batch counts for, where the new task's counts for 1.
     """
@@ -160,7 +162,8 @@ class MemoryReplay(Recipe):
     def build(self, schema: Schema) -> None:
         super().build(schema)
         self.n_groups, self.kept = schema.n_groups, Rows.empty(schema.n_features)
-        self.room = self.cell_rows or CELL_ROWS
+        # With a limit, `make_room` finds how many fit.
+        self.room = self.cell_rows or schema.memory or CELL_ROWS
 
     def cells(self, rows: Rows) -> Tensor:
         return rows.y.long() * self.n_groups + rows.group
@@ -170,12 +173,21 @@ class MemoryReplay(Recipe):
         if step.again:
             self.kept = self.kept[self.kept.task != step.task]
         report = super().learn(step, fit)
-        rows = Rows.concat([self.kept, step.rows.labelled()])
+        self.keep(Rows.concat([self.kept, step.rows.labelled()]))
+        return report
+
+    def keep(self, rows: Rows) -> None:
+        """A cell that recurs shares its room among its tasks."""
         cells = self.cells(rows)
-        # A cell that recurs shares its room among its tasks.
         staying = [spread(torch.where(cells == c)[0], rows.task, self.room) for c in cells.unique()]
         self.kept = rows[torch.cat(staying)] if staying else rows
-        return report
+
+    def make_room(self, excess: int) -> None:
+        sizes = self.cells(self.kept).bincount(minlength=1)
+        fitting = len(self.kept) * (1 - excess / max(1, state_bytes(self.kept)))
+        rooms = range(1, int(sizes.max()))
+        self.room = max(1, bisect(rooms, fitting, key=lambda n: int(sizes.clamp(max=n).sum())))
+        self.keep(self.kept)
 
     def batches(self, rows: Rows, weights: Tensor, passes: int) -> Batches:
         new = super().batches(rows, weights, passes)

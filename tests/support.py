@@ -268,7 +268,7 @@ def quick(name):
     if name in ("faruli", "unfairl"):
         return QUICK_FARULI | {"name": name}
     short = {"epochs": 2, "first_batches": 8, "batches": 4, "small_task_rows": 0}
-    short |= {"cell_batches": 4, "adapt_batches": 5, "iterations": 2}
+    short |= {"cell_batches": 4, "adapt_batches": 5, "iterations": 2, "units": 90}
     if name == "icarl":  # Choosing its exemplars takes the square of their number.
         short["memory"] = 32
     return {"name": name} | known(name, **short)

@@ -8,6 +8,7 @@ strategies:
   - memory_replay
   - balanced_replay
   - fsw
+  - balanced_moments
   - joint
 labelled: all
 scored: seen
