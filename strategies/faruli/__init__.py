@@ -15,6 +15,9 @@ The supplement leaves much open. These choices are ours:
 - It trusts the top share of each group and predicted label. One threshold for all undoes parity.
 - Layers are 64 wide and not 128, which is faster and no worse on validation rows.
 - The representation blends the layers by their hedge weights. Unused layers are not fair.
+- The supplement has no late labels. Here they replace its own labels of their task, outweigh the
+  retained set, and remove from it the rows that they turn from right to wrong. Theorem 2 bounds
+  the error only while one model can serve both the retained set and the task.
 
 Tasks are ordered by the H-divergence, 2 (1 - 2 err), where err is a domain network's balanced error
 on held-out rows. The authors' Q is -sum(l p_l ln p_l), over its hedge weights p and layers l.

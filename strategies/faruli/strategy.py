@@ -76,7 +76,7 @@ class UnFaIRL(NotesClasses):
     hedge_floor
         The share of the training weight that is spread evenly over the layers.
     first_batches
-        Batches for the first task.
+        Batches for the first task, for late labels, and for a task that brings a new class.
     batches
         Batches for each later task.
     domain_batches
@@ -200,22 +200,24 @@ class UnFaIRL(NotesClasses):
         return report | {"retained": self.retained.counts()}
 
     def _learn_late_labels(self, step: Step, fit: Fit) -> None:
-        """They overrule the retained set: it loses the rows on which they change the answer."""
+        """They outweigh the retained set, which then loses the rows that they have overruled."""
         late, older = step.rows.labelled(), self.retained.rows
         copies = min(MOST_COPIES, math.ceil(LATE_WEIGHT * len(older) / len(late)))
         before = self._scores(older)
-        self._train(Rows.concat([older, *[late] * copies]), step, fit)
+        self._train(Rows.concat([older, *[late] * copies]), step, fit, is_late=True)
         self.retained.drop_overruled(before, self._scores(older))
         self.retained.add(late, truly_labelled=True)
 
     def make_room(self, excess: int) -> None:
         shed_rows(self, excess, self)
 
-    def _train(self, known: Rows, step: Step, fit: Fit, is_noised: bool = False) -> None:
+    def _train(
+        self, known: Rows, step: Step, fit: Fit, is_noised: bool = False, is_late: bool = False
+    ) -> None:
         self.label_weights = _label_weights(known, self.n_groups, self.n_classes)
         # The domain adversary would make a new class look like the old ones.
         is_as_first = not step.index or self.has_new_class
-        count = self.first_batches if is_as_first else self.batches
+        count = self.first_batches if is_as_first or is_late else self.batches
         sources = [known] if is_as_first else [known, step.rows]
         draws = [Batches.balanced(rows, rows.group, self.batch_size, count) for rows in sources]
         if is_noised:
