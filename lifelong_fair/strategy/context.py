@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import nn
 
 if TYPE_CHECKING:
     from lifelong_fair.runner.fitting.context import FitContext
 
+T = TypeVar("T")
 _CURRENT: "ContextVar[FitContext | None]" = ContextVar("fit_context", default=None)
 
 
@@ -40,12 +41,11 @@ def log_curves(values: Mapping[str, Any], batches: int = 0) -> None:
         context.curves.log_values(values, batches)
 
 
-def fit_once(
-    train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
-) -> None:
+def fit_once(train: Callable[[], T], module: nn.Module, inputs: Iterable[Any], batches: int) -> T:
     """Call `train`, unless another setting in this grid has made the very same fit of `module`.
 
-    Then `module` is given the weights that it got there, and the run is charged the time.
+    Then `module` is given the weights that it got there, and the run is charged the time. Either
+    way, it gives what `train` returned.
 
     Parameters
     ----------
@@ -55,9 +55,8 @@ def fit_once(
         All else that the fit depends on: its `Rows` and tensors, every number that the loss and
         the optimizer read, and a name for the loss. Fits that agree in these count as the same.
     batches
-        How many `train` takes, by which the curves' axis moves on.
+        How many `train` takes, by which the curves' axis moves on. A closed form takes 0.
     """
-    if context := _CURRENT.get():
-        context.fit_once(train, module, inputs, batches)
-    else:
-        train()
+    context = _CURRENT.get()
+    value: T = context.fit_once(train, module, inputs, batches) if context else train()
+    return value

@@ -86,8 +86,8 @@ def test_a_borrowed_fit_counts_in_train_seconds(tmp_path, monkeypatch, fits):
     fit = SharedFits.fit
 
     def slow(self, *given):
-        earlier = fit(self, *given)
-        return earlier and type(earlier)(earlier.weights, earlier.generator, 1000.0)
+        value, seconds = fit(self, *given)
+        return value, seconds and 1000.0
 
     monkeypatch.setattr(SharedFits, "fit", slow)
     jobs = done_here(tmp_path, [{"name": "parity_shift", **BRIEF}])
@@ -97,13 +97,13 @@ def test_a_borrowed_fit_counts_in_train_seconds(tmp_path, monkeypatch, fits):
 
 def test_a_fit_from_other_weights_or_another_generator_is_not_borrowed():
     shared, layer = SharedFits(), nn.Linear(1, 1)
-    assert shared.fit(layer, [1], lambda: None) is None
-    assert shared.fit(layer, [1], lambda: None) is not None
-    assert shared.fit(layer, [2], lambda: None) is None
+    assert shared.fit(layer, [1], lambda: "first") == ("first", None)
+    assert shared.fit(layer, [1], lambda: "again")[0] == "first"
+    assert shared.fit(layer, [2], lambda: "inputs") == ("inputs", None)
     layer.bias.data += 1
-    assert shared.fit(layer, [1], lambda: None) is None
+    assert shared.fit(layer, [1], lambda: "weights") == ("weights", None)
     torch.rand(1)
-    assert shared.fit(layer, [1], lambda: None) is None
+    assert shared.fit(layer, [1], lambda: "generator") == ("generator", None)
 
 
 @pytest.mark.parametrize(("seconds", "saves"), [(3600, 0), (0, 2)])

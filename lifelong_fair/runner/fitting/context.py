@@ -36,16 +36,18 @@ class FitContext:
         return self.devices.device
 
     def fit_once(
-        self, train: Callable[[], None], module: nn.Module, inputs: Iterable[Any], batches: int
-    ) -> None:
+        self, train: Callable[[], Any], module: nn.Module, inputs: Iterable[Any], batches: int
+    ) -> Any:
         """Call `train`, or give `module` what an earlier run got from these very `inputs`."""
         # A borrowed fit has no curves, and restores only the CPU's generator.
         if self._shared is None or self.curves.is_read or self.devices.device != CPU:
-            train()
-        elif earlier := self._shared.fit(module, inputs, train):
-            self.claim_device()
+            return train()
+        value, seconds = self._shared.fit(module, inputs, train)
+        if seconds is not None:
+            self._used_device |= batches > 0
             self.curves.position += batches
-            self._borrowed_seconds += earlier.seconds
+            self._borrowed_seconds += seconds
+        return value
 
     def end_step(self) -> tuple[float, dict[str, Any]]:
         """The time that other runs spent on the step's fits, and what a checkpoint keeps."""

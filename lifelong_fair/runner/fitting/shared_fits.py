@@ -21,6 +21,7 @@ class Outcome:
     weights: dict[str, Tensor]
     generator: Tensor
     seconds: float
+    value: Any
 
 
 class SharedFits:
@@ -30,19 +31,22 @@ class SharedFits:
         self._outcomes: dict[bytes, Outcome] = {}
 
     def fit(
-        self, module: nn.Module, inputs: Iterable[Any], train: Callable[[], None]
-    ) -> Outcome | None:
-        """Leave `module` and torch's generator as `train` would. Gives any fit that stood in."""
+        self, module: nn.Module, inputs: Iterable[Any], train: Callable[[], Any]
+    ) -> tuple[Any, float | None]:
+        """Leave `module` and torch's generator as `train` would.
+
+        Gives what `train` returns, and the seconds of an earlier fit if one stood in.
+        """
         key = _digest([repr(module), *module.state_dict().values(), torch.get_rng_state(), *inputs])
         if earlier := self._outcomes.get(key):
             module.load_state_dict(earlier.weights)
             torch.set_rng_state(earlier.generator)
-            return earlier
+            return deepcopy(earlier.value), earlier.seconds
         start = time.perf_counter()
-        train()
+        value = train()
         weights, seconds = deepcopy(module.state_dict()), time.perf_counter() - start
-        self._outcomes[key] = Outcome(weights, torch.get_rng_state(), seconds)
-        return None
+        self._outcomes[key] = Outcome(weights, torch.get_rng_state(), seconds, deepcopy(value))
+        return value, None
 
 
 def _digest(values: Iterable[Any]) -> bytes:
