@@ -1,4 +1,4 @@
-"""What a practitioner would try first on a drifting stream: fit again, and correct each new task."""
+"""The first thing to try on a drifting stream: fit again, and correct each new task."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -102,7 +102,7 @@ class DriftingLogistic(nn.Module):
 def _laplace(
     x: np.ndarray, y: np.ndarray, expected: np.ndarray, doubt: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The posterior's mode, its covariance, and the log-evidence. The search starts at `weights`."""
+    """The posterior's mode and covariance, and the log-evidence. It searches from `weights`."""
     precision = np.linalg.inv(doubt)
 
     def cost(tried: np.ndarray) -> float:
