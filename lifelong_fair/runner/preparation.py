@@ -207,7 +207,7 @@ def check_settings(name: str, strategy: Strategy, settings: Settings) -> None:
         raise NeedsError(
             f"{name} cannot meet an approval rate, and cutting its scores by hand would reopen "
             f"the gap. These can: {listed(built_ins_with(APPROVAL_RATE))}. Most strategies can "
-            "be given to one of them, as its --strategy.scorer."
+            "be given to parity_shift, as its --strategy.scorer."
         )
 
 
@@ -240,7 +240,8 @@ def check_tasks(
     if schema.approval_rate and not needs.task_at_prediction and len({*met, *tasks}) > 1:
         raise NeedsError(
             f"{name} is not told a row's task, so it can meet an approval rate in one task only. "
-            "For several, train with --strategy parity_shift."
+            "For several, train with --strategy parity_shift, or with parity_tracker and "
+            "--strategy.by_task true."
         )
     labels = needs.offline or (needs.later_labels == "required" and not labels_are_late)
     lacking = {

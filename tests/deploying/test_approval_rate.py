@@ -167,7 +167,7 @@ def test_a_cut_comes_as_near_to_the_rate_as_the_scores_allow(seed, rate, classes
 
 def test_every_other_strategy_is_refused_by_name():
     able = [n for n in lf.list_strategies() if built_in(n).needs.approval_rate]
-    assert able == CORRECTIONS
+    assert able == [*CORRECTIONS, "parity_tracker"]
     with pytest.raises(lf.NeedsError, match=f"^faruli cannot meet.*{', '.join(CORRECTIONS)}"):
         lf.run(SMALL, "faruli", approval_rate=0.3)
 
