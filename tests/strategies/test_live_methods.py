@@ -85,7 +85,9 @@ def favouring_each_in_turn(rows=5000):
     x = random.normal(size=(len(month), 3)) + 4 * np.eye(3)[group]
     skill = random.normal(size=len(month)) + 1.5 * (group == month) - 0.5
     frame = pd.DataFrame(x).add_prefix("x").assign(skill=skill, month=month)
-    return frame.assign(sex=np.array(list("abc"))[group], y=1 * (skill > random.logistic(0, 0.6, 3 * rows)))
+    return frame.assign(
+        sex=np.array(list("abc"))[group], y=1 * (skill > random.logistic(0, 0.6, 3 * rows))
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,9 @@ def test_a_grids_settings_share_its_fits_and_predict_as_they_would_alone(
         monkeypatch.setattr(cls, method, lambda *given, real=real: fits.append(1) or real(*given))
     stream = {"name": "synthetic", "tasks": 3, "rows": 200}
     strategies = [{"name": name, "units": 8}]
-    lf.run_grid(benchmarks=[stream], strategies=strategies, seeds=1, settings=2, out=tmp_path, **LIVE)
+    lf.run_grid(
+        benchmarks=[stream], strategies=strategies, seeds=1, settings=2, out=tmp_path, **LIVE
+    )
     # The groups of three tasks, and the labels of two.
     assert len(fits) == 5
     shared = lf.load_result(in_process[-1].folder)
