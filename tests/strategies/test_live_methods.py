@@ -94,8 +94,8 @@ def favouring_each_in_turn(rows=5000):
     ("criterion", "gap"),
     [
         ("demographic_parity", demographic_parity_difference),
-        slow("equal_opportunity", equal_opportunity_difference),
-        ("equalised_odds", equalized_odds_difference),
+        ("equal_opportunity", equal_opportunity_difference),
+        slow("equalised_odds", equalized_odds_difference),
     ],
 )
 def test_it_closes_each_new_tasks_gap_before_its_labels_come(criterion, gap):
@@ -136,7 +136,7 @@ def by_hand(stream, window):
     return np.average(scores, weights=sizes)
 
 
-@pytest.mark.parametrize(("name", "window"), [("refit_linear", 99), ("window_linear", 2)])
+@pytest.mark.parametrize(("name", "window"), [slow("refit_linear", 99), ("window_linear", 2)])
 @pytest.mark.parametrize("benchmark", [None, slow("nls_wages")])
 def test_an_uncorrected_refit_is_a_loop_written_by_hand(name, window, benchmark):
     if benchmark:
@@ -148,11 +148,12 @@ def test_an_uncorrected_refit_is_a_loop_written_by_hand(name, window, benchmark)
     assert result.metrics["balanced_accuracy"] == pytest.approx(expected, abs=0.003)
 
 
-@pytest.mark.parametrize("name", ["parity_tracker", "window_linear"])
+@pytest.mark.parametrize("name", [slow("parity_tracker"), "window_linear"])
 def test_a_grids_settings_share_its_fits_and_predict_as_they_would_alone(
     name, in_process, tmp_path, monkeypatch
 ):
     fits = []
+    monkeypatch.setattr("lifelong_fair.boards.grid.local._last_stream", [])
     for cls, method in ((DriftingLogistic, "_update"), (LogisticRegression, "fit")):
         real = getattr(cls, method)
         monkeypatch.setattr(cls, method, lambda *given, real=real: fits.append(1) or real(*given))
