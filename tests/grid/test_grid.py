@@ -125,7 +125,7 @@ def test_gpus_are_dealt_to_workers_in_turn(monkeypatch):
     assert "CUDA_VISIBLE_DEVICES" not in worker_environments(Settings(), 1)[0]
 
 
-@pytest.mark.parametrize("name", ["quick", "paper", "full", "core", "extras", "odds"])
+@pytest.mark.parametrize("name", ["quick", "paper", "full", "core", "extras", "odds", "live"])
 def test_a_packaged_suite_names_only_what_exists(name):
     suite = grid_config(name, {"out": "unused"}).suite
     assert {one["name"] for one in suite.benchmarks} < set(lf.list_benchmarks())
