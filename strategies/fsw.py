@@ -1,6 +1,7 @@
 """Fair sample weighting, by Park, Kim and Whang (arXiv 2410.01324), for equalised odds.
 
-As in their code, the first task is not weighted, and a row of hardly any weight is left out.
+As in their code, the first task is not weighted, no new class's loss may be expected to fall below
+0, and a row of hardly any weight is left out.
 """
 
 from collections.abc import Mapping, Sequence
@@ -73,14 +74,26 @@ class Fsw(MemoryReplay):
         present, cell = self.cells(rows).unique(return_inverse=True)
         losses, falls = self.expected_falls(rows, cell, new)
         classes = present // self.n_groups
-        alike = (classes == classes.unsqueeze(1)).double()
-        class_mean = alike / alike.sum(1, keepdim=True)
-        # These weigh classes equally, however many groups each has.
-        of_all = class_mean.diag() / len(classes.unique())
-        of_new = of_all * torch.isin(classes, rows.y[:new].long())
-        apart = torch.eye(len(present)) - class_mean
-        gain = self.accuracy_weight * (of_new / of_new.sum()) @ falls
-        return closest(apart @ losses, apart @ falls, of_all, gain).float()
+        members = (classes.unique().unsqueeze(1) == classes).double()
+        class_mean = members / members.sum(1, keepdim=True)
+        new_mean = class_mean[torch.isin(classes.unique(), rows.y[:new].long())]
+        apart = torch.eye(len(present)) - members.T @ class_mean
+        # What is left of a gap is one slack less another. HiGHS wants numbers of about 1.
+        slack, unit = np.eye(len(present)), float(falls.abs().max()) or 1.0
+        losses, falls, gap_costs = losses / unit, falls / unit, class_mean.mean(0)
+        gains = self.accuracy_weight * new_mean.mean(0) @ falls
+        found = linprog(
+            np.concatenate([-gains, gap_costs, gap_costs]),
+            A_ub=pad(new_mean @ falls, (0, 2 * len(present))).numpy(),
+            b_ub=(new_mean @ losses).numpy(),
+            A_eq=np.hstack([apart @ falls, slack, -slack]),
+            b_eq=(apart @ losses).numpy(),
+            bounds=[(0, 1)] * new + [(0, None)] * (2 * len(present)),
+            options={"presolve": False},
+        )
+        if not found.success:
+            raise TrainingError(f"fsw found no weights for its rows: {found.message}")
+        return torch.from_numpy(found.x[:new]).float()
 
     @torch.no_grad()
     def expected_falls(self, rows: Rows, cell: Tensor, new: int) -> tuple[Tensor, Tensor]:
@@ -100,19 +113,3 @@ class Fsw(MemoryReplay):
             each.append(losses[inside].mean())
             falls.append((rows_inputs @ gradient * rows_wrong).sum(1))
         return torch.stack(each).double(), self.step_size * torch.stack(falls).double()
-
-
-def closest(gaps: Tensor, falls: Tensor, shares: Tensor, gain: Tensor) -> Tensor:
-    """The w from 0 to 1 that minimises ``shares @ abs(gaps - falls @ w) - gain @ w``."""
-    # What is left of a gap is one amount that is not negative, less another.
-    slack, unit = np.eye(len(gaps)), float(falls.abs().max()) or 1.0
-    found = linprog(
-        np.concatenate([-gain.numpy() / unit, shares.numpy(), shares.numpy()]),
-        A_eq=np.hstack([falls.numpy() / unit, slack, -slack]),
-        b_eq=gaps.numpy() / unit,
-        bounds=[(0, 1)] * len(gain) + [(0, None)] * (2 * len(gaps)),
-        options={"presolve": False},
-    )
-    if not found.success:
-        raise TrainingError(f"fsw found no weights for its rows: {found.message}")
-    return torch.from_numpy(found.x[: len(gain)])

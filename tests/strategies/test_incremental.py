@@ -114,10 +114,12 @@ def test_a_batchs_loss_is_the_published_one(cls):
     assert strategy.loss(batch).item() == pytest.approx(mean(new) + 5 * mean(old))
 
 
-def test_fsw_solves_the_papers_programme():
+@pytest.mark.parametrize("step", [0.02, 1.0])
+def test_fsw_solves_the_papers_programme(step):
+    """The longer step would take a new class's loss below 0."""
     schema = replace(SCHEMA, groups=("x", "y"))
     strategy = built(
-        Fsw, schema, encoder=lambda n: lf.mlp(n, 6), step_size=0.02, accuracy_weight=0.1
+        Fsw, schema, encoder=lambda n: lf.mlp(n, 6), step_size=step, accuracy_weight=0.1
     )
     rows = lf.Rows.concat([drawn(40, [2, 3]), drawn(40, [0, 1], seed=1)])
     rows = replace(rows, group=rows.group.clamp(max=1))
@@ -130,16 +132,17 @@ def test_fsw_solves_the_papers_programme():
 
     of_rows = torch.stack([gradient(loss) for loss in losses[:40]])
     cells = [losses[(rows.y == y) & (rows.group == g)].mean() for y, g in product(range(4), (0, 1))]
-    falls = 0.02 * np.array([cosine_similarity(of_rows, gradient(c)[None]).numpy() for c in cells])
+    falls = step * np.array([cosine_similarity(of_rows, gradient(c)[None]).numpy() for c in cells])
     now = np.array([cell.item() for cell in cells])
     slope, gap = (falls[::2] - falls[1::2]) / 2, (now[::2] - now[1::2]) / 2
+    floor = falls[4::2] + falls[5::2]
     best = linprog(
         np.r_[-0.1 * falls[4:].mean(0), [1 / 4] * 4],
-        np.block([[-slope, -np.eye(4)], [slope, -np.eye(4)]]),
-        np.r_[-gap, gap],
+        np.block([[-slope, -np.eye(4)], [slope, -np.eye(4)], [floor, np.zeros((2, 4))]]),
+        np.r_[-gap, gap, now[4::2] + now[5::2]],
         bounds=[(0, 1)] * 40 + [(0, None)] * 4,
     ).x[:40]
-    assert 5 < best.sum() < 35
+    assert 2 < best.sum() < 35
     assert strategy.row_weights(rows, 40).numpy() == pytest.approx(best, abs=1e-3)
 
 
