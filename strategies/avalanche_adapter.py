@@ -11,7 +11,18 @@ from pydantic import ImportString, NonNegativeFloat, NonNegativeInt, PositiveFlo
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from lifelong_fair import Encoder, Fit, Needs, Report, Rows, Schema, Step, build_encoder, mlp
+from lifelong_fair import (
+    ConfigError,
+    Encoder,
+    Fit,
+    Needs,
+    Report,
+    Rows,
+    Schema,
+    Step,
+    build_encoder,
+    mlp,
+)
 
 from .common.classifier import SMALL_TASK_ROWS, TrainsByEpochs
 from .common.decisions import ANY_CLASSES
@@ -99,6 +110,11 @@ class AvalancheBase(TrainsByEpochs):
 
         if not step.labelled:
             return None
+        if self.learner is None and self._classes_by_step:
+            raise ConfigError(
+                f"A copy of {type(self).__name__} cannot go on learning: it lacks Avalanche's "
+                "buffers and penalties. A correction copies its scorer: add --strategy.folds 1."
+            )
         self.note_classes(step)
         step = step.completed()
         rows = step.rows.labelled()

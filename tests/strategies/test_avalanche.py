@@ -185,6 +185,15 @@ def test_what_cannot_run_gets_a_message(options, message):
         run(adapter(**options))
 
 
+@pytest.mark.slow
+def test_a_correction_s_folds_are_refused_since_a_copy_has_no_buffer():
+    strategy = {"name": "parity_shift", "scorer": {"name": "replay"} | MONTHLY}
+    options = MONTHS | {"data": months(3), "labelled": "all"}
+    with pytest.raises(lf.ConfigError, match=r"--strategy\.folds 1"):
+        lf.run(strategy=strategy, **options)
+    assert lf.run(strategy=strategy | {"folds": 1}, **options).strategy.inner.kept_rows() > 150
+
+
 def test_a_plugin_is_named_on_the_command_line_and_recorded_by_its_path(tmp_path):
     words = ["run", "--benchmark", "synthetic", "--benchmark.rows", "200", "--labelled", "all"]
     words += ["--strategy", "lifelong_fair.strategies.avalanche_adapter:AvalancheAdapter"]
