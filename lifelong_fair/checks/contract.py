@@ -29,13 +29,14 @@ from lifelong_fair.registry import create
 from lifelong_fair.runner.devices import run_environment
 from lifelong_fair.runner.scoring_alone import try_alone
 from lifelong_fair.store.result import Result
-from lifelong_fair.strategy.base import Strategy
+from lifelong_fair.strategy.base import Strategy, takes_late_labels
 from lifelong_fair.strategy.state import UnsavedError
 
 _SETTINGS_PER_STRATEGY = 4
 _REVERSED_AUC = 0.3
 _ROUNDING = 1e-5
 _FIRST, _CLASSES = "runs on a small stream", "many classes, not all in every task"
+_LATE = "labels that come late"
 _HOOKS = {
     "build": ["schema"],
     "add_task": ["task"],
@@ -168,6 +169,18 @@ def _four_classes(size: int) -> pd.DataFrame:
     return rows[rows["label"] != 3 * rows["task"]]
 
 
+def _late_labels(trials: Trials) -> None:
+    trials.run_with_late_labels("all")
+    try:
+        trials.run_with_late_labels(0.5)
+    except Exception as error:
+        problem = error if isinstance(error, LifelongFairError) else described(error)
+        raise _Doubt(
+            f"It fails where only some labels come, as with --labels-of: {problem}\n"
+            "Learn from step.completed().rows, or from step.rows.labelled()."
+        ) from error
+
+
 def _search_space(trials: Trials) -> str | None:
     space = trials.example.search_space
     settings = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
@@ -220,12 +233,17 @@ _CHECKS: dict[str, tuple[Callable[[Trials], str | None], str]] = {
         "Size things by schema.n_scores and allow for absent classes, or leave classes out of "
         "Needs.targets.",
     ),
+    _LATE: (
+        _late_labels,
+        "Allow for a task that comes twice (step.again), and for a step.index that counts calls "
+        'and not tasks. Or declare Needs(later_labels="unused").',
+    ),
     "search_space": (
         _search_space,
         f"List at most {_SETTINGS_PER_STRATEGY} combinations of the constructor's arguments.",
     ),
 }
-_UNUSUAL_DATA = ("three groups", "a task with one group", "a tiny task", _CLASSES)
+_UNUSUAL_DATA = ("three groups", "a task with one group", "a tiny task", _CLASSES, _LATE)
 _NEEDED_FOR = {
     _FIRST: set(_CHECKS),
     "same seed, same result": {"save and resume lose no state", "a saved model predicts the same"},
@@ -243,6 +261,8 @@ def outcomes(choice: Choice) -> Iterator[Outcome]:
         trials = Trials(choice, example, Path(scratch))
         for name, (test, remedy) in _CHECKS.items():
             if name == _CLASSES and Classes.target not in example.needs.targets:
+                continue
+            if name == _LATE and (example.needs.offline or not takes_late_labels(example)):
                 continue
             if name in blocked:
                 yield Outcome(name, "skipped")

@@ -77,7 +77,7 @@ class Trials:
         now = self._containers_of_class()
         return [name for name, text in now.items() if self._class_attributes.get(name) != text]
 
-    def prepared(self, rows: pd.DataFrame, all_labels: bool = False) -> PreparedRun:
+    def prepared(self, rows: pd.DataFrame, all_labels: bool = False, **late: Any) -> PreparedRun:
         kind = next(kind for kind in KINDS.values() if kind.target in self.example.needs.targets)
         kind = Classes if rows["label"].nunique() > 2 else kind
         if not kind.has_classes:
@@ -87,7 +87,7 @@ class Trials:
         roles["vouch"] = [f"x{at}" for at in range(N_FEATURES)]
         data = OwnData(data=rows, target=kind.target, first_task="0", **roles)
         everywhere = all_labels or self.example.needs.later_labels == "required"
-        settings = Settings(labelled="all" if everywhere else 1, probes=False)
+        settings = Settings(labelled="all" if everywhere and not late else 1, probes=False, **late)
         return prepare(RunConfig(Choice(data), self.choice, settings))
 
     def run(
@@ -97,6 +97,10 @@ class Trials:
         result = execute(run, Devices(run.settings), folder)
         self.warnings |= run.trainee.context.warnings
         return result
+
+    def run_with_late_labels(self, labels_of: str | float) -> None:
+        run = self.prepared(self.rows, label_delay=1, labels_of=labels_of)
+        execute(run, Devices(run.settings), None)
 
     @cached_property
     def reference(self) -> Result:

@@ -240,3 +240,17 @@ def test_rows_that_are_left_out_and_a_criterion_that_is_not_checked_are_named(tm
     assert "files lack" not in said(audit, UNKNOWN)
     assert "its budget could not be checked in Zürich, São Paulo." in said(audit, UNKNOWN)
     assert "Did you mean &#39;hire&#39;?" in audit.page.read_text()
+
+
+def test_a_gap_in_recall_is_flagged_with_no_favourable_class(tmp_path):
+    rows, goal = graded(2400), {"criterion": "equal_opportunity", "budget": 0.1}
+    strategy = {"name": "source_only", "learning_rate": 0.02}
+    lf.run(data=rows, **GRADE_ROLES, strategy=strategy, **goal, probes=False, out=tmp_path / "run")
+    model, rows = lf.load(tmp_path / "run"), rows[rows["school"] == "north"]
+    assert lf.audit(model, rows).findings[FLAGGED] == ["Nothing, in what was measured."]
+    rows = rows.assign(exam=rows["exam"].mask((rows["sex"] == "F") & (rows["noise"] > 0), 2))
+    is_right = model.predict(rows)["predicted_value"].to_numpy() == rows["grade"]
+    gap = is_right.groupby([rows["grade"], rows["sex"]]).mean().unstack().diff(axis=1)["M"]
+    audit = lf.audit(model, rows, out=tmp_path / "audit")
+    assert f"equal-opportunity gap is {100 * gap.abs().mean():.1f} points" in said(audit, FLAGGED)
+    assert "the mean over the labels" in audit.page.read_text()

@@ -34,7 +34,9 @@ from support import (
     crashing,
     graded,
     known,
+    months,
     quick,
+    slow,
     slow_but,
     stripes,
 )
@@ -172,6 +174,35 @@ def test_after_late_labels_it_keeps_each_row_once_and_under_its_true_label(
         assert own.y[own.has_label].equal(encoded.y[place][own.has_label])
 
 
+LEARNING_ON = [n for n in NEEDS if NEEDS[n].later_labels != "unused" and not NEEDS[n].offline]
+LIVE = {"label": "y", "sensitive": "sex", "task": "month", "favourable": "1", "probes": False}
+LIVE |= {"label_delay": 1, "scored": "live"}
+
+
+@pytest.mark.parametrize(("delay", "labels_of"), [(1, "approved"), slow(1, "all"), slow(3, 0.1)])
+@pytest.mark.parametrize("name", slow_but(LEARNING_ON, "faruli", "parity_shift"))
+def test_it_runs_live_on_any_labels_and_ends_the_same_after_a_crash(
+    name, delay, labels_of, tmp_path
+):
+    rows = months(4 + delay)
+    # One month's labels are all alike, and another's never come.
+    rows["y"] = rows["y"].mask(rows["month"] == 1, 1).mask(rows["month"] == 2)
+    options = LIVE | {"label_delay": delay, "labels_of": labels_of, "data": rows}
+    whole = lf.run(strategy=quick(name), **options)
+    assert np.isfinite(whole.predictions["score"]).all()
+    with crashing(built_in(name), 1 if NEEDS[name].later_labels == "required" else 2 + delay):
+        lf.run(strategy=quick(name), **options, out=tmp_path)
+    resumed = lf.run(strategy=quick(name), **options, out=tmp_path)
+    assert resumed.predictions.equals(whole.predictions)
+
+
+@pytest.mark.parametrize("name", slow_but(LEARNING_ON, "fair_projection"))
+def test_it_follows_a_reversal_once_most_of_its_labels_say_so(name):
+    accuracy = lf.run(data=months(10, 400), strategy=name, **LIVE).per_task["balanced_accuracy"]
+    assert accuracy.iloc[3] < 0.3
+    assert accuracy.iloc[-2:].mean() > 0.7
+
+
 @pytest.mark.parametrize(
     "name",
     slow_but(["adversarial_debiasing", "alfr", "laftr", "fairl", "faruli"], "laftr", "faruli"),
@@ -228,6 +259,80 @@ def test_it_finds_planted_classes(name):
     assert result.metrics["balanced_accuracy"] > 0.7
     scores = result.predictions.filter(like="score_")
     assert (scores.idxmax(axis=1) == "score_" + result.predictions["predicted_value"]).all()
+
+
+def far_apart(rows, classes, seed):
+    random = np.random.default_rng(seed)
+    y = random.choice(classes, rows)
+    frame = pd.DataFrame(random.normal(size=(rows, 4)) + 5 * np.eye(4)[y]).add_prefix("x")
+    return frame.assign(y=y, sex=np.arange(rows) % 2)
+
+
+def late_classes(name, new):
+    """Whether it is the one case that `make test` takes, or is slow."""
+    return (name, new) if (name, new) in QUICK_CASES else slow(name, new)
+
+
+QUICK_CASES = [("blind_shift", [2]), ("gap_replay", [2, 3])]
+FORGETFUL = ("finetune", "ewc", "lwf")
+
+
+@pytest.mark.parametrize("where", ["a classifier", slow("a run")])
+@pytest.mark.parametrize(
+    ("name", "new"),
+    [late_classes(n, new) for n in OF_CLASSES if n in LEARNING_ON for new in ([2], [2, 3])],
+)
+def test_it_learns_classes_that_come_late_in_a_small_task(name, new, where, tmp_path):
+    classes, features = [0, 1, *new], ["x0", "x1", "x2", "x3"]
+    tasks, tested = (
+        {"old": far_apart(3000, [0, 1], seed), "new": far_apart(rows, new, seed + 1)}
+        for seed, rows in ((0, 120), (2, 400))
+    )
+    if where == "a run":
+        roles = {"label": "y", "sensitive": "sex", "target": "classes", "vouch": features}
+        lf.run(data=tasks, **roles, strategy=name, labelled="all", probes=False, out=tmp_path)
+        saved = lf.load(tmp_path)
+        found = {at: saved.predict({at: rows})["prediction"] for at, rows in tested.items()}
+    else:
+        model = lf.FairClassifier(name, probability=False)
+        for at, rows in tasks.items():
+            model.partial_fit(rows[features], rows.y, classes, sensitive_features=rows.sex, task=at)
+        if NEEDS[name].later_labels == "optional":
+            mixed = far_apart(600, classes, 9)
+            model.partial_fit(mixed[features], sensitive_features=mixed.sex, task="no labels")
+        found = {at: model.predict(rows[features], task=at) for at, rows in tested.items()}
+    for at in ["new"] if name in FORGETFUL else tested:
+        recalls = (tested[at].y == found[at]).groupby(tested[at].y).mean()
+        assert recalls.min() > 0.8, at
+
+
+def by_centres(centres, rows, seed):
+    """`centres` are by group and class. A column gives the group away, as a rule."""
+    random = np.random.default_rng(seed)
+    y, group = random.integers(3, size=rows), np.arange(rows) % 2
+    frame = pd.DataFrame(random.normal(size=(rows, 3)) + centres[group, y]).add_prefix("x")
+    return frame.assign(proxy=random.normal(size=rows) + 3 * group), pd.Series(y), group
+
+
+def recalls_by_group(strategy, centres, budget, seed=0):
+    goal = {"criterion": "equal_opportunity", "budget": budget}
+    x, y, group = by_centres(centres, 8000, seed)
+    model = lf.FairClassifier(strategy, **goal, probability=False)
+    model.fit(x, y, sensitive_features=group)
+    x, y, group = by_centres(centres, 30_000, seed=99)
+    return (model.predict(x) == y).groupby([group, y]).mean().unstack().to_numpy()
+
+
+FOR_THE_GOAL = ["parity_shift", "blind_shift", "parity_bridge", "gap_replay"]
+
+
+@pytest.mark.parametrize("budget", [0.1, slow(0.05)])
+@pytest.mark.parametrize("name", slow_but(FOR_THE_GOAL, "parity_shift"))
+def test_the_mean_gap_in_recall_lands_near_its_aim(name, budget):
+    """Left alone, that gap is 0.15."""
+    centres = np.array([np.diag([3, 2, 2]), np.diag([1, 2, 1.2])])
+    gaps = [np.ptp(recalls_by_group(name, centres, budget, seed), axis=0) for seed in (0, 1)]
+    assert np.mean(gaps) == pytest.approx(0.6 * budget, abs=0.02)
 
 
 WITHOUT_CONVOLUTIONS = ["constant", "joint", "memory_replay", "balanced_replay", "fsw"]

@@ -65,6 +65,14 @@ class NeedsTenRows(Quick):
         step.rows.x[:, 0].topk(10)
 
 
+class CountsTasksByIndex(Quick):
+    def add_task(self, task):
+        self.sizes = [0] * (task + 1)
+
+    def learn(self, step, fit):
+        self.sizes[step.index] = len(step.rows)
+
+
 class Misspelt(Quick):
     search_space = {"learning_rat": (0.1, 1.0)}
 
@@ -105,6 +113,7 @@ class StateInATorchLayer(Quick):
         (TwoGroupsOnly, "three groups"),
         (NeedsBothGroups, "a task with one group"),
         slow(NeedsTenRows, "a tiny task"),
+        (CountsTasksByIndex, "labels that come late"),
         (Misspelt, "search_space"),
         slow(TooManySettings, "search_space"),
     ],
@@ -117,6 +126,11 @@ def test_each_fault_fails_its_own_check_and_says_how_to_mend_it(broken, failing)
 
 def slip(**members):
     return type("Slip", (Quick,), members)
+
+
+def counting_labels(self, step, fit):
+    if step.labelled:
+        self.ones = sum(map(int, step.rows.y.tolist()))
 
 
 BCE = torch.nn.functional.binary_cross_entropy_with_logits
@@ -147,6 +161,10 @@ def test_a_slip_is_named_and_no_cause_is_guessed(broken, advice):
         ({"forward": lambda self, x: -x[:, 0] + 0 * self.layer.bias}, "A higher score must mean"),
         ({"forward": lambda self, x: x[:, 0] + 99 + self.layer.bias}, "the same prediction"),
         ({"validation_step": lambda *_: None}, "validation_step is not called"),
+        (
+            {"learn": counting_labels},
+            "only some labels come",
+        ),
     ],
 )
 def test_what_may_be_meant_is_a_warning(members, doubt):

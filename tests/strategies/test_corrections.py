@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score
 
 import lifelong_fair as lf
 from lifelong_fair.metrics.classes import Binary
@@ -157,6 +158,22 @@ def test_the_meter_agrees_with_fairlearn(seed):
     by_task = rates.reshape(2, 3, 2)
     expected = np.average((by_task[:, [0, 0, 1]] - by_task[:, [1, 2, 2]]) ** 2, 0, [180, 300])
     assert squared.squeeze(2).numpy() == pytest.approx(expected, abs=1e-6)
+
+
+@given(SEEDS)
+def test_of_recalls_the_meter_gives_the_mean_gap_over_the_classes_that_it_has(seed):
+    random = torch.Generator().manual_seed(seed)
+    y, group = torch.arange(300) % 3, torch.arange(300) % 2
+    guesses = torch.randint(4, (300,), generator=random)
+    decided = y.where(torch.rand(300, generator=random) < 0.3 + 0.4 * group, guesses)
+    rows, sizes = lf.Rows(y[:, None], y.float(), group, 0 * y), torch.full((1, 2), 150.0)
+    meter = GapMeter(rows, torch.eye(4)[y], sizes, sizes, recalls=True)
+    a, b = (
+        recall_score(y[group == one], decided[group == one], labels=[0, 1, 2], average=None)
+        for one in (0, 1)
+    )
+    found = meter.judged(meter.squared(torch.eye(4)[decided])).sqrt()
+    assert float(found) == pytest.approx(abs(a - b).mean(), abs=1e-6)
 
 
 @given(SEEDS, st.integers(30, 400))

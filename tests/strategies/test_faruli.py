@@ -3,7 +3,7 @@ from scipy.stats import norm
 
 import lifelong_fair as lf
 from lifelong_fair.strategies.faruli import ordering
-from support import QUICK_FARULI, ROLES, SMALL, require_data, slow
+from support import QUICK_FARULI, ROLES, SMALL, months, require_data, slow
 
 SHIFTED = {"name": "synthetic", "rows": 2000, "tasks": 4, "shift": 4.5, "data_seed": 1}
 
@@ -124,3 +124,26 @@ def test_the_floors():
     assert source.metrics["forgetting_balanced_accuracy"] == 0
     assert low.per_task["positive_rate"].between(0.02, 0.08).all()
     assert low.metrics["auc"] == pytest.approx(source.metrics["auc"], abs=1e-4)
+
+
+LIVE = {"label": "y", "sensitive": "sex", "task": "month", "scored": "live", "probes": False}
+
+
+@pytest.mark.parametrize(("delay", "labels_of"), [(1, "all"), slow(3, "all"), slow(1, 0.5)])
+def test_the_first_late_labels_after_a_reversal_undo_it_for_good(delay, labels_of):
+    """Three months' labels say otherwise, and under a longer delay so do its own."""
+    late = {"label_delay": delay, "labels_of": labels_of}
+    strategy = {"name": "faruli", "depth": 2, "domain_batches": 1, "fairness_weight": 1}
+    result = lf.run(data=months(5 + delay, 600), strategy=strategy, **LIVE, **late)
+    accuracy = result.per_task["balanced_accuracy"]
+    assert accuracy.iloc[3 : 3 + delay].max() < 0.3
+    assert accuracy.iloc[3 + delay :].min() > 0.75
+    kept = result.record["steps"][-1]["report"]["retained"]["by_task"]
+    assert max(kept[:3]) < min(kept[3:5]) / 3
+
+
+@pytest.mark.slow
+def test_late_labels_that_agree_leave_the_retained_set_nearly_whole():
+    result = lf.run(data=months(3, 600), strategy="faruli", label_delay=1, **LIVE)
+    first, last = (result.record["steps"][at]["report"]["retained"]["by_task"] for at in (0, -1))
+    assert last[0] > 0.9 * first[0]
