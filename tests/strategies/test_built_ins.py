@@ -274,7 +274,7 @@ def late_classes(name, new):
 
 
 QUICK_CASES = [("blind_shift", [2]), ("gap_replay", [2, 3])]
-FORGETFUL = ("finetune", "ewc", "lwf")
+FORGETFUL = ("finetune", "naive", "ewc", "lwf")
 
 
 @pytest.mark.parametrize("where", ["a classifier", slow("a run")])
