@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lifelong_fair import Fit, Report, Schema, Step
 
-from .common.drifting import DriftingLogistic
+from .common.drifting import AHEAD, PRESENT, DriftingLogistic
 from .common.gaps import BUDGET_SHARE
 from .corrections.newest_shift import UNITS, NewestShift, Rule
 
@@ -24,6 +24,7 @@ class ParityTracker(NewestShift):
 
     version = 1
     needs = replace(NewestShift.needs, approval_rate=True, series=("trust",))
+    experts = AHEAD
 
     def __init__(self, by_task: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,7 +33,7 @@ class ParityTracker(NewestShift):
 
     def build(self, schema: Schema) -> None:
         super().build(schema)
-        self.label_model = DriftingLogistic(self.expansion.width)
+        self.label_model = DriftingLogistic(self.expansion.width, self.experts)
 
     def learn(self, step: Step, fit: Fit) -> Report:
         return {**(super().learn(step, fit) or {}), "trust": self.label_model.trust}
@@ -51,6 +52,7 @@ class TrackerBound(ParityTracker):
 
     version = 1
     needs = replace(NewestShift.needs, offline=True, task_at_prediction=True)
+    experts = PRESENT
 
     def __init__(
         self, budget_share: NonNegativeFloat = BUDGET_SHARE, units: NonNegativeInt = UNITS

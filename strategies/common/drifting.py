@@ -16,8 +16,12 @@ from torch.nn.functional import pad
 
 from lifelong_fair import fit_once
 
-# The first starts afresh at each task, and the last forgets nothing.
-FORGETTING = (1.0, 0.15, 0.02, 0.0)
+Experts = tuple[tuple[float, float], ...]
+"""Each one's share forgotten, and the variance of what it takes to be a task's own and to pass."""
+# For the task that was just learned. The first starts afresh, and the last forgets nothing.
+PRESENT: Experts = ((1, 0), (0.15, 0), (0.02, 0), (0, 0))
+# For a task to come. Tasks may differ without drifting, and then a long memory is best.
+AHEAD: Experts = ((1, 0), (0.15, 0), (0.02, 0.03), (0, 0.15), (0, 0))
 # Before any row, the variance of the level, of a feature's weight, and of all random units' effect.
 _LEVEL, _FEATURE, _UNITS = 10.0, 0.2, 2.0
 # From task to task, every expert lets the level and the strength of the whole relation vary by
@@ -61,12 +65,12 @@ class DriftingLogistic(nn.Module):
     covariances: Tensor
     evidence: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, experts: Experts = PRESENT) -> None:
         super().__init__()
-        experts = len(FORGETTING)
-        self.register_buffer("means", torch.zeros(experts, width).double())
-        self.register_buffer("covariances", torch.eye(width).double().repeat(experts, 1, 1))
-        self.register_buffer("evidence", torch.zeros(experts).double())
+        self.experts, count = experts, len(experts)
+        self.register_buffer("means", torch.zeros(count, width).double())
+        self.register_buffer("covariances", torch.eye(width).double().repeat(count, 1, 1))
+        self.register_buffer("evidence", torch.zeros(count).double())
 
     @property
     def trust(self) -> Tensor:
@@ -84,19 +88,23 @@ class DriftingLogistic(nn.Module):
         """
         if (known := y.isfinite()).any():
             task = features[known], y[known]
-            fit_once(partial(self._update, *task), self, task, batches=0)
+            fit_once(partial(self._update, *task), self, (*task, self.experts), batches=0)
 
     def _update(self, features: Tensor, y: Tensor) -> None:
         x, outcomes = features.double().numpy(), y.double().numpy()
         means, covariances, evidence = (one.numpy() for one in self.buffers())
-        weights = np.zeros(x.shape[1])
-        for at, share in enumerate(FORGETTING):
-            doubt = (1 - share) * covariances[at] + share * np.eye(len(weights))
+        weights, prior = np.zeros(x.shape[1]), np.eye(x.shape[1])
+        for at, (share, passing) in enumerate(self.experts):
+            doubt = (1 - share) * covariances[at] + share * prior
             doubt[1:, 1:] += _STRENGTH_DRIFT * np.outer(means[at, 1:], means[at, 1:])
             doubt[0, 0] += _LEVEL_DRIFT / _LEVEL
-            expected = (1 - share) ** 0.5 * means[at]
-            weights, covariances[at], likelihood = _laplace(x, outcomes, expected, doubt, weights)
+            expected, whole = (1 - share) ** 0.5 * means[at], doubt + passing * prior
+            weights, covariances[at], likelihood = _laplace(x, outcomes, expected, whole, weights)
             means[at], evidence[at] = weights, _CARRIED * evidence[at] + likelihood
+            if passing:
+                lasting = np.linalg.solve(whole, doubt).T
+                means[at] = expected + lasting @ (weights - expected)
+                covariances[at] = doubt - lasting @ (whole - covariances[at]) @ lasting.T
 
 
 def _laplace(

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 import lifelong_fair as lf
-from lifelong_fair.strategies.common.drifting import DriftingLogistic
+from lifelong_fair.strategies.common.drifting import AHEAD, DriftingLogistic
 from support import months, require_data, slow
 
 LIVE = {"label_delay": 1, "scored": "live", "probes": False}
@@ -53,6 +53,17 @@ def test_it_forgets_as_fast_as_the_stream_changes():
         moving.learn(*drawn(torch.randn(10)))
     assert still.trust[2:].sum() > 0.7
     assert moving.trust[0] > 0.9
+
+
+def test_where_tasks_differ_without_drifting_it_learns_what_they_share():
+    torch.manual_seed(0)
+    shared, models = 0.7 * torch.randn(20), (DriftingLogistic(21, AHEAD), DriftingLogistic(21))
+    for _ in range(10):
+        task = drawn(shared + 0.4 * torch.randn(20), rows=600)
+        for model in models:
+            model.learn(*task)
+    ahead, present = (1 - torch.cosine_similarity(model.weights[1:], shared, 0) for model in models)
+    assert ahead < present / 2
 
 
 @pytest.mark.parametrize("labels_of", ["all", "approved"])
