@@ -265,7 +265,7 @@ class Naive(AvalancheBase):
     """Avalanche's Naive: fine-tunes on each task in turn, with nothing against forgetting."""
 
     version = 1
-    search_space = {"epochs": (1, 2, 5, 10)}
+    search_space = {"epochs": (1, 3, 5, 10)}
 
     def create(self, **common: Any) -> Any:
         return resolve_name("avalanche.training:Naive")(**common)
@@ -377,7 +377,7 @@ class ErAce(AvalancheBase):
     """
 
     version = 1
-    search_space = {"epochs": (1, 2, 5, 10)}
+    search_space = {"epochs": (1, 3, 5, 10)}
 
     def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -398,7 +398,7 @@ class Gdumb(AvalancheBase):
     """
 
     version = 1
-    search_space = {"epochs": (5, 10, 20, 40)}
+    search_space = {"epochs": (5, 15, 25, 50)}
 
     def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -422,7 +422,7 @@ class Icarl(AvalancheBase):
     """
 
     version = 1
-    search_space = {"epochs": (1, 2, 5, 10)}
+    search_space = {"epochs": (1, 3, 5, 10)}
 
     def __init__(self, memory: PositiveInt = 2000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
