@@ -9,6 +9,12 @@ strategies:
   - balanced_replay
   - fsw
   - balanced_moments
+  - name: fairl
+    encoder: lifelong_fair.strategies.common.perceptron:perceptron
+    gap_memory: 0
+    batch_size: 64
+    batches: 500
+    search: {fairness_weight: [1, 12], learning_rate: [0.0003, 0.001]}
   - joint
 labelled: all
 scored: seen

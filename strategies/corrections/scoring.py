@@ -29,6 +29,8 @@ from lifelong_fair import (
 )
 
 from ..common import Classifier, cosine_adam
+from ..common.classifier import SMALL_TASK_ROWS
+from ..common.decisions import predicted
 from ..common.soft_labels import of_own_group
 from ..common.training import fit_balanced
 from ..scikit_learn.strategy import ScikitLearn
@@ -80,7 +82,7 @@ class Scoring(Classifier):
     }
     batches: int
     weight_decay: float
-    folds = FOLDS
+    folds, is_contradicted = FOLDS, False
 
     def use_scorer(self, given: Any) -> None:
         if given is not None and self.encoder is not mlp:
@@ -136,7 +138,14 @@ class Scoring(Classifier):
         return cosine_adam(self, self.learning_rate, weight_decay=self.weight_decay)
 
     def batch_count(self, rows: Rows) -> int:
-        return min(self.batches, self.batches_for(len(rows), is_first=not self.scorers))
+        # A small task's few batches would take several tasks to turn a wrong scorer round.
+        counted = max(len(rows), SMALL_TASK_ROWS * self.is_contradicted)
+        return min(self.batches, self.batches_for(counted, is_first=not self.scorers))
+
+    def _is_worse_than_chance(self, rows: Rows) -> bool:
+        logits = self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
+        is_right = predicted(logits - log_prior(self.scorers[-1]["base_rate"])) == rows.y
+        return sum(float(is_right[rows.y == label].float().mean()) for label in rows.y.unique()) < 1
 
     def learn_scorer(self, step: Step, fit: Fit) -> Tensor:
         """Gives the log-odds of the step's rows. Labelled ones get theirs from the other folds."""
@@ -149,6 +158,8 @@ class Scoring(Classifier):
                 kept = {key: last[key] for key in ("base_rate", "calibration") if key in last}
                 self.scorers.append(deepcopy(kept) | {"members": [self._state_of(self.inner)]})
             return self.scores_of(rows, partial(self.frozen_log_odds, scorer=-1))
+        is_late = step.again and self.inner is None
+        self.is_contradicted = is_late and self._is_worse_than_chance(rows.labelled())
         # Every fold must leave two classes to learn from.
         folds = self.folds if classes.topk(2).values[1] >= self.folds else 1
         fold = dealt(rows, folds)
