@@ -66,7 +66,8 @@ def reachable(root: Any) -> Iterator[Any]:
     waiting, seen, packages = [root], dict[int, Any](), set[str]()
     while waiting:
         # By its type, since a proxy would answer `isinstance` for another object.
-        if (kind := type(value := waiting.pop())) in NUMBERS or kind is str:
+        kind: Any = type(value := waiting.pop())
+        if kind in NUMBERS or kind is str:
             yield value
         elif not (_is_passed_over(kind) or id(value) in seen):
             seen[id(value)] = value
@@ -113,7 +114,8 @@ def _but_options(attributes: Iterable[Any]) -> list[Any]:
 def _compiled_state(value: Any) -> Any:
     """What compiled code holds out of Python's sight, such as a tree's nodes, if it will tell."""
     with suppress(Exception):
-        if (tell := type(value).__getstate__) is not object.__getstate__:
+        tell: Any = type(value).__getstate__
+        if tell is not object.__getstate__:
             if type(tell) is not FunctionType:
                 return tell(value)
             if ctypes.c_void_p in map(type, vars(value).values()):
@@ -122,7 +124,7 @@ def _compiled_state(value: Any) -> Any:
 
 
 @cache
-def _is_passed_over(kind: type) -> bool:
+def _is_passed_over(kind: Any) -> bool:
     is_the_runners = str(kind.__module__).startswith(f"{_OURS}.runner.")
     return is_the_runners or issubclass(kind, (type(None), bool, *_NOT_HELD))
 

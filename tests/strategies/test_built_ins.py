@@ -103,7 +103,59 @@ def test_it_ends_the_same_after_a_crash_and_without_a_logger(name, trained, tmp_
     options = pins.tiny_runs(name)["all labels"] | {"out": tmp_path}
     with crashing(built_in(name), 0 if NEEDS[name].offline else 2):
         lf.run(**options)
-    assert lf.run(**options).predictions.equals(trained(name).predictions)
+    resumed, whole = lf.run(**options), trained(name)
+    assert resumed.predictions.equals(whole.predictions)
+    # A compressed estimator's length varies a little, and a resume parts tensors that were one.
+    assert sizes_of(resumed) == pytest.approx(sizes_of(whole), rel=5e-4)
+
+
+def sizes_of(result):
+    return [step[key] for step in result.record["steps"] for key in ("kept_rows", "state_bytes")]
+
+
+@pytest.mark.parametrize("name", NEEDS)
+def test_it_scores_each_row_alone(name, trained):
+    assert trained(name).record["row_scoring"] == "alone"
+
+
+WITH_ROWS = ["self_training", "gap_replay", "adversarial_debiasing", "alfr", "laftr", "fairl"]
+WITH_ROWS += ["fair_consistency", "faruli", "unfairl", "exponentiated_gradient"]
+CORRECTIONS = ["blind_shift", "parity_bridge", "parity_shift", "group_threshold"]
+
+
+@pytest.mark.parametrize("name", slow_but([*WITH_ROWS, *CORRECTIONS], "faruli", "parity_shift"))
+def test_it_fills_a_memory_limit_and_resumes_under_it(name, trained, tmp_path):
+    steps = trained(name).record["steps"]
+    limit = (steps[0]["state_bytes"] + steps[-1]["state_bytes"]) // 2
+    options = pins.tiny_runs(name)["all labels"] | {"memory": limit}
+    whole = lf.run(**options)
+    assert 0.8 * limit < whole.record["state_bytes"] <= limit < steps[-1]["state_bytes"]
+    with crashing(built_in(name), 3):
+        lf.run(**options, out=tmp_path)
+    assert lf.run(**options, out=tmp_path).predictions.equals(whole.predictions)
+
+
+@pytest.mark.parametrize("name", slow_but([*WITH_ROWS, *CORRECTIONS], "gap_replay", "parity_shift"))
+def test_it_goes_on_with_the_least_memory_and_is_stopped_below_that(name):
+    options = pins.tiny_runs(name)["all labels"]
+    with pytest.raises(lf.StrategyError, match=r"holds [\d,]+ bytes .* allows 100\. ") as refusal:
+        lf.run(**options, memory=100)
+    least = int(refusal.value.args[0].split()[2].replace(",", ""))
+    # For each later task's cells, and for the notes of a strategy that chooses its order.
+    limit = least + (60_000 if name in ("faruli", "parity_bridge") else 9_000)
+    assert lf.run(**options, memory=limit).record["state_bytes"] <= limit
+
+
+@pytest.mark.parametrize(
+    "name", slow_but([n for n in (*WITH_ROWS, "blind_shift") if NEEDS[n].pixels], "laftr")
+)
+def test_under_a_limit_it_keeps_images_as_bytes(name):
+    with pytest.raises(lf.StrategyError) as refusal:
+        lf.run(stripes(), quick(name), memory=100)
+    limit = int(refusal.value.args[0].split()[2].replace(",", "")) + 50_000
+    record = lf.run(stripes(), quick(name), labelled="all", memory=limit, probes=False).record
+    assert record["state_bytes"] <= limit
+    assert record["kept_rows"] > 50_000 / (4 * 3 * 16 * 16)
 
 
 TERMS = {
