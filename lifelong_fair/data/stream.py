@@ -162,10 +162,11 @@ def assemble_stream(
         held_out["validation"] = schedule.hide_labels(held_out["validation"])
 
     test_positions = np.concatenate([splits[task].test for task in arrival])
-    if not (len(test_positions) or settings.all_rows):
+    is_live = settings.scored == "live"
+    if not (settings.all_rows or any(len(splits[task].test) for task in arrival[is_live:])):
         why = "no group has two rows in any of them"
         why = why if table.people is None else "none of their people falls among the test rows"
-        raise DataError(f"The tasks are too small to split: {why}.")
+        raise DataError(f"The tasks{' after the first' * is_live} are too small to split: {why}.")
     schema = schema_of(encoding, table.groups, table.recipe, settings)
     test_origin = table.origin.iloc[test_positions]
     return Stream(schedule, held_out, schema, encoding, table.recipe, table.tasks, test_origin)

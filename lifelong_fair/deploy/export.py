@@ -16,7 +16,7 @@ from lifelong_fair.readers.recipe import Recipe
 from lifelong_fair.runner.evaluation import made_up_rows
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
-from lifelong_fair.store.lineage import CALLS, TRIAL, WHEN_LEARNED, lessons
+from lifelong_fair.store.lineage import CALLS, LATE, TRIAL, WHEN_LEARNED, lessons
 from lifelong_fair.strategy.packing import pack, unpack
 from lifelong_fair.strategy.state import EXPORT_GRID
 
@@ -92,8 +92,10 @@ def _first_tallies(
                 tally[list(rare.groups)] = 0
                 note |= {"labels": noted["labels"], "tally": tally.tolist()}
         tasks = [names[task] for task in step["tasks"]]
-        calls = {CALLS: step[CALLS]} if CALLS in step else {}
-        kept.append({"tasks": tasks, WHEN_LEARNED: notes, TRIAL: step.get(TRIAL), **calls})
+        kept.append({"tasks": tasks, WHEN_LEARNED: notes, TRIAL: step.get(TRIAL)})
+        if LATE in step:
+            late = {names[task]: bool(labels) for task, labels in step[LATE].items()}
+            kept[-1] |= {CALLS: step[CALLS], LATE: late}
         met.update(step["tasks"])
     return kept
 

@@ -11,7 +11,7 @@ from lifelong_fair.data.benchmark import Loaded, load_benchmark, loading_for
 from lifelong_fair.data.late_labels import NEARLY_ALL
 from lifelong_fair.data.scenario import check_scenario, resolved_settings
 from lifelong_fair.data.split import TRAIN
-from lifelong_fair.data.stream import Stream, build_stream
+from lifelong_fair.data.stream import Stream, arrival_of, build_stream
 from lifelong_fair.errors import NeedsError, StrategyError, listed
 from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.kinds import KINDS
@@ -152,12 +152,15 @@ def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: in
     """With no row held out, a label that is not trained on serves for nothing."""
     names = [name for name, n in zip(table.tasks, table.labels_by_task, strict=True) if n]
     later = [name for name in names if name not in table.tasks[:taught]]
+    if settings.label_delay and needs.later_labels != "unused":
+        last = [table.tasks[task] for task in arrival_of(table, settings)[-settings.label_delay :]]
+        later = [name for name in later if name in last]
     if not (settings.all_rows and later):
         return []
     if needs.later_labels == "unused":
         why = "The strategy takes only the first task's."
     elif settings.label_delay:
-        why, later = "They would come after the last step.", later[-settings.label_delay :]
+        why = "They would come after the last step."
     elif settings.labelled != "all":
         why = "To train on them, add --labelled all."
     else:

@@ -78,7 +78,7 @@ class Recorder:
         run, seed = self.run, self.run.settings.seed
         self._choose_where_to_score()
         with seeded(seed, "evaluate"):
-            predictions = self._predictions().reset_index(drop=True) if self.keeps_model else None
+            predictions = self._predictions() if self.keeps_model else None
             is_last_scored = run.settings.scored == "end"
             tallies = self.evaluator.tallies(run.strategy) if is_last_scored else None
             probes = self.evaluator.probe(run.strategy, seed) if run.settings.probes else {}
@@ -95,10 +95,13 @@ class Recorder:
         stream = self.run.stream
         return stream.all_rows("test" if len(stream.test_origin) else "train")
 
-    def _predictions(self) -> pd.DataFrame:
+    def _predictions(self) -> pd.DataFrame | None:
         if self.run.settings.scored == "end":
-            return self.evaluator.predictions(self.run.strategy)
-        return self.evaluator.predictions_made(counted_by_task(self.run.header, self.steps))
+            return self.evaluator.predictions(self.run.strategy).reset_index(drop=True)
+        counted = counted_by_task(self.run.header, self.steps)
+        if any("scores" not in own for own in counted.values()):
+            return None  # It was begun by a grid that kept no models.
+        return self.evaluator.predictions_made(counted).reset_index(drop=True)
 
     def _changed_options(self) -> list[str]:
         """A notice for each that `build` or `learn` has changed. None is theirs to fill in."""

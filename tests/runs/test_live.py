@@ -11,6 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import lifelong_fair as lf
+from lifelong_fair.config import merge_config
+from lifelong_fair.deploy.audit.measuring import LABELLED, NEW, UNLABELLED, measure
+from lifelong_fair.runner import recording
+from lifelong_fair.runner.execution import execute, prepared
 from support import Linear, crashing, months, slow
 
 ROLES = {"label": "y", "sensitive": "sex", "task": "month", "favourable": "1", "probes": False}
@@ -179,6 +183,54 @@ def test_a_stream_starts_with_its_earliest_task_and_not_its_largest():
         lf.run(data=named, strategy=Means, **LIVE)
 
 
+@pytest.mark.parametrize(
+    ("names", "is_in_time"),
+    [
+        ("Nov 2020,Dec 2020,Jan 2021", False),
+        ("2020-Nov,2020-Dec,2021-Jan", False),
+        ("11/2020,12/2020,01/2021", False),
+        ("28/11/20,28/12/20,28/01/21", False),
+        ("Q4 2020,Q1 2021,Q2 2021", False),
+        ("Spring 2020,Fall 2020,Spring 2021", False),
+        ("2020-11-30,2020-12-15,2021-01-01", True),
+        ("2020 Q4,2021 Q1,2021 Q2", True),
+        ("May 2019,May 2020,May 2021", True),
+        ("week 9,week 10,week 11", True),
+        ("0 and 1,2 and 3,4 and 5", True),
+    ],
+)
+def test_names_that_sort_out_of_time_are_refused(tmp_path, names, is_in_time):
+    names, frame = names.split(","), months(3)
+    frame = frame.assign(month=np.array(names)[frame["month"]])
+    if is_in_time:
+        assert list(lf.load_stream(data=frame, **LIVE).tasks) == names
+        return
+    with pytest.raises(lf.DataError, match="not in time order"):
+        lf.load_stream(data=frame, **LIVE)
+    if names[0] == "Nov 2020":
+        assert list(lf.load_stream(data=frame, task_order=names, **LIVE).tasks) == names
+        for name, rows in frame.groupby("month"):
+            rows.drop(columns="month").to_csv(tmp_path / f"{name}.csv", index=False)
+        with pytest.raises(lf.DataError, match="The files arrive by name"):
+            lf.load_stream(data=tmp_path, **LIVE | {"task": None})
+
+
+def test_a_stream_with_no_test_row_after_its_first_task_is_refused():
+    frame = months(3)
+    with pytest.raises(lf.DataError, match="tasks after the first are too small"):
+        lf.load_stream(data=frame.iloc[[*range(101), 200]], **LIVE)
+
+
+def test_a_final_model_is_warned_of_only_the_labels_that_would_come_too_late():
+    def notices(frame):
+        options = ROLES | {"label_delay": 1, "all_rows": True}
+        return lf.run(data=frame, strategy=Means, **options).record["notices"]
+
+    frame = months(3)
+    assert "the labels of 2 are not used" in notices(frame)[0]
+    assert not notices(frame.assign(y=frame["y"].mask(frame["month"] == 2)))
+
+
 def test_a_reversal_costs_as_many_steps_as_the_delay():
     frame = months(7, 200)
     for delay in (1, 3):
@@ -245,6 +297,15 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, cls, index):
     assert resumed.strategy.state_dict().keys() == whole.strategy.state_dict().keys()
 
 
+def test_a_run_that_began_without_keeping_its_model_can_be_finished_with_one(tmp_path, monkeypatch):
+    options = {"data": months(4), "strategy": Brief, **LIVE}
+    monkeypatch.setattr(recording, "UNSAVED_SECONDS", 0)
+    with crashing(Brief, 3), prepared(merge_config(options)) as (run, devices):
+        execute(run, devices, tmp_path, keeps_model=False)
+    resumed = lf.run(**options, out=tmp_path)
+    assert (resumed.metrics, resumed.predictions) == (lf.run(**options).metrics, None)
+
+
 @pytest.mark.parametrize("cls", [Means, Supervised])
 def test_a_strategy_that_approves_nobody_still_finishes(monkeypatch, cls):
     monkeypatch.setattr(Means, "forward", lambda self, x: -torch.ones(len(x)))
@@ -264,6 +325,9 @@ def test_its_model_goes_on_to_learn_the_labels_that_were_still_due(tmp_path):
     assert later.matrix("balanced_accuracy").shape == (6, 5)
     exported = lf.load(model.export(tmp_path / "export").parent)
     assert exported.predict(frame).equals(model.predict(frame))
+    for one in (model, exported):
+        standing = measure(one, frame, None, {}).standing
+        assert standing == [*[LABELLED] * 3, UNLABELLED, NEW]
 
 
 def test_avalanche_is_given_the_late_labels_beside_each_experience():

@@ -1,6 +1,7 @@
 """Reads the columns that divide the rows: the group and the task."""
 
 import calendar
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -24,6 +25,8 @@ FEWER_TASKS = "If it holds dates, add --period month, quarter or year; else use 
 CROSS = " & "
 Sensitive = Mapping[str, pd.Categorical]
 _CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr
+_SEASONS = "spring", "summer", "autumn", "fall", "winter"
+_LEAST_YEAR = 1000
 
 
 def read_sensitive(cells: Cells) -> Sensitive:
@@ -96,6 +99,7 @@ def read_task(cells: Cells) -> pd.Categorical:
             )
         spelt = Spelt.of(pd.Series(names))
         tasks = spelt.named(spelt.values({""}))
+        _check_order(cells, tasks, "The files")
         return pd.Categorical.from_codes(tasks.codes[cells.sheet_of_row], tasks.categories)
     name = cells.find(roles.task, "task")
     cells.require_everywhere(name, "Leave out --task to make each file a task.")
@@ -105,16 +109,45 @@ def read_task(cells: Cells) -> pd.Categorical:
     if roles.min_task_rows == 1:
         _refuse_early(cells, name, limits.TASKS, f"Tasks in column {name!r}", FEWER_TASKS)
     task = in_declared_order(categories_of(cells, name), cells.parts(name))
-    tasks, named = list(task.categories), {fold(word) for words in _CALENDAR for word in words}
-    if len(tasks) > 2 and set(map(fold, tasks)) <= named and not (task.ordered or roles.task_order):
-        said = (
-            f"The tasks in {name!r} arrive by name ({listed(tasks, 4)}), and not in time "
-            "order. For that, give --task-order."
-        )
-        if PURPOSE.get().keeps_order:
-            raise DataError(said)
-        cells.note(said)
+    _check_order(cells, task, f"The tasks in {name!r}")
     return task
+
+
+def _check_order(cells: Cells, task: pd.Categorical, what: str) -> None:
+    """A run that follows time would learn from the future, so there it is refused."""
+    tasks = list(task.categories)
+    if len(tasks) < 2 or task.ordered or cells.roles.task_order or not _may_be_out_of_time(tasks):
+        return
+    said = (
+        f"{what} arrive by name ({listed(tasks, 4)}), and perhaps not in time order. "
+        "Name them as in 2024-03, or give --task-order."
+    )
+    if PURPOSE.get().keeps_order:
+        raise DataError(said)
+    if len(tasks) > 2 and set(map(fold, tasks)) <= _calendar_words():
+        cells.note(said)
+
+
+def _calendar_words() -> set[str]:
+    return {fold(word) for words in (*_CALENDAR, _SEASONS) for word in words}
+
+
+def _may_be_out_of_time(tasks: Sequence[str]) -> bool:
+    """They name different months, days or seasons, or a number in them falls from one to the next.
+
+    What follows a year may fall as the year rises.
+    """
+    words = [_calendar_words() & set(re.findall(r"[^\W\d_]+", fold(task))) for task in tasks]
+    if all(words) and any(one != words[0] for one in words):
+        return True
+    if pd.to_numeric(pd.Series(tasks), errors="coerce").notna().all():
+        return False
+    numbers = ([*map(int, re.findall(r"\d+", task))] for task in tasks)
+    return any(
+        a > b if a and a[0] >= _LEAST_YEAR else any(x > y for x, y in zip(a, b, strict=True))
+        for a, b in pairwise(numbers)
+        if len(a) == len(b)
+    )
 
 
 def in_declared_order(task: pd.Categorical, columns: Iterable[pd.Series]) -> pd.Categorical:
