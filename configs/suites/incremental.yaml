@@ -15,6 +15,17 @@ strategies:
     batch_size: 64
     batches: 500
     search: {fairness_weight: [1, 12], learning_rate: [0.0003, 0.001]}
+  - &avalanche
+    name: naive
+    title: naive
+    encoder: lifelong_fair.strategies.common.perceptron:perceptron
+    batch_size: 64
+    learning_rate: 0.001
+  - {<<: *avalanche, name: replay, title: replay, search: {epochs: [1, 3, 5, 10]}}
+  - {<<: *avalanche, name: der, title: der, epochs: 3}
+  - {<<: *avalanche, name: er_ace, title: er_ace}
+  - {<<: *avalanche, name: gdumb, title: gdumb}
+  - {<<: *avalanche, name: icarl, title: icarl}
   - joint
 labelled: all
 scored: seen
