@@ -11,8 +11,8 @@ from torch import Tensor
 
 from lifelong_fair import Batches, Fit, Needs, Report, Rows, Schema, Step, sum_over_devices
 
-from .common import Rehearsing
 from .common.decisions import ANY_CLASSES, decisions_of, straight_through
+from .common.few_labels import Penalised
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from .common.memory import KEPT_ROWS, ROWS_PER_CELL, GapMemory, shed_rows
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
@@ -55,7 +55,7 @@ def squared_gaps(
     return 2 * (spread - noise.sum(1) * (groups - 1) / groups.clamp(min=1))
 
 
-class GapReplay(Rehearsing):
+class GapReplay(Penalised):
     """Penalises every seen task's gap, measured on a small unlabelled memory.
 
     Parameters
@@ -73,7 +73,7 @@ class GapReplay(Rehearsing):
     version = 2
     needs = Needs(targets=ANY_CLASSES, objective=True)
     search_space = {"budget_share": BUDGET_SHARES}
-    implied_options = {"budget_share": 0.0}
+    implied_options = Penalised.implied_options | {"budget_share": 0.0}
     budget_share = BUDGET_SHARE
     is_calm = True
 
@@ -115,8 +115,7 @@ class GapReplay(Rehearsing):
             if not self._steer():
                 break
             count = min(MIN_BATCHES, self.batches)
-            labelled = Batches.balanced(rows, rows.y, self.batch_size, count)
-            fit(self, Batches.zip(labelled, self.unlabelled.batches(count)))
+            fit(self, Batches.zip(self.lessons(rows, step, count), self.unlabelled.batches(count)))
         return {"weight": self.weight}
 
     def make_room(self, excess: int) -> None:

@@ -11,8 +11,8 @@ from torch.nn.functional import linear
 
 from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
 
+from .few_labels import Penalised
 from .memory import KEPT_ROWS, GapMemory
-from .rehearsal import Rehearsing
 from .task_heads import TaskHeads
 
 
@@ -56,7 +56,7 @@ class TaskAdversary(nn.Module):
         return guesses
 
 
-class Adversarial(Rehearsing):
+class Adversarial(Penalised):
     """Shows its adversary every task that it has met, and tells it which is which.
 
     Parameters
@@ -66,7 +66,7 @@ class Adversarial(Rehearsing):
         sees only the labelled rows and the current task's, and is not told the task.
     """
 
-    implied_options: ClassVar[dict[str, Any]] = {"gap_memory": 0}
+    implied_options: ClassVar[dict[str, Any]] = Penalised.implied_options | {"gap_memory": 0}
     gap_memory = KEPT_ROWS
 
     def __init__(self, gap_memory: NonNegativeInt = KEPT_ROWS, **kwargs: Any) -> None:

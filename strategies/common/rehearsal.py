@@ -71,8 +71,8 @@ class Rehearsing(Classifier):
         new = self.labels_for(step)
         rows = Rows.concat([self.labelled.rows, new])
         count = self.batches if step.index and not self.has_new_class else self.first_batches
-        labelled = Batches.balanced(rows, rows.y, self.batch_size, count)
-        fit(self, Batches.zip(labelled, *self.audits(step, count)))
+        self.study(rows, step, fit)
+        fit(self, Batches.zip(self.lessons(rows, step, count), *self.audits(step, count)))
         self.labelled.add(new)
         return None
 
@@ -82,6 +82,13 @@ class Rehearsing(Classifier):
     def labels_for(self, step: Step) -> Rows:
         """The step's rows that join the labelled ones."""
         return step.rows.labelled()
+
+    def study(self, known: Rows, step: Step, fit: Fit) -> None:
+        """Any work on the rows with a `known` label, before the step's own fit."""
+
+    def lessons(self, known: Rows, step: Step, count: int) -> Batches:
+        """What the label loss looks at."""
+        return Batches.balanced(known, known.y, self.batch_size, count)
 
     def audits(self, step: Step, count: int) -> list[Batches]:
         """What the penalty looks at: the task's rows and the kept ones, with groups balanced."""
