@@ -8,6 +8,8 @@ from support import SMALL, TESTS, applicants, built_in, known, quick
 FILE = TESTS / "fixtures/pins.json"
 ORDERS = "lifelong_fair.strategies.faruli_orders:"
 NAMES = [*lf.list_strategies(), f"{ORDERS}FarthestFirst", f"{ORDERS}RandomOrder"]
+# A version stands for what the same options give, so a default may move.
+PINNED_AT = {name: {"budget_share": 0.6} for name in ("blind_shift", "parity_bridge")}
 
 
 def key(name):
@@ -19,7 +21,7 @@ def tiny_runs(name, **options):
     needs, protocols = built_in(name).needs, {}
     strategy = quick("faruli" if ":" in name else name) | {"name": name}
     # Random data has no classes that lie apart, and it would never adapt.
-    strategy |= known(name, batch_size=32, max_error=1) | options
+    strategy |= known(name, batch_size=32, max_error=1) | PINNED_AT.get(name, {}) | options
     if "binary" in needs.targets:
         protocols["all labels"] = {"benchmark": SMALL, "labelled": "all"}
         if needs.later_labels != "required" and not needs.offline:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
@@ -21,6 +21,8 @@ from .quota import HeldRate
 from .solver import cheapest_multipliers, shift
 
 CELL_MODEL_WIDTH = 48
+# The kept rows cannot show a gap much smaller, and pressing for one only costs accuracy.
+BLIND_SHARE = 0.9
 _LEAST = 1e-30
 
 
@@ -43,15 +45,17 @@ class BlindShift(Corrected):
         weights=("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
     )
     implied_options = {}
+    default_share = BLIND_SHARE
     has_late_class = False
 
     def __init__(
         self,
         memory: Annotated[int, Field(ge=2 * MIN_GROUP_ROWS)] = KEPT_ROWS,
         cell_batches: PositiveInt = 100,
+        budget_share: NonNegativeFloat = BLIND_SHARE,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(budget_share=budget_share, **kwargs)
         self.memory, self.cell_batches = memory, cell_batches
 
     def build(self, schema: Schema) -> None:

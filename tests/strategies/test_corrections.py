@@ -16,7 +16,7 @@ from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.criteria import ODDS
 from lifelong_fair.strategies.common.gaps import GapMeter, allowed_gaps
 from lifelong_fair.strategies.common.memory import GapMemory
-from lifelong_fair.strategies.corrections import ParityShift
+from lifelong_fair.strategies.corrections import BlindShift, ParityShift
 from lifelong_fair.strategies.corrections.base import Corrected
 from lifelong_fair.strategies.corrections.calibration import calibrated
 from support import GRADE_ROLES, SMALL, graded, quick, slow_but
@@ -109,6 +109,14 @@ def test_a_tolerance_is_the_aim_whatever_the_budget():
     assert list(ParityShift(tolerance=0.1).search_space) == ["fairness_weight"]
     with pytest.raises(lf.ConfigError, match="a tolerance or a budget_share"):
         ParityShift(tolerance=0.1, budget_share=1)
+
+
+def test_blind_shift_deploys_a_ranked_setting_and_opens_a_model_of_its_former_default(tmp_path):
+    assert BlindShift().budget_share in BlindShift.search_space["budget_share"]
+    assert BlindShift(tolerance=0.1).tolerance == 0.1
+    short = {"batches": 2, "cell_batches": 2}
+    lf.run(SMALL, BlindShift(budget_share=0.6, **short), probes=False, out=tmp_path)
+    assert lf.load(tmp_path, strategy=BlindShift(**short)).strategy.aim == pytest.approx(0.03)
 
 
 def test_a_tolerance_that_is_assigned_later_is_recorded():

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from lifelong_fair.runner.preparation import PreparedRun
 
 Options = dict[str, Any]
+# Of blind_shift and parity_bridge, whose versions stayed.
+_FORMER_DEFAULTS = {"budget_share": 0.6}
 
 
 def as_it_was_begun(
@@ -82,7 +84,7 @@ def with_earlier_defaults(strategy: Strategy, recorded: Options, is_same_code: b
         key: ran[key]
         for key in differing_options(strategy, recorded)
         if key in free and isinstance(ran[key], int | float)
-        if not is_same_code or ran[key] == cls.implied_options.get(key)
+        if not is_same_code or ran[key] == (_FORMER_DEFAULTS | dict(cls.implied_options)).get(key)
     }
     return with_hidden_options(cls(**given | earlier) if earlier else strategy, recorded)
 
