@@ -76,7 +76,7 @@ class Corrected(Scoring):
     )
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"budget_share": BUDGET_SHARES}
     implied_options = Scoring.implied_options | {"budget_share": BUDGET_SHARE}
-    budget_share = default_share = BUDGET_SHARE
+    budget_share = BUDGET_SHARE
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class Corrected(Scoring):
         self.batches, self.weight_decay, self.folds = batches, weight_decay, folds
         self.use_scorer(scorer)
         if tolerance is not None:
-            if budget_share not in (BUDGET_SHARE, self.default_share):
+            if budget_share != BUDGET_SHARE:
                 raise ConfigError(
                     "Give a tolerance or a budget_share: each sets the gap to aim for."
                 )
@@ -119,7 +119,11 @@ class Corrected(Scoring):
                 "best. Choose another scorer, or leave out --approval-rate."
             )
         self.soft_labels = SoftLabels(schema) if goal.criterion.needs_labels else None
-        self.aim = self.budget_share * goal.budget if self.tolerance is None else self.tolerance
+        share = self.share_of_budget()
+        self.aim = share * goal.budget if self.tolerance is None else self.tolerance
+
+    def share_of_budget(self) -> float:
+        return self.budget_share
 
     def learn(self, step: Step, fit: Fit) -> Report:
         step = step.completed()

@@ -12,7 +12,7 @@ from torch import Tensor
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
 from ..common.decisions import ANY_CLASSES
-from ..common.gaps import MIN_GROUP_ROWS, GapMeter
+from ..common.gaps import BUDGET_SHARE, MIN_GROUP_ROWS, GapMeter
 from ..common.memory import KEPT_ROWS, GapMemory
 from .base import Corrected, Rule, gain_by
 from .calibration import ABSENT_CLASS, TILT, gains
@@ -22,7 +22,7 @@ from .solver import cheapest_multipliers, shift
 
 CELL_MODEL_WIDTH = 48
 # The kept rows cannot show a gap much smaller, and pressing for one only costs accuracy.
-BLIND_SHARE = 0.9
+PARITY_SHARE = 0.9
 _LEAST = 1e-30
 
 
@@ -35,6 +35,9 @@ class BlindShift(Corrected):
         The most rows kept, without their labels, spread over tasks and groups.
     cell_batches
         Batches at each task for the model of a row's task and group.
+    budget_share
+        The gap to aim for on new rows, in budgets. The default is 0.9 for parity. For the other
+        criteria it is 0.6, which leaves room for the error of soft labels.
     """
 
     version = 1
@@ -45,17 +48,18 @@ class BlindShift(Corrected):
         weights=("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
     )
     implied_options = {}
-    default_share = BLIND_SHARE
     has_late_class = False
 
     def __init__(
         self,
         memory: Annotated[int, Field(ge=2 * MIN_GROUP_ROWS)] = KEPT_ROWS,
         cell_batches: PositiveInt = 100,
-        budget_share: NonNegativeFloat = BLIND_SHARE,
+        budget_share: NonNegativeFloat | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(budget_share=budget_share, **kwargs)
+        share = BUDGET_SHARE if budget_share is None else budget_share
+        super().__init__(budget_share=share, **kwargs)
+        self.budget_share = budget_share  # type: ignore[assignment]
         self.memory, self.cell_batches = memory, cell_batches
 
     def build(self, schema: Schema) -> None:
@@ -72,6 +76,10 @@ class BlindShift(Corrected):
         self.scales = torch.empty(0)
         # By cell, what an approval rate takes off the gain. It is the same for all of a task's.
         self.cuts: Tensor | None = None
+
+    def share_of_budget(self) -> float:
+        default = BUDGET_SHARE if self.criterion.needs_labels else PARITY_SHARE
+        return default if self.budget_share is None else self.budget_share
 
     def learn(self, step: Step, fit: Fit) -> Report:
         step = step.completed()

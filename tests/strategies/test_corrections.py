@@ -53,7 +53,8 @@ def parity_gaps(new):
 def test_the_gap_on_new_rows_follows_the_budget(name, tmp_path):
     for budget in (0.05, 0.3):
         new = on_new_rows(name, tmp_path / str(budget), people(12_000), budget=budget)
-        assert np.sqrt(parity_gaps(new).pow(2).mean()) == pytest.approx(0.6 * budget, abs=0.045)
+        aim = budget * (0.9 if name == "blind_shift" else 0.6)
+        assert np.sqrt(parity_gaps(new).pow(2).mean()) == pytest.approx(aim, abs=0.045)
         assert (new["accepted"] == new["y"]).mean() > 0.65
 
 
@@ -112,9 +113,13 @@ def test_a_tolerance_is_the_aim_whatever_the_budget():
 
 
 def test_blind_shift_deploys_a_ranked_setting_and_opens_a_model_of_its_former_default(tmp_path):
-    assert BlindShift().budget_share in BlindShift.search_space["budget_share"]
     assert BlindShift(tolerance=0.1).tolerance == 0.1
     short = {"batches": 2, "cell_batches": 2}
+    default, ranked = (
+        lf.run(SMALL, BlindShift(**short | more), probes=False).predictions
+        for more in ({}, {"budget_share": BlindShift.search_space["budget_share"][1]})
+    )
+    assert default.equals(ranked)
     lf.run(SMALL, BlindShift(budget_share=0.6, **short), probes=False, out=tmp_path)
     assert lf.load(tmp_path, strategy=BlindShift(**short)).strategy.aim == pytest.approx(0.03)
 
