@@ -71,7 +71,7 @@ def test_the_walk_through_ends_in_a_fair_model(cli, in_process, tmp_path, monkey
         status, _, err = cli(*shlex.split(line)[1:], *shorter)
         assert status == 0, err
     board = pd.read_csv("runs/compared/leaderboard.csv")
-    assert board.loc[board["frontier_area"].idxmax(), "strategy"] == "parity_shift"
+    assert board.loc[board["frontier_area"].idxmax(), "strategy"] == "parity_tracker"
     assert (pd.read_csv("decisions.csv")["predicted_value"] == 0).mean() == pytest.approx(
         0.25, abs=0.01
     )
