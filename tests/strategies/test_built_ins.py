@@ -440,13 +440,15 @@ def on_a_line(rows, seed):
 
 def learned_from(name, rows, folder, **options):
     # The penalties are off: with 20 rows a group, a gap is mostly noise.
-    options["strategy"] = {"name": name} | known(name, fairness_weight=0)
+    off = known(name, fairness_weight=0) or known(name, budget_share=20)
+    options["strategy"] = {"name": name} | off
     roles = {"label": "y", "sensitive": "s", "task": "site", "probes": False}
     lf.run(data=rows, labelled=fewest_labels(name), out=folder, **roles, **options)
     return lf.load(folder).predict(on_a_line(1000, seed=1), task_name="north")
 
 
-RANKING = [name for name in NEEDS if name not in ("constant", "exponentiated_gradient")]
+COARSE = ("constant", "exponentiated_gradient", "refit_trees", "window_trees")
+RANKING = [name for name in NEEDS if name not in COARSE]
 
 
 @pytest.mark.parametrize("name", slow_but(RANKING, "source_only", "blind_shift"))
