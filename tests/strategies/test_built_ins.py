@@ -286,7 +286,7 @@ def test_without_its_memory_it_is_its_pinned_first_version(name):
 @pytest.mark.parametrize("name", slow_but(NEEDS, "faruli"))
 def test_it_passes_check(name):
     others = [outcome.status for outcome in lf.check(quick(name)) if outcome.status != "passed"]
-    assert others == (["skipped"] if name in ("replay", "ewc", "lwf") else [])
+    assert others == ([] if NEEDS[name].resumable else ["skipped"])
 
 
 @pytest.mark.parametrize("name", slow_but(NEEDS, "faruli", "blind_shift", "replay", "fair_mtl"))
