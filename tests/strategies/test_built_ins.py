@@ -407,6 +407,7 @@ def test_the_mean_gap_in_recall_lands_near_its_aim(name, budget):
 
 
 WITHOUT_CONVOLUTIONS = ["constant", "joint", "memory_replay", "balanced_replay", "fsw"]
+WITHOUT_CONVOLUTIONS += ["balanced_moments"]  # Its filters are made at each use, and are no layer.
 
 
 @pytest.mark.parametrize("name", slow_but(NEEDS, "faruli", "blind_shift", "fair_projection"))
@@ -468,7 +469,7 @@ def test_from_100_rows_it_fits_an_exact_line(name, tmp_path):
 
 
 UNFITTED = ("constant", "fair_projection", "exponentiated_gradient")
-UNFITTED += ("parity_tracker", "refit_trees", *VARIANTS)
+UNFITTED += ("balanced_moments", "parity_tracker", "refit_trees", *VARIANTS)
 FITTED = {name: quick(name) for name in NEEDS if NEEDS[name].ddp and name not in UNFITTED} | {
     "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
     "decoder": quick("alfr") | {"reconstruction_weight": 1},
