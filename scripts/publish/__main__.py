@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from lifelong_fair.boards.grid.suite import Suite
 from lifelong_fair.boards.ranking.named_rows import Focus
-from lifelong_fair.boards.ranking.published import archive_name
+from lifelong_fair.boards.ranking.published import archive_name, track_name
 from lifelong_fair.boards.ranking.sorting import Board, Track, tracks_of
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report import frontier_chart, score_charts
@@ -37,7 +37,7 @@ def archives_of(grid: Path, folder: Path) -> list[Archive]:
     for cell in read_cells(grid):
         applies = any(status_of(run)[0] != INAPPLICABLE for run in cell.folders)
         if applies and cell.protocol["version"] == PROTOCOL_VERSION:
-            boards[archive_name(cell.benchmark, cell.protocol["labelled"])].append(cell)
+            boards[archive_name(cell.benchmark, track_name(cell.protocol))].append(cell)
     boards = {name: _newest(cells, _row_of) for name, cells in boards.items()}
     for name, cells in boards.items():
         setups = {(cell.data_fingerprint, repr(cell.protocol)) for cell in cells}

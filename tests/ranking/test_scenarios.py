@@ -1,5 +1,8 @@
 """Boards of runs with late labels, or that are scored as they go."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -9,8 +12,13 @@ from rules import Aimed, Offline, Rule, titled
 from wandb_files import read_runs
 
 import lifelong_fair as lf
+from lifelong_fair.boards.ranking import published
 from lifelong_fair.boards.ranking.board_folder import read_tracks
 from lifelong_fair.boards.report.time_chart import bands
+from lifelong_fair.metrics.classes import Classes
+from lifelong_fair.metrics.criteria import CRITERIA
+from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.grid_cells import read_cells
 from support import slow
 
 STREAM = {"name": "synthetic", "rows": 800, "tasks": 5, "features": 3, "title": "stream"}
@@ -51,6 +59,32 @@ def test_a_live_board_ranks_the_decisions_of_the_day_and_draws_them(tmp_path):
         assert high[task] - low[task] == pytest.approx(2 * abs(one - other))
 
 
+@pytest.mark.parametrize("criterion", ["demographic_parity", "equal_opportunity"])
+def test_the_gap_through_time_is_pooled_as_a_board_pools_it(criterion):
+    counts = np.random.default_rng(0).multinomial(60, [0.5, 0.3, 0.2], (5, 1, 3, 4))
+    objective = Classes(CRITERIA[criterion], 0.1)
+    named = {"tasks": ["only"], "order": ["only"]}
+    by_seed = {seed: named | {"counts": {"test": own}} for seed, own in enumerate(counts)}
+    row = SimpleNamespace(records=by_seed, criterion=objective.criterion, budget=0.1)
+    expected = objective.pooled(counts)(range(5))[objective.criterion.corrected]
+    assert bands(row)[1, 1, 0] == pytest.approx(expected)
+
+
+def test_a_benchmark_is_published_once_for_each_scenario(tmp_path, monkeypatch, in_process):
+    monkeypatch.setattr(published, "_folder", lambda: tmp_path)
+    small = SUITE | {"seeds": 1, "settings": 1, "strategies": [titled(Rule, "rule")]}
+    for delay in (1, 3):
+        lf.run_grid(small, label_delay=delay, out=tmp_path / str(delay))
+        cells = read_cells(tmp_path / str(delay))
+        name = published.archive_name("stream", published.track_name(cells[0].protocol))
+        Archive.of(cells, tmp_path / name).write()
+    in_process.clear()
+    board = lf.leaderboard(small, published=True, out=tmp_path / "beside", **QUIET)
+    assert (board.table["label_delay"].tolist(), in_process) == ([1], [])
+    alone = ranked(tmp_path / "alone", published=True, label_delay=3, scored="live")
+    assert alone.table["label_delay"].tolist() == [3]
+
+
 def test_runs_of_other_scenarios_never_share_a_board(tmp_path):
     one_seed = SUITE | {"seeds": 1, "settings": 1, "out": tmp_path}
     for options in ({}, {"part": "slower"}, {"labels_of": "approved"}, {"memory": "1.5MB"}):
@@ -71,7 +105,7 @@ def test_runs_of_other_scenarios_never_share_a_board(tmp_path):
 def test_a_grid_refuses_a_scenario_before_it_runs_anything(tmp_path):
     with pytest.raises(lf.ConfigError, match=r"stream: .* The longest delay is 3"):
         lf.run_grid(SUITE, label_delay=4, out=tmp_path)
-    with pytest.raises(lf.ConfigError, match="their label_delay is the default, and yours 1"):
+    with pytest.raises(lf.ConfigError, match="not published with --labelled 1 --label-delay 1"):
         lf.leaderboard(SUITE, benchmarks="adult", scored="end", published=True, out=tmp_path)
     assert not list(tmp_path.glob("runs/*"))
 

@@ -1,17 +1,24 @@
 """Finds the published records that a ranking can use."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
 from lifelong_fair.store.grid_cells import Cell
 
 
-def archive_name(benchmark: str, labelled: object) -> str:
-    return f"{benchmark}-labelled-{labelled}{ARCHIVE_SUFFIX}"
+def track_name(protocol: Mapping[str, object]) -> str:
+    """Such as ``all``, or ``1-label_delay-3-scored-live``. A benchmark may be in many scenarios."""
+    scenario = (f"{name}-{protocol[name]}" for name in SCENARIO if name in protocol)
+    return "-".join([str(protocol["labelled"]), *scenario])
+
+
+def archive_name(benchmark: str, track: object) -> str:
+    return f"{benchmark}-labelled-{track}{ARCHIVE_SUFFIX}"
 
 
 def _folder() -> Path:
@@ -22,8 +29,8 @@ def _paths() -> dict[tuple[str, str], Path]:
     """By benchmark and track."""
     found = {}
     for path in sorted(_folder().glob(f"*{ARCHIVE_SUFFIX}")):
-        benchmark, _, labelled = path.name.removesuffix(ARCHIVE_SUFFIX).partition("-labelled-")
-        found[benchmark, labelled] = path
+        benchmark, _, track = path.name.removesuffix(ARCHIVE_SUFFIX).partition("-labelled-")
+        found[benchmark, track] = path
     return found
 
 
@@ -46,11 +53,13 @@ def published_of(benchmarks: Collection[str], tracks: Iterable[object]) -> list[
 def published_beside(planned: Sequence[Cell]) -> list[Archive]:
     """What shares a benchmark, a protocol and a seed with `planned`, and so meets it on a board."""
     paths, archives, unmatched = _paths(), [], {}
-    boards = {(cell.benchmark, str(cell.protocol["labelled"])): cell for cell in planned}
+    boards = {(cell.benchmark, track_name(cell.protocol)): cell for cell in planned}
     for board, ours in boards.items():
         seeds = {cell.seed for cell in planned if cell.benchmark == ours.benchmark}
         if board not in paths:
-            unmatched[board[0]] = f"it is not published with --labelled {board[1]}"
+            given = (name for name in ("labelled", *SCENARIO) if name in ours.protocol)
+            flags = " ".join(f"--{name.replace('_', '-')} {ours.protocol[name]}" for name in given)
+            unmatched[board[0]] = f"it is not published with {flags}"
             continue
         archive = Archive.read(paths[board])
         if difference := _difference(ours, seeds, archive.cells):

@@ -10,14 +10,13 @@ from lifelong_fair.boards.grid.suite import (
     HEADLINE_SUITE,
     GridConfig,
     Publishing,
-    Suite,
     check_parts,
     grid_config,
 )
 from lifelong_fair.boards.ranking import board_folder
 from lifelong_fair.boards.ranking.board_folder import cells_of, keep, merge, sources_in
 from lifelong_fair.boards.ranking.named_rows import Focus, check_named
-from lifelong_fair.boards.ranking.published import published_beside, published_of
+from lifelong_fair.boards.ranking.published import published_beside, published_of, track_name
 from lifelong_fair.boards.ranking.sorting import PartTitles, Track
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import TSNE, Chart, earlier_figures, is_our_figure
@@ -83,7 +82,7 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     others = sources_in(publishing.merge)
     planned = _plan(config) if publishing.run else None
     if publishing.published:
-        archives = published_beside(planned.cells) if planned else _published(config.suite)
+        archives = published_beside(planned.cells) if planned else _published(config)
         others += archives
         planned = planned and planned.without(cell for one in archives for cell in one.cells)
     coming, stored = [*(planned.cells if planned else ()), *cells_of(others)], read_cells(out)
@@ -139,10 +138,12 @@ def _parts(config: GridConfig) -> PartTitles:
     return {name: part.benchmarks for name, part in parts.items()}
 
 
-def _published(suite: Suite) -> list[Archive]:
+def _published(config: GridConfig) -> list[Archive]:
     """By name alone, since nothing is loaded."""
+    suite, scenario = config.suite, config.shared.scenario
+    tracks = [track_name({"labelled": labelled, **scenario}) for labelled in suite.labelled]
     names = [one.get("name") if isinstance(one, Mapping) else one for one in suite.benchmarks]
-    return published_of([str(name) for name in names], suite.labelled)
+    return published_of([str(name) for name in names], tracks)
 
 
 def _plan(config: GridConfig) -> "Plan":

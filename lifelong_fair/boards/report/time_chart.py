@@ -73,9 +73,11 @@ def bands(row: BoardRow) -> Floats:
             for one in row.records.values()
         ]
     )
-    # Each task alone, and pooled before the root is taken, as a board pools the gap.
-    squared = PairGaps.from_counts(counts[:, :, None], row.criterion).largest_squared(row.budget)
-    return np.array([_band(balanced_accuracies(counts)), np.sqrt(_band(squared).clip(0))])
+    # Each task alone. As on a board, seeds are pooled before any root or largest is taken.
+    gaps = PairGaps.from_counts(counts[:, :, None], row.criterion)
+    squared = _band(gaps.largest_squared(row.budget))
+    squared += gaps.pooled(slice(None)).largest_squared(row.budget) - squared[1]
+    return np.array([_band(balanced_accuracies(counts)), np.sqrt(squared.clip(0))])
 
 
 def _band(by_seed: Floats) -> Floats:
