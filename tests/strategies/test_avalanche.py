@@ -106,6 +106,7 @@ def test_under_a_delay_its_experiences_are_numbered_in_turn(name, labels_of, mon
     assert result.metrics["auc"] > 0
 
 
+@pytest.mark.slow
 def test_icarl_learns_from_the_labels_of_a_class_that_comes_again():
     rows = months(6, 150).query("month > 1")
     result = lf.run(
@@ -119,7 +120,7 @@ def test_icarl_learns_from_the_labels_of_a_class_that_comes_again():
     [
         ("DER", {"mem_size": 12}),
         slow("ER_ACE", {"mem_size": 12, "batch_size_mem": 32}),
-        ("MIR", {"mem_size": 30, "subsample": 20, "batch_size_mem": 10}),
+        slow("MIR", {"mem_size": 30, "subsample": 20, "batch_size_mem": 10}),
     ],
 )
 def test_the_second_task_replays_a_buffer_however_small(template, arguments):
@@ -194,6 +195,7 @@ def test_a_correction_s_folds_are_refused_since_a_copy_has_no_buffer():
     assert lf.run(strategy=strategy | {"folds": 1}, **options).strategy.inner.kept_rows() > 150
 
 
+@pytest.mark.slow
 def test_a_plugin_is_named_on_the_command_line_and_recorded_by_its_path(tmp_path):
     words = ["run", "--benchmark", "synthetic", "--benchmark.rows", "200", "--labelled", "all"]
     words += ["--strategy", "lifelong_fair.strategies.avalanche_adapter:AvalancheAdapter"]
@@ -254,6 +256,7 @@ def test_with_a_head_for_each_task_it_learns_tasks_whose_labels_conflict(name, t
     assert again == pytest.approx(result.predictions["score"].to_numpy(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_task_incremental_run_predicts_among_the_task_s_classes():
     result = run(adapter(multi_head=True))
     assert (result.predictions["prediction"] // 2 == result.predictions["label"] // 2).all()
