@@ -472,11 +472,12 @@ UNFITTED = ("constant", "fair_projection", "exponentiated_gradient")
 UNFITTED += ("balanced_moments", "parity_tracker", "refit_trees", *VARIANTS)
 FITTED = {name: quick(name) for name in NEEDS if NEEDS[name].ddp and name not in UNFITTED} | {
     "learned adversaries": quick("faruli") | {"adversary": "learned", "trust": "domain"},
+    "fsw": quick("fsw"),
     "decoder": quick("alfr") | {"reconstruction_weight": 1},
 }
 # Each of these takes the same training steps as another.
 ALIKE = ["finetune", "low_rate", "unfairl", "laftr", "alfr"]
-ALIKE += ["group_threshold", "parity_shift", "parity_bridge", "joint", "memory_replay"]
+ALIKE += ["group_threshold", "parity_shift", "parity_bridge", "joint", "memory_replay", "fsw"]
 
 
 def run_on(accelerator, strategy, tasks, **settings):
