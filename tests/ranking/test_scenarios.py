@@ -93,7 +93,7 @@ def test_runs_of_other_scenarios_never_share_a_board(tmp_path):
     assert sorted(set(ranked(tmp_path).table["track"].str.removesuffix(", default settings"))) == [
         "labels 1 step late",
         "scored live, labels 1 step late",
-        "scored live, labels 1 step late, memory of 1.5 MB",
+        "scored live, labels 1 step late, memory of 1,500,000 bytes",
         "scored live, labels 1 step late, of approved rows only",
         "scored live, labels 3 steps late",
     ]

@@ -53,7 +53,7 @@ class Track:
             f"labels {delay} {'step' if delay == 1 else 'steps'} late": delay,
             "of approved rows only": labels_of == "approved",
             f"of {labels_of} of the rows": isinstance(labels_of, float),
-            f"memory of {(memory or 0) / 1e6:.15g} MB": memory,
+            f"memory of {memory or 0:,} bytes": memory,
             "default settings": protocol["settings"] == 1,
             f"best of {protocol['settings']} settings": protocol["settings"] > 1,
             f"look-ahead {protocol['lookahead']}": protocol["lookahead"] is not None,

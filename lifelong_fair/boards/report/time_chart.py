@@ -18,7 +18,7 @@ from lifelong_fair.metrics.figures import (
 from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
 
 _COLOURS = PALETTE[:-1]  # Black is for the bounds.
-_MOST_NAMES = 17
+_MOST_NAMES, _SHORT_TITLE = 17, 20
 _ERRORS = 2
 
 
@@ -50,7 +50,7 @@ def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
     gap.set_xticks(at, [literal(names[one], 22) for one in at], fontsize=9, **slant)
     unit = "task" if skipped else "all tasks up to"
     gap.set(xlabel=unit if len(orders) == 1 else "step")
-    legend_below(figure, columns=4)
+    legend_below(figure, columns=4 if max(len(row.title) for row in rows) <= _SHORT_TITLE else 2)
     return figure
 
 
