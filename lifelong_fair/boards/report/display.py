@@ -34,7 +34,7 @@ NOISY = "The groups are too small to resolve a gap of the budget, so the scores 
 _MEASURED_ON = {"validation_gap_tasks": "Settings were chosen", "gap_tasks": "The gap is measured"}
 _SCORED = {
     "live": "Each task after the first is scored on arrival, before any of its labels is known.",
-    "seen": "Each figure is a mean over steps, of the tasks so far taken as one.",
+    "seen": "At each step the tasks so far are taken as one, and the steps are then pooled.",
 }
 GAP, WORST_GAP = "gap", "worst_gap"
 """In the rows of a view, the figures of whichever criterion it is ranked by."""
