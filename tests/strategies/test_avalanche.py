@@ -60,6 +60,14 @@ def test_a_baseline_beats_fine_tuning_and_counts_its_rows(name):
     assert not is_idle(result)
 
 
+def test_a_measurement_that_parts_only_the_first_classes_is_no_copy_of_the_label():
+    rows = new_classes(200)
+    first = rows["y"].where(rows["task"] == 0, np.arange(len(rows)) % 2)
+    assert lf.load_stream(data=rows.assign(x0=rows["x0"] + 30 * first), **SEEN).tasks
+    with pytest.raises(lf.DataError, match="can be read off 'x0'"):
+        lf.load_stream(data=rows.assign(x0=first), **SEEN)
+
+
 def apart(sizes):
     """Classes that lie far apart. The first two make the first task, and each other its own."""
     random = np.random.default_rng(0)

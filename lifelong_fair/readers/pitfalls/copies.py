@@ -49,7 +49,12 @@ def copies_of(
     found = among(rows >= 0)
     # The model learns from the first task, and later ones may hide a copy that is there.
     if found and not (is_first := task[rows] == task[rows].min()).all():
-        found |= {name: one for name, one in among(is_first).items() if one == Likeness.COPY}
+        met, whole = (len(pd.unique(targets[0][part])) for part in (rows[is_first], rows))
+        has_few = kind != GROUP_COPY and has_classes and 2 * met <= whole
+        for name in (name for name, one in among(is_first).items() if one == Likeness.COPY):
+            # A measurement may honestly part the first few classes of a class-incremental stream.
+            is_honest = has_few and not is_coded(features[name].iloc[rows[is_first]], met)
+            found[name] = max(found[name], Likeness.NEAR) if is_honest else Likeness.COPY
     for likeness, its_kind in ((Likeness.COPY, kind), (Likeness.NEAR, NEAR[kind])):
         if names := [name for name in found if found[name] == likeness]:
             advice = f"To do without, add {as_flag('--drop', names)}."
