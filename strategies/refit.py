@@ -32,6 +32,9 @@ class Refit(NewestShift):
         The most rows kept from earlier tasks.
     """
 
+    # Each process would only repeat the fit, and store it in other bytes.
+    needs = replace(NewestShift.needs, ddp=False)
+
     def __init__(
         self, window: PositiveInt | None = None, memory: PositiveInt = _MOST_ROWS, **kwargs: Any
     ) -> None:
@@ -157,7 +160,7 @@ class FrozenLinear(WindowLinear):
     """A logistic regression that learns the first task alone, and is corrected on every task."""
 
     version = 1
-    needs = replace(NewestShift.needs, later_labels="unused")
+    needs = replace(Refit.needs, later_labels="unused")
 
     def __init__(
         self,
