@@ -1,6 +1,7 @@
 """Accuracy and the gap through time, on a board where each step's own model counts."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,15 @@ def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
     figure, colours = new_figure(10, 6.8), _colours(rows, focus)
     accuracy, gap = figure.subplots(2, sharex=True, height_ratios=(3, 2))
     skipped = int(rows[0].cell.protocol["scored"] == "live")
+    dashes = cycle(("--", "-."))
     for row in rows:
         style: dict[str, Any] = {"color": "0.78", "linewidth": 0.8, "label": "the others"}
         if row.kind == UPPER_BOUND:
-            style = {"color": "black", "ls": "--", "label": f"{literal(row.title)} (upper bound)"}
+            style = {
+                "color": "black",
+                "ls": next(dashes),
+                "label": f"{literal(row.title)} (upper bound)",
+            }
         elif row.title in colours:
             style = {"color": colours[row.title], "zorder": 3, "label": literal(row.title)}
         for axes, (low, mean, high) in zip((accuracy, gap), bands(row)[..., skipped:], strict=True):
