@@ -109,7 +109,8 @@ class Fsw(MemoryReplay):
         rows_wrong, rows_inputs = normalize(wrong[:new]), normalize(inputs[:new])
         losses, each, falls = errors(logits, rows.y), [], []
         for inside in (cell == one for one in cell.unique()):
-            gradient = normalize(inputs[inside].T @ wrong[inside], dim=(0, 1))
+            gradient = inputs[inside].T @ wrong[inside]
+            gradient = normalize(gradient.flatten(), dim=0).view_as(gradient)
             each.append(losses[inside].mean())
             falls.append((rows_inputs @ gradient * rows_wrong).sum(1))
         return torch.stack(each).double(), self.step_size * torch.stack(falls).double()
