@@ -135,6 +135,10 @@ class Joint(Recipe):
     needs = replace(Recipe.needs, offline=True, later_labels="optional")
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {"epochs": (2, 5, 10, 15)}
 
+    # With no memory's loss to add to each step, the others' rate leaves rare rows unlearned.
+    def __init__(self, learning_rate: PositiveFloat = 1e-2, **options: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **options)
+
 
 class MemoryReplay(Recipe):
     """Adds to each batch one from a memory that has as many rows of each class and group.
