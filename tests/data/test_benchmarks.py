@@ -116,6 +116,7 @@ def test_class_attributes_take_any_spelling_that_flags_and_configs_do(points):
     assert "race" not in table.features
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "width"), [("fairface", 512), ("liar", 384)])
 def test_images_and_statements_are_embedded_by_the_stated_model(name, width, pretrained):
     require_data(name)

@@ -115,6 +115,7 @@ def test_a_model_of_transformers_is_read_from_a_folder(table, tmp_path, pretrain
         lf.tabulate(table, **ROLES, **SMALL, image_model=folder)
 
 
+@pytest.mark.slow
 def test_texts_beside_columns_go_from_a_file_to_predictions(embedded, tmp_path, pretrained, caplog):
     from sentence_transformers import SentenceTransformer
 
@@ -288,6 +289,7 @@ def test_an_image_is_the_same_however_it_is_saved_or_named(table, tmp_path):
     assert fingerprint(windows, image_folder=table.parent) == expected
 
 
+@pytest.mark.slow
 def test_a_suite_finds_images_from_its_own_folder_and_reports_none(
     table, in_process, tmp_path, pretrained
 ):

@@ -52,6 +52,7 @@ def test_each_file_may_spell_yes_and_no_its_own_way(tmp_path_factory, pairs, suf
     assert table.group.codes.tolist() == FLAGS["sex"][order].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learned", PAIRS[:4])
 def test_new_rows_may_spell_them_another_way(tmp_path, learned):
     model = trained(spelt(learned), tmp_path / "run", sensitive_input=True)
@@ -121,6 +122,7 @@ def test_yes_is_no_count(tmp_path):
         model.predict(CLEAN.assign(owner="yes"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values", [["NA", "US", "DE"], ["NAT", "LAB", "GRN"], ["-", "+", "0"], ["--", "-", "++"]]
 )
@@ -150,6 +152,7 @@ def test_a_label_of_signs_has_two_classes_and_na_is_no_label():
     assert np.isnan(lf.tabulate(coded, **ROLES, positive="PASS").label).sum() == 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values", [["Nan", "Phrae", "Tak"], ["NA", "US", "DE"], ["None", "1", "2"], ["-", "5", "7"]]
 )

@@ -84,6 +84,7 @@ def approvals(model, rows):
     return model.predict(rows[FEATURES], task="march", sensitive_features=rows["sex"]) == "Yes"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", slow_but(CORRECTIONS, "blind_shift", "parity_shift"))
 def test_a_strong_months_best_are_approved_at_the_rate_also_after_late_labels(name):
     model = lf.FairClassifier({"name": name, "batches": 80}, **RATE, random_state=0)

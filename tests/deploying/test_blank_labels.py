@@ -66,6 +66,7 @@ def with_late_labels(model, rows, task, which):
     return before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", slow_but(STRATEGIES, "parity_shift", "a plug-in"))
 def test_month_after_month_they_cost_neither_share_nor_accuracy(name):
     model, first = started(STRATEGIES[name]), None
@@ -76,6 +77,7 @@ def test_month_after_month_they_cost_neither_share_nor_accuracy(name):
         assert accuracy > first[1] - 0.025, which
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "which", "gain"),
     [

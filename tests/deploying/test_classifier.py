@@ -52,6 +52,7 @@ class Quick(Linear):
         self.layer = nn.Linear(schema.n_features, schema.n_scores)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("strategy", "probability"), [("fair_projection", True), slow(Quick(0.2), False)]
@@ -101,6 +102,7 @@ def test_a_clone_is_untrained_and_the_given_strategy_stays_so():
     assert scores(fitted(strategy, random_state=1)) != scores(model)
 
 
+@pytest.mark.slow
 def test_in_a_pipeline_and_a_search_the_group_and_the_task_are_routed():
     rows, new = applicants(4000), applicants(4000, seed=1)
     encode = make_column_transformer((OneHotEncoder(), ["degree"]), remainder="passthrough")
@@ -232,6 +234,7 @@ def test_a_strategy_that_predicts_from_the_task_asks_for_a_learned_one():
         scores(model, task="c")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [list, pd.Series, partial(pd.Series, dtype="category")])
 @pytest.mark.parametrize("values", [("No", "Yes"), (0, 1), (False, True)])
 def test_a_blank_is_no_class_and_classes_keep_their_type(kind, values):
@@ -255,6 +258,7 @@ def test_each_labelled_task_is_calibrated_at_its_own_level():
     assert means[0] == pytest.approx(means[1], abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy", [Linear, slow(Linear(0.1)), {"name": Linear, "learning_rate": 0.2}]
 )
@@ -331,6 +335,7 @@ def test_fits_in_threads_give_the_model_that_one_alone_gives():
     assert [scores(one) for one in models] == [scores(fitted(Quick))] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scorer", [ExtraTreesClassifier(3), {"name": "ExtraTreesClassifier", "n_estimators": 3}]
 )

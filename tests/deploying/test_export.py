@@ -105,6 +105,7 @@ class DeclaresRows(Nearest):
     needs = lf.Needs(weights=("kept",))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "message"),
     [

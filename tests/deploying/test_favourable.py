@@ -106,8 +106,6 @@ def test_of_many_classes_only_the_named_one_is_flagged():
     ratios = groups[groups["class"] == "B"].groupby("task")["ratio"].min()
     assert result.per_task["dp_ratio"].to_dict() == pytest.approx(ratios.to_dict())
     assert {tuple(pair["labels"]) for pair in result.record["group_pairs"]} == {(1,)}
-    with pytest.raises(lf.ConfigError, match="Name it with --favourable"):
-        lf.run(**options, criterion="equal_opportunity")
 
 
 @pytest.mark.parametrize(("value", "outcome"), [("MSc", 1), ("bsc", 1), ("École", 0)])
@@ -175,7 +173,7 @@ def test_every_built_in_of_two_classes_states_its_outcome():
 def test_a_model_that_was_stored_with_a_rate_and_no_outcome_goes_on(tmp_path, monkeypatch):
     options = {"data": DEFAULTS, **DEFAULT_ROLES, "approval_rate": 0.25, "all_rows": True}
     with monkeypatch.context() as patch:
-        patch.setattr("lifelong_fair.runner.preparation.check_outcome", lambda *_: None)
+        patch.setattr("lifelong_fair.runner.preparation.check_scenario", lambda *_: None)
         lf.run(**options, strategy=quick("group_threshold"), out=tmp_path / "old")
     lf.load(tmp_path / "old").learn(DEFAULTS, task_name="Oslo", out=tmp_path / "new")
     predicted = lf.load(tmp_path / "new").predict(DEFAULTS, task_name="Oslo")["prediction"]

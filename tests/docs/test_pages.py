@@ -11,7 +11,7 @@ import pytest
 from manual import Reader, thin_the_published_records
 
 import lifelong_fair as lf
-from support import ROOT
+from support import ROOT, slow
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALK_THROUGH = ROOT / "docs/deploying.md"
@@ -44,7 +44,12 @@ WITH_STEPS = [page for page in PAGES if steps_of(page) and page != WALK_THROUGH]
 SCRIPTS = {line for page in PAGES for _, text in blocks_of(page) for line in SCRIPT.findall(text)}
 
 
-@pytest.mark.parametrize("page", WITH_STEPS, ids=lambda p: p.name)
+LONG = {"papers.md", "running.md", "strategies.md", "tutorial.md"}
+
+
+@pytest.mark.parametrize(
+    "page", [slow(page) if page.name in LONG else page for page in WITH_STEPS], ids=lambda p: p.name
+)
 def test_a_reader_can_follow_the_page(page, cli, in_process, tmp_path, monkeypatch, request):
     if "[pretrained]" in page.read_text():
         request.getfixturevalue("pretrained")
@@ -93,6 +98,7 @@ def test_the_walk_through_ends_in_a_fair_model(cli, in_process, tmp_path, monkey
     assert not differs[is_rare == 0].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
 def test_a_packaged_config_runs(path, cli, tmp_path, monkeypatch):
     Reader(cli, tmp_path, monkeypatch).shell(f"lifelong-fair run --config {path.stem}")

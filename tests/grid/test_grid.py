@@ -160,7 +160,7 @@ def test_the_still_part_of_core_is_the_papers_streams():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--suite", "quik"], "Packaged ones: core, extras, full, odds"),
+        (["--suite", "quik"], "Packaged ones: core, extras, full, incremental"),
         (["--strategies", "farulli"], "Did you mean 'faruli'?"),
         (["--strategies", "constant", "constant"], "Two strategies are called 'constant'"),
         (["--strategies", '{"name": "faruli", "depht": 2}'], "'--strategy.depth'?"),

@@ -31,6 +31,7 @@ def table():
     return benchmark().load()
 
 
+@pytest.mark.slow
 def test_the_study_writes_its_tables_and_figures_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(adversarial, "ROUNDS", 10)
     monkeypatch.setattr(study, "run_all", run_here)

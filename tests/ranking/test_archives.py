@@ -76,6 +76,7 @@ def test_a_published_run_is_not_repeated_nor_logged(packed, in_process, tmp_path
     assert len(list(tmp_path.glob("logs/**/metrics.csv"))) == len(in_process)
 
 
+@pytest.mark.slow
 def test_the_figures_are_drawn_from_what_an_archive_keeps(packed, tmp_path):
     lf.leaderboard(published=True, run=False, out=tmp_path / "all")
     drawn = {path.stem.split("-")[0] for path in tmp_path.glob("all/figures/*/*.png")}

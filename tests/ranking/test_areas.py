@@ -126,6 +126,7 @@ def test_settings_that_miss_the_budget_or_end_at_an_edge_are_warned_of(planted):
         assert warnings["unfair"] in (planted.page.parent / name).read_text()
 
 
+@pytest.mark.slow
 def test_a_search_that_is_cut_short_says_so_then_and_on_every_ranking(tmp_path, caplog, cli):
     wide = titled(Wide, "wide")
     lf.leaderboard(strategies=[wide], out=tmp_path / "four", **QUICK | {"seeds": 1})

@@ -192,6 +192,7 @@ def test_a_benchmark_that_is_left_out_must_really_be_refused(verify):
     assert "has it as inapplicable, and the re-run finished" in printed
 
 
+@pytest.mark.slow
 def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(verify, tmp_path):
     def flatter(stored):
         for cell in (cell for cell in stored["cells"] if cell["benchmark"] == "mild"):
@@ -206,6 +207,7 @@ def test_one_flattered_benchmark_fails_even_in_a_folder_that_holds_the_entry(ver
     assert "6 of 12 re-runs" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "name"),
     [
@@ -258,6 +260,7 @@ def test_a_sample_tries_every_setting(home):
         assert {pick.setting for pick in sample_of(archive, 1, seed)} == {0, 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nudge_breaks", [False, True])
 def test_another_library_excuses_no_run_whose_counts_are_the_same(
     verify, monkeypatch, nudge_breaks
@@ -300,6 +303,7 @@ class Drifting(lf.Strategy):
 """
 
 
+@pytest.mark.slow
 def test_an_entry_from_another_processor_passes_with_its_probes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "drifting.py").write_text(DRIFTING)

@@ -73,6 +73,7 @@ def test_a_strategy_reads_the_objective_only_if_it_says_so():
         lf.run("synthetic", Peeking)
 
 
+@pytest.mark.slow
 def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process, tmp_path):
     wide = SMALL | {"strategies": [LEANING], "out": tmp_path, "budget": 0.12}
     parity, done = lf.leaderboard(**wide).table.iloc[0], len(in_process)
@@ -93,6 +94,7 @@ def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process
     pd.testing.assert_frame_equal(again.table, board.table)
 
 
+@pytest.mark.slow
 def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_process, tmp_path):
     given = SMALL | {"strategies": [titled(Aimed, "aimed"), LEANING], "out": tmp_path}
 
@@ -115,6 +117,7 @@ def test_a_strategy_that_reads_the_objective_is_trained_for_each_board(in_proces
     assert titles == ["aimed (for demographic_parity)", "aimed (for equalised_odds)", "rule"]
 
 
+@pytest.mark.slow
 def test_a_row_trained_for_another_criterion_elsewhere_leaves_the_plain_title(tmp_path):
     given = SMALL | {"strategies": [titled(Aimed, "aimed"), LEANING], "out": tmp_path}
     other = {"benchmarks": [STREAM | {"title": "other"}], "criterion": "equalised_odds"}
@@ -142,6 +145,7 @@ def test_a_grid_and_a_comparison_use_the_criterion(tmp_path):
         lf.compare(tmp_path, "rule", "constant", metric="eo_gap_corrected")
 
 
+@pytest.mark.slow
 def test_the_published_records_rank_by_equal_opportunity_as_a_recount_does(tmp_path):
     options = {"published": True, "run": False, "figures": False, "labelled": 1}
     board = lf.leaderboard(

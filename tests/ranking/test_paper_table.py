@@ -46,6 +46,7 @@ def renamed(out, benchmarks, strategies):
         (out / f"cells/{at}.json").write_text(json.dumps(cell | titles))
 
 
+@pytest.mark.slow
 def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(planted):
     text = (planted.page.parent / "leaderboard.tex").read_text()
     lines = {
@@ -90,12 +91,14 @@ def test_an_interval_that_passes_0_and_1_is_shown_whole(planted_copy):
     assert rf"$\pm${half:.3f}" in (planted_copy / "leaderboard.tex").read_text()
 
 
+@pytest.mark.slow
 def test_the_published_table_fits(tmp_path):
     options = {"published": True, "labelled": 1, "benchmarks": ["adult", "dutch"]}
     assert r"\dagger" in table_of(tmp_path, **options)
     assert pages_of(tmp_path) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("benchmarks", "strategies", "pages"),
     [

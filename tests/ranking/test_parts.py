@@ -22,6 +22,7 @@ def parted(tmp_path_factory):
     return lf.leaderboard(SUITE, out=tmp_path_factory.mktemp("parted"), figures=False)
 
 
+@pytest.mark.slow
 def test_a_part_runs_its_own_number_of_seeds(parted):
     assert parted.table.groupby("benchmark")["seeds"].max().tolist() == [3, 3, 2, 2]
     assert not parted.table["incomplete"].any()

@@ -151,6 +151,7 @@ def test_a_seed_whose_settings_are_not_all_done_is_left_out(copy):
     assert "1 run(s) not done yet" in row["note"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_copying", [False, True])
 def test_folders_from_two_machines_merge_to_one_run_on_both_seeds(in_process, tmp_path, by_copying):
     whole = small(tmp_path / "whole", seeds=2)
@@ -182,6 +183,7 @@ def test_other_data_protocols_and_versions_are_never_ranked_together(frame, tmp_
     assert table["strategy"].str.contains(r"\(version \w{6}\)").sum() == 3
 
 
+@pytest.mark.slow
 def test_over_benchmarks_the_mean_score_and_rank_need_every_one(tmp_path):
     field = [titled(Rule, "fair", proxy=0), titled(Rule, "greedy", proxy=1)]
     streams = [STREAM, STREAM | {"bias": 0}]

@@ -138,6 +138,7 @@ def check_page(path):
         assert (asked, problems) == ([path.as_uri()], [])
 
 
+@pytest.mark.slow
 def test_own_and_shown_rows_stand_out_on_their_own_frontiers(tmp_path):
     field = [titled(Rule, "mine"), "constant", "fair_projection"]
 

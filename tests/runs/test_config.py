@@ -41,6 +41,7 @@ def defaults():
     return lf.run(**BASE).config
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(in_file=LAYERS, later=LAYERS)
 def test_flags_and_keywords_alike_override_a_file_which_overrides_the_defaults(

@@ -110,6 +110,7 @@ def test_a_gpu_scores_without_tf32_and_trains_with_deterministic_attention():
             return super().forward(x)
 
     scores(Watches, accelerator="gpu", labelled="all")
+    seen = {one for one in seen if one[0]}  # Whether rows are scored alone is tried on the CPU.
     assert seen == {(True, True, True, True, False), (True, False, False, False, False)}, seen
     assert backends.cuda.flash_sdp_enabled()
 

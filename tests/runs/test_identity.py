@@ -175,6 +175,7 @@ def test_a_new_option_at_its_implied_value_leaves_the_identity_alone(mine, tmp_p
     assert lf.load(tmp_path / "run", strategy=name).strategy.shift == 0
 
 
+@pytest.mark.slow
 def test_an_older_version_stays_on_the_board_under_a_name_that_says_so(mine, in_process, tmp_path):
     def board(name, **options):
         options |= {"benchmarks": [SMALL], "seeds": 2, "probes": False, "figures": False}

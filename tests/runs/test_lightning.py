@@ -78,6 +78,7 @@ def test_an_epoch_that_is_cut_short_leaves_nothing_to_the_next():
     assert [one[3][0].tolist() for one in seen] == ROWS.x[[0, 3]].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -113,6 +114,7 @@ def test_a_fit_equals_that_of_a_plain_trainer(options, tmp_path):
     assert not stop or ours.ended[0] < 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["32", "bf16"])
 def test_options_reach_a_built_in_through_its_fit(precision):
     class Clipped(lf.registry.find_class("strategy", "source_only")):
@@ -235,6 +237,7 @@ def holding(freeze, overrides=False):
     return Holder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "freeze", [lambda body: body[0].eval(), lambda body: body.requires_grad_(False).eval()]
 )

@@ -31,6 +31,7 @@ def test_a_run_a_saved_model_and_a_classifier_all_walk_an_avalanche_train_stream
     assert walked == [("train", *task) for task in labels.items()]
 
 
+@pytest.mark.slow
 def test_only_training_imports_avalanche_which_needs_no_home_and_draws_no_number(tmp_path):
     lf.run(data=applicants(), **ROLES, strategy=quick("replay"), labelled="all", out=tmp_path)
     applicants().to_csv(tmp_path / "new.csv", index=False)

@@ -91,10 +91,11 @@ def test_a_leaderboard_scores_each_benchmark_against_its_own_chance(in_process, 
         assert "4 classes: the best constant scores 0.250" in (tmp_path / name).read_text().replace(
             "\\", ""
         )
-    with pytest.raises(lf.ConfigError, match=r"grades: .* use equalised_odds"):
-        lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity")
+    again = lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity", figures=False)
+    assert "the mean over them of the gap in their recall" in again.page.read_text()
 
 
+@pytest.mark.slow
 def test_an_avalanche_benchmark_of_images_whose_tasks_hold_other_classes():
     benchmarks, datasets = lf.import_avalanche().benchmarks, []
     for first in (0, 2):
@@ -125,7 +126,7 @@ def test_what_cannot_be_done_is_refused():
     for strategy, more, message in [
         (Linear, {}, "does not serve --target classes"),
         (OneScore, {}, "for each of 4 classes"),
-        ("constant", {"criterion": "equal_opportunity"}, "of 4 classes none"),
+        ("constant", {"approval_rate": 0.3}, "approval rate"),
         ("constant", {"positive": "A"}, "--positive is for a binary"),
         ("constant", {"target": "binary"}, "--target classes"),
         ("constant", {"data": graded().assign(grade=np.arange(900) % 101)}, "the most is 100"),

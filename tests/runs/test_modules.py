@@ -41,6 +41,7 @@ def resumed_and_whole(strategy, cls, folder):
     return resumed, whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", slow_but(["finetune", "parity_shift", "faruli"], "finetune"))
 @pytest.mark.parametrize("kind", [slow(kind) if kind == "compiled" else kind for kind in ENCODERS])
 def test_an_encoder_trains_and_resumes(name, kind, tmp_path):
@@ -140,6 +141,7 @@ class CompilesInPlace(Linear):
         self.layer.compile(backend="eager")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [Lazy, Remembers, CompilesItself, slow(CompilesInPlace)])
 def test_a_strategy_resumes_and_loads(cls, tmp_path):
     resumed, whole = resumed_and_whole(cls, cls, tmp_path)

@@ -211,6 +211,7 @@ def each_failure(monkeypatch, work):
         yield first
 
 
+@pytest.mark.slow
 def test_a_run_recovers_from_a_failure_in_any_write(monkeypatch):
     monkeypatch.setattr("lifelong_fair.store.step_journal.INLINE_BYTES", 0)
 
@@ -223,6 +224,7 @@ def test_a_run_recovers_from_a_failure_in_any_write(monkeypatch):
         assert files(str(out)).keys() == files("whole").keys()
 
 
+@pytest.mark.slow
 def test_so_does_a_leaderboard_that_keeps_no_checkpoint(monkeypatch, in_process):
     monkeypatch.setattr(sys.modules[lf.leaderboard.__module__], "page", lambda *_: "")
     options = {"benchmarks": [TINY], "strategies": Rule, "seeds": 1, "settings": 1}

@@ -47,6 +47,7 @@ def test_rows_of_bytes_behave_as_rows_of_floats(seed, others, size):
     assert packed[:1].x[0, 0] == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "strategy", ["source_only", quick("faruli") | {"first_batches": 60, "width": 32}, Linear]
 )
@@ -54,6 +55,7 @@ def test_stripes_are_learned_even_by_a_plug_in_for_tables(strategy):
     assert run(strategy).metrics["balanced_accuracy"] > 0.9
 
 
+@pytest.mark.slow
 def test_columns_beside_the_image_reach_the_model():
     frame = stripes(2000)["data"].assign(
         hint=lambda rows: np.arange(len(rows)) % 5, label=lambda r: r.hint > 2
@@ -70,6 +72,7 @@ def test_columns_beside_the_image_reach_the_model():
     )
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_its_kept_images_and_predicts_the_same(tmp_path):
     stream, strategy = stripes(classes=3), quick("faruli")
     with crashing(built_in("faruli"), 1):
@@ -82,6 +85,7 @@ def test_a_run_resumes_with_its_kept_images_and_predicts_the_same(tmp_path):
     assert (scores.to_numpy() == resumed.filter(like="score").to_numpy()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given_as", slow_but(["module", "function", "name"], "module"))
 def test_a_backbone_is_fine_tuned_and_saved(given_as, tmp_path, request):
     if given_as == "name":

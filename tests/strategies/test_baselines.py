@@ -26,6 +26,7 @@ ADULT = {"name": "adult", "min_task_rows": 5600}
 FAIR = ["adversarial_debiasing", "laftr", "alfr", "fairl", "fair_projection", "gap_replay"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", slow_but([*FAIR, "parity_shift", "group_threshold"], "laftr", "fair_projection")
 )

@@ -17,6 +17,7 @@ def reports(result, key):
     return [step["report"].get(key) for step in result.record["steps"]]
 
 
+@pytest.mark.slow
 def test_it_follows_classes_that_turn_where_a_correction_alone_is_lost():
     bridge = lf.run(TURNING, {"name": "parity_bridge"} | SHORT, probes=False)
     blind = lf.run(TURNING, {"name": "parity_bridge"} | SHORT | {"max_error": 0}, probes=False)

@@ -98,7 +98,14 @@ def test_it_behaves_as_its_pinned_version_did(name, trained):
         assert run["scores"] == pytest.approx(pinned["scores"], **allowed), advice
 
 
-@pytest.mark.parametrize("name", slow_variants(NEEDS))
+# One of each way of keeping state.
+KEEPERS = (
+    *("balanced_moments", "blind_shift", "der", "exponentiated_gradient", "fair_projection"),
+    *("fairl", "faruli", "gap_replay", "laftr", "memory_replay", "parity_tracker", "refit_trees"),
+)
+
+
+@pytest.mark.parametrize("name", slow_but(NEEDS, *KEEPERS))
 def test_it_ends_the_same_after_a_crash_and_without_a_logger(name, trained, tmp_path):
     options = pins.tiny_runs(name)["all labels"] | {"out": tmp_path}
     with crashing(built_in(name), 0 if NEEDS[name].offline else 2):
@@ -397,6 +404,7 @@ def recalls_by_group(strategy, centres, budget, seed=0):
 FOR_THE_GOAL = ["parity_shift", "blind_shift", "parity_bridge", "gap_replay"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [0.1, slow(0.05)])
 @pytest.mark.parametrize("name", slow_but(FOR_THE_GOAL, "parity_shift"))
 def test_the_mean_gap_in_recall_lands_near_its_aim(name, budget):

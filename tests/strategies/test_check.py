@@ -103,18 +103,18 @@ class StateInATorchLayer(Quick):
 @pytest.mark.parametrize(
     ("broken", "failing"),
     [
-        (Probabilities, "scores are logits"),
-        (StateInATorchLayer, "a saved model predicts the same"),
+        slow(Probabilities, "scores are logits"),
+        slow(StateInATorchLayer, "a saved model predicts the same"),
         (Unseeded, "same seed, same result"),
         (CentresTheBatch, "a prediction depends on its own row alone"),
         (StateInAClosure, "save and resume lose no state"),
         slow(StateInTheClass, "save and resume lose no state"),
         slow(NeedsBothClasses, "a tiny task"),
-        (TwoGroupsOnly, "three groups"),
-        (NeedsBothGroups, "a task with one group"),
+        slow(TwoGroupsOnly, "three groups"),
+        slow(NeedsBothGroups, "a task with one group"),
         slow(NeedsTenRows, "a tiny task"),
         (CountsTasksByIndex, "labels that come late"),
-        (Misspelt, "search_space"),
+        slow(Misspelt, "search_space"),
         slow(TooManySettings, "search_space"),
     ],
 )
@@ -155,6 +155,7 @@ def test_a_slip_is_named_and_no_cause_is_guessed(broken, advice):
     assert "ZeroDivision" not in advice or "To mend" not in failure.detail
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("members", "doubt"),
     [
@@ -173,11 +174,13 @@ def test_what_may_be_meant_is_a_warning(members, doubt):
     )
 
 
+@pytest.mark.slow
 def test_decisions_of_0_and_1_are_not_taken_for_probabilities():
     hard = slip(forward=lambda self, x: (x[:, 0] > 0) + 0 * self.layer.bias)
     assert {outcome.status for outcome in lf.check(hard)} == {"passed"}
 
 
+@pytest.mark.slow
 def test_what_is_declared_is_refused_and_does_not_fail():
     class Declared(NeedsTenRows):
         needs = lf.Needs(max_groups=2, min_task_groups=2, min_task_rows=300)
@@ -189,6 +192,7 @@ def test_what_is_declared_is_refused_and_does_not_fail():
     assert refused == ["three groups", "a task with one group", "a tiny task"]
 
 
+@pytest.mark.slow
 def test_a_failure_raises_in_pytest_and_exits_1_in_a_shell(cli, tmp_path):
     with pytest.raises(lf.StrategyError, match=r"(?s)test_check.py:\d+.*min_task_rows"):
         lf.check(NeedsTenRows)

@@ -113,6 +113,7 @@ def test_swapping_the_groups_names_changes_no_prediction(frame):
     assert one.tolist() == pytest.approx(other.tolist(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_floors():
     constant, source, low = (
         lf.run("adult", name, seed=100, probes=False)

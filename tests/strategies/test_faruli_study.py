@@ -34,6 +34,7 @@ def _short_rivals():
         yield
 
 
+@pytest.mark.slow
 def test_the_study_pairs_its_runs_writes_its_report_and_resumes(tmp_path, monkeypatch):
     found = lf.reproduce("faruli", out=tmp_path, **STUDY)
     runs = (

@@ -55,6 +55,7 @@ def run(scorer, name="parity_shift", **options):
     return lf.run(data=applicants(), strategy=strategy, probes=False, **ROLES, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "scorer"),
     [
@@ -74,6 +75,7 @@ def test_the_gap_of_any_scorer_is_closed(cls, scorer):
     assert fair["balanced_accuracy"] > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scorer",
     [
