@@ -10,6 +10,7 @@ strategies:
   - fsw
   - balanced_moments
   - name: fairl
+    title: fairl
     encoder: lifelong_fair.strategies.common.perceptron:perceptron
     gap_memory: 0
     batch_size: 64
