@@ -234,6 +234,11 @@ def flat_keys(layer: Mapping[str, Any]) -> dict[str, Any]:
     return {f"benchmark.{key}" if key in DATA_KEYS else key: value for key, value in flat.items()}
 
 
+def as_flags(settings: Mapping[str, Any]) -> str:
+    """For a message, as they would be typed."""
+    return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in settings.items())
+
+
 def read_config(source: str | Path) -> dict[str, Any]:
     """Read a YAML file, or a packaged configuration by name. Its paths are relative to it."""
     path = find_yaml("config", source, files("lifelong_fair.configs"))

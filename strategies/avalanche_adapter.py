@@ -271,8 +271,8 @@ class Naive(AvalancheBase):
         return resolve_name("avalanche.training:Naive")(**common)
 
 
-class Replay(AvalancheBase):
-    """Avalanche's Replay: each batch is joined by rows kept from earlier tasks.
+class _Buffered(AvalancheBase):
+    """One that keeps rows in a buffer.
 
     Parameters
     ----------
@@ -280,12 +280,16 @@ class Replay(AvalancheBase):
         The most rows kept.
     """
 
-    version = 1
-    search_space = {"memory": (200, 1000, 4000, 8000)}
-
     def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.memory = memory
+
+
+class Replay(_Buffered):
+    """Avalanche's Replay: each batch is joined by rows kept from earlier tasks."""
+
+    version = 1
+    search_space = {"memory": (200, 1000, 4000, 8000)}
 
     def create(self, **common: Any) -> Any:
         return resolve_name("avalanche.training:Replay")(mem_size=self.memory, **common)
@@ -367,42 +371,22 @@ class Der(AvalancheBase):
         return der(mem_size=self.memory, alpha=self.alpha, beta=self.beta, **common)
 
 
-class ErAce(AvalancheBase):
-    """Avalanche's ER-ACE: replay, in which a new task's rows compete only among their own classes.
-
-    Parameters
-    ----------
-    memory
-        The most rows kept.
-    """
+class ErAce(_Buffered):
+    """Avalanche's ER-ACE: replay, in which new rows compete only among their own classes."""
 
     version = 1
     search_space = {"epochs": (1, 3, 5, 10)}
-
-    def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.memory = memory
 
     def create(self, **common: Any) -> Any:
         er_ace = resolve_name("avalanche.training:ER_ACE")
         return er_ace(mem_size=self.memory, batch_size_mem=self.batch_size, **common)
 
 
-class Gdumb(AvalancheBase):
-    """Avalanche's GDumb: keeps rows evenly by class, and trains a new model on them at each step.
-
-    Parameters
-    ----------
-    memory
-        The most rows kept.
-    """
+class Gdumb(_Buffered):
+    """Avalanche's GDumb: keeps rows evenly by class, and trains a new model on them each step."""
 
     version = 1
     search_space = {"epochs": (5, 15, 25, 50)}
-
-    def __init__(self, memory: PositiveInt = KEPT_ROWS, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.memory = memory
 
     def create(self, **common: Any) -> Any:
         return resolve_name("avalanche.training:GDumb")(mem_size=self.memory, **common)

@@ -105,10 +105,13 @@ class Evaluator:
         )
         tally, figures = self._by_task(_as_one_task(test), 1)
         others = self._objective.tally(_as_one_task(validation), self._shape[0], 1)
-        counted = {"tallies": {"validation": others[0], "test": tally[0]}}
-        scores = {"scores": b64encode(test[0].numpy().astype("<f4").tobytes()).decode()}
-        figures = {name: values[0] for name, values in figures.items()}
-        return counted | {"figures": figures} | (scores if keeps else {}), test
+        counted: dict[str, Any] = {
+            "tallies": {"validation": others[0], "test": tally[0]},
+            "figures": {name: values[0] for name, values in figures.items()},
+        }
+        if keeps:
+            counted["scores"] = b64encode(test[0].numpy().astype("<f4").tobytes()).decode()
+        return counted, test
 
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
         predictor = self._predictor(strategy)

@@ -63,7 +63,8 @@ class Trainee:
                 strategy.build(schema)
         vars(strategy)["_is_built"] = True
         self._blueprint = Blueprint(strategy)
-        self._untrained = copy_of(strategy) if strategy.needs.offline else strategy
+        if strategy.needs.offline and settings.scored == "seen":
+            self._untrained = copy_of(strategy)
 
     def start_afresh(self) -> None:
         """Put an offline strategy back to what it was when it was built."""

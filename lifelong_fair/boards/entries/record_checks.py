@@ -103,7 +103,8 @@ class Demands:
                 yield f"It has {len(cell.candidates)} settings, and the suite allows {most}."
             if cell.goal not in (None, goal):
                 yield f"It was trained for {cell.goal}, and the suite has {goal}."
-            settings = {name: getattr(self._settings_of(cell, due), name) for name in _OF_A_RUN}
+            resolved = self._settings_of(cell, due)
+            settings = {name: getattr(resolved, name) for name in _OF_A_RUN}
             for record in records:
                 yield from _differences(record["config"], settings)
                 probed[case_of(cell)[:2]].add(record["config"]["probes"])

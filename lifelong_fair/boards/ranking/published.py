@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
-from lifelong_fair.config import SCENARIO
+from lifelong_fair.config import SCENARIO, as_flags
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
 from lifelong_fair.store.grid_cells import Cell
@@ -58,7 +58,7 @@ def published_beside(planned: Sequence[Cell]) -> list[Archive]:
         seeds = {cell.seed for cell in planned if cell.benchmark == ours.benchmark}
         if board not in paths:
             given = (name for name in ("labelled", *SCENARIO) if name in ours.protocol)
-            flags = " ".join(f"--{name.replace('_', '-')} {ours.protocol[name]}" for name in given)
+            flags = as_flags({name: ours.protocol[name] for name in given})
             unmatched[board[0]] = f"it is not published with {flags}"
             continue
         archive = Archive.read(paths[board])

@@ -23,6 +23,7 @@ from lifelong_fair.boards.report.chart_files import TSNE, Chart, earlier_figures
 from lifelong_fair.boards.report.display import views
 from lifelong_fair.boards.report.documents import markdown, page
 from lifelong_fair.boards.report.paper_table import latex
+from lifelong_fair.config import as_flags
 from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.machine import holding_many_records
 from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
@@ -119,7 +120,7 @@ def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
 def _check_what_to_rank(config: GridConfig, cells: list[Cell]) -> None:
     asked = config.shared.scenario
     if not any(asked.items() <= cell.protocol.items() for cell in cells):
-        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in asked.items())
+        flags = as_flags(asked)
         raise ConfigError(f"No record here was run with {flags}, and --no-run makes none.")
     if config.suite.part and not config.extra.published:
         raise ConfigError("--no-run ranks the whole folder, so --part would do nothing.")
