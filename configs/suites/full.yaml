@@ -1,4 +1,4 @@
-# Every stream with published records, on both tracks. The last four strategies need all labels.
+# The still streams and three more tables, on both tracks. The last four strategies need all labels.
 format_version: 1
 benchmarks:
   [law_school, adult, bank, dutch, census_kdd, diabetes, acs_income, census_industry, bank_months]

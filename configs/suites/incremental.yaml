@@ -1,4 +1,5 @@
 # Class-incremental learning on Biased MNIST, with the same memory for every strategy.
+# A run takes a minute or more, so each strategy has one setting, as in the field's own tables.
 # To give another strategy memory_replay's network, set its encoder to
 # lifelong_fair.strategies.common.perceptron:perceptron.
 format_version: 1
@@ -15,17 +16,19 @@ strategies:
     gap_memory: 0
     batch_size: 64
     batches: 500
-    search: {fairness_weight: [1, 12], learning_rate: [0.0003, 0.001]}
+    fairness_weight: 1
+    learning_rate: 0.0003
   - &avalanche
     name: naive
     title: naive
     encoder: lifelong_fair.strategies.common.perceptron:perceptron
     batch_size: 64
     learning_rate: 0.001
-  - {<<: *avalanche, name: replay, title: replay, search: {epochs: [1, 3, 5, 10]}}
-  - {<<: *avalanche, name: der, title: der, epochs: 3}
+    epochs: 3
+  - {<<: *avalanche, name: replay, title: replay}
+  - {<<: *avalanche, name: der, title: der}
   - {<<: *avalanche, name: er_ace, title: er_ace}
-  - {<<: *avalanche, name: gdumb, title: gdumb}
+  - {<<: *avalanche, name: gdumb, title: gdumb, epochs: 15}
   - {<<: *avalanche, name: icarl, title: icarl}
   - joint
 labelled: all
@@ -33,5 +36,6 @@ scored: seen
 criterion: equal_opportunity
 budget: 0.1
 memory: 8MB
+settings: 1
 seeds: 5
 keep_models: false

@@ -10,7 +10,7 @@ from lifelong_fair.store.grid_cells import Cell
 
 from .tables import markdown
 
-PUBLISHED_SUITES = ("core", "extras", "odds")
+PUBLISHED_SUITES = ("core", "live", "incremental", "supervised", "odds", "extras")
 
 
 def suite_named(name: str, **options: object) -> Suite:

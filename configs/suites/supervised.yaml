@@ -1,0 +1,23 @@
+# The still streams with every task labelled.
+format_version: 1
+benchmarks: [law_school, adult, bank, dutch, census_kdd, diabetes]
+strategies:
+  - constant
+  - low_rate
+  - source_only
+  - finetune
+  - replay
+  - ewc
+  - lwf
+  - faruli
+  - fair_projection
+  - gap_replay
+  - blind_shift
+  - parity_shift
+  - parity_tracker
+  - balanced_moments
+  - fair_mtl
+  - fair_mtl_deep
+labelled: all
+seeds: 3
+keep_models: false
