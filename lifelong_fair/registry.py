@@ -16,7 +16,7 @@ from lifelong_fair.options import Configurable, import_path, parse_options
 
 Kind = Literal["strategy", "benchmark"]
 Component = TypeVar("Component", bound=Configurable)
-APPROVAL_RATE = "approval rate"
+APPROVAL_RATE, DEFAULTS = "approval rate", "defaults"
 BUILT_IN = "lifelong_fair.strategies."
 _GROUPS = {"strategy": "lifelong_fair.strategies", "benchmark": "lifelong_fair.benchmarks"}
 
@@ -72,6 +72,14 @@ def built_in_version(strategy: str) -> int:
     """0 for a name that is not a built-in's."""
     points = registered("strategy").get(strategy)
     return int(catalogue().get(points[0].value if points else "", {}).get("version", 0))
+
+
+def built_in_defaults(kind: Kind, name: str) -> dict[str, Any]:
+    """The value of each option that is not given. Empty for a name that is not a built-in's."""
+    points = registered(kind).get(name)
+    return dict(
+        json.loads(catalogue().get(points[0].value if points else "", {}).get(DEFAULTS, "{}"))
+    )
 
 
 def built_ins_with(fact: str) -> list[str]:

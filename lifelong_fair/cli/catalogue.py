@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,9 +11,10 @@ from rich.table import Table
 
 import lifelong_fair
 from lifelong_fair.errors import ConfigError, listed, unknown
-from lifelong_fair.options import REQUIRED, as_json, option_help, options_of
+from lifelong_fair.options import REQUIRED, as_json, option_help, options_of, resolved_options
 from lifelong_fair.registry import (
     APPROVAL_RATE,
+    DEFAULTS,
     Kind,
     catalogue,
     find_class,
@@ -52,11 +54,21 @@ def print_catalogue(name: str | None) -> None:
 def built_ins() -> dict[str, dict[str, str]]:
     """What the `catalogue` must hold, by import path."""
     return {
-        point.value: _describe(kind, _checked_class(kind, name))
+        point.value: _describe(kind, _checked_class(kind, name)) | {DEFAULTS: _defaults(kind, name)}
         for kind in _HEADINGS
         for name, (point, *_) in registered(kind).items()
         if point.value.startswith("lifelong_fair.")
     }
+
+
+def _defaults(kind: Kind, name: str) -> str:
+    """A strategy's include its ``search``."""
+    from lifelong_fair.boards.grid.plan import search_of  # Late: it imports torch.
+
+    defaults = resolved_options(_checked_class(kind, name)())
+    if kind == "strategy":
+        defaults["search"] = [one.setting for one in search_of(name, sys.maxsize).candidates]
+    return json.dumps(defaults)
 
 
 def _checked_class(kind: Kind, name: str) -> Any:
@@ -74,7 +86,8 @@ def _describe(kind: Kind, cls: Any) -> dict[str, str]:
 def _print_entry(console: Console, name: str, description: dict[str, str]) -> None:
     console.print(f"\n{name}", style="bold", end="")
     console.print(f": {description['summary']}")
-    console.print(_two_columns(item for item in description.items() if item[0] != "summary"))
+    facts = (item for item in description.items() if item[0] not in ("summary", DEFAULTS))
+    console.print(_two_columns(facts))
 
 
 def _two_columns(rows: Iterator[tuple[str, str]]) -> Table:
