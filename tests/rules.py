@@ -36,6 +36,21 @@ class Offline(Rule):
     needs = lf.Needs(offline=True)
 
 
+class Fading(Rule):
+    """Gets worse with all that it learns, and holds a known number of bytes."""
+
+    FLOATS = 250
+
+    def build(self, schema):
+        self.register_buffer("wear", torch.zeros(self.FLOATS))
+
+    def learn(self, step, fit):
+        self.wear += 0.4
+
+    def forward(self, x, **_):
+        return super().forward(x) + self.wear[0] * torch.sin(999 * x[:, 2])
+
+
 class FailsOnSeedOne(Rule):
     def build(self, schema):
         own = torch.initial_seed()

@@ -1,8 +1,5 @@
 """Boards of runs with late labels, or that are scored as they go."""
 
-from types import SimpleNamespace
-
-import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -13,10 +10,6 @@ from wandb_files import read_runs
 
 import lifelong_fair as lf
 from lifelong_fair.boards.ranking import published
-from lifelong_fair.boards.ranking.board_folder import read_tracks
-from lifelong_fair.boards.report.time_chart import bands
-from lifelong_fair.metrics.classes import Classes
-from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
 from support import slow
@@ -49,25 +42,6 @@ def test_a_live_board_ranks_the_decisions_of_the_day_and_draws_them(tmp_path):
     assert pd.isna(table.loc["bound", "frontier_rank"])
     assert "scored live, labels 1 step late" in board.page.read_text()
     assert [path.name for path in tmp_path.glob("figures/*/st*.png")] == ["stream.png"]
-
-    row = read_tracks(tmp_path, 0.05)[0].boards[0].rows[0]
-    (low, accuracy, high), (_, gap, _) = bands(row)
-    for task in range(1, 5):
-        counts = [one["counts"]["test"][task : task + 1] for one in row.records.values()]
-        assert (gap[task], accuracy[task]) == pytest.approx(recounted_point(counts))
-        one, other = (recounted_point([own])[1] for own in counts)
-        assert high[task] - low[task] == pytest.approx(2 * abs(one - other))
-
-
-@pytest.mark.parametrize("criterion", ["demographic_parity", "equal_opportunity"])
-def test_the_gap_through_time_is_pooled_as_a_board_pools_it(criterion):
-    counts = np.random.default_rng(0).multinomial(60, [0.5, 0.3, 0.2], (5, 1, 3, 4))
-    objective = Classes(CRITERIA[criterion], 0.1)
-    named = {"tasks": ["only"], "order": ["only"]}
-    by_seed = {seed: named | {"counts": {"test": own}} for seed, own in enumerate(counts)}
-    row = SimpleNamespace(records=by_seed, criterion=objective.criterion, budget=0.1)
-    expected = objective.pooled(counts)(range(5))[objective.criterion.corrected]
-    assert bands(row)[1, 1, 0] == pytest.approx(expected)
 
 
 def test_a_benchmark_is_published_once_for_each_scenario(tmp_path, monkeypatch, in_process):

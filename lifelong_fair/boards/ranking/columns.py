@@ -29,6 +29,8 @@ SIGNED_METRICS = {
     for kind, direction in (("forgetting", LOWER), ("forward_transfer", HIGHER))
     for of in ("balanced_accuracy", "dp_gap")
 }
+FORGETTING, PLAIN_FORGETTING = "forgetting_balanced_accuracy", "forgetting_accuracy"
+"""Only a run that is scored on the tasks so far has the second."""
 OVERALL = "(all)"
 """The ``benchmark`` of a comparison over a whole track."""
 

@@ -50,6 +50,7 @@ _VERDICTS: dict[int, dict[str, str]] = {
 def directions(criterion: Criterion) -> dict[str, int]:
     """The metrics that can be compared, each with the direction that is better."""
     figures = columns.METRICS | columns.SIGNED_METRICS | columns.gaps_of(criterion)
+    figures[columns.PLAIN_FORGETTING] = LOWER
     return {AREA: HIGHER, **figures, "positive_rate": NEITHER, **_COSTS}
 
 

@@ -36,7 +36,14 @@ import numpy as np
 import pandas as pd
 
 from lifelong_fair.boards.ranking import columns, notes
-from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label, with_interval
+from lifelong_fair.boards.ranking.columns import (
+    FORGETTING,
+    OVERALL,
+    PLAIN_FORGETTING,
+    Row,
+    part_label,
+    with_interval,
+)
 from lifelong_fair.boards.ranking.noise_tests import Tested, difference, verdict
 from lifelong_fair.boards.ranking.notes import frontier_notes, handicaps, run_notes
 from lifelong_fair.boards.ranking.row import KINDS, UNDEFINED, BoardRow, peak_of
@@ -176,6 +183,7 @@ def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) ->
         "doubts": notes.doubts_on([board]),
         "state_bytes": row.state_bytes,
         **_scenario(row),
+        **_figures(row, [PLAIN_FORGETTING], least=-1),
     }
 
 
@@ -229,14 +237,13 @@ def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> 
         lacking += notes.training_notes([one for one, _ in own])
         left_out = [f"{fact} on {b.benchmark}" for one, b in own for fact in frontier_notes(one)]
         area = Jackknifed.mean_of([one.area for one in whole]) if whole else Jackknifed()
-        mean = mean_of_independent([one.score for one in whole]) if whole else UNDEFINED
         means = "balanced_accuracy", "dp_gap_corrected", "positive_rate", row.criterion.corrected
         yield {
             "strategy": title,
             "kind": row.kind,
             "rank": standing.rank(title),
             "benchmarks": scored,
-            **with_interval(SCORE, mean, 0),
+            **with_interval(SCORE, _mean_of(whole, SCORE), 0),
             "mean_rank": mean_ranks.get(title, np.nan),
             "predicts_from": row.predicts_from,
             "beaten": bool(standing.beaten_by(title)),
@@ -244,14 +251,23 @@ def _overall_rows(boards: Sequence[Board], compared: HeadToHead, where: Row) -> 
             "note": "; ".join([*lacking, *standing.notes(title)]),
             **where,
             **_by_area(title, area, compared.by_area, [*lacking, *left_out]),
-            **{n: fmean(r.estimates[n].ends[0] for r in whole) if whole else np.nan for n in means},
+            **{name: _mean_of(whole, name).ends[0] for name in means},
             "warning": notes.warnings_over({board.benchmark: one for one, board in own}),
             "criterion": row.criterion.name,
             CHANCE: fmean(one.search.chance() for one in whole) if whole else np.nan,
             "doubts": notes.doubts_on(boards),
             "state_bytes": peak_of([one.state_bytes for one, _ in own if one.records]),
             **_scenario(row),
+            **with_interval(FORGETTING, _mean_of(whole, FORGETTING)),
+            **with_interval(PLAIN_FORGETTING, _mean_of(whole, PLAIN_FORGETTING)),
+            "train_seconds": _mean_of(whole, "train_seconds").ends[0],
         }
+
+
+def _mean_of(rows: Sequence[BoardRow], name: str) -> Estimate:
+    """Undefined unless every board has it."""
+    estimates = [row.estimates.get(name, UNDEFINED) for row in rows]
+    return mean_of_independent(estimates) if rows else UNDEFINED
 
 
 def _mean_ranks(compared: HeadToHead) -> dict[str, float]:

@@ -9,18 +9,11 @@ from matplotlib.figure import Figure
 
 from lifelong_fair.boards.ranking.named_rows import Focus
 from lifelong_fair.boards.ranking.row import FLOOR, UPPER_BOUND, BoardRow
-from lifelong_fair.metrics.figures import (
-    Floats,
-    PairGaps,
-    balanced_accuracies,
-    mean_over_seeds,
-    share,
-)
+from lifelong_fair.boards.report.series import series_of
 from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
 
 _COLOURS = PALETTE[:-1]  # Black is for the bounds.
 _MOST_NAMES, _SHORT_TITLE = 17, 20
-_ERRORS = 2
 
 
 def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
@@ -39,7 +32,8 @@ def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
             }
         elif row.title in colours:
             style = {"color": colours[row.title], "zorder": 3, "label": literal(row.title)}
-        for axes, (low, mean, high) in zip((accuracy, gap), bands(row)[..., skipped:], strict=True):
+        own: Any = series_of(row)
+        for axes, (low, mean, high) in ((accuracy, own.accuracy), (gap, own.gap)):
             axes.plot(mean, marker="." * (len(mean) == 1), **style)
             if row.title in colours:
                 axes.fill_between(
@@ -69,24 +63,3 @@ def _colours(rows: Sequence[BoardRow], focus: Focus) -> dict[str, str]:
     room = min(len(others), len(_COLOURS) - len(picked))
     picked += [others[at] for at in np.linspace(0, len(others) - 1, room).round().astype(int)]
     return dict(zip(sorted(picked, key=titles.index), _COLOURS, strict=False))
-
-
-def bands(row: BoardRow) -> Floats:
-    """Of the accuracy and the gap: the band's lower end, the mean and the upper end, by step."""
-    counts = np.array(
-        [
-            np.take(one["counts"]["test"], [*map(one["tasks"].index, one["order"])], axis=0)
-            for one in row.records.values()
-        ]
-    )
-    # Each task alone. As on a board, seeds are pooled before any root or largest is taken.
-    gaps = PairGaps.from_counts(counts[:, :, None], row.criterion)
-    squared = _band(gaps.largest_squared(row.budget))
-    squared += gaps.pooled(slice(None)).largest_squared(row.budget) - squared[1]
-    return np.array([_band(balanced_accuracies(counts)), np.sqrt(squared.clip(0))])
-
-
-def _band(by_seed: Floats) -> Floats:
-    mean, seeds = mean_over_seeds(by_seed), np.isfinite(by_seed).sum(axis=0)
-    error = np.sqrt(share(mean_over_seeds((by_seed - mean) ** 2), seeds - 1))
-    return np.array([mean - _ERRORS * error, mean, mean + _ERRORS * error])
