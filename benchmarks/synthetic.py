@@ -57,7 +57,7 @@ class Synthetic(Benchmark):
     )
 
     rows: Annotated[int, Field(ge=20)] = 1000
-    tasks: Annotated[int, Field(ge=1, le=500)] = 5
+    tasks: Annotated[int, Field(ge=1, le=2000)] = 5
     shift: NonNegativeFloat = 2.0
     bias: NonNegativeFloat = 1.5
     groups: Annotated[int, Field(ge=2, le=100)] = 2
@@ -92,7 +92,7 @@ class Synthetic(Benchmark):
             centres = CLASS_DISTANCE * np.column_stack([np.cos(angle), np.sin(angle)]).round(6)
             x[:, :2] = CLASS_SPREAD * x[:, :2] + np.where(label[:, None], 1, -1) * centres[task]
             x[:, 2] += proxy
-        frame = pd.DataFrame(x).add_prefix("x")
+        frame = pd.DataFrame(x, copy=False).add_prefix("x")
         frame["label"] = label.astype(int)
         frame["group"] = pd.Categorical.from_codes(group, [f"g{g}" for g in range(self.groups)])
         frame["task"] = pd.Categorical.from_codes(task, [f"t{t}" for t in range(self.tasks)])

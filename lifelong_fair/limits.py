@@ -6,7 +6,9 @@ ROWS = 10_000_000
 COLUMNS = 5_000
 ENCODED_COLUMNS = 5_000
 ENCODED_CELLS = 1_000_000_000
-TASKS = 500
+TASKS = 2_000
+# With `--scored seen`, which scores every task so far at each step, and keeps all those scores.
+SEEN_TASKS = 100
 GROUPS = 100
 CLASSES = 100
 # A record keeps a count for each task, group, label and prediction.

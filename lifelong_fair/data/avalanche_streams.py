@@ -90,8 +90,8 @@ def _datasets(name: str, stream: Any) -> list[Any]:
     datasets = [experience.dataset for experience in islice(stream, limits.TASKS + 1)]
     if len(datasets) > limits.TASKS:
         raise DataError(
-            f"The {name} stream has over {limits.TASKS} experiences, which is the most tasks that "
-            f"a run can have. {_IF_ONLINE}"
+            f"The {name} stream has over {limits.TASKS:,} experiences, which is the most tasks "
+            f"that a run can have. {_IF_ONLINE}"
         )
     if not (datasets or isinstance(stream, Sized)):
         raise DataError(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lifelong_fair import limits
 from lifelong_fair.config import Settings
 from lifelong_fair.data.benchmark import Loaded
 from lifelong_fair.data.stated_outcome import is_stated, refuse_unstated
@@ -55,6 +56,9 @@ def check_scenario(settings: Settings, data: Loaded, offline: bool = False) -> N
     }
     for fault in filter(faults.__getitem__, faults):
         raise ConfigError(fault)
+    if scored == "seen":
+        way_out = "Its cost grows with their square. Merge some, or use --scored end or live."
+        limits.require_at_most(tasks, limits.SEEN_TASKS, "Tasks with --scored seen", way_out)
     if has_classes and not is_stated(data.config["name"], recipe.roles, recipe.label_values):
         if is_selective:
             refuse_unstated("--labels-of approved", recipe.label_values)

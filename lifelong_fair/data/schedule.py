@@ -125,10 +125,11 @@ class Schedule:
         """A step at a time, so that what it holds can depend on what the last one taught."""
         order = list(self.tasks)
         pending = [task for task in order if task not in self.done]
+        blind = {task: self.tasks[task].without_labels() for task in pending if choose}
         while pending:
             visible, choice = pending[: self.lookahead], NextTask(pending[0])
             if choose and len(visible) > 1 and not self.at_once:
-                choice = choose({task: self.tasks[task].without_labels() for task in visible})
+                choice = choose({task: blind[task] for task in visible})
             due = pending if self.at_once else [choice.task]
             experience = self._experience({task: self.rows(task) for task in due})
             experience.divergences = {self.names[int(t)]: d for t, d in choice.divergences.items()}

@@ -26,6 +26,7 @@ from lifelong_fair.runner.prediction import Predictor
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.derivation import stacked, step_figures
 from lifelong_fair.store.lineage import EVALUATED, LATE, SCORED
+from lifelong_fair.store.matrices import SHORT_STREAM
 from lifelong_fair.strategy.base import Strategy
 from lifelong_fair.strategy.placement import CPU, Mover
 from lifelong_fair.strategy.rows import Rows
@@ -33,6 +34,7 @@ from lifelong_fair.strategy.rows import Rows
 PROBE_FIT_ROWS = 8_000
 PROBE_TEST_ROWS = 50_000
 _TRIAL_ROWS = 256
+_ALL = slice(None)
 
 
 class Evaluator:
@@ -41,7 +43,7 @@ class Evaluator:
     def __init__(self, stream: Stream, objective: Objective) -> None:
         self._stream, self._objective = stream, objective
         self._shape = stream.schema.n_groups, len(stream.tasks)
-        self._validation, self._test = stream.all_rows("validation"), stream.all_rows("test")
+        self._test = stream.held_out["test"]
         self._move, self._needs_cpu = Mover(CPU), False
 
     def use(self, device: torch.device, strategy: Strategy) -> None:
@@ -66,8 +68,10 @@ class Evaluator:
     def _predictor(self, strategy: Strategy) -> Predictor:
         return Predictor(strategy, self._move.device, self._objective.score_shape)
 
-    def _scored(self, predictor: Predictor, rows: Rows) -> Columns:
-        return predictor.scores(self._move(rows)), rows.y, rows.group, rows.task
+    def _scored(self, predictor: Predictor, part: str, place: slice = _ALL) -> Columns:
+        held = self._stream.held_out[part]
+        rows = held[place]
+        return predictor.scores(self._move(held)[place]), rows.y, rows.group, rows.task
 
     def _by_task(self, scored: Columns, n_tasks: int) -> tuple[np.ndarray, dict[str, Any]]:
         tally = self._objective.tally(scored, self._shape[0], n_tasks)
@@ -75,8 +79,17 @@ class Evaluator:
 
     def measure(self, strategy: Strategy) -> dict[str, Any]:
         """One step's figures on the test rows of every task, learned or not."""
-        scored = self._scored(self._predictor(strategy), self._test)
-        return step_figures(self._objective, *self._by_task(scored, self._shape[1]))
+        scored = self._scored(self._predictor(strategy), "test")
+        tally, per_task = self._by_task(scored, self._shape[1])
+        found, own = step_figures(self._objective, tally, per_task), list(self._stream.arrival)
+        if len(own) < self._shape[1] > SHORT_STREAM:  # It adds tasks to a long saved run.
+            found |= {"per_task": to_json({n: v[own] for n, v in per_task.items()}), EVALUATED: own}
+        return found
+
+    def measure_task(self, strategy: Strategy, task: int) -> dict[str, Any]:
+        """The ``per_task`` of a step that scores this one alone."""
+        scored = self._scored(self._predictor(strategy), "test", self._place("test", task))
+        return dict(to_json(self._by_task(_as_one_task(scored), 1)[1]))
 
     def measure_now(self, strategy: Strategy, tasks: list[int], keeps: bool) -> dict[str, Any]:
         """One step's figures where its own model counts for its `tasks`. It `keeps` the scores."""
@@ -100,7 +113,7 @@ class Evaluator:
     def _counted(self, predictor: Predictor, task: int, keeps: bool) -> tuple[Any, Columns]:
         """What a step holds under `SCORED` for one task, and its scored test rows."""
         validation, test = (
-            self._scored(predictor, self._stream.held_out[part][self._place(part, task)])
+            self._scored(predictor, part, self._place(part, task))
             for part in ("validation", "test")
         )
         tally, figures = self._by_task(_as_one_task(test), 1)
@@ -116,8 +129,8 @@ class Evaluator:
     def tallies(self, strategy: Strategy) -> dict[str, np.ndarray]:
         predictor = self._predictor(strategy)
         return {
-            part: self._objective.tally(self._scored(predictor, rows), *self._shape)
-            for part, rows in (("validation", self._validation), ("test", self._test))
+            part: self._objective.tally(self._scored(predictor, part), *self._shape)
+            for part in ("validation", "test")
         }
 
     def as_learned(self, strategy: Strategy, step: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,7 +156,7 @@ class Evaluator:
     def probe(self, strategy: Strategy, seed: int) -> dict[str, float]:
         """Fit probes on validation rows, topped up with training rows; score them on test rows."""
         predictor = self._predictor(strategy)
-        fit = _sample(self._validation, PROBE_FIT_ROWS)
+        fit = _sample(self._stream.held_out["validation"], PROBE_FIT_ROWS)
         if len(fit) < PROBE_FIT_ROWS:
             extra = _sample(self._stream.all_rows("train"), PROBE_FIT_ROWS - len(fit))
             fit = Rows.concat([fit, extra])
@@ -157,7 +170,7 @@ class Evaluator:
 
     def predictions(self, strategy: Strategy) -> pd.DataFrame:
         """The content of ``predictions.parquet``, in the source's order."""
-        return self._frame(slice(None), self._predictor(strategy).scores(self._move(self._test)))
+        return self._frame(_ALL, self._scored(self._predictor(strategy), "test")[0])
 
     def predictions_made(self, counted: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:
         """As `predictions`, from what the steps hold for each task that counts, in their order."""

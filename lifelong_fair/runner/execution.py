@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lifelong_fair.config import RunConfig, Settings
@@ -78,11 +79,13 @@ def execute(
             trainee.restore(start)
             trainee.context.resume(start.steps[-1])
 
+        recorder = Recorder(run, steps, out, keeps_model)
+
         def announce(tasks: list[str]) -> None:
+            devices.on_rank_zero(partial(recorder.score_ahead, tasks))
             for observer in observers:
                 observer.learning(tasks)
 
-        recorder = Recorder(run, steps, out, keeps_model)
         schedule = run.stream.schedule.only(pending_tasks(header, steps))
         for step in learn_stream(trainee, schedule, announce, tuple(steps)):
             steps.append(step)

@@ -23,8 +23,8 @@ def learn_stream(
 ) -> Iterator[dict[str, Any]]:
     """Learn each experience of the schedule's Avalanche stream, and give that step's record.
 
-    Call it inside `Trainee.launched`. `announce` is told the tasks that are about to be learned.
-    `earlier` are the steps that it goes on from.
+    Call it inside `Trainee.launched`. `announce` is told the tasks that are about to be learned,
+    and its time does not count. `earlier` are the steps that it goes on from.
     """
     context, replicas = trainee.context, Replicas(trainee.context.devices)
     schedule = schedule.suited_to(trainee.strategy, trainee.settings.scored)
@@ -36,7 +36,9 @@ def learn_stream(
     for experience in stream:
         names, lessons = list(experience.tasks.values()), schedule.lessons(experience)
         if announce:
+            paused = time.perf_counter()
             announce(names)
+            start += time.perf_counter() - paused
         step: dict[str, Any] = {"tasks": names}
         if schedule.delay:
             late = [experience.late] if experience.late else []

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,16 @@ from lifelong_fair.runner.seeding import seeded
 from lifelong_fair.store.checkpoint import CHECKPOINT_FILE, Checkpoint
 from lifelong_fair.store.curve_files import save_curves
 from lifelong_fair.store.derivation import build_record, counted_by_task
-from lifelong_fair.store.lineage import EVALUATED, FITTING, TRIAL, WHEN_LEARNED, pending_tasks
+from lifelong_fair.store.lineage import (
+    BEFORE,
+    EVALUATED,
+    FITTING,
+    TRIAL,
+    WHEN_LEARNED,
+    inherited_steps,
+    pending_tasks,
+)
+from lifelong_fair.store.matrices import scores_all_tasks
 from lifelong_fair.store.result import Result
 from lifelong_fair.store.run_folder import save_result
 from lifelong_fair.store.step_journal import StepJournal
@@ -39,6 +49,16 @@ class Recorder:
             StepJournal(),
         )
         self.saved_at = time.monotonic()
+        self._ahead: dict[str, Any] = {}
+
+    def score_ahead(self, names: list[str]) -> None:
+        """For its forward transfer, score the task that is due, unless the last step has."""
+        run, self._ahead = self.run, {}
+        if self._scores_one_task(len(self.steps) - 1):
+            self._choose_where_to_score()
+            with seeded(run.settings.seed, "evaluate"):
+                task = run.stream.tasks.index(names[0])
+                self._ahead[BEFORE] = [task, self.evaluator.measure_task(run.strategy, task)]
 
     def evaluate_and_save(self) -> None:
         run, trainee, step = self.run, self.run.trainee, self.steps[-1]
@@ -47,7 +67,7 @@ class Recorder:
         self._choose_where_to_score()
         with seeded(run.settings.seed, "evaluate"):
             is_last = not pending_tasks(run.header, self.steps)
-            step |= self._measure(step["tasks"], is_last)
+            step |= self._measure(step["tasks"], is_last) | self._ahead
             if self.folder and self.keeps_model:
                 step[WHEN_LEARNED] = self.evaluator.as_learned(run.strategy, step)
                 if is_last:
@@ -57,16 +77,31 @@ class Recorder:
             return
         save_curves(self.folder, len(self.steps) - 1, points)
         if self.keeps_model or time.monotonic() - self.saved_at >= UNSAVED_SECONDS:
-            reading = asdict(run.stream.recipe), asdict(run.stream.encoding)
-            checkpoint = Checkpoint(run.header, self.steps, *reading, state, trainee.notes)
+            checkpoint = Checkpoint(run.header, self.steps, *self._reading, state, trainee.notes)
             checkpoint.save(self.folder / CHECKPOINT_FILE, self.journal)
             self.saved_at = time.monotonic()
 
+    @cached_property
+    def _reading(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return asdict(self.run.stream.recipe), asdict(self.run.stream.encoding)
+
+    def _scores_one_task(self, step: int) -> bool:
+        """Scoring all at every step would cost the square of their number."""
+        own, n_steps = step - inherited_steps(self.run.header), len(self.run.stream.schedule.tasks)
+        return self.run.settings.scored == "end" and own > 0 and not scores_all_tasks(own, n_steps)
+
     def _measure(self, names: list[str], is_last: bool) -> dict[str, Any]:
         strategy, scored = self.run.strategy, self.run.settings.scored
+        tasks = [*map(self.run.stream.tasks.index, names)]
+        if self._scores_one_task(len(self.steps) - 1):
+            return {
+                "metrics": dict.fromkeys(self.steps[-2]["metrics"]),
+                "squared_gaps": [None for _ in self.steps[-2]["squared_gaps"]],
+                "per_task": self.evaluator.measure_task(strategy, tasks[0]),
+                EVALUATED: tasks,
+            }
         if scored == "end":
             return self.evaluator.measure(strategy)
-        tasks = [*map(self.run.stream.tasks.index, names)]
         # An upper bound is scored on the others' tasks.
         found = self.evaluator.measure_now(strategy, tasks[len(tasks) > 1 :], self.keeps_model)
         if scored == "live" and is_last:  # Once more, for what has been forgotten.
@@ -93,7 +128,7 @@ class Recorder:
 
     def _rows_to_try(self) -> Rows:
         stream = self.run.stream
-        return stream.all_rows("test" if len(stream.test_origin) else "train")
+        return stream.held_out["test"] if len(stream.test_origin) else stream.all_rows("train")
 
     def _predictions(self) -> pd.DataFrame | None:
         if self.run.settings.scored == "end":

@@ -17,6 +17,7 @@ from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.lineage import (
     APPROVED,
+    BEFORE,
     CALLS,
     EVALUATED,
     FITTING,
@@ -29,6 +30,7 @@ from lifelong_fair.store.lineage import (
     inherited_steps,
     unchecked_tasks,
 )
+from lifelong_fair.store.matrices import Matrix, matrix_of, picked
 from lifelong_fair.store.migrations.reweighting import reweighted
 from lifelong_fair.store.result import RESULT_FORMAT
 
@@ -42,7 +44,7 @@ _LIBRARIES = (
     "pandas",
     "scikit-learn",
 )
-_NOT_KEPT = ("per_task", FITTING, WHEN_LEARNED, TRIAL, CALLS, APPROVED, EVALUATED, SCORED)
+_NOT_KEPT = ("per_task", FITTING, WHEN_LEARNED, TRIAL, CALLS, APPROVED, EVALUATED, BEFORE, SCORED)
 _PLAIN = {"accelerator": "cpu", "precision": "32-true"}
 _version = cache(version)
 # +1 where a higher figure is better.
@@ -112,9 +114,10 @@ def build_record(
     the tasks ``learned_again`` with late labels, and ``unchecked_tasks`` that no figure covers.
     """
     tasks, final, objective = header["tasks"], steps[-1], objective_of(header)
-    matrices = {name: _matrix(steps, name, len(tasks)) for name in final["per_task"]}
+    matrices = {name: matrix_of(steps, name, len(tasks)) for name in final["per_task"]}
     step_of = {name: index for index, step in enumerate(steps) for name in step["tasks"]}
-    scored, by_task = final["metrics"], {name: matrix[-1] for name, matrix in matrices.items()}
+    scored = final["metrics"]
+    by_task = {name: picked(matrix, [-1] * len(tasks)) for name, matrix in matrices.items()}
     if tallies is None:
         tallies, by_task = _as_scored(header, steps)
         by_task |= objective.tallied_per_task(tallies["test"])
@@ -206,15 +209,6 @@ def implied_by_counts(header: dict[str, Any], counts: dict[str, Counts]) -> list
     ]
 
 
-def _matrix(steps: list[dict[str, Any]], name: str, n_tasks: int) -> Floats:
-    """Step x task. A task that a step did not evaluate, or that was added later, has no figure."""
-    matrix = np.full((len(steps), n_tasks), np.nan)
-    for row, step in zip(matrix, steps, strict=True):
-        values = np.array(step["per_task"][name], dtype=float)
-        row[step.get(EVALUATED, slice(len(values)))] = values
-    return matrix
-
-
 def _by_task(columns: Mapping[str, Any], header: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return dict(zip(header["tasks"], rows_of(columns), strict=True))
 
@@ -225,7 +219,7 @@ def _by_task_and_group(values: Iterable[Any], header: dict[str, Any]) -> dict[st
 
 
 def transfer_per_task(
-    matrices: dict[str, Floats], learned_at: Counts, by_steps: bool = False
+    matrices: Mapping[str, Matrix], learned_at: Counts, by_steps: bool = False
 ) -> dict[str, Floats]:
     """Per task: what was lost after its step, and what was gained before it.
 
@@ -234,13 +228,14 @@ def transfer_per_task(
     after the first step. Each is NaN where no step lies in between. A run that is scored
     `by_steps` also has them for plain accuracy, as the class-incremental literature does.
     """
-    tasks = np.arange(len(learned_at))
     figures = {}
     directions = _DIRECTION | ({"accuracy": 1} if by_steps else {})
     for name in filter(matrices.__contains__, directions):
-        quality = directions[name] * matrices[name]
-        lost = quality[learned_at, tasks] - quality[-1]
-        gained = quality[learned_at - 1, tasks] - quality[0]
-        figures[f"forgetting_{name}"] = np.where(learned_at < len(quality) - 1, lost, np.nan)
-        figures[f"forward_transfer_{name}"] = np.where(learned_at > 1, gained, np.nan)
+        end = len(matrices[name]) - 1
+        moments = np.broadcast_arrays(0, learned_at - 1, learned_at, end)
+        first, before, after, last = (
+            directions[name] * picked(matrices[name], at) for at in moments
+        )
+        figures[f"forgetting_{name}"] = np.where(learned_at < end, after - last, np.nan)
+        figures[f"forward_transfer_{name}"] = np.where(learned_at > 1, before - first, np.nan)
     return figures

@@ -23,6 +23,8 @@ APPROVED = "approved"
 """In a checkpoint's step, if labels depend on it: a bit for each training row, in hexadecimal."""
 EVALUATED = "evaluated"
 """In a checkpoint's step: the task numbers that its ``per_task`` is about, unless that is all."""
+BEFORE = "before"
+"""In a checkpoint's step, if the one before scored one task: its task's number and figures then."""
 SCORED = "scored"
 """In a checkpoint's step, unless the last model is scored: what counts for each of its tasks.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from lifelong_fair.errors import RecordError, first_line
 from lifelong_fair.metrics.figures import PROBE_METRICS
 from lifelong_fair.readers.doubts import merged
 from lifelong_fair.store.lineage import ALONE, NOT_ALONE
+from lifelong_fair.store.matrices import Matrix, is_whole
 
 Record = Mapping[str, Any]
 ALONG_THE_STREAM = ("accuracy", "balanced_accuracy", "dp_gap")
@@ -63,8 +63,18 @@ def _faults(record: Record) -> Iterator[str]:
             yield f"its {name} along the stream is not a share at each step"
     for name in MATRICES if record["matrices"] else ():
         rows = record["matrices"][name]
-        if [*map(len, rows)] != [len(tasks)] * steps or not _are_within(chain(*rows), 0):
+        if len(rows) != steps or not _are_rows_of_shares(rows, len(tasks)):
             yield f"its matrix of {name} is not a share for each step and task"
+
+
+def _are_rows_of_shares(rows: Matrix, n_tasks: int) -> bool:
+    numbers = set(map(str, range(n_tasks)))
+    return all(
+        len(row) == n_tasks and _are_within(row, 0)
+        if is_whole(row)
+        else row.keys() <= numbers and _are_within(row.values(), 0)
+        for row in rows
+    )
 
 
 def _faults_of_limits(record: Record) -> Iterator[str]:

@@ -17,6 +17,7 @@ from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.options import instantiate
 from lifelong_fair.store.identity import IDENTITY, REVISIONS, differences, edited_error, is_edited
+from lifelong_fair.store.matrices import dense
 from lifelong_fair.store.migrations.records import migrated_record
 from lifelong_fair.store.migrations.reweighting import CORRECTED
 from lifelong_fair.store.possible import MALFORMED, require_possible
@@ -102,8 +103,9 @@ class Result:
         """A metric after each step (rows) on each task (columns, in the order learned)."""
         if self.record.get("compact") and metric not in self.record["matrices"]:
             raise RecordError(f"This record came from an archive, which kept no {metric} matrix.")
-        values = self.record["matrices"][metric]
-        return pd.DataFrame(values, columns=self.record["tasks"], dtype=float)[self.order]
+        tasks = self.record["tasks"]
+        values = dense(self.record["matrices"][metric], len(tasks))
+        return pd.DataFrame(values, columns=tasks)[self.order]
 
 
 def read_record(folder: Path) -> dict[str, Any]:

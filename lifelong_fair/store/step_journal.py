@@ -1,6 +1,6 @@
 """``checkpoint.steps``: the steps of a long run, which its checkpoint only points to.
 
-Each step has figures for every task, so writing all steps after each would cost tasks cubed.
+Writing all steps after each would cost the square of their number.
 """
 
 import json

@@ -56,9 +56,11 @@ def flat_config(header: Record) -> dict[str, Any]:
 
 
 def step_figures(steps: list[dict[str, Any]], index: int) -> dict[str, float]:
+    metrics = steps[index]["metrics"]
     return {
         AXIS: index,
-        **_numbers(steps[index]["metrics"], "test/"),
+        # Most steps of a long stream have none, and NaN would cut the curves into single points.
+        **_numbers(metrics if any(v is not None for v in metrics.values()) else {}, "test/"),
         **{key: value for key, value in steps[index].items() if key in (TRAIN_AXIS, "state_bytes")},
         "kept_rows": steps[index]["kept_rows"],
         "train_seconds": sum(step["train_seconds"] for step in steps[: index + 1]),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.store.compact import series_of
+from lifelong_fair.store.matrices import SHORT_STREAM, dense
 from lifelong_fair.tracking.plotting import literal, name_ticks, new_figure
 
 _PER_ROW = 4
@@ -27,7 +29,7 @@ def heat_maps_by_strategy(records: Mapping[str, Record], metric: str) -> Figure:
     rows, tasks = math.ceil(len(records) / columns), next(iter(records.values()))["tasks"]
     figure = new_figure(2.6 + 2.1 * columns, 0.5 + rows * _height(tasks))
     grid = figure.subplots(rows, columns, squeeze=False)
-    values = np.concatenate([np.array(r["matrices"][metric], float) for r in records.values()])
+    values = np.concatenate([_in_blocks(one, metric) for one in records.values()])
     known = values[~np.isnan(values)]
     scale = {"vmin": known.min(), "vmax": known.max()} if known.size else {}
     for at, (axes, (title, record)) in enumerate(zip(grid.flat, records.items(), strict=False)):
@@ -37,7 +39,7 @@ def heat_maps_by_strategy(records: Mapping[str, Record], metric: str) -> Figure:
         axes.remove()
     label = Classes.pictured[metric]
     figure.colorbar(image, ax=figure.axes, label=label, shrink=min(1, 1.6 / rows), aspect=30)
-    figure.supxlabel("step", fontsize=10)
+    figure.supxlabel(_step_label(tasks), fontsize=10)
     return figure
 
 
@@ -46,7 +48,7 @@ def heat_maps(record: Record) -> Figure:
     metrics = objective_of(record).pictured
     for at, (axes, metric) in enumerate(zip(figure.subplots(1, 2), metrics, strict=True)):
         figure.colorbar(_panel(axes, record, metric, at == 0))
-        axes.set(title=metrics[metric], xlabel="step")
+        axes.set(title=metrics[metric], xlabel=_step_label(record["tasks"]))
     return figure
 
 
@@ -54,18 +56,38 @@ def _height(tasks: list[str]) -> float:
     return 0.9 + 0.12 * min(max(len(tasks), 7), 24)
 
 
-def _tasks_by_step(axes: Axes, values: np.ndarray, **colours: Any) -> AxesImage:
-    extent = (0.5, values.shape[1] + 0.5, len(values) - 0.5, -0.5)
+def _block(tasks: list[str]) -> int:
+    """The side of a square of steps and tasks that is drawn as one."""
+    return math.ceil(len(tasks) / SHORT_STREAM)
+
+
+def _step_label(tasks: list[str]) -> str:
+    side = _block(tasks)
+    return "step" if side == 1 else f"step (means over squares of {side} steps by {side} tasks)"
+
+
+def _in_blocks(record: Record, metric: str) -> np.ndarray:
+    """Step x task. Of a long stream so little is measured that single cells would not show."""
+    tasks, side = record["tasks"], _block(record["tasks"])
+    values = pd.DataFrame(dense(record["matrices"][metric], len(tasks)))
+    for _ in range(2):
+        values = values.groupby(np.arange(len(values)) // side).mean().T
+    return values.to_numpy()
+
+
+def _tasks_by_step(axes: Axes, values: np.ndarray, side: int = 1, **colours: Any) -> AxesImage:
+    extent = (0.5, side * values.shape[1] + 0.5, side * len(values) - 0.5, -0.5)
     return axes.imshow(values, aspect="auto", extent=extent, interpolation="none", **colours)
 
 
 def _panel(axes: Axes, record: Record, metric: str, named: bool, **scale: Any) -> AxesImage:
-    tasks, values = record["tasks"], np.array(record["matrices"][metric], dtype=float)
+    tasks, values = record["tasks"], _in_blocks(record, metric)
     colours = colormaps["viridis" if "accuracy" in metric else "magma_r"].with_extremes(bad="0.85")
-    image = _tasks_by_step(axes, values.T, cmap=colours, **scale)
+    image = _tasks_by_step(axes, values.T, _block(tasks), cmap=colours, **scale)
     learned = [(at + 1, tasks.index(t)) for at, s in enumerate(record["steps"]) for t in s["tasks"]]
     size = min(4, 90 / len(tasks))
     axes.plot(*np.transpose(learned), "wo", markersize=size, mec="k", mew=size / 8)
+    axes.set(xlim=(0.5, len(record["steps"]) + 0.5), ylim=(len(tasks) - 0.5, -0.5))
     name_ticks(axes, tasks if named else [])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.tick_params(labelsize=8)

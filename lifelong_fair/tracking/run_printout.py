@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,11 @@ from lifelong_fair.metrics.classes import FOUR_FIFTHS, Classes
 from lifelong_fair.metrics.figures import CHANCE, given, task_rates, task_rows
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.store.lineage import LATE, NOT_ALONE, unchecked_tasks
-from lifelong_fair.store.result import GROUPS_FILE, Result
+from lifelong_fair.store.matrices import SHORT_STREAM
+from lifelong_fair.store.result import GROUPS_FILE, RESULT_FILE, Result
 from lifelong_fair.tracking.terminal import plain_console, plain_table
+
+_AT_EACH_END = 10
 
 
 def print_result(result: Result) -> None:
@@ -27,7 +30,7 @@ def print_result(result: Result) -> None:
     if not is_final:
         console.print(_task_table(record))
     if not record["needs"]["offline"]:
-        console.print(f"Order: {' > '.join(result.order)}")
+        console.print(f"Order: {' > '.join(task or '...' for task in _ends(result.order))}")
     headlines = () if is_final else (*objective_of(record).headlines, "probe_auc")
     for at, name in enumerate(headlines):
         console.print(f"{name:<21}{_figure(record['metrics'][name])}", style="" if at else "bold")
@@ -48,14 +51,27 @@ def _task_table(record: dict[str, Any]) -> Table:
     for heading in ("test rows", *columns.values()):
         table.add_column(re.sub("[ _]", "\n", heading), justify="right", no_wrap=True)
     sizes = {task: sum(record["test_rows"][task].values()) for task in _tasks_with_data(record)}
-    for task, size in sizes.items():
-        table.add_row(task, f"{size:,}", *(_figure(record["per_task"][task][n]) for n in columns))
+    for task in _ends(list(sizes)):
+        if task is None:
+            table.add_row("...")
+        else:
+            figures = (_figure(record["per_task"][task][name]) for name in columns)
+            table.add_row(task, f"{sizes[task]:,}", *figures)
     rates = [record["per_task"][task].get("positive_rate") or 0 for task in sizes]
     weights = [min(size, 1) if by_steps else size for size in sizes.values()]
     means = record["metrics"] | {"positive_rate": np.average(rates, weights=weights)}
     last = ("mean over steps", "") if by_steps else ("weighted mean", f"{sum(weights):,}")
     table.add_row(*last, *(_figure(means[name]) for name in columns), style="bold")
     return table
+
+
+def _ends(tasks: list[str]) -> Sequence[str | None]:
+    """None stands for the middle of a long stream."""
+    return (
+        [*tasks[:_AT_EACH_END], None, *tasks[-_AT_EACH_END:]]
+        if len(tasks) > SHORT_STREAM
+        else tasks
+    )
 
 
 def _tasks_with_data(record: dict[str, Any]) -> list[str]:
@@ -86,6 +102,9 @@ def _coverage(result: Result) -> Iterator[str]:
     if late := [count for step in record["steps"] for count in step.get(LATE, {}).values()]:
         yield f"{sum(late):,} labels came late, for {len(late)} task(s)."
     yield f"Accuracy was measured on {accuracy} of {total} tasks, and the gap on {gap}."
+    if len(tasks) > SHORT_STREAM:
+        where = RESULT_FILE if result.folder else "a run with --out"
+        yield f"The table shows the ends of the stream, and {where} has every task."
 
 
 def _values(record: dict[str, Any]) -> list[str]:

@@ -179,7 +179,7 @@ def same_rows(av):
     [
         (online, "test stream has 3 experiences and the train_online stream 12.*cut from"),
         (used_up, "test stream is lazy and gives no experience"),
-        (endless, "train stream has over 500 experiences"),
+        (endless, "train stream has over 2,000 experiences"),
         (reversed_test, "test stream has rows with task label 2"),
         (mixed, "experience 0 has several task labels"),
         (empty, "each of them needs rows"),

@@ -20,6 +20,7 @@ from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.execution import execute
 from lifelong_fair.runner.preparation import prepare
 from lifelong_fair.store.compact import compacted
+from lifelong_fair.store.matrices import dense
 from lifelong_fair.strategy.rows import Rows
 
 Compact = Mapping[str, Any]
@@ -81,7 +82,8 @@ def _figures(record: Compact) -> dict[str, Any]:
     tasks, step_of = record["tasks"], record["learned"]
     return {
         **record["metrics"],
-        **flattened({key: record.get(key, {}) for key in ("stream", "matrices", "series")}, " of "),
+        **flattened({key: record.get(key, {}) for key in ("stream", "series")}, " of "),
+        **{f"matrices of {n}": dense(rows, len(tasks)) for n, rows in record["matrices"].items()},
         "kept_rows": record["kept_rows"],
         "state_bytes": record["state_bytes"],
         "order": [[at in step for at in range(len(tasks))] for step in step_of],

@@ -29,6 +29,7 @@ from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.compact import expanded
 from lifelong_fair.store.derivation import transfer_per_task
 from lifelong_fair.store.grid_cells import INAPPLICABLE, Cell
+from lifelong_fair.store.matrices import dense, is_whole
 from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
 
 Case = tuple[str, str, int]
@@ -232,8 +233,9 @@ def inconsistencies(record: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name} along the stream"
     if not record["matrices"]:
         return
-    matrices = {name: np.array(record["matrices"][name], dtype=float) for name in MATRICES}
-    for name, matrix in matrices.items() if scored == "end" else ():
+    matrices = {name: record["matrices"][name] for name in MATRICES}
+    for name, rows in matrices.items() if scored == "end" else ():
+        matrix = dense([row if is_whole(row) else {} for row in rows], len(tasks))
         means = [mean_over_tasks(row, objective.weights(counts, name)) for row in matrix]
         final = [one[name] for one in own]
         if _differ(matrix[-1], final) or _differ(means, [s["metrics"][name] for s in steps]):

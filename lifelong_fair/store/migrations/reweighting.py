@@ -10,6 +10,7 @@ from lifelong_fair.metrics.intervals import SCORE
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.metrics.objective import Objective
 from lifelong_fair.store.lineage import inherited_steps
+from lifelong_fair.store.matrices import is_whole
 
 CORRECTED = (
     "This run was saved when a partly labelled task was weighted by all its rows. Its means are "
@@ -39,8 +40,8 @@ def reweighted(record: dict[str, Any]) -> dict[str, Any]:
     steps = []
     for at, step in enumerate(record["steps"]):
         # The tallies do not cover the rows of a run that this one added tasks to.
-        if at >= inherited_steps(record):
-            by_task = {name: matrix[at] for name, matrix in record["matrices"].items()}
+        by_task = {name: matrix[at] for name, matrix in record["matrices"].items()}
+        if at >= inherited_steps(record) and all(map(is_whole, by_task.values())):
             step = step | {"metrics": with_means(step["metrics"], by_task)}
         steps.append(step)
     tasks = [record["per_task"][task] for task in record["tasks"]]
