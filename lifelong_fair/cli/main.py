@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import lifelong_fair as lf
-from lifelong_fair.boards.grid.suite import grid_config
+from lifelong_fair.boards.grid.suite import GRID_FILE, grid_config
 from lifelong_fair.cli.parser import parse
 from lifelong_fair.config import merge_config, read_config
 from lifelong_fair.errors import LifelongFairError, listed, log
@@ -97,7 +97,7 @@ def _grid_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _grid(arguments: dict[str, Any]) -> int:
     config = grid_config(arguments.pop("suite", None), _grid_options(arguments))
-    from lifelong_fair.boards.grid.running import GRID_FILE, execute_grid
+    from lifelong_fair.boards.grid.running import execute_grid
     from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE
 
     runs = execute_grid(config)

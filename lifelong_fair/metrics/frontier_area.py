@@ -25,10 +25,10 @@ class Measurements:
 
     @classmethod
     def of(
-        cls, counts: Sequence[Sequence[Counts]], criterion: Criterion = PARITY
+        cls, counts: Counts | Sequence[Sequence[Counts]], criterion: Criterion = PARITY
     ) -> "Measurements":
         """`counts` are by seed, and then by setting."""
-        runs = np.array(counts)
+        runs = np.asarray(counts)
         weights = figures.weights_of(runs, "accuracy", criterion)
         accuracy = figures.means_over_tasks(figures.balanced_accuracies(runs), weights)
         return cls(accuracy, PairGaps.from_counts(runs, criterion))

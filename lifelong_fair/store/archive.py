@@ -4,21 +4,49 @@ import json
 import lzma
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lifelong_fair.errors import Failure, RecordError, first_line
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
-from lifelong_fair.store.compact import compacted, expanded
-from lifelong_fair.store.grid_cells import FINISHED, MISSING, Cell, record_failure, status_of
+from lifelong_fair.store.compact import compacted, expanded, unfolded
+from lifelong_fair.store.grid_cells import (
+    FINISHED,
+    MISSING,
+    Cell,
+    record_failure,
+    status_of,
+    with_arrays,
+)
 from lifelong_fair.store.migrations.records import migrated_archive
 from lifelong_fair.store.possible import MALFORMED, require_possible
-from lifelong_fair.store.result import RESULT_FILE, read_record
+from lifelong_fair.store.result import RESULT_FILE
 
 ARCHIVE_FORMAT = 5
 ARCHIVE_SUFFIX = ".json.xz"
 MAX_BYTES = 500_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchivedCell(Cell):
+    """One whose runs have no folders. Its `root` is the archive, and `suite` an entry's."""
+
+    finished: dict[int, dict[str, Any]]
+    failures: dict[str, Failure]
+    suite: str
+
+    def statuses(self) -> list[tuple[str, str]]:
+        failures = (self.failures.get(run, Failure(MISSING, "")) for run in self.runs)
+        return [
+            (FINISHED, "") if at in self.finished else (one.status, one.message)
+            for at, one in enumerate(failures)
+        ]
+
+    def records(self) -> dict[int, dict[str, Any]]:
+        """Each is `unfolded`."""
+        return self.finished
 
 
 @dataclass(frozen=True)
@@ -34,18 +62,18 @@ class Archive:
     @classmethod
     def of(cls, cells: Sequence[Cell], path: Path) -> "Archive":
         """Those of `cells` whose runs have all ended."""
-        ended = [c for c in cells if all(status_of(folder)[0] != MISSING for folder in c.folders)]
+        ended = [c for c in cells if all(status != MISSING for status, _ in c.statuses())]
         ended.sort(key=lambda cell: (cell.benchmark, cell.strategy, cell.seed))
         records, failures, first_seeds = {}, {}, dict[tuple[str, str], int]()
         for cell in ended:
             first_seed = first_seeds.setdefault((cell.benchmark, cell.strategy), cell.seed)
-            for folder in cell.folders:
-                status, message = status_of(folder)
-                if status == FINISHED:
-                    records[folder.name] = compacted(read_record(folder), cell.seed == first_seed)
+            finished = cell.records()
+            for at, (run, status) in enumerate(zip(cell.runs, cell.statuses(), strict=True)):
+                if at in finished:
+                    records[run] = compacted(finished[at], cell.seed == first_seed)
                 else:
                     # Without the traceback, which names the machine's files.
-                    failures[folder.name] = Failure(status, message)
+                    failures[run] = Failure(*status)
         return cls(path, ended, records, failures)
 
     def write(self) -> None:
@@ -79,8 +107,31 @@ class Archive:
 
     def records_of(self, cell: Cell) -> list[dict[str, Any]]:
         """Of its finished runs."""
-        names = (one["run"] for one in cell.candidates)
-        return [self.records[name] for name in names if name in self.records]
+        return [self.records[run] for run in cell.runs if run in self.records]
+
+    @cached_property
+    def held(self) -> list[ArchivedCell]:
+        """Its cells, with their records checked and ready to rank."""
+        try:
+            return list(map(self._held, self.cells))
+        except MALFORMED as error:
+            raise _damaged(self.path, error) from error
+
+    def _held(self, cell: Cell) -> ArchivedCell:
+        finished = {
+            at: with_arrays(unfolded(self._counted(run)))
+            for at, run in enumerate(cell.runs)
+            if run in self.records
+        }
+        runs: dict[str, Any] = {"finished": finished, "failures": self.failures}
+        suite = str((self.entry or {}).get("suite"))
+        held = ArchivedCell(root=self.path, **cell.content, **runs, suite=suite)
+        held.require_own(list(finished.values()))
+        return held
+
+    def _counted(self, run: str) -> dict[str, Any]:
+        """No re-run can confirm a time, so an entry is ranked without its own."""
+        return self.records[run] | {"train_seconds": None} if self.entry else self.records[run]
 
     def unpack(self, out: Path) -> list[Cell]:
         """Write the runs that `out` lacks. The cells that it gives are not saved yet."""
@@ -95,13 +146,11 @@ class Archive:
         """All at once, so that nothing is written if any is refused."""
         held = {f / RESULT_FILE: f.name for c in cells for f in c.folders if f.name in self.records}
         paths = [path for path in held if not path.exists()]
-        # No re-run can confirm a time, so an entry is ranked without its own.
-        untimed = {"train_seconds": None} if self.entry else {}
-        records = expanded(self.records[held[path]] | untimed for path in paths)
+        records = expanded(self._counted(held[path]) for path in paths)
         try:
             for cell in self.cells:
                 cell.require_own(self.records_of(cell))
-            # Not indented, which would take longer than all the rest of a ranking.
+            # Not indented, which would take several times as long.
             return dict(zip(paths, (f"{_dense(record)}\n" for record in records), strict=True))
         except MALFORMED as error:
             raise _damaged(self.path, error) from error

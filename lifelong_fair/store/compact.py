@@ -12,7 +12,7 @@ from lifelong_fair.json_values import to_json
 from lifelong_fair.metrics.kinds import named_outcome, objective_of
 from lifelong_fair.store.derivation import implied_by_counts
 from lifelong_fair.store.identity import IDENTITY, REVISIONS
-from lifelong_fair.store.possible import ALONG_THE_STREAM, MATRICES
+from lifelong_fair.store.possible import ALONG_THE_STREAM, BEYOND_COUNTS, MATRICES
 from lifelong_fair.store.rare_names import rare_names
 from lifelong_fair.store.result import RESULT_FORMAT
 
@@ -41,6 +41,7 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     matrices = {name: values for name, values in record["matrices"].items() if name in MATRICES}
     # By column and by number, which compresses better than a dict per step.
     return _whole(record) | {
+        "counts": to_json(record["counts"]),
         "train_seconds": _rounded(record["train_seconds"], 2),
         "metrics": _rounded({k: v for k, v in metrics.items() if k not in implied}, 5),
         "learned": [[numbers[task] for task in step["tasks"]] for step in steps],
@@ -68,10 +69,13 @@ def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
                 part: np.array([one["counts"][part] for one in batch], dtype=np.int64)
                 for part in ("validation", "test")
             }
-            yield from map(_expanded, batch, implied_by_counts(dict(batch[0]), counts))
+            for compact, implied in zip(batch, implied_by_counts(batch[0], counts), strict=True):
+                record = unfolded(compact)
+                yield record | implied | {"metrics": record["metrics"] | implied["metrics"]}
 
 
-def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
+def unfolded(compact: Record) -> dict[str, Any]:
+    """As `expanded`, less all that follows from counts, which a ranking derives for itself."""
     tasks, series = compact["tasks"], compact["series"]
     steps = [
         {
@@ -89,8 +93,7 @@ def _expanded(compact: Record, implied: Record) -> dict[str, Any]:
         **{key: compact[key] for key in ("train_seconds", "matrices")},
         "notices": [],
         "order": [task for step in steps for task in step["tasks"]],
-        **implied,
-        "metrics": compact["metrics"] | implied["metrics"],
+        "metrics": {k: v for k, v in compact["metrics"].items() if k in BEYOND_COUNTS},
         "steps": steps,
     }
 

@@ -81,9 +81,24 @@ class Cell:
         ):
             raise TypeError("unsearched, strategy_version or favourable is not a whole number")
 
+    @property
+    def runs(self) -> list[str]:
+        return [candidate["run"] for candidate in self.candidates]
+
     @cached_property
     def folders(self) -> list[Path]:
-        return [self.root / "runs" / candidate["run"] for candidate in self.candidates]
+        return [self.root / "runs" / run for run in self.runs]
+
+    def statuses(self) -> list[tuple[str, str]]:
+        """`status_of` each candidate."""
+        return list(map(status_of, self.folders))
+
+    def records(self) -> dict[int, dict[str, Any]]:
+        """Of its finished runs, by position among the candidates, and checked to be its own."""
+        found = {at: folder for at, folder in enumerate(self.folders) if _has_result(folder)}
+        records = {at: with_arrays(read_record(folder)) for at, folder in found.items()}
+        self.require_own(list(records.values()))
+        return records
 
     @property
     def version(self) -> list[Any]:
@@ -100,7 +115,7 @@ class Cell:
     @property
     def content(self) -> dict[str, Any]:
         """What is stored."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "root"}
+        return {f.name: getattr(self, f.name) for f in fields(Cell) if f.name != "root"}
 
     @property
     def registered_name(self) -> str:
@@ -173,17 +188,28 @@ def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
     sources: dict[str, set[str]] = defaultdict(set)
     for at, cell in enumerate((*coming, *stored)):
         if cell.strategy_id in versioned:
-            runs = [read_record(f) for f in cell.folders if (f / RESULT_FILE).exists()]
-            runs += [cell.content] * (at < len(coming))
+            runs = [*cell.records().values(), *[cell.content] * (at < len(coming))]
             known = (one for one in runs if one["has_own_version"] is not None)
             sources[cell.strategy_id] |= {one["source_fingerprint"] for one in known}
             if len(sources[cell.strategy_id]) > 1:
                 raise edited_error(cell.strategy)
 
 
+def with_arrays(record: dict[str, Any]) -> dict[str, Any]:
+    """Its counts are made arrays once, since that costs more than most sums over them."""
+    if "counts" not in record:
+        return record
+    counts = {part: np.array(record["counts"][part]) for part in ("validation", "test")}
+    return record | {"counts": counts}
+
+
+def _has_result(folder: Path) -> bool:
+    return (folder / RESULT_FILE).exists()
+
+
 def status_of(folder: Path) -> tuple[str, str]:
     """finished, missing, inapplicable, failed or timed out; and for the last three, why."""
-    if (folder / RESULT_FILE).exists():
+    if _has_result(folder):
         return FINISHED, ""
     if not (folder / FAILURE_FILE).exists():
         return MISSING, ""

@@ -185,5 +185,5 @@ def figures_beyond_tallies(record: dict[str, Any]) -> dict[str, float]:
     return {
         name: np.nan if value is None else value
         for name, value in record["metrics"].items()
-        if not (isinstance(value, dict) or name in record["validation_metrics"])
+        if not (isinstance(value, dict) or name in record.get("validation_metrics", ()))
     }

@@ -8,7 +8,7 @@ from recounts import area_by_linear_program
 from scipy import stats
 
 from lifelong_fair.boards.ranking.noise_tests import p_text
-from lifelong_fair.boards.ranking.search import Search, select
+from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.metrics.figures import summaries, summarise
 from lifelong_fair.metrics.frontier_area import Measurements, frontier, frontier_area
@@ -139,6 +139,10 @@ def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
         cells[1:, :, 2] = [[[100 - share, share]] for share in accepted]
         return cells
 
-    assert select([{0: counts(90, 0, 0, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (1, True)
-    assert select([{0: counts(90, 0, 50, 50), 1: counts(60, 50, 50, 50)}], Binary()) == (0, True)
-    assert select([{0: counts(60, 0, 0, 0), 1: counts(90, 0, 0, 0)}], Binary()) == (1, True)
+    def chosen(*settings):
+        seeds = [dict(enumerate(settings))]
+        return Search(seeds, seeds, Binary()).choices[0]
+
+    assert chosen(counts(90, 0, 0, 50), counts(60, 50, 50, 50)) == (1, True)
+    assert chosen(counts(90, 0, 50, 50), counts(60, 50, 50, 50)) == (0, True)
+    assert chosen(counts(60, 0, 0, 0), counts(90, 0, 0, 0)) == (1, True)

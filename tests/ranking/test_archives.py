@@ -54,6 +54,21 @@ def test_an_archive_ranks_as_its_runs_did_at_any_budget(original, packed, tmp_pa
     assert b"Traceback" not in lzma.decompress(packed.read_bytes())
 
 
+def test_a_folder_keeps_the_part_of_an_archive_that_it_ranked(packed, in_process, tmp_path):
+    out, again = tmp_path / "new", {"run": False, "figures": False}
+    first = lf.leaderboard(published=True, seeds=1, out=out, **again).table
+    assert set(first["seeds"]) == {0, 1}
+    assert not (out / "runs").exists()
+    packed.unlink()
+    pd.testing.assert_frame_equal(lf.leaderboard(out=out, **again).table, first)
+    merged = lf.leaderboard(merge=out, out=tmp_path / "merged", **again)
+    pd.testing.assert_frame_equal(merged.table, first)
+    runs = lf.run_grid(benchmarks=BENCHMARK, strategies=FIELD[0], seeds=3, probes=False, out=out)
+    assert set(runs["status"]) == {"finished"}
+    assert {job.name for job in in_process} == {"fair on toy, seed 2"}
+    assert lf.leaderboard(out=out, **again).table.set_index("strategy")["seeds"]["fair"] == 3
+
+
 def test_unpacking_and_packing_again_loses_nothing_more(packed, tmp_path):
     cells = Archive.read(packed).unpack(tmp_path / "new")
     Archive.of(cells, tmp_path / "again").write()
@@ -89,7 +104,7 @@ def test_a_later_seed_has_no_matrices_and_says_so(packed, tmp_path, refusal):
         archive, cells=[c for c in archive.cells if c.seed == 1 and c.strategy == "fair"]
     ).write()
     lf.leaderboard(merge=packed, run=False, out=tmp_path / "new")
-    folder = read_cells(tmp_path / "new")[0].folders[0]
+    folder = Archive.read(packed).unpack(tmp_path / "new")[0].folders[0]
     result = lf.load_result(folder)
     assert len(result.groups) == 2 * len(result.per_task) == 6
     with pytest.raises(lf.RecordError, match="kept no dp_gap matrix"):
@@ -183,7 +198,7 @@ def test_an_impossible_record_is_not_merged(original, packed, tmp_path, name, ch
     for options in [{"merge": sent, "out": tmp_path / "new"}] + [{"out": sent}] * sent.is_dir():
         with pytest.raises(lf.RecordError, match=message):
             lf.leaderboard(run=False, figures=False, **options)
-    assert not list(tmp_path.glob("new/**/*.json"))
+    assert not list(tmp_path.glob("new/**/*.json*"))
 
 
 @pytest.mark.parametrize("name", ["grid", "grid.json.xz"])

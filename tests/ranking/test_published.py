@@ -11,7 +11,7 @@ import lifelong_fair as lf
 from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.boards.ranking.board_folder import read_tracks
 from lifelong_fair.boards.ranking.published import published_of
-from lifelong_fair.boards.ranking.search import select
+from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.registry import find_class
 from lifelong_fair.store.fingerprint import code_facts
@@ -41,12 +41,9 @@ def recounted(archive, strategy):
         if cell.strategy == strategy and cell.goal in (None, PAPER.goal)
     ]
     points = [recounted_point(one["test"] for one in own) for own in zip(*by_seed, strict=True)]
-    gap, accuracy = recounted_point(
-        own[select([{at: np.array(one["validation"]) for at, one in enumerate(own)}], Binary())[0]][
-            "test"
-        ]
-        for own in by_seed
-    )
+    validation = [{at: np.array(one["validation"]) for at, one in enumerate(o)} for o in by_seed]
+    choices = zip(by_seed, Search(validation, validation, Binary()).choices, strict=True)
+    gap, accuracy = recounted_point(own[at]["test"] for own, (at, _) in choices)
     score = min(accuracy, 0.5 + (accuracy - 0.5) * 0.05 / max(0.05, gap))
     return area_by_linear_program(points), score
 

@@ -7,15 +7,16 @@ from typing import Any
 from lifelong_fair.boards.entries.file import PackedEntry
 from lifelong_fair.boards.entries.record_checks import Demands, case_of
 from lifelong_fair.boards.entries.source import has_other_source, source_of
-from lifelong_fair.boards.grid.plan import StrategySearch, from_json, search_of
-from lifelong_fair.boards.grid.suite import HEADLINE_SUITE
+from lifelong_fair.boards.grid.plan import StrategySearch, search_of
+from lifelong_fair.boards.grid.suite import HEADLINE_SUITE, from_json
 from lifelong_fair.boards.ranking.board_folder import no_results
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.options import as_json, import_path
 from lifelong_fair.registry import is_built_in, registered
 from lifelong_fair.safe_writes import remove_leftovers, require_ours
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
-from lifelong_fair.store.grid_cells import Cell, read_cells
+from lifelong_fair.store.grid_cells import Cell
+from lifelong_fair.store.kept_archives import held_cells
 
 
 def pack(
@@ -46,7 +47,7 @@ def pack(
     if not out.name.endswith(ARCHIVE_SUFFIX):
         raise ConfigError(f"An entry's name must end in {ARCHIVE_SUFFIX}, unlike {out}.")
     require_ours({out: lambda path: bool(PackedEntry.read(path))})
-    if not (cells := read_cells(folder)):
+    if not (cells := held_cells(folder)):
         raise no_results(folder)
     demands = Demands.of(suite, part, folder)
     search = search_of(strategy, demands.config.suite.settings)

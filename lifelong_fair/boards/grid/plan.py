@@ -13,7 +13,7 @@ import numpy as np
 
 from lifelong_fair.boards.grid.local import Job
 from lifelong_fair.boards.grid.slurm import check_slurm
-from lifelong_fair.boards.grid.suite import GridConfig, Suite
+from lifelong_fair.boards.grid.suite import GridConfig, Suite, from_json, title_with
 from lifelong_fair.config import (
     FROM_AVALANCHE,
     OWN_DATA,
@@ -28,7 +28,7 @@ from lifelong_fair.data.scenario import check_scenario
 from lifelong_fair.errors import ConfigError, concerning, log
 from lifelong_fair.machine import require_posix
 from lifelong_fair.metrics.kinds import objective_for
-from lifelong_fair.options import as_json, fixed_options, given_options
+from lifelong_fair.options import fixed_options, given_options
 from lifelong_fair.runner.hardware import accelerator_for
 from lifelong_fair.runner.preparation import Method, header_of
 from lifelong_fair.store.fingerprint import version_notices
@@ -82,7 +82,7 @@ def search_of(given: object, most: int) -> StrategySearch:
     fixed = dict(choice.options)
     title, search = fixed.pop("title", None), fixed.pop("search", None)
     method = Method.of(Choice(choice.what, fixed), 0)
-    title = str(title or _title(method.name.rpartition(":")[2], fixed))
+    title = str(title or title_with(method.name.rpartition(":")[2], fixed))
     space = {k: v for k, v in method.strategy.search_space.items() if k not in fixed}
     space = {k: v for k, v in space.items() if not _is_ablated(method.strategy, k)}
     every = _combinations(title, space if search is None else search)
@@ -121,22 +121,8 @@ def _benchmark(given: object) -> tuple[str, Choice, Loaded]:
     choice = Choice(choice.what, fixed)
     data = load_benchmark(choice)
     options = {k: data.config[k] for k in choice.options if k != "folder"}
-    title = title or data.config.get("title") or _title(data.title.rpartition(":")[2], options)
+    title = title or data.config.get("title") or title_with(data.title.rpartition(":")[2], options)
     return str(title), choice, data
-
-
-def from_json(given: object) -> object:
-    if not (isinstance(given, str) and given.lstrip().startswith("{")):
-        return given
-    try:
-        return json.loads(given)
-    except (RecursionError, ValueError) as error:
-        raise ConfigError(f"{given:.200} is not valid JSON: {error}.") from None
-
-
-def _title(name: str, options: Mapping[str, Any]) -> str:
-    shown = ", ".join(f"{key}={as_json(value)}" for key, value in sorted(options.items()))
-    return name.rpartition(".")[2] + (f"({shown})" if shown else "")
 
 
 def _combinations(title: str, space: object) -> list[dict[str, Any]]:

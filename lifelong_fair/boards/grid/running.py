@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from lifelong_fair.boards.grid.local import run_locally
 from lifelong_fair.boards.grid.plan import Plan, plan
 from lifelong_fair.boards.grid.slurm import run_on_slurm
-from lifelong_fair.boards.grid.suite import Execution, GridConfig, grid_config
+from lifelong_fair.boards.grid.suite import GRID_FILE, Execution, GridConfig, grid_config
 from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import listed, log
 from lifelong_fair.metrics.kinds import objective_for
@@ -23,16 +24,15 @@ from lifelong_fair.store.grid_cells import (
     FINISHED,
     INAPPLICABLE,
     Cell,
-    read_cells,
     require_one_source,
     status_of,
 )
 from lifelong_fair.store.identity import EDITED, is_edited
+from lifelong_fair.store.kept_archives import held_cells, kept_archives
 from lifelong_fair.store.result import figures_beyond_tallies, read_record
 from lifelong_fair.store.table_files import first_columns, table_bytes
 from lifelong_fair.tracking.progress import tracking
 
-GRID_FILE = "grid.csv"
 _is_our_table = first_columns("benchmark,labelled,strategy,setting,seed,status,message,folder")
 
 
@@ -51,7 +51,7 @@ def execute_grid(config: GridConfig) -> pd.DataFrame:
     path = config.execution.out / GRID_FILE
     require_ours({path: _is_our_table}, planned.inputs())
     if not config.shared.trust_version:
-        ours, stored = {cell.strategy_id for cell in planned.cells}, read_cells(path.parent)
+        ours, stored = {cell.strategy_id for cell in planned.cells}, held_cells(path.parent)
         require_one_source(planned.cells, [cell for cell in stored if cell.strategy_id in ours])
     with locked(config.execution.out):
         carry_out(planned, config.execution)
@@ -72,6 +72,8 @@ def carry_out(planned: Plan, execution: Execution) -> int:
             "folder. To rank both, give each a title.",
             listed(sorted(replaced), 5),
         )
+    for archive in kept_archives(execution.out):
+        replace(archive, cells=planned.cells).unpack(execution.out.absolute())
     due = [job for job in planned.jobs if status_of(job.folder)[0] not in (FINISHED, INAPPLICABLE)]
     for job in due:
         (job.folder / FAILURE_FILE).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """What a grid or a leaderboard is asked to do: from keywords, flags or a suite's YAML."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
@@ -12,7 +13,7 @@ from lifelong_fair import config
 from lifelong_fair.config import Budget, Labelled, LoggerFactory, Project, Seed, Settings
 from lifelong_fair.errors import ConfigError, unknown
 from lifelong_fair.metrics.criteria import DEFAULT_BUDGET, PARITY, CriterionName
-from lifelong_fair.options import instantiate, options_of
+from lifelong_fair.options import as_json, instantiate, options_of
 from lifelong_fair.readers.files.yaml_file import read_yaml
 from lifelong_fair.registry import registered
 
@@ -23,6 +24,8 @@ SHARED = (
 )
 """The settings of `run` that a suite may give, for all its runs."""
 MAX_SEEDS = 1000
+_SUITES = files("lifelong_fair.configs") / "suites"
+GRID_FILE = "grid.csv"
 HEADLINE_SUITE, HEADLINE_PART = "core", "still"
 
 
@@ -44,6 +47,21 @@ class Part:
 
 
 Parts = Mapping[str, Part]
+
+
+def from_json(given: object) -> object:
+    if not (isinstance(given, str) and given.lstrip().startswith("{")):
+        return given
+    try:
+        return json.loads(given)
+    except (RecursionError, ValueError) as error:
+        raise ConfigError(f"{given:.200} is not valid JSON: {error}.") from None
+
+
+def title_with(name: str, options: Mapping[str, Any]) -> str:
+    """Of a strategy or a benchmark that was given none."""
+    shown = ", ".join(f"{key}={as_json(value)}" for key, value in sorted(options.items()))
+    return name.rpartition(".")[2] + (f"({shown})" if shown else "")
 
 
 def plain_title(benchmark: Any) -> str | None:
@@ -280,9 +298,13 @@ def _with_its_parts(suite: Suite, given: Mapping[str, Any]) -> Suite:
     return replace(suite, benchmarks=kept, parts=kept_to(parts, kept))
 
 
+def packaged_suites() -> dict[str, Path]:
+    return {path.stem: path for path in Path(str(_SUITES)).glob("*.yaml")}
+
+
 def _read_suite(source: str | Path) -> dict[str, Any]:
     """A YAML file, or a packaged suite by name. Its paths are relative to it."""
-    path = config.find_yaml("suite", source, files("lifelong_fair.configs") / "suites")
+    path = config.find_yaml("suite", source, _SUITES)
     content = config.beside(path, read_yaml(path))
     for key, kind in (("benchmarks", "benchmark"), ("strategies", "strategy")):
         flattened = (

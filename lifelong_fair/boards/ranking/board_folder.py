@@ -1,31 +1,26 @@
 """A leaderboard's folder: its tables' names, what it holds to rank, and merging others into it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from lifelong_fair.boards.ranking.columns import TABLE_FILES
+from lifelong_fair.boards.ranking.goal import Goal, goal_of
 from lifelong_fair.boards.ranking.sorting import PartTitles, Track, tracks_of
 from lifelong_fair.errors import RecordError, listed, log
 from lifelong_fair.metrics.classes import Classes
-from lifelong_fair.metrics.criteria import PARITY, criterion_named
+from lifelong_fair.metrics.criteria import criterion_named
 from lifelong_fair.metrics.kinds import KINDS
 from lifelong_fair.safe_writes import atomic_write, write_texts
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import FAILURE_FILE, Cell, read_cells
-from lifelong_fair.store.migrations.records import migrated_board_row
+from lifelong_fair.store.kept_archives import ARCHIVES, held_cells, keep_archive, kept_archives
 from lifelong_fair.store.result import LEDGER_FILE, RESULT_FILE, read_record
 
-TABLE_FILES = {
-    "table": "leaderboard.csv",
-    "overall": "overall.csv",
-    "comparisons": "comparisons.csv",
-    "frontiers": "frontiers.csv",
-}
 PARTS_FILE = "parts.csv"
 _OVERALL = "strategy,kind,rank,benchmarks,fair_accuracy,"
 FIRST_COLUMNS = {
@@ -35,15 +30,6 @@ FIRST_COLUMNS = {
     TABLE_FILES["frontiers"]: "track,benchmark,strategy,setting,.*,is_corner,deploy",
     PARTS_FILE: f"part,part_benchmarks,{_OVERALL}",
 }
-
-
-def earlier_goal(folder: Path) -> dict[str, Any]:
-    """As options, if it has been ranked. Ranking again must not change the figures unasked."""
-    try:
-        first = migrated_board_row(dict(pd.read_csv(folder / TABLE_FILES["table"]).iloc[0]))
-        return {"budget": float(first["budget"]), "criterion": first["criterion"]}
-    except (OSError, LookupError, ValueError):
-        return {}
 
 
 def earlier_parts(folder: Path) -> PartTitles:
@@ -65,44 +51,51 @@ def unrankable(cells: Iterable[Cell]) -> list[str]:
     return sorted({cell.benchmark for cell in cells if not KINDS[cell.target].has_classes})
 
 
-def read_tracks(folder: Path, budget: float, criterion: str = PARITY.name) -> list[Track]:
-    if not (cells := read_cells(folder)):
+def read_tracks(
+    folder: Path, budget: float | None = None, criterion: str | None = None
+) -> list[Track]:
+    """By default, for the `goal_of` the folder."""
+    cells = held_cells(folder)
+    goal = goal_of(folder, cells, {"budget": budget, "criterion": criterion})
+    return tracks_in(folder, cells, goal)
+
+
+def tracks_in(folder: Path, cells: Sequence[Cell], goal: Goal) -> list[Track]:
+    if not cells:
         raise no_results(folder)
     if numeric := unrankable(cells):
         log.warning("Not ranked, since the label is numeric: %s.", listed(numeric))
     if not (cells := [cell for cell in cells if KINDS[cell.target].has_classes]):
         raise RecordError(f"{folder} holds no results whose label has classes.")
-    return tracks_of(cells, Classes(criterion_named(criterion), budget))
+    return tracks_of(cells, Classes(criterion_named(goal["criterion"]), goal["budget"]))
 
 
-def sources_in(paths: Iterable[Path]) -> list[Cell | Archive]:
-    """Each archive; and the cells of each folder, and of the grids inside it."""
-    sources: list[Cell | Archive] = []
+def sources_in(paths: Iterable[Path]) -> tuple[list[Cell], list[Archive]]:
+    """Each archive; and what each folder holds, and the grids inside it."""
+    cells: list[Cell] = []
+    archives: list[Archive] = []
     for path in (path.expanduser() for path in paths):
         if path.is_file():
-            sources.append(Archive.read(path))
+            archives.append(Archive.read(path))
             continue
-        roots = sorted(found.parent for found in path.rglob("cells") if found.is_dir())
-        if not (cells := [cell for root in roots for cell in read_cells(root)]):
+        found = (one for name in ("cells", ARCHIVES) for one in path.rglob(name))
+        roots = sorted({one.parent for one in found if one.is_dir()})
+        own = [cell for root in roots for cell in read_cells(root)]
+        kept = [archive for root in roots for archive in kept_archives(root)]
+        if not (own or kept):
             raise no_results(path)
-        sources += cells
-    return sources
+        cells += own
+        archives += kept
+    return cells, archives
 
 
-def cells_of(sources: Iterable[Cell | Archive]) -> list[Cell]:
-    return [c for one in sources for c in (one.cells if isinstance(one, Archive) else [one])]
-
-
-def merge(sources: Iterable[Cell | Archive], out: Path) -> list[Cell]:
-    """Only records are copied, and none that `out` has is replaced. Gives the cells it added."""
-    cells = []
-    for source in sources:
-        if isinstance(source, Archive):
-            cells += source.unpack(out)
-        elif source.root.resolve() != out.resolve():
-            cells.append(_copied(source, out))
-    keep(cells)
-    return cells
+def merge(cells: Iterable[Cell], archives: Iterable[Archive], out: Path) -> list[Cell]:
+    """Only records are copied, and none that `out` has is replaced. Gives the cells it saved."""
+    copies = [_copied(cell, out) for cell in cells if cell.root.resolve() != out.resolve()]
+    keep(copies)
+    for archive in archives:
+        keep_archive(archive, out)
+    return copies
 
 
 def keep(cells: Iterable[Cell]) -> None:

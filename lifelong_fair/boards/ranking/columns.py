@@ -7,6 +7,12 @@ from lifelong_fair.metrics.criteria import Criterion
 from lifelong_fair.metrics.intervals import SCORE, Estimate
 
 Row = dict[str, Any]
+TABLE_FILES = {
+    "table": "leaderboard.csv",
+    "overall": "overall.csv",
+    "comparisons": "comparisons.csv",
+    "frontiers": "frontiers.csv",
+}
 HIGHER, LOWER, NEITHER = 1, -1, 0
 METRICS = {
     SCORE: HIGHER,

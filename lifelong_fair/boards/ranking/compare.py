@@ -8,13 +8,8 @@ from statistics import fmean
 
 import pandas as pd
 
-from lifelong_fair.boards.grid.suite import Suite
 from lifelong_fair.boards.ranking import columns, noise_tests
-from lifelong_fair.boards.ranking.board_folder import (
-    earlier_goal,
-    earlier_parts,
-    read_tracks,
-)
+from lifelong_fair.boards.ranking.board_folder import earlier_parts, read_tracks
 from lifelong_fair.boards.ranking.columns import (
     HIGHER,
     LOWER,
@@ -32,10 +27,9 @@ from lifelong_fair.boards.ranking.sorting import PartTitles
 from lifelong_fair.boards.ranking.standings import on_every
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.machine import holding_many_records
-from lifelong_fair.metrics.criteria import Criterion, criterion_named
+from lifelong_fair.metrics.criteria import Criterion
 from lifelong_fair.metrics.frontier_area import AREA
 from lifelong_fair.metrics.intervals import KINKED, LEVEL, mean_of_independent
-from lifelong_fair.options import instantiate
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import Cell
 
@@ -76,14 +70,12 @@ def compare(
     metric
         ``frontier_area``, or another numeric column of ``leaderboard.csv``.
     budget, criterion
-        The default is that of the folder's last ranking.
+        The default is that of the folder's last ranking, or else the one that its runs were for.
     """
     folder = Path(folder).expanduser()
-    given = {k: v for k, v in (("budget", budget), ("criterion", criterion)) if v is not None}
-    suite = instantiate(Suite, earlier_goal(folder) | given)
-    if metric not in (known := directions(criterion_named(suite.criterion))):
+    tracks = read_tracks(folder, budget, criterion)
+    if metric not in (known := directions(tracks[0].boards[0].rows[0].criterion)):
         raise ConfigError(unknown("metric", metric, known))
-    tracks = read_tracks(folder, **suite.goal)
     ones, others = sides_named(a, tracks), sides_named(b, tracks)
     parts = earlier_parts(folder)
     rows = [row for pair in meetings(ones, others) for row in _rows(*pair, metric, parts)]

@@ -1,10 +1,11 @@
 """Finds the published records that a ranking can use."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from lifelong_fair.boards.grid.suite import GridConfig, Suite, from_json, title_with
 from lifelong_fair.config import SCENARIO, as_flags
 from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.store.archive import ARCHIVE_SUFFIX, Archive
@@ -42,12 +43,52 @@ def published_of(benchmarks: Collection[str], tracks: Iterable[object]) -> list[
     """Whole archives. With no `benchmarks`, those of every one."""
     paths, wanted = _paths(), {str(track) for track in tracks}
     if absent := set(benchmarks) - {name for name, track in paths if track in wanted}:
-        raise ConfigError(f"There are no published records of {listed(sorted(absent))}. {_held()}")
+        raise ConfigError(
+            f"There are no published records of {listed(sorted(absent))} in this scenario. "
+            + _held(absent)
+        )
     return [
         Archive.read(path)
         for (benchmark, track), path in paths.items()
         if track in wanted and (benchmark in benchmarks or not benchmarks)
     ]
+
+
+def published_for(config: GridConfig, has_seeds: bool) -> list[Archive]:
+    """By name alone, since nothing is loaded. Unless seeds were asked for, on all there are."""
+    suite, scenario = config.suite, config.shared.scenario
+    tracks = [track_name({"labelled": labelled, **scenario}) for labelled in suite.labelled]
+    names = [one.get("name") if isinstance(one, Mapping) else one for one in suite.benchmarks]
+    archives = published_of([str(name) for name in names], tracks)
+    if not has_seeds:
+        return archives
+    return _kept_to(archives, lambda cell: cell.seed in suite.seeds_of(cell.benchmark))
+
+
+def of_suite(archives: Iterable[Archive], own: Suite, asked: Suite) -> list[Archive]:
+    """The rows of a packaged suite, as it is and as flags changed it. Suites share archives."""
+    titles = set(map(_title_of, (*own.strategies, *asked.strategies)))
+    criteria = own.criterion, asked.criterion
+
+    def belongs(cell: Cell) -> bool:
+        return cell.strategy in titles and (not cell.goal or cell.goal["criterion"] in criteria)
+
+    return _kept_to(archives, belongs)
+
+
+def _title_of(strategy: object) -> str:
+    """As a built-in would get it."""
+    given = from_json(strategy)
+    options = dict(given) if isinstance(given, Mapping) else {"name": given}
+    name, title, _ = (options.pop(key, None) for key in ("name", "title", "search"))
+    return str(title or (title_with(name, options) if isinstance(name, str) else ""))
+
+
+def _kept_to(archives: Iterable[Archive], is_wanted: Callable[[Cell], bool]) -> list[Archive]:
+    kept = (replace(one, cells=list(filter(is_wanted, one.cells))) for one in archives)
+    if not (archives := [one for one in kept if one.cells]):
+        raise ConfigError("No published record is of these seeds and strategies.")
+    return archives
 
 
 def published_beside(planned: Sequence[Cell]) -> list[Archive]:
@@ -68,7 +109,7 @@ def published_beside(planned: Sequence[Cell]) -> list[Archive]:
             archives.append(replace(archive, cells=[c for c in archive.cells if c.seed in seeds]))
     reasons = [f"No published record meets {name}: {why}." for name, why in unmatched.items()]
     if not archives:
-        raise ConfigError(f"{reasons[0]} {_held()}")
+        raise ConfigError(f"{reasons[0]} {_held(unmatched)}")
     for reason in reasons:
         log.warning(reason)
     return archives
@@ -87,5 +128,7 @@ def _difference(ours: Cell, seeds: set[int], theirs: Sequence[Cell]) -> str:
     return ""
 
 
-def _held() -> str:
-    return f"Published are {listed(sorted(published_titles()))}."
+def _held(asked: Iterable[str]) -> str:
+    if (titles := published_titles()).issuperset(asked):
+        return "A --suite sets the options that its records were run with."
+    return f"Published are {listed(sorted(titles))}."

@@ -1,7 +1,7 @@
 """One strategy on one benchmark and track: a setting chosen on each seed, then pooled."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import compress
 from statistics import fmean
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lifelong_fair.boards.ranking.search import Search, select
+from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics import figures
 from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.figures import Counts, Floats, PairGaps
@@ -24,9 +24,9 @@ from lifelong_fair.metrics.intervals import (
     replicates,
 )
 from lifelong_fair.readers.doubts import Stored, shows_group
-from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell, status_of
+from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell
 from lifelong_fair.store.lineage import NOT_ALONE
-from lifelong_fair.store.result import pooled_records, read_record
+from lifelong_fair.store.result import pooled_records
 
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
 UNDEFINED = Estimate(None, None)
@@ -58,41 +58,36 @@ class BoardRow:
         self.budget, self.criterion = objective.budget, objective.criterion
         # A cell that an earlier release wrote does not say.
         self.unsearched = max(cell.unsearched for cell in cells)
-        self.records: dict[int, dict[str, Any]] = {}
-        self.chosen: dict[int, int] = {}
         self.problems: Counter[tuple[str, str]] = Counter()
         self.lost_seeds: list[int] = []
-        self.unchosen = 0
-        self.not_alone: set[str] = set()
-        self._sizes: list[int | None] = []
         self.doubts: Sequence[Stored] = ()
-        self._counts: dict[str, list[dict[int, Counts]]] = {"validation": [], "test": []}
-        for cell in sorted(cells, key=lambda cell: cell.seed):
-            self._add(cell)
+        by_seed = dict(self._finished(sorted(cells, key=lambda cell: cell.seed)))
+        every = [record for own in by_seed.values() for record in own.values()]
+        self.not_alone = NOT_ALONE.keys() & {record["row_scoring"] for record in every}
+        self._sizes = [record["state_bytes"] for record in every]
+        self._counts = {
+            part: [{at: one["counts"][part] for at, one in own.items()} for own in by_seed.values()]
+            for part in ("validation", "test")
+        }
         self.search = Search(self._counts["validation"], self._counts["test"], objective)
+        self.chosen = {seed: at for seed, (at, _) in zip(by_seed, self.search.choices, strict=True)}
+        self.unchosen = sum(not is_known for _, is_known in self.search.choices)
+        self.records = {seed: _as_shown(by_seed[seed][at]) for seed, at in self.chosen.items()}
         # Every comparison asks for the same few sets of seeds.
         self.score_on, self.replicates_on = cache(self._score_on), cache(self._replicates_on)
 
-    def _add(self, cell: Cell) -> None:
-        outcomes = [status_of(folder) for folder in cell.folders]
-        self.problems.update(outcome for outcome in outcomes if outcome[0] != FINISHED)
-        statuses = [status for status, _ in outcomes]
-        # A choice among the settings that happen to have ended would not be the protocol's.
-        if MISSING in statuses:
-            return
-        finished = [at for at, status in enumerate(statuses) if status == FINISHED]
-        if not finished:
-            self.lost_seeds.append(cell.seed)
-            return
-        records = {at: read_record(cell.folders[at]) for at in finished}
-        cell.require_own(list(records.values()))
-        self.not_alone |= NOT_ALONE.keys() & {one["row_scoring"] for one in records.values()}
-        self._sizes += (one["state_bytes"] for one in records.values())
-        for part, by_seed in self._counts.items():
-            by_seed.append({at: np.array(one["counts"][part]) for at, one in records.items()})
-        self.chosen[cell.seed], is_known = select(self._counts["validation"][-1:], self.objective)
-        self.unchosen += not is_known
-        self.records[cell.seed] = _as_shown(records[self.chosen[cell.seed]])
+    def _finished(self, cells: Sequence[Cell]) -> Iterator[tuple[int, dict[int, dict[str, Any]]]]:
+        """The seeds that count, each with its records. What is amiss is noted on the way."""
+        for cell in cells:
+            outcomes = cell.statuses()
+            self.problems.update(outcome for outcome in outcomes if outcome[0] != FINISHED)
+            # A choice among the settings that happen to have ended would not be the protocol's.
+            if any(status == MISSING for status, _ in outcomes):
+                continue
+            if records := cell.records():
+                yield cell.seed, records
+            else:
+                self.lost_seeds.append(cell.seed)
 
     @property
     def state_bytes(self) -> int | None:
@@ -242,7 +237,7 @@ def peak_of(sizes: Sequence[int | None]) -> int | None:
 
 def _as_shown(record: dict[str, Any]) -> dict[str, Any]:
     """What counts can give is not taken on trust. A run that was packed as an entry has no time."""
-    seconds, counts = record["train_seconds"], np.array(record["counts"]["test"])
+    seconds, counts = record["train_seconds"], record["counts"]["test"]
     return record | {
         "train_seconds": np.nan if seconds is None else seconds,
         "near_constant_tasks": list(compress(record["tasks"], figures.near_constant(counts))),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lifelong_fair.metrics import frontier_area
 from lifelong_fair.metrics.figures import (
@@ -21,30 +22,43 @@ BySetting = Mapping[int, Counts]
 """One seed's counts, by the setting's position among the candidates."""
 
 
-def select(validation: Sequence[BySetting], objective: Objective) -> tuple[int, bool]:
-    """The key of the best pooled ``fair_accuracy``, or else the first; and whether any had one."""
-    keys = working(validation) or list(validation[0])
-    counts, budget = [[seed[key] for key in keys] for seed in validation], objective.budget
-    gaps, accuracies = np.transpose(Measurements.of(counts, objective.criterion).points(budget))
-    by_chance = _chances(validation, objective).mean()
-    scores = np.nan_to_num(fair_accuracy(accuracies, gaps, budget, by_chance), nan=-1)
-    return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
+class Runs:
+    """One part's counts, of all seeds and settings, measured at once. Seeds go by position."""
+
+    def __init__(self, counts: Sequence[BySetting], objective: Objective) -> None:
+        self._budget = objective.budget
+        first = np.array([next(iter(seed.values())) for seed in counts])
+        # They depend on the labels alone, so any setting's counts will do.
+        self.chances = chance(first, objective.criterion)
+        # A run that did not finish has no rows.
+        settings, blank = range(1 + max(map(max, counts))), 0 * first[0]
+        runs = np.array([[seed.get(at, blank) for at in settings] for seed in counts])
+        self._collapsed = have_collapsed(runs)
+        self._measured = Measurements.of(runs, objective.criterion)
+
+    def working(self, seeds: Sequence[int], settings: Sequence[int]) -> list[int]:
+        """The settings that have not collapsed on most seeds."""
+        collapsed = self._collapsed[list(seeds)].sum(axis=0)
+        return [at for at in settings if 2 * collapsed[at] <= len(seeds)]
+
+    def points(self, seeds: Sequence[int] | None, settings: Sequence[int]) -> list[Point]:
+        every = self._measured.points(self._budget, seeds)
+        return [every[at] for at in settings]
+
+    def select(self, seeds: Sequence[int], settings: Sequence[int]) -> tuple[int, bool]:
+        """The best by pooled ``fair_accuracy``, or else the first; and whether any had one."""
+        keys = self.working(seeds, settings) or settings
+        gaps, accuracies = np.transpose(self.points(seeds, keys))
+        scores = fair_accuracy(accuracies, gaps, self._budget, self.chances[list(seeds)].mean())
+        scores[np.isnan(scores)] = -1
+        return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
 
 
-def _chances(counts: Sequence[BySetting], objective: Objective) -> np.ndarray:
-    """By seed. They depend on the labels alone, so any setting's counts will do."""
-    return chance(np.array([next(iter(seed.values())) for seed in counts]), objective.criterion)
-
-
-def working(counts: Sequence[BySetting]) -> list[int]:
-    """The settings that have not collapsed on most seeds."""
-    return [k for k in counts[0] if 2 * sum(has_collapsed(s[k]) for s in counts) <= len(counts)]
-
-
-def has_collapsed(counts: Counts) -> bool:
+def have_collapsed(counts: Counts) -> NDArray[np.bool_]:
     """Near-constant on most unlabelled tasks, where no accuracy could show what that costs."""
     unlabelled = (labelled_rows(counts) == 0) & (task_rows(counts) > 0)
-    return bool(unlabelled.any() and 2 * near_constant(counts)[unlabelled].sum() > unlabelled.sum())
+    constant = near_constant(counts) & unlabelled
+    return np.asarray(2 * constant.sum(axis=-1) > unlabelled.sum(axis=-1))
 
 
 class Search:
@@ -52,6 +66,8 @@ class Search:
 
     Attributes
     ----------
+    choices
+        For each seed, the setting that its validation rows choose, and whether they could.
     complete
         The settings that finished on every seed. The seeds that survived could flatter another.
     counted
@@ -63,21 +79,19 @@ class Search:
         self, validation: Sequence[BySetting], test: Sequence[BySetting], objective: Objective
     ) -> None:
         self.complete = [at for first in test[:1] for at in first if all(at in s for s in test)]
-        self._validation, self._test = (
-            [{at: seed[at] for at in self.complete} for seed in part] for part in (validation, test)
-        )
-        self.counted = working(self._test) if self.complete else []
-        self._objective, self._budget = objective, objective.budget
-        self._chances = _chances(test, objective) if test else np.full(1, np.nan)
-
-    @cached_property
-    def _measured(self) -> Measurements:
-        counts = [[seed[at] for at in self.counted] for seed in self._test]
-        return Measurements.of(counts, self._objective.criterion)
+        self.choices: list[tuple[int, bool]] = []
+        self.counted: list[int] = []
+        self._seeds, self._budget = range(len(test)), objective.budget
+        self._chances = np.full(1, np.nan)
+        if test:
+            self._validation, self._test = Runs(validation, objective), Runs(test, objective)
+            self.choices = [self._validation.select([at], [*validation[at]]) for at in self._seeds]
+            self.counted = self._test.working(self._seeds, self.complete)
+            self._chances = self._test.chances
 
     def points_on(self, seeds: Sequence[int] | None) -> list[Point]:
         """Of the counted settings, on the test rows of the seeds at these positions."""
-        return self._measured.points(self._budget, seeds) if self.counted else []
+        return self._test.points(seeds, self.counted) if self.counted else []
 
     def chance(self, seeds: Sequence[int] | None = None) -> float:
         """What a constant gets on those rows."""
@@ -102,5 +116,7 @@ class Search:
     @cached_property
     def to_deploy(self) -> int | None:
         """The best on the validation rows of all seeds together."""
-        best, is_known = select(self._validation, self._objective) if self.complete else (0, False)
+        if not self.complete:
+            return None
+        best, is_known = self._validation.select(self._seeds, self.complete)
         return best if is_known else None

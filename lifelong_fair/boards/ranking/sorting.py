@@ -15,7 +15,7 @@ from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.metrics.criteria import CRITERIA
 from lifelong_fair.readers.doubts import merged
 from lifelong_fair.registry import built_in_version
-from lifelong_fair.store.grid_cells import FINISHED, SMALL_DATA, Cell, status_of
+from lifelong_fair.store.grid_cells import FINISHED, MISSING, SMALL_DATA, Cell
 from lifelong_fair.store.identity import REVISIONS
 from lifelong_fair.store.result import PROTOCOL_VERSION
 
@@ -101,13 +101,15 @@ def _board(title: str, cells: list[Cell], versions: list[Titled], objective: Cla
 def _one_per_seed(cells: Sequence[Cell]) -> list[Cell]:
     """Where two machines ran one seed, the more complete cell; never the better one."""
 
-    def finished(cell: Cell) -> int:
-        return sum(status_of(folder)[0] == FINISHED for folder in cell.folders)
+    def finished(cell: Cell) -> tuple[int, int]:
+        statuses = [status for status, _ in cell.statuses()]
+        return statuses.count(FINISHED), -statuses.count(MISSING)
 
     # Runs from before a change in how such data is trained on are not pooled with those since.
     for change in (SMALL_DATA, REVISIONS):
         cells = [cell for cell in cells if change in cell.candidates[0]] or cells
-    return [max(same, key=finished) for same in _grouped(cells, lambda cell: cell.seed).values()]
+    by_seed = _grouped(cells, lambda cell: cell.seed).values()
+    return [max(same, key=finished) if same[1:] else same[0] for same in by_seed]
 
 
 def _by_data(cells: Sequence[Cell]) -> Iterator[Titled]:

@@ -1,7 +1,7 @@
 """``lifelong-fair leaderboard``: runs what is missing, ranks the folder, and reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,14 @@ from lifelong_fair.boards.grid.suite import (
     Publishing,
     check_parts,
     grid_config,
+    packaged_suites,
 )
 from lifelong_fair.boards.ranking import board_folder
-from lifelong_fair.boards.ranking.board_folder import cells_of, keep, merge, sources_in
+from lifelong_fair.boards.ranking.board_folder import keep, merge, sources_in
+from lifelong_fair.boards.ranking.columns import TABLE_FILES
+from lifelong_fair.boards.ranking.goal import goal_of
 from lifelong_fair.boards.ranking.named_rows import Focus, check_named
-from lifelong_fair.boards.ranking.published import published_beside, published_of, track_name
+from lifelong_fair.boards.ranking.published import of_suite, published_beside, published_for
 from lifelong_fair.boards.ranking.sorting import PartTitles, Track
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import TSNE, Chart, earlier_figures, is_our_figure
@@ -28,7 +31,8 @@ from lifelong_fair.errors import ConfigError, listed
 from lifelong_fair.machine import holding_many_records
 from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
 from lifelong_fair.store.archive import Archive
-from lifelong_fair.store.grid_cells import Cell, read_cells, require_one_source
+from lifelong_fair.store.grid_cells import Cell, require_one_source
+from lifelong_fair.store.kept_archives import held_cells, kept_archives
 from lifelong_fair.store.table_files import first_columns, table_bytes
 
 if TYPE_CHECKING:
@@ -73,22 +77,21 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     `suite` and `options` are as for `run_grid`, with the flags of ``lifelong-fair leaderboard``.
     The quick suite fills in for missing benchmarks or strategies; with ``published``, core does.
     """
-    if options.get("run") is False and suite is None and "out" in options:
-        options = board_folder.earlier_goal(Path(options["out"])) | options
-    if suite is None and options.get("published") and options.get("run") is not False:
-        part = {} if options.keys() & {"benchmarks", "parts"} else {"part": HEADLINE_PART}
-        suite, options = HEADLINE_SUITE, part | options
-    config = grid_config(_default_suite(options) if suite is None else suite, options, Publishing)
+    config = grid_config(*_or_default(suite, options), Publishing)
     publishing, out = config.extra, config.execution.out
-    others = sources_in(publishing.merge)
+    others, archives = sources_in(publishing.merge)
     planned = _plan(config) if publishing.run else None
     if publishing.published:
-        archives = published_beside(planned.cells) if planned else _published(config)
-        others += archives
-        planned = planned and planned.without(cell for one in archives for cell in one.cells)
-    coming, stored = [*(planned.cells if planned else ()), *cells_of(others)], read_cells(out)
+        published = _published(suite, options, config, planned)
+        archives += published
+        planned = planned and planned.without(cell for one in published for cell in one.cells)
+    kept = kept_archives(out, besides=archives)
+    coming = [*(planned.cells if planned else ()), *others, *(c for a in archives for c in a.held)]
+    stored = held_cells(out, kept)
     if not (cells := [*coming, *stored]):
         raise board_folder.no_results(out)
+    if suite is None and not publishing.run:
+        config = replace(config, suite=replace(config.suite, **goal_of(out, cells, options)))
     check_named(publishing.show, cells)
     if not publishing.run:
         _check_what_to_rank(config, cells)
@@ -96,11 +99,12 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     if not config.shared.trust_version:
         require_one_source(coming, stored)
     with locked(out):
-        merged = merge(others, out)
+        merged = merge(others, archives, out)
         failures = _carry_out(planned, config) if planned else 0
         keep(merged)  # A run replaces the cells that it is an edit of.
-        tracks = board_folder.read_tracks(out, **config.suite.goal)
-        tables, focus = vars(Tables.of(tracks, _parts(config))), Focus.of(tracks, publishing.show)
+        tracks = board_folder.tracks_in(out, held_cells(out, kept + archives), config.suite.goal)
+        tables = vars(Tables.of(tracks, _parts(config, suite)))
+        focus = Focus.of(tracks, publishing.show)
         ranked = Leaderboard(**tables, page=out / _PAGE, failures=failures, focus=focus)
         charts = _write_report(config, tracks, ranked, planned.data if planned else {})
         if publishing.wandb or publishing.logger:
@@ -110,11 +114,17 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     return ranked
 
 
-def _default_suite(options: Mapping[str, Any]) -> str | Mapping[str, Any]:
+def _or_default(
+    suite: str | Path | Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> tuple[str | Path | Mapping[str, Any] | None, Mapping[str, Any]]:
+    if suite is not None:
+        return suite, options
+    if options.get("run") is False:
+        return {"labelled": (1, "all")} if options.get("published") else None, options
     if options.get("published"):
-        return {"labelled": (1, "all")}
-    has_parts = options.get("run") is False and "parts" in options
-    return {} if has_parts or {"benchmarks", "strategies"} <= options.keys() else "quick"
+        part = {} if options.keys() & {"benchmarks", "parts"} else {"part": HEADLINE_PART}
+        return HEADLINE_SUITE, {**part, **options}
+    return None if {"benchmarks", "strategies"} <= options.keys() else "quick", options
 
 
 def _check_what_to_rank(config: GridConfig, cells: list[Cell]) -> None:
@@ -129,22 +139,25 @@ def _check_what_to_rank(config: GridConfig, cells: list[Cell]) -> None:
         check_parts(config.suite.parts, held, len({cell.seed for cell in cells}))
 
 
-def _parts(config: GridConfig) -> PartTitles:
-    """The suite's own; or else the last ranking's, or those of the published records."""
+def _parts(config: GridConfig, suite: object) -> PartTitles:
+    """The suite's own; or else the last ranking's, or without a suite the headline one's."""
     out, parts = config.execution.out, config.suite.parts
     if not parts and (earlier := board_folder.earlier_parts(out)):
         return earlier
-    if not parts and config.extra.published:
+    if not parts and config.extra.published and suite is None:
         parts = grid_config(HEADLINE_SUITE, {"out": out}).suite.parts
     return {name: part.benchmarks for name, part in parts.items()}
 
 
-def _published(config: GridConfig) -> list[Archive]:
-    """By name alone, since nothing is loaded."""
-    suite, scenario = config.suite, config.shared.scenario
-    tracks = [track_name({"labelled": labelled, **scenario}) for labelled in suite.labelled]
-    names = [one.get("name") if isinstance(one, Mapping) else one for one in suite.benchmarks]
-    return published_of([str(name) for name in names], tracks)
+def _published(
+    suite: object, options: Mapping[str, Any], config: GridConfig, planned: "Plan | None"
+) -> list[Archive]:
+    has_seeds = suite is not None or bool(options.keys() & {"seeds", "first_seed"})
+    archives = published_beside(planned.cells) if planned else published_for(config, has_seeds)
+    if not isinstance(suite, str) or suite not in packaged_suites():
+        return archives
+    unchanged = {key: v for key, v in options.items() if key not in ("strategies", "criterion")}
+    return of_suite(archives, grid_config(suite, unchanged, Publishing).suite, config.suite)
 
 
 def _plan(config: GridConfig) -> "Plan":
@@ -179,7 +192,7 @@ def _write_report(
 ) -> list[Chart]:
     """`data` holds, by fingerprint, the tables that are at hand."""
     out, focus, shown = config.execution.out, ranked.focus, views(ranked)
-    tables = {out / file: getattr(ranked, name) for name, file in board_folder.TABLE_FILES.items()}
+    tables = {out / file: getattr(ranked, name) for name, file in TABLE_FILES.items()}
     if len(ranked.parts):
         tables[out / board_folder.PARTS_FILE] = ranked.parts
     charts = {}

@@ -8,7 +8,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger, WandbLogger
 
 from lifelong_fair.boards.grid.suite import GridConfig
-from lifelong_fair.boards.ranking.board_folder import TABLE_FILES
+from lifelong_fair.boards.ranking.columns import TABLE_FILES
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import Chart
 from lifelong_fair.errors import first_line, log
