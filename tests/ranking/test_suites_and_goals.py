@@ -19,7 +19,7 @@ RULE, AIMED = titled(Rule, "rule"), titled(Aimed, "aimed")
 PARITY, RECALL = ["demographic_parity", 0.05], ["equal_opportunity", 0.1]
 SEEN = {"labelled": "all", "scored": "seen", "criterion": RECALL[0], "budget": RECALL[1]}
 SUITES = {
-    "main": {"strategies": [RULE, AIMED], "seeds": 2},
+    "core": {"strategies": [RULE, AIMED], "seeds": 2},
     "odds": {"strategies": [AIMED | {"noise": 1}, "constant"], "criterion": "equalised_odds"},
     "late": {
         "strategies": [RULE],
@@ -96,7 +96,7 @@ def test_a_grid_or_an_entry_tells_the_goal_that_its_strategy_does_not_read(packa
 
 
 def test_runs_for_different_goals_need_to_be_told_one(package, tmp_path):
-    both = {"merge": [package / "grids/main", package / "grids/classes"], "out": tmp_path}
+    both = {"merge": [package / "grids/core", package / "grids/classes"], "out": tmp_path}
     with pytest.raises(lf.ConfigError, match=r"parity at 0.05.*opportunity at 0.1. Say which"):
         lf.leaderboard(**both, **AGAIN)
     assert not list(tmp_path.iterdir())
