@@ -138,11 +138,12 @@ def test_a_grid_and_a_comparison_use_the_criterion(tmp_path):
     alone = lf.run(STREAM, Rule(proxy=1), criterion="equalised_odds", budget=0.1, probes=False)
     for name in ("fair_accuracy", "eo_gap_corrected", "auc"):
         assert runs[name][0] == pytest.approx(alone.metrics[name])
-    options = {"metric": "eo_gap_corrected", "criterion": "equalised_odds"}
-    row = lf.compare(tmp_path, "rule", "constant", **options).iloc[0]
+    row = lf.compare(tmp_path, "rule", "constant", metric="eo_gap_corrected").iloc[0]
     assert row["difference"] == pytest.approx(runs["eo_gap_corrected"][::2].mean(), abs=0.01)
     with pytest.raises(lf.ConfigError, match="Unknown metric 'eo_gap_corrected'"):
-        lf.compare(tmp_path, "rule", "constant", metric="eo_gap_corrected")
+        lf.compare(
+            tmp_path, "rule", "constant", metric="eo_gap_corrected", criterion="demographic_parity"
+        )
 
 
 @pytest.mark.slow

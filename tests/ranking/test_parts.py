@@ -31,7 +31,10 @@ def test_a_part_runs_its_own_number_of_seeds(parted):
 def test_a_parts_table_is_that_of_its_benchmarks_alone(parted, tmp_path):
     alone = lf.leaderboard(SUITE, part="two", out=tmp_path, figures=False)
     part = parted.parts.query("part == 'two'").drop(columns=["part", "part_benchmarks"])
-    pd.testing.assert_frame_equal(part.reset_index(drop=True), alone.overall, check_dtype=False)
+    both = (
+        one.drop(columns="train_seconds") for one in (part.reset_index(drop=True), alone.overall)
+    )
+    pd.testing.assert_frame_equal(*both, check_dtype=False)
     areas = parted.table.query("benchmark in ['c', 'd']").groupby("strategy")["frontier_area"]
     assert part.set_index("strategy")["frontier_area"].to_dict() == pytest.approx(
         areas.mean().to_dict()
