@@ -140,11 +140,11 @@ class Curves(Logger):
         parts = _parts(own_name, value() if callable(value) else value)
         self._due += [(position, *part) for part in parts]
 
-    def flush(self) -> None:
-        if not self._due:
-            return
+    def flush(self, *beside: Tensor) -> list[float]:
+        """Gives the values of the numbers `beside`, which come from the device in the same wait."""
         due, self._due = sorted(self._due, key=lambda entry: entry[0]), []
         remote = [value for *_, value in due if isinstance(value, Tensor)]
+        remote += [value.double() for value in beside]
         fetched = iter(torch.stack(remote).tolist() if remote else ())
         points: list[Point] = []
         for position, name, value in due:
@@ -152,8 +152,9 @@ class Curves(Logger):
                 points.append({TRAIN_AXIS: position})
             points[-1][name] = next(fetched) if isinstance(value, Tensor) else value
         self._points += points
-        for one in self._logs:
+        for one in self._logs if points else ():
             one.trained(points)
+        return list(fetched)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         """Lightning's `step` starts again with each Trainer."""

@@ -88,16 +88,16 @@ class Guard(Callback):
         return bool(every) and self._batches % every == 0
 
     def _check(self) -> None:
-        self._curves.flush()
-        if not self._asks_often:
-            self._devices.stop_if_signalled()
         # The weights too: the last update comes after the last loss.
         weights = [
             p for p in self._trainer.lightning_module.parameters() if not nn.parameter.is_lazy(p)
         ]
         values = torch.cat([value.detach().flatten() for value in (*self._losses, *weights)])
         self._losses.clear()
-        if sum_over_devices((~values.isfinite()).sum()):
+        (faults,) = self._curves.flush(sum_over_devices((~values.isfinite()).sum()))
+        if not self._asks_often:
+            self._devices.stop_if_signalled()
+        if faults:
             raise TrainingError(
                 f"The loss became NaN or infinite while {self._activity}. Try a lower learning "
                 "rate or smaller loss weights. (In a strategy of your own, note that y is NaN on "
