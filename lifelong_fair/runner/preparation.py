@@ -151,7 +151,8 @@ def _may_meet_a_class(table: TaskTable, strategy: Strategy, taught: int) -> bool
 def unused_labels(table: TaskTable, settings: Settings, needs: Needs, taught: int = 1) -> list[str]:
     """With no row held out, a label that is not trained on serves for nothing."""
     names = [name for name, n in zip(table.tasks, table.labels_by_task, strict=True) if n]
-    later = [name for name in names if name not in table.tasks[:taught]]
+    first = set(table.tasks[:taught])
+    later = [name for name in names if name not in first]
     if settings.label_delay and needs.later_labels != "unused":
         last = [table.tasks[task] for task in arrival_of(table, settings)[-settings.label_delay :]]
         later = [name for name in later if name in last]

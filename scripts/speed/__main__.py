@@ -7,7 +7,7 @@ import sys
 import lifelong_fair as lf
 from lifelong_fair.runner.devices import run_environment
 
-from . import debiasing, loops, oversized, pixels, ranking, small, streams
+from . import debiasing, device, growth, loops, oversized, pixels, ranking, small, streams
 
 PARTS = {
     "commands": small.commands,
@@ -16,7 +16,8 @@ PARTS = {
     "pixels": pixels.measure,
     "debiasing": debiasing.measure,
     "faruli": streams.faruli,
-    "growth": streams.growth,
+    "growth": growth.measure,
+    "device": device.measure,
     "saving": streams.saving,
     "limits": oversized.measure,
     "ranking": ranking.measure,

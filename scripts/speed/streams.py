@@ -1,4 +1,4 @@
-"""FaRULi on real streams, and how its cost grows with rows and with tasks."""
+"""FaRULi on real streams, and what saving a long one costs."""
 
 import statistics
 from collections.abc import Iterator
@@ -7,10 +7,7 @@ from tempfile import TemporaryDirectory
 from timeit import timeit
 
 import lifelong_fair as lf
-from lifelong_fair.boards.grid.workers import run_all
-from lifelong_fair.errors import Failure
 
-from .cost import cost_of
 from .figures import Figure, fastest
 
 MOST_SECONDS = {"law_school": 7, "adult": 20}
@@ -22,24 +19,6 @@ def faruli() -> Iterator[Figure]:
         runs = [lf.run(name, "faruli", seed=seed, probes=False) for seed in SEEDS]
         seconds = statistics.median(run.record["train_seconds"] for run in runs)
         yield Figure(f"`faruli` on `{name}`: `train_seconds`", seconds, at_most=most)
-
-
-def growth() -> Iterator[Figure]:
-    for axis, fixed, small, most in (("rows", {"tasks": 5}, 20_000, 10), ("tasks", {}, 10, None)):
-        few, many = (_cost({**fixed, axis: size}) for size in (small, 10 * small))
-        for name in few:
-            yield Figure(f"{name}, with {small:,} {axis}", few[name])
-            yield Figure(
-                f"{name}, times that with {10 * small:,}", many[name] / few[name], None, most
-            )
-
-
-def _cost(options: dict[str, int]) -> dict[str, float]:
-    """In a process of its own, since a peak of memory cannot be reset."""
-    ((_, outcome),) = run_all(cost_of, [{"name": "synthetic", "features": 20, **options}], [{}])
-    if isinstance(outcome, Failure):
-        raise RuntimeError(outcome.details or outcome.message)
-    return outcome
 
 
 def saving() -> Iterator[Figure]:

@@ -7,7 +7,6 @@ take a strategy of each family, and under `make test-all` every one.
 import io
 import json
 import pickle
-from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -18,11 +17,10 @@ import torch
 from simulated_gpu import on_simulated_gpu, traffic
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
+from step_waits import PERIOD, step_waits
 
 import lifelong_fair as lf
 from lifelong_fair.benchmarks.synthetic import Synthetic
-from lifelong_fair.runner.fitting.fit import Fitter
-from lifelong_fair.runner.fitting.guard import CHECK_EVERY
 from lifelong_fair.strategy.pixels import Pixels
 from lifelong_fair.strategy.state import capture_state, rows_in
 from lifelong_fair.tracking import loggable
@@ -483,9 +481,6 @@ FITTED = {name: quick(name) for name in NEEDS if NEEDS[name].ddp and name not in
     "fsw": quick("fsw"),
     "decoder": quick("alfr") | {"reconstruction_weight": 1},
 }
-# Each of these takes the same training steps as another.
-ALIKE = ["finetune", "low_rate", "unfairl", "laftr", "alfr"]
-ALIKE += ["group_threshold", "parity_shift", "parity_bridge", "joint", "memory_replay", "fsw"]
 
 
 def run_on(accelerator, strategy, tasks, **settings):
@@ -507,28 +502,9 @@ def test_on_a_simulated_gpu_it_learns_what_it_does_on_a_cpu_and_trains_in_half_p
     assert run_on("gpu", FITTED[name], 2, precision="16").metrics["auc"] > 0
 
 
-@pytest.mark.parametrize("name", slow_but([n for n in FITTED if n not in ALIKE], "gap_replay"))
-@on_simulated_gpu
-def test_it_waits_for_a_simulated_gpu_only_at_the_periodic_check(name, tmp_path):
-    fit, fits = Fitter.__call__, []
-
-    def watched(fitter, module, batches):
-        with traffic() as seen:
-            fit(fitter, module, batches)
-        fits.append((len(batches), seen.waits))
-
-    lengths = [key for key in FITTED[name] if key.endswith(("batches", "epochs"))]
-    for length in (12, 60):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Fitter, "__call__", watched)
-            longer = FITTED[name] | dict.fromkeys(lengths, length)
-            run_on("gpu", longer, 2, logger="csv", out=tmp_path / str(length))
-    half = len(fits) // 2
-    assert half
-    for (batches, waits), (more, more_waits) in zip(fits[:half], fits[half:], strict=True):
-        assert more > batches + 7 or not more
-        added, checks = more_waits - waits, more // CHECK_EVERY
-        # What comes back at the end depends on what the strategy has kept.
-        added = Counter({at: n for at, n in added.items() if "download at placement" not in at})
-        assert all("guard.py" in at or "curves.py" in at for at in added), added
-        assert added.total() <= 2 * checks, added
+@pytest.mark.parametrize("name", slow_but(FITTED, "gap_replay", "faruli"))
+def test_a_step_waits_for_a_simulated_gpu_only_at_the_periodic_check_and_then_once(name):
+    steps = step_waits(FITTED[name])
+    waiting = [waits for waits in steps if waits]
+    assert 0 < len(waiting) <= len(steps) / PERIOD
+    assert all(waits.total() == 1 for waits in waiting), waiting

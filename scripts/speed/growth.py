@@ -1,0 +1,51 @@
+"""What ten times the tasks cost, in processor time and in memory."""
+
+import logging
+import multiprocessing
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import lifelong_fair as lf
+
+from .cost import megabytes
+from .figures import Figure
+
+STRATEGIES = "parity_tracker", "blind_shift", "gap_replay", "faruli"
+SCENARIOS: dict[str, dict[str, Any]] = {"end": {}, "live": {"label_delay": 1, "scored": "live"}}
+STREAM = {"name": "synthetic", "rows": 1000, "features": 20}
+FEW, MANY = 20, 200
+MOST = {"seconds": 12, "added MB": 3}
+_IMPORTS = [__name__, "lifelong_fair.api", "lifelong_fair.data.experiences", "torch._dynamo"]
+
+
+def measure() -> Iterator[Figure]:
+    for strategy, scored in product(STRATEGIES, SCENARIOS):
+        few, many = (cost_apart(strategy, scored, tasks) for tasks in (FEW, MANY))
+        for (what, most), small, large in zip(MOST.items(), few, many, strict=True):
+            case = f"`{strategy}`, {scored}: {what}"
+            yield Figure(f"{case} for {FEW} tasks", small)
+            yield Figure(f"{case} for {MANY}, times that", large / small, at_most=most)
+
+
+def cost_apart(strategy: str, scored: str, tasks: int) -> tuple[float, float]:
+    """In a process that has freed nothing yet, and is forked from one that has only imported."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_IMPORTS)
+    with ProcessPoolExecutor(1, context) as fresh:
+        return fresh.submit(_cost, strategy, scored, tasks).result()
+
+
+def _cost(strategy: str, scored: str, tasks: int) -> tuple[float, float]:
+    logging.getLogger("lifelong_fair").setLevel(logging.ERROR)
+    lf.run({"name": "synthetic", "tasks": 1, "rows": 100}, "source_only", probes=False)
+    Path("/proc/self/clear_refs").write_text("5")  # Linux forgets this process's peak.
+    before, start = megabytes("VmRSS") - megabytes("RssFile"), time.process_time()
+    with TemporaryDirectory() as out:
+        lf.run(STREAM | {"tasks": tasks}, strategy, out=out, probes=False, **SCENARIOS[scored])
+    # The libraries' code is left out, since a fork must map again what its parent had.
+    return time.process_time() - start, megabytes("VmHWM") - megabytes("RssFile") - before
