@@ -79,7 +79,9 @@ class Synthetic(Benchmark):
         task = np.repeat(np.arange(self.tasks), self.rows)
         weights = np.array([1] + [MINORITY_WEIGHT] * (self.groups - 1))
         group = random.choice(self.groups, total, p=weights / weights.sum())
-        x = random.normal(size=(total, self.features))
+        x = np.empty((total, self.features), order="F")  # By column, as a table is held.
+        for own in np.split(x, self.tasks):
+            own[:] = random.normal(size=own.shape)
         proxy = np.linspace(self.bias / 2, -self.bias / 2, self.groups)[group]
         if self.turn is None:
             x[:, 1] += proxy

@@ -16,6 +16,8 @@ from lifelong_fair.safe_writes import Mark
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^[=+\-@\t\r]"
+# The writer takes about 300 bytes of memory for each row of a group.
+_GROUP_ROWS = 8192
 _NUMBER = r"[+-]?\d+(?:\.\d+)?"
 
 
@@ -26,7 +28,7 @@ def check_table_name(path: Path) -> None:
 
 def table_bytes(frame: pd.DataFrame, path: Path) -> bytes:
     if (delimiter := _DELIMITERS.get(path.suffix.lower())) is None:
-        return bytes(frame.to_parquet(index=False))
+        return bytes(frame.to_parquet(index=False, row_group_size=_GROUP_ROWS))
     safe = pd.DataFrame({name: _as_text(column) for name, column in frame.items()})
     header, content = list(_as_text(pd.Series(frame.columns))), BytesIO()
     safe.to_csv(content, sep=delimiter, index=False, header=header, lineterminator="\n")

@@ -187,3 +187,11 @@ def test_200_tasks():
     result = lf.run(data=frame, **ROLES, strategy="constant", probes=False)
     assert result.order == [str(task) for task in range(200)]
     assert result.matrix("dp_gap").shape == (200, 200)
+
+
+def test_a_table_shares_its_frames_numbers_and_outlives_a_change_to_them(frame):
+    table = lf.tabulate(frame, **ROLES)
+    assert np.shares_memory(table.features["skill"].to_numpy(), frame["skill"].to_numpy())
+    before = table.fingerprint()
+    frame.loc[0, "skill"] = 99.0
+    assert table.fingerprint() == before

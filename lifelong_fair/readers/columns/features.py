@@ -40,7 +40,7 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
     forced: dict[str, Kind] = {}
     forced |= {cells.find(name, "--categorical"): "category" for name in cells.roles.categorical}
     forced |= {cells.find(name, "--numeric"): "number" for name in cells.roles.numeric}
-    columns: dict[str, Column] = {}
+    columns: dict[str, Column | pd.Series] = {}
     kinds: dict[str, Kind] = {}
     widths: dict[str, int] = {}
     for name in names:
@@ -61,7 +61,7 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
         if pd.isna(column).all():
             cells.note(f"Left out {name!r}, which is blank.")
         elif kind != "number" or declared or not _is_id(cells, name, np.asarray(column)):
-            columns[name], kinds[name] = column, kind
+            columns[name], kinds[name] = _shared(column, cells.parts(name)), kind
             widths[name] = len(column.categories) if isinstance(column, pd.Categorical) else 1
             _require_room(widths, len(cells))
     if dates := [repr(name) for name, kind in kinds.items() if kind == "date"]:
@@ -72,6 +72,18 @@ def infer_features(cells: Cells, names: list[str]) -> tuple[pd.DataFrame, dict[s
             "images or free text with --image or --text."
         )
     return pd.DataFrame(columns, range(len(cells)), copy=False), kinds
+
+
+def _shared(column: Column, parts: list[pd.Series]) -> Column | pd.Series:
+    """The source's own cells if reading changed none, so that a large table is not held twice.
+
+    pandas copies them if either side is written to.
+    """
+    if isinstance(column, np.ndarray) and len(parts) == 1 and parts[0].dtype == column.dtype:
+        own = parts[0].to_numpy()
+        if own.flags.c_contiguous and np.array_equal(own, column, equal_nan=True):
+            return parts[0].reset_index(drop=True)
+    return column
 
 
 def _is_id(cells: Cells, name: str, values: Floats) -> bool:
