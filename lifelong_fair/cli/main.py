@@ -97,10 +97,13 @@ def _grid_options(arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _grid(arguments: dict[str, Any]) -> int:
     config = grid_config(arguments.pop("suite", None), _grid_options(arguments))
-    from lifelong_fair.boards.grid.running import execute_grid
-    from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE
+    from lifelong_fair.boards.grid.hardware import head_start
 
-    runs = execute_grid(config)
+    with head_start(config):
+        from lifelong_fair.boards.grid.running import execute_grid
+        from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE
+
+        runs = execute_grid(config)
     print(", ".join(f"{count} {status}" for status, count in runs["status"].value_counts().items()))
     failed = runs[~runs["status"].isin([FINISHED, INAPPLICABLE])]
     for run in failed.drop_duplicates(["strategy", "message"]).itertuples():

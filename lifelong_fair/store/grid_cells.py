@@ -17,7 +17,7 @@ from lifelong_fair.config import SCENARIO
 from lifelong_fair.errors import Failure, RecordError
 from lifelong_fair.json_values import digest, read_stored, stored_text, write_stored
 from lifelong_fair.metrics.objective import Objective
-from lifelong_fair.safe_writes import write_text
+from lifelong_fair.safe_writes import write_texts
 from lifelong_fair.store.identity import edited_error
 from lifelong_fair.store.migrations.records import migrated_cell
 from lifelong_fair.store.possible import MALFORMED
@@ -154,19 +154,25 @@ class Cell:
         for fault in self.contradictions(records):
             raise RecordError(f"{self.root} holds records that contradict each other. {fault}")
 
-    def save(self) -> bool:
-        """It replaces the cells that it is an edit of, and gives whether there were any.
 
-        One of another declared version, or trained for another goal, is no such cell.
-        """
-        write_text(self.path, self.text)
-        replaced = False
-        for path in set(self.path.parent.glob(f"{self.path.name[:12]}-*.json")) - {self.path}:
-            other = _read_cell(self.root, path)
-            if other.strategy_version in (None, self.strategy_version) and other.goal == self.goal:
+def save_cells(cells: Sequence[Cell]) -> list[Cell]:
+    """Each replaces the cells that it is an edit of. Gives those that replaced any.
+
+    One of another declared version, or trained for another goal, is no such cell.
+    """
+    saved: dict[tuple[Path, str], set[Path]] = defaultdict(set)
+    for root in {cell.root for cell in cells}:
+        for path in (root / "cells").glob("[!.]*-*.json"):
+            saved[root, path.name[:12]].add(path)
+    write_texts((cell.path, cell.text) for cell in cells)
+    edits = {}
+    for cell in cells:
+        for path in saved[cell.root, cell.path.name[:12]] - {cell.path}:
+            other = _read_cell(cell.root, path)
+            if other.strategy_version in (None, cell.strategy_version) and other.goal == cell.goal:
                 path.unlink()
-                replaced = True
-        return replaced
+                edits[cell.path] = cell
+    return list(edits.values())
 
 
 def read_cells(root: Path) -> list[Cell]:

@@ -1,22 +1,23 @@
-"""Ranking every published record, from the archives to the tables and the page."""
+"""Ranking the published records of `core`, from their archives to the tables, then and now."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
-from tempfile import TemporaryDirectory
-from timeit import timeit
+from pathlib import Path
 
 from .figures import Figure, fastest
+from .release import RELEASE, code_at, python
+
+_COMMAND = "-m lifelong_fair leaderboard --suite core --published --no-run --no-figures --out board"
 
 
 def measure() -> Iterator[Figure]:
-    (seconds,) = fastest(_once)
-    yield Figure("all the published records, without figures: seconds", seconds)
+    """Each ranks the records that it ships, and writes its page without pictures too."""
+    with code_at() as release:
+        now, then = fastest(_seconds, partial(_seconds, release))
+    yield Figure("seconds of processor time, with imports", now)
+    yield Figure(f"the same at {RELEASE}", then)
+    yield Figure(f"now over {RELEASE}", now / then, at_most=1 / 3)
 
 
-def _once() -> float:
-    words = [sys.executable, "-m", "lifelong_fair", "leaderboard", "--published", "--no-run"]
-    with TemporaryDirectory() as out:
-        words += ["--no-figures", "--out", out]
-        return timeit(partial(subprocess.run, words, capture_output=True, check=True), number=1)
+def _seconds(code: Path | None = None) -> float:
+    return python(*_COMMAND.split(), code=code).seconds

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lifelong_fair as lf
-from lifelong_fair.boards.grid.local import worker_environments
+from lifelong_fair.boards.grid.hardware import worker_environments
 from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.config import Settings
 from support import ROLES, ROOT, SMALL, Linear, Signalled
@@ -114,15 +114,19 @@ def test_a_suite_file_names_its_neighbours_and_its_own_search(in_process, frame,
     assert (tmp_path / "results/grid.csv").exists()
 
 
-def test_gpus_are_dealt_to_workers_in_turn(monkeypatch):
+@pytest.mark.parametrize(
+    ("cores", "workers", "expected"),
+    [(1, None, "47"), (5, None, "47474"), (64, None, "47474747"), (64, 3, "474")],
+)
+def test_gpus_are_dealt_to_workers_in_turn(monkeypatch, cores, workers, expected):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_90"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    for workers, expected in ((None, "47"), (3, "474")):
-        found = worker_environments(Settings(accelerator="gpu"), workers)
-        assert "".join(one["CUDA_VISIBLE_DEVICES"] for one in found) == expected
-    assert "CUDA_VISIBLE_DEVICES" not in worker_environments(Settings(), 1)[0]
+    found = worker_environments(Settings(accelerator="gpu"), workers)
+    assert "".join(one["CUDA_VISIBLE_DEVICES"] for one in found) == expected
+    assert worker_environments(Settings(), None) == [{"OMP_NUM_THREADS": "1"}] * cores
 
 
 @pytest.mark.parametrize("name", ["quick", "paper", "full", "core", "extras", "odds", "live"])

@@ -13,7 +13,7 @@ from lifelong_fair.boards.ranking import published as published_records
 from lifelong_fair.boards.ranking.sorting import base_title
 from lifelong_fair.store import archive as archive_module
 from lifelong_fair.store.archive import ARCHIVE_FORMAT, Archive
-from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells
+from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells, save_cells
 from support import QUICK_FARULI, TESTS
 
 BENCHMARK = STREAM | {"rows": 400, "tasks": 3, "title": "toy"}
@@ -188,7 +188,7 @@ def test_an_impossible_record_is_not_merged(original, packed, tmp_path, name, ch
         own = replace(cell, root=sent)
         for source, target in zip(cell.folders, own.folders, strict=True):
             shutil.copytree(source, target)
-        own.save()
+        save_cells([own])
         change(record := json.loads((path := sent / "runs" / run / "result.json").read_text()))
         path.write_text(json.dumps(record))
     else:

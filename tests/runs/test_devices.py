@@ -8,7 +8,7 @@ import torch
 from simulated_gpu import on_simulated_gpu
 
 import lifelong_fair as lf
-from lifelong_fair.boards.grid.local import worker_environments
+from lifelong_fair.boards.grid.hardware import worker_environments
 from lifelong_fair.config import Settings
 from lifelong_fair.runner.fitting import fit as fitting
 from lifelong_fair.runner.hardware import cluster_environment

@@ -12,15 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
-import torch
-from joblib import cpu_count
 
+from lifelong_fair.boards.grid.hardware import worker_environments
 from lifelong_fair.boards.grid.workers import run_all
 from lifelong_fair.config import Choice, RunConfig, Settings
 from lifelong_fair.data.benchmark import Loaded, load_benchmark
 from lifelong_fair.data.stream import Stream, build_stream
 from lifelong_fair.errors import ConfigError, Failure, NeedsError
-from lifelong_fair.machine import why_unserved
 from lifelong_fair.readers.purpose import PURPOSE, Purpose
 from lifelong_fair.readers.task_table import TaskTable
 from lifelong_fair.runner.devices import Devices, run_environment
@@ -73,17 +71,6 @@ def run_locally(jobs: Sequence[Job], workers: int | None, time_limit: float) -> 
 def _stream_name(job: Job) -> object:
     """Jobs with the same one share their data, and may share fits."""
     return id(job.config.benchmark), job.config.settings.seed, job.config.settings.labelled
-
-
-def worker_environments(settings: Settings, workers: int | None) -> list[dict[str, str]]:
-    """A worker per GPU or per share of the cores. Each sees one GPU, dealt in turn."""
-    threads = {"OMP_NUM_THREADS": str(settings.threads)}
-    count = torch.cuda.device_count() if settings.accelerator != "cpu" else 0
-    if not count or why_unserved(1):
-        return [threads] * (workers or max(1, cpu_count() // settings.threads))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else [str(number) for number in range(count)]
-    return [threads | {"CUDA_VISIBLE_DEVICES": gpus[at % count]} for at in range(workers or count)]
 
 
 def do(job: Job) -> Failure | None:

@@ -25,6 +25,7 @@ from lifelong_fair.store.grid_cells import (
     INAPPLICABLE,
     Cell,
     require_one_source,
+    save_cells,
     status_of,
 )
 from lifelong_fair.store.identity import EDITED, is_edited
@@ -65,7 +66,7 @@ def carry_out(planned: Plan, execution: Execution) -> int:
 
     The caller holds the folder's lock.
     """
-    replaced = {f"{cell.strategy} on {cell.benchmark}" for cell in planned.cells if cell.save()}
+    replaced = {f"{cell.strategy} on {cell.benchmark}" for cell in save_cells(planned.cells)}
     if replaced:
         log.warning(
             "These have changed, and replace their earlier results: %s. Those runs stay in the "

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import submitit
 from submitit.core.utils import FailedJobError
 
@@ -68,7 +69,10 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution) -> Generator[Job]:
     executor = submitit.SlurmExecutor(folder, _MOST_REQUEUES)
     asked = _asked(left[0].config.settings, execution)
     executor.update_parameters(job_name=name, array_parallelism=count, **asked)
-    shares = [Share(left[at::count], execution.time_limit) for at in range(count)]
+    # Dealt in turn, a share could get the slowest strategy on every seed.
+    places = np.random.default_rng(0).permutation(len(left))
+    dealt = ([left[place] for place in sorted(places[at::count])] for at in range(count))
+    shares = [Share(own, execution.time_limit) for own in dealt]
     try:
         # submitit would echo sbatch's complaint, which the error holds too.
         with redirect_stderr(io.StringIO()), _outside_any_allocation():

@@ -8,33 +8,38 @@ import gc
 import math
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
 import time
 import traceback
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import groupby
+from importlib import import_module
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
 
+from lifelong_fair.boards.grid.queues import Queues
 from lifelong_fair.errors import ConfigError, Failure, LifelongFairError, first_line
 from lifelong_fair.machine import require_posix
 from lifelong_fair.runner.stopping import PARENT_VARIABLE, ending_with_parent
 
 Job = TypeVar("Job")
 T = TypeVar("T")
+GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
+_CUDA = re.compile("cuda|cublas|cudnn|cusolver", re.IGNORECASE)
 _IMPORT_SECONDS = 600
 _POLL_SECONDS = 0.5
 _PENDING = object()
 _STARTED = b""
 # Or glibc hands large arrays back to the system, and the next job pays to fault them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+_early: list["_Worker"] = []
 
 
 def run_all(
@@ -46,59 +51,84 @@ def run_all(
 ) -> Generator[tuple[Job, T | Failure]]:
     """Each job with its outcome, as they end. There is a worker per environment.
 
-    Neighbouring jobs of equal `kin` go to one worker, until the others have nothing left to do.
-    Close the generator to end the workers.
+    Jobs are dealt by `Queues`. One that CUDA fails on a shared GPU, as when memory runs out, is
+    tried again with a worker fewer there. Close the generator to end the workers.
     """
     require_posix("A pool of workers")
-    workers = [_Worker(one, time_limit) for one in environments]
-    unclaimed = deque(deque(family) for _, family in groupby(jobs, kin))
-    claimed: dict[_Worker, deque[Job]] = {worker: deque() for worker in workers}
-    busy: dict[_Worker, Job] = {}
+    workers, queues = list(map(_early_or_new, environments)), Queues(jobs, kin)
+    busy: dict[_Worker, tuple[Job, bool]] = {}
+
+    def shares_its_gpu(worker: _Worker) -> bool:
+        return bool(worker.gpu) and sum(other.gpu == worker.gpu for other in workers) > 1
+
     try:
-        while unclaimed or any(claimed.values()) or busy:
-            for worker in (worker for worker in workers if worker not in busy):
-                if unclaimed and not claimed[worker]:
-                    claimed[worker] = unclaimed.popleft()
-                if waiting := claimed[worker] or max(claimed.values(), key=len):
-                    busy[worker] = waiting.popleft()
-                    worker.give(work, busy[worker])
+        while queues or busy:
+            for worker in (worker for worker in workers if queues and worker not in busy):
+                busy[worker] = (job := queues.next_for(worker)), shares_its_gpu(worker)
+                worker.give(work, job, time_limit)
             wait([worker.connection for worker in busy], _POLL_SECONDS)
             for worker in list(busy):
-                if (outcome := worker.outcome()) is not _PENDING:
-                    yield busy.pop(worker), outcome
+                if (outcome := worker.outcome()) is _PENDING:
+                    continue
+                job, was_shared = busy.pop(worker)
+                if was_shared and isinstance(outcome, Failure) and _CUDA.search(outcome.message):
+                    queues.take_back(worker, job)
+                    if shares_its_gpu(worker):
+                        workers.pop(workers.index(worker)).end()
+                else:
+                    yield job, outcome
     finally:
         for worker in workers:
             worker.end()
 
 
+@contextmanager
+def started_early(
+    environments: Iterable[Mapping[str, str]], modules: Sequence[str]
+) -> Iterator[None]:
+    """Workers that import `modules` at once. A `run_all` inside takes them over."""
+    try:
+        for environment in environments:
+            _early.append(worker := _Worker(environment))
+            worker.start(*modules)
+        yield
+    finally:
+        while _early:
+            _early.pop().end()
+
+
+def _early_or_new(environment: Mapping[str, str]) -> "_Worker":
+    if _early and _early[-1].environment == environment:
+        return _early.pop()
+    return _Worker(environment)
+
+
 class _Worker:
-    def __init__(self, environment: Mapping[str, str], time_limit: float) -> None:
-        self._environment, self._time_limit = environment, time_limit
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment, self.gpu = environment, environment.get(GPU_VARIABLE)
         self._process: subprocess.Popen[bytes] | None = None
 
-    def give(self, work: Callable[[Any], object], job: object) -> None:
+    def give(self, work: Callable[[Any], object], job: object, time_limit: float) -> None:
         try:
-            request = cloudpickle.dumps((work, job))
+            call = cloudpickle.dumps((work, job))
         except (pickle.PicklingError, TypeError) as error:
             raise ConfigError(f"A job cannot be sent to a worker: {first_line(error)}.") from error
         if self._process is None or self._process.poll() is not None:
-            self._start()
-        self._deadline = time.monotonic() + _IMPORT_SECONDS + self._time_limit
+            self.start()
+        self._time_limit = time_limit
+        self._deadline = time.monotonic() + _IMPORT_SECONDS + time_limit
         with suppress(OSError):  # `outcome` reports a worker that has died.
-            self.connection.send_bytes(request)
+            self.connection.send_bytes(pickle.dumps((_import_paths(), call)))
 
-    def _start(self) -> None:
+    def start(self, *modules: str) -> None:
         self.end()
         self.connection, theirs = Pipe()
-        ours = {
-            "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
-            PARENT_VARIABLE: str(os.getpid()),
-        }
+        ours = {"PYTHONPATH": os.pathsep.join(_import_paths()), PARENT_VARIABLE: str(os.getpid())}
         program = "from lifelong_fair.boards.grid.workers import serve; serve()"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program, str(theirs.fileno())],
-                env={**_KEEP_MEMORY, **os.environ, **ours, **self._environment},
+                [sys.executable, "-P", "-c", program, str(theirs.fileno()), *modules],
+                env={**_KEEP_MEMORY, **os.environ, **ours, **self.environment},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # So that whatever a job starts can be ended with it.
@@ -122,8 +152,7 @@ class _Worker:
 
     def _received(self, outcome: Any) -> Any:
         # After an error on a GPU, every later call to it can fail.
-        has_gpu = self._environment.get("CUDA_VISIBLE_DEVICES")
-        if has_gpu and isinstance(outcome, Failure) and outcome.details:
+        if self.gpu and isinstance(outcome, Failure) and outcome.details:
             self.end()
         return outcome
 
@@ -136,6 +165,10 @@ class _Worker:
             os.killpg(process.pid, signal.SIGKILL)
         self.connection.close()
         return process.wait()
+
+
+def _import_paths() -> list[str]:
+    return [str(Path(path).absolute()) for path in sys.path]
 
 
 def _death(status: int) -> Failure:
@@ -153,6 +186,8 @@ def serve() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to a job's own processes.
     with ending_with_parent():
+        for module in sys.argv[2:]:
+            import_module(module)
         while True:
             try:
                 request = connection.recv_bytes()
@@ -162,8 +197,11 @@ def serve() -> None:
 
 
 def _answer(request: bytes, connection: Connection) -> Any:
+    paths, call = pickle.loads(request)
+    # A plug-in's folder may have been added since this worker started.
+    sys.path += [path for path in paths if path not in sys.path]
     # Imports happen here, before the job's clock starts.
-    work, job = pickle.loads(request)
+    work, job = pickle.loads(call)
     if not gc.get_freeze_count():
         gc.freeze()  # Or every full collection would walk all that was imported.
     connection.send_bytes(_STARTED)

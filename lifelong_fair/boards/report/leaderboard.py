@@ -1,10 +1,12 @@
 """``lifelong-fair leaderboard``: runs what is missing, ranks the folder, and reports."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lifelong_fair.boards.grid.hardware import head_start
 from lifelong_fair.boards.grid.suite import (
     HEADLINE_PART,
     HEADLINE_SUITE,
@@ -78,6 +80,12 @@ def leaderboard(suite: str | Path | Mapping[str, Any] | None = None, **options: 
     The quick suite fills in for missing benchmarks or strategies; with ``published``, core does.
     """
     config = grid_config(*_or_default(suite, options), Publishing)
+    with head_start(config) if config.extra.run else nullcontext():
+        return _leaderboard(suite, options, config)
+
+
+def _leaderboard(suite: object, options: Mapping[str, Any], config: GridConfig) -> Leaderboard:
+    """`suite` and `options` are as they were given."""
     publishing, out = config.extra, config.execution.out
     others, archives = sources_in(publishing.merge)
     planned = _plan(config) if publishing.run else None
