@@ -7,6 +7,7 @@ from .boards.grid.running import run_grid as run_grid
 from .boards.ranking.compare import compare as compare
 from .boards.report.leaderboard import Leaderboard as Leaderboard
 from .boards.report.leaderboard import leaderboard as leaderboard
+from .boards.report.paper import paper as paper
 from .checks.contract import Outcome as Outcome
 from .checks.contract import check as check
 from .data.avalanche_import import import_avalanche as import_avalanche

@@ -7,6 +7,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 # An underscore between two letters or digits is not emphasis.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+# These pairs would be set as one dash, quotation mark or inverted mark.
+_LIGATURE = re.compile(r"(?<=-)(?=-)|(?<=')(?=')|(?<=[`!?])(?=`)")
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -18,6 +24,15 @@ _LATEX = {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "\N{MINUS SIGN}": "$-$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "∞": r"$\infty$",
+    # pdflatex has no Greek text, and methods are named after their weights.
+    **{
+        letter: f"$\\{name}$"
+        for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)
+    },
 }
 
 
@@ -26,7 +41,8 @@ def markdown_text(text: object) -> str:
 
 
 def latex_text(text: object) -> str:
-    return "".join(_LATEX.get(mark, mark) for mark in " ".join(str(text).split()))
+    escaped = "".join(_LATEX.get(mark, mark) for mark in " ".join(str(text).split()))
+    return _LIGATURE.sub("{}", escaped)
 
 
 def markdown_table(frame: pd.DataFrame) -> str:

@@ -19,6 +19,7 @@ class LoggedRun:
     id: str = ""
     project: str = ""
     group: str = ""
+    job_type: str = ""
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
@@ -64,7 +65,7 @@ def _read_run(path):
     for record in run.records:
         match record.WhichOneof("record_type"):
             case "run":
-                run.id = record.run.run_id
+                run.id, run.job_type = record.run.run_id, record.run.job_type
                 run.project, run.group = record.run.project, record.run.run_group
                 run.config |= _values(record.run.config.update)
             case "config":

@@ -129,6 +129,10 @@ def _compare(arguments: dict[str, Any]) -> None:
     print_comparison(lf.compare(**arguments))
 
 
+def _paper(arguments: dict[str, Any]) -> None:
+    print(*lf.paper(**arguments), sep="\n")
+
+
 def _pack(arguments: dict[str, Any]) -> None:
     entry = lf.pack(**arguments)
     files = listed(entry.source) or "no source, since the strategy is a built-in"
@@ -242,6 +246,7 @@ _HANDLERS: dict[str, Callable[[dict[str, Any]], int | None]] = {
     "run": _run,
     "leaderboard": _leaderboard,
     "compare": _compare,
+    "paper": _paper,
     "pack": _pack,
     "verify": _verify,
     "grid": _grid,

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from lifelong_fair import __version__
 from lifelong_fair.boards.entries.options import Verification
 from lifelong_fair.boards.grid.suite import HEADLINE_SUITE, SHARED, Execution, Publishing, Suite
+from lifelong_fair.boards.report.paper_options import PaperOptions
 from lifelong_fair.config import HARDWARE, UNRECORDED, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
 from lifelong_fair.metrics.criteria import CRITERIA
@@ -16,7 +17,7 @@ from lifelong_fair.readers.roles import LISTS, Roles
 from lifelong_fair.reproduction import STUDIES
 
 _MANY = (*LISTS, "cut", "positive")
-_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show")
+_SUITE_LISTS = ("benchmarks", "strategies", "seeds", "labelled", "merge", "show", "columns")
 _TAKE_DOTTED = ("run", "check", "grid", "leaderboard", "reproduce")
 _COLUMNS = (
     *("label", "sensitive", "task", "id", "drop", "categorical", "numeric"),
@@ -61,6 +62,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         ("run", "Train and evaluate one strategy on one benchmark, or on your own data.", _run),
         ("leaderboard", "Run a suite, rank the strategies, and write a report.", _leaderboard),
         ("compare", "Say whether one row of a leaderboard is better than another.", _compare),
+        ("paper", "Write a LaTeX table and PDF figures of a leaderboard's rows.", _paper),
         ("pack", "Put a strategy's records and source in one file, to submit it.", _pack),
         ("verify", "Check an entry's protocol, data and seeds, and re-run a sample.", _verify),
         ("grid", "Run benchmarks x strategies x settings x seeds, here or on Slurm.", _grid),
@@ -181,6 +183,16 @@ def _compare(parser: _Parser) -> None:
     parser.add_argument("b", metavar="B", help="The row to compare it with.")
     text = "A figure of leaderboard.csv. Default: frontier_area."
     parser.add_argument("--metric", metavar="NAME", help=text)
+    _add_goal(parser)
+
+
+def _paper(parser: _Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="A leaderboard's or a grid's folder.")
+    _add_options(parser, PaperOptions)
+    _add_goal(parser)
+
+
+def _add_goal(parser: _Parser) -> None:
     for flag in ("--budget", "--criterion"):
         parser.add_argument(flag, help="Default: that of the folder's last ranking.")
 

@@ -93,7 +93,7 @@ def test_a_published_run_is_not_repeated_nor_logged(packed, in_process, tmp_path
 
 @pytest.mark.slow
 def test_the_figures_are_drawn_from_what_an_archive_keeps(packed, tmp_path):
-    lf.leaderboard(published=True, run=False, out=tmp_path / "all")
+    lf.leaderboard(published=True, run=False, out=tmp_path / "all", figures=True)
     drawn = {path.stem.split("-")[0] for path in tmp_path.glob("all/figures/*/*.png")}
     assert drawn == {"frontier", "ranks", "tradeoff", "stream", "steps", "order"}
 

@@ -1,13 +1,9 @@
 """``leaderboard.tex``, read and compiled."""
 
-import json
 import re
-import shutil
-import subprocess
-from itertools import product
 
 import pytest
-from grids import cells_in, flip_test_predictions, ranked
+from grids import cells_in, compiled, flip_test_predictions, ranked, renamed
 from scipy import stats
 
 AWKWARD = [
@@ -24,36 +20,16 @@ def table_of(out, **options):
 
 
 def pages_of(out):
-    if not shutil.which("pdflatex"):
-        pytest.skip("It needs pdflatex on PATH.")
-    paper = r"\documentclass{article}\begin{document}\input{leaderboard}\end{document}"
-    (out / "paper.tex").write_text(paper)
-    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
-    subprocess.run(words, cwd=out, check=True, capture_output=True)
-    log = (out / "paper.log").read_text(errors="replace")
-    assert not re.findall("Overfull.*|Float too large.*", log)
-    return int(re.search(r"\((\d+) pages?", log)[1])
-
-
-def renamed(out, benchmarks, strategies):
-    """The runs of one strategy, as those of many on many benchmarks."""
-    kept = cells_in(out, benchmark="biased", strategy="unfair")
-    cells = [json.loads(cell.path.read_bytes()) for cell in kept]
-    for path in list(out.glob("cells/*.json")):
-        path.unlink()
-    for at, (cell, benchmark, strategy) in enumerate(product(cells, benchmarks, strategies)):
-        titles = {"benchmark": benchmark, "strategy": strategy}
-        (out / f"cells/{at}.json").write_text(json.dumps(cell | titles))
+    return compiled(out, r"\input{leaderboard}")
 
 
 @pytest.mark.slow
-def test_it_holds_the_figures_with_the_best_and_its_ties_in_bold(planted):
+def test_it_holds_the_figures_and_no_bold_for_a_tie(planted):
     text = (planted.page.parent / "leaderboard.tex").read_text()
     lines = {
-        line.split(" & ")[0].removeprefix(r"\rule{0pt}{7pt}"): line for line in text.splitlines()
+        line.split(" & ")[0].removeprefix(r"\rule{0pt}{2.3ex}"): line for line in text.splitlines()
     }
-    assert {name for name, line in lines.items() if r"\textbf" in line} == {"sharp", "twin"}
-    assert lines["sharp"].count(r"\textbf") == 3
+    assert r"\textbf" not in lines["sharp"] + lines["twin"]
     row = planted.table.set_index(["benchmark", "strategy"]).loc["mild", "blurred"]
     half = row["frontier_area"] - row["frontier_area_low"]
     rest = row[["fair_accuracy", "balanced_accuracy", "dp_gap_corrected"]]
@@ -71,12 +47,16 @@ def test_show_chooses_its_rows_beside_the_users_own(planted_copy):
         assert [name for name in names if name in chosen] == expected
 
 
-def test_a_row_that_could_not_be_tested_is_not_shown_as_beaten(planted_copy):
+def test_no_row_is_ahead_of_one_that_could_not_be_tested(planted_copy):
+    def bold_areas():
+        table = table_of(planted_copy, show=["sharp", "blurred"])
+        return len(re.findall(r"\\textbf{[.\d]+}{\\tiny", table))
+
+    assert bold_areas() == 3
     for cell in cells_in(planted_copy):
         if cell.strategy == "blurred" and cell.seed:
             cell.path.unlink()
-    (line,) = (line for line in table_of(planted_copy).splitlines() if line.startswith("blurred"))
-    assert line.count(r"\textbf") == 3
+    assert bold_areas() == 0
 
 
 def test_an_interval_that_passes_0_and_1_is_shown_whole(planted_copy):

@@ -36,7 +36,7 @@ def board(tmp_path_factory):
     frame = applicants().replace({"city": NAMES})
     options = {"seeds": 2, "settings": 1, "probes": False, "out": tmp_path_factory.mktemp("board")}
     options |= {"benchmarks": lf.OwnData(data=frame, title=TITLE, **ROLES), "strategies": FIELD}
-    yield lf.leaderboard(wandb="trial", logger="csv", **options)
+    yield lf.leaderboard(wandb="trial", logger="csv", figures=True, **options)
     wandb.teardown()
 
 
@@ -73,7 +73,7 @@ def check_files(out):
 
 
 def check_wandb(board, out):
-    *runs, summary = read_runs(out)
+    *runs, summary = (run for run in read_runs(out) if run.job_type != "row")
     assert len({run.id for run in runs}) == len(runs) == 6
     groups = pd.DataFrame(
         [(r.group, r.config["leaderboard.strategy"], r.config["seed"]) for r in runs]
@@ -97,7 +97,7 @@ def check_wandb(board, out):
     assert sum("network.hedge.log_alpha" in one["tensors"] for one in weights) == 2
 
     lf.leaderboard(out=out, run=False, figures=False, wandb="trial")
-    assert len(read_runs(out)) == 8
+    assert len(read_runs(out)) == 6 + 2 + 2, "Runs, rows and summaries."
 
 
 def check_page(path):

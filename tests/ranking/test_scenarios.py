@@ -33,7 +33,7 @@ def records(cell):
 
 
 def test_a_live_board_ranks_the_decisions_of_the_day_and_draws_them(tmp_path):
-    board = lf.leaderboard(SUITE, out=tmp_path, keep_models=False)
+    board = lf.leaderboard(SUITE, out=tmp_path, keep_models=False, figures=True)
     table, cells = board.table.set_index("strategy"), cells_in(tmp_path, strategy="rule")
     by_setting = zip(*map(records, cells), strict=True)
     points = [recounted_point([one["counts"]["test"][1:] for one in own]) for own in by_setting]

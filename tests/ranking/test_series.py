@@ -74,8 +74,7 @@ def test_an_archive_s_rows_have_their_runs_series_forgetting_memory_and_time(tmp
     for at, step in enumerate(series.steps):
         by_seed = [run["steps"][step - 1]["metrics"] for run in runs]
         accuracies = [one["balanced_accuracy"] for one in by_seed]
-        ends = stats.ttest_1samp(accuracies, 0).confidence_interval()
-        expected = np.clip([ends.low, np.mean(accuracies), ends.high], 0, 1)
+        expected = np.mean(accuracies) + stats.sem(accuracies) * np.array([-1, 0, 1])
         assert np.array(series.accuracy)[:, at] == pytest.approx(expected, abs=1e-3)
         gap = np.mean([one["dp_gap"] for one in by_seed])
         if scored != "end":

@@ -201,12 +201,12 @@ class Publishing:
         Rank against the published records, without running their strategies. The default suite
         is then core and, unless benchmarks are named, its part still.
     show
-        Rows to pick out beside your own. The LaTeX table then holds only these, and yours unless
-        you name some of them.
+        Rows to pick out beside your own. leaderboard.tex and W&B's mean curves then hold only
+        these, and yours unless you name some of them.
     run
         Run what the suite lacks. Without, only rank what is there.
     figures
-        Draw the figures.
+        Also draw every figure of every board, which takes far longer than the ranking.
     wandb
         Log each run and the leaderboard to this W&B project; offline unless you are logged in.
     logger
@@ -217,7 +217,7 @@ class Publishing:
     merge: Annotated[tuple[Path, ...], MANY] = ()
     show: Annotated[tuple[str, ...], MANY] = ()
     run: bool = True
-    figures: bool = True
+    figures: bool = False
     wandb: Project | None = None
     logger: LoggerFactory | None = None
     published: bool = False

@@ -1,6 +1,6 @@
 """Which figures a board gets."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -10,23 +10,20 @@ from lifelong_fair.boards.ranking.sorting import Board, Track
 from lifelong_fair.boards.report import embedding, frontier_chart, score_charts, time_chart
 from lifelong_fair.boards.report.chart_files import TSNE, Chart, file_name
 from lifelong_fair.boards.report.display import View
+from lifelong_fair.boards.report.paper_sheet import few_of
+from lifelong_fair.boards.report.series import words_of
 from lifelong_fair.data.benchmark import Loaded
 from lifelong_fair.metrics.classes import Classes
 from lifelong_fair.tracking import run_charts
 from lifelong_fair.tracking.plotting import figure_files
 
 _CAPTIONS = {
-    "frontier": "A line is the most accuracy that a strategy delivers at each gap, by mixing its "
-    "settings and a constant. Its mean height over the shaded band is the frontier area, given "
-    "after its name. Dots are settings, on test rows pooled over seeds.",
+    "frontier": frontier_chart.CAPTION,
     "ranks": "A dot is a strategy's own rank. A square in its row marks the rank of each strategy "
     "that it cannot be told from, allowing for the number of pairs.",
     "tradeoff": "Large marks are the settings that each seed's validation rows chose, which fair "
     "accuracy scores. Small ones are each setting on all seeds. Grey curves have equal fair "
     "accuracy.",
-    "stream": "After each step, over all tasks, learned or not; means over seeds.",
-    "time": "Each step is scored by its own model, with the setting that validation rows chose. A "
-    "line is pooled over seeds, and its band is two standard errors of that.",
     "steps": "Each strategy's first seed. A dot marks when a task was learned; grey is undefined.",
 }
 Drawn = tuple[str, str, str, Figure | None]
@@ -37,10 +34,10 @@ def charts_of(
     out: Path, track: Track, summaries: Sequence[View], focus: Focus, data: Mapping[str, Loaded]
 ) -> dict[str, list[Chart]]:
     """By benchmark. A track's only board stands for its summary too."""
-    charts, folders = {}, {}
+    charts, folders, few = {}, {}, few_of(track, focus)
     for board in track.boards:
         folder = f"figures/{file_name(board.benchmark, track.title + board.data_fingerprint)}"
-        found = _charts(out, folder, _figures(board, focus))
+        found = _charts(out, folder, _figures(board, focus, few))
         charts[board.benchmark] = found + _tsne(out, folder, data.get(board.data_fingerprint))
         folders[board.benchmark] = folder
     for view in summaries:
@@ -72,7 +69,7 @@ def _tsne(out: Path, folder: str, data: Loaded | None) -> list[Chart]:
     return [Chart("The tasks, by t-SNE", caption, stem, png, files, shows_rows=True)]
 
 
-def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
+def _figures(board: Board, focus: Focus, few: Container[str]) -> Iterator[Drawn]:
     if not (rows := [row for row in board.rows if row.records]):
         return
     for name, title, figure in (
@@ -80,10 +77,9 @@ def _figures(board: Board, focus: Focus) -> Iterator[Drawn]:
         ("tradeoff", "The chosen settings", score_charts.tradeoff(rows)),
     ):
         yield name, title, _CAPTIONS[name], figure
-    if scored := rows[0].cell.protocol.get("scored"):
-        yield "stream", "Through time", _CAPTIONS["time"], time_chart.through_time(rows, focus)
-    else:
-        yield "stream", "Along the stream", _CAPTIONS["stream"], score_charts.along_the_stream(rows)
+    stream = time_chart.through_time([row for row in rows if row.title in few], width=10)
+    yield "stream", "Through time", words_of(rows[0]).caption, stream
+    scored = rows[0].cell.protocol.get("scored")
     firsts = {row.title: next(iter(row.records.values())) for row in rows}
     # An archive keeps the matrices of one seed only.
     mapped = {title: record for title, record in firsts.items() if record["matrices"]}

@@ -118,7 +118,7 @@ def _leaderboard(suite: object, options: Mapping[str, Any], config: GridConfig) 
         if publishing.wandb or publishing.logger:
             from lifelong_fair.boards.report.logging import publish
 
-            publish(config, ranked, charts)
+            publish(config, tracks, ranked, focus, charts)
     return ranked
 
 
@@ -216,7 +216,7 @@ def _write_report(
         **{path: table_bytes(table, path) for path, table in tables.items()},
         **figures,
         out / _MARKDOWN: markdown(shown).encode(),
-        out / _LATEX: latex(shown, focus).encode(),
+        out / _LATEX: latex(tracks, shown, focus).encode(),
         out / _PAGE: page(shown, focus, charts).encode(),
     }
     # An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone.

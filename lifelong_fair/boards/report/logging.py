@@ -9,8 +9,12 @@ from lightning.pytorch.loggers import Logger, WandbLogger
 
 from lifelong_fair.boards.grid.suite import GridConfig
 from lifelong_fair.boards.ranking.columns import TABLE_FILES
+from lifelong_fair.boards.ranking.named_rows import Focus
+from lifelong_fair.boards.ranking.sorting import Track
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import Chart
+from lifelong_fair.boards.report.paper_sheet import few_of
+from lifelong_fair.boards.report.wandb_rows import log_rows
 from lifelong_fair.errors import first_line, log
 from lifelong_fair.store.compact import COMPACT
 from lifelong_fair.store.grid_cells import FINISHED, read_cells, status_of
@@ -23,10 +27,16 @@ from lifelong_fair.tracking.wandb_log import WandbLog, log_media
 from lifelong_fair.tracking.wandb_runs import announce, start_run
 
 
-def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None:
-    """Every setting's run, since which is chosen depends on the budget; and then the summary.
+def publish(
+    config: GridConfig,
+    tracks: Sequence[Track],
+    tables: Tables,
+    focus: Focus,
+    charts: Sequence[Chart],
+) -> None:
+    """Every setting's run, since which is chosen depends on the budget; some rows; the summary.
 
-    A run from an archive is in the summary alone.
+    A run from an archive is in the last two alone.
     """
     out, shown = config.execution.out, config.execution.progress
     project, logger = config.extra.wandb, config.extra.logger
@@ -49,6 +59,8 @@ def publish(config: GridConfig, tables: Tables, charts: Sequence[Chart]) -> None
                 )
                 return
             try:
+                for track in tracks:
+                    log_rows(track, few_of(track, focus), project, out)
                 _log_summary(out, tables, charts, project)
             except Exception as error:
                 log.warning("W&B failed, and the summary was not logged: %s", first_line(error))

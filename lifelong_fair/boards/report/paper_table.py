@@ -1,95 +1,261 @@
-"""``leaderboard.tex``: a table per track that needs no package and fits an article's page."""
+"""A track's table in LaTeX. It needs no package, and is broken into blocks to fit a page."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from itertools import count, pairwise, product
+from typing import NamedTuple, TypeVar
+
+from rich.filesize import decimal
 
 from lifelong_fair.boards.ranking.columns import OVERALL, Row
 from lifelong_fair.boards.ranking.named_rows import Focus
-from lifelong_fair.boards.ranking.noise_tests import BETTER, UNTESTED
 from lifelong_fair.boards.ranking.row import FLOOR, SEES_GROUP, UPPER_BOUND
-from lifelong_fair.boards.report.display import (
-    GAP,
-    INTERVAL,
-    TrackViews,
-    View,
-    has_area,
-    what_the_area_is,
+from lifelong_fair.boards.ranking.sorting import Track
+from lifelong_fair.boards.report.display import TrackViews
+from lifelong_fair.boards.report.paper_caption import caption_of, title_of
+from lifelong_fair.boards.report.paper_columns import (
+    BYTES,
+    COSTS,
+    SECONDS,
+    PaperColumn,
+    columns_named,
 )
+from lifelong_fair.boards.report.paper_options import PaperOptions
+from lifelong_fair.boards.report.paper_sheet import Panel, Sheet
+from lifelong_fair.errors import ConfigError
 from lifelong_fair.markup import latex_text
 from lifelong_fair.metrics.frontier_area import AREA
-from lifelong_fair.metrics.intervals import SCORE, Jackknifed
+from lifelong_fair.metrics.intervals import SCORE
+from lifelong_fair.store.grid_cells import FINISHED
 
 T = TypeVar("T")
-_FIGURES = {"fair": SCORE, "acc.": "balanced_accuracy", "gap": GAP}
+_OF_A_BOARD = PaperOptions(columns=(AREA, SCORE, "balanced_accuracy", "gap"))
 _KIND_MARKS = {SEES_GROUP: "g", UPPER_BOUND: "u", FLOOR: "f"}
 _BEATEN = r"\dagger"
 _MARKS = {
     "t": "needs the task to predict",
     "g": "sees the group",
-    "u": "an upper bound",
-    "f": "a floor",
+    "u": "an upper bound, never bold",
+    "f": "a floor, never bold",
     _BEATEN: "an upper bound that is beaten",
     r"\ddagger": "fewer seeds or settings than others, or failed runs",
     r"\ast": "a noisy gap",
 }
-# What the article class's 345 by 550 points hold in \scriptsize, beside the caption.
-_ACROSS, _LINES, _LINES_OF_HEADING, _LETTERS = 3, 56, 3, 21
-_WIDE_LETTER = re.compile(r"[A-Zmw%&#@]")
+# Lengths are in points, of Computer Modern in \scriptsize, which is wider than Times.
+_LETTERS = {
+    **dict.fromkeys(".,:;'il", 2.3),
+    **dict.fromkeys("fj _()", 2.8),
+    **dict.fromkeys("rst", 3.2),
+    **dict.fromkeys("0123456789aceogz", 4.0),
+    **dict.fromkeys("bdhknpquvxy", 4.4),
+}
+_WIDE, _WIDEST = 6.4, 8.1
+_BOLD, _TINY, _SMALL = 1.14, 0.86, 1.17
+_INCH, _NAME, _MARK = 72.27, 76, 4.5
+_BETWEEN_COLUMNS, _BETWEEN_PANELS, _SMALL_STRETCH, _MOST_STRETCH = 2.7, 4.5, 1.8, 2.8
+# In lines of the table: an article's page, and the most that may be in larger type.
+_PAGE, _SMALL_LINES, _LINES_OF_HEADING = 63, 28, 3
+_LETTERS_OF_A_LINE = 76  # Of a caption.
+
+
+class _Cell(NamedTuple):
+    latex: str
+    width: float
 
 
 @dataclass(frozen=True)
-class _Group:
-    """The columns of one benchmark, or of the mean."""
+class _Layout:
+    """So many panels go `across`. The spaces between columns are `stretch` times the least."""
 
-    heading: str
-    rows: dict[str, Row]
-    bold: set[str]
-
-
-def latex(tracks: Sequence[TrackViews], focus: Focus) -> str:
-    floats = (one for track in tracks for one in _floats(track, focus))
-    return "\n".join(line for at, one in enumerate(floats, 1) for line in _float(at, *one))
+    across: int
+    environment: str
+    size: str
+    stretch: float
 
 
-def _floats(track: TrackViews, focus: Focus) -> Iterator[tuple[str, str, int]]:
-    """Each page's caption, its blocks of benchmarks one under another, and a block's width."""
-    rows = [r for r in track.overall.rows if r["strategy"] in focus.chosen or not focus.chosen]
-    if not rows:
-        return
-    titles = {row["strategy"] for row in rows}
-    groups = [group for view in track.shown if (group := _group(view, titles)).rows]
-    across = _shared_out(groups, [1] * len(groups), _ACROSS)
-    down = _shared_out(rows, list(map(_height, rows)), _LINES - _LINES_OF_HEADING)
+def latex(tracks: Sequence[Track], shown: Sequence[TrackViews], focus: Focus) -> str:
+    """``leaderboard.tex``."""
+    floats, numbers = [], count(1)
+    for track, views in zip(tracks, shown, strict=True):
+        titles = focus.chosen or {row["strategy"] for row in views.overall.rows}
+        # Bold is wider, and with more of it three benchmarks would not fit across a page.
+        area, *rest = columns_named(_OF_A_BOARD.columns, views.objective.criterion)
+        columns = [area, *(replace(column, is_tested=False) for column in rest)]
+        if (sheet := Sheet.of(track, views, titles, columns)).rows:
+            floats.append(table(sheet, _OF_A_BOARD, (f"leaderboard-{n}" for n in numbers)))
+    return "\n".join(floats)
+
+
+def table(sheet: Sheet, options: PaperOptions, labels: Iterator[str]) -> str:
+    """A float for each page."""
+    with_intervals = sheet.columns if options.intervals else sheet.columns[:1]
+    with_intervals = [one for one in with_intervals if one.metric not in COSTS]
+    cells = [_cells(panel, with_intervals) for panel in sheet.panels]
+    layout, columns = _layout(sheet, cells, options), len(sheet.columns)
+    places, explained = range(len(cells)), caption_of(sheet, with_intervals)
+    room = max(_PAGE / 4, _PAGE - len(explained) / _LETTERS_OF_A_LINE)
+    across = [places[at : at + layout.across] for at in places[:: layout.across]]
+    down = _shared_out(sheet.rows, list(map(_height, sheet.rows)), room - _LINES_OF_HEADING)
     blocks = list(product(across, down))
-    heights = [_LINES_OF_HEADING + sum(map(_height, part)) for _, part in blocks]
-    width = min(_ACROSS, len(groups))
-    for at, page in enumerate(_shared_out(blocks, heights, _LINES)):
-        body = "\n".join(line for block in page for line in _block(*block))
-        yield _caption(track, groups, body, is_continued=at > 0), body, width
+    heights = [_LINES_OF_HEADING + sum(map(_height, rows)) for _, rows in blocks]
+    lines: list[str] = []
+    for number, page in enumerate(_shared_out(blocks, heights, room)):
+        body = "\n".join(line for block in page for line in _block(sheet, cells, *block))
+        words = ", continued." if number else f". {explained}"
+        used = (f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body)
+        caption = " ".join([latex_text(title_of(sheet) + words), *used])
+        lines += _float(next(labels), caption, body, layout, columns)
+    return "\n".join(lines)
 
 
-def _group(view: View, titles: set[str]) -> _Group:
-    rows, bold = {row["strategy"]: row for row in view.rows if row["strategy"] in titles}, set()
-    is_tested = any(pair["frontier_verdict"] != UNTESTED for pair in view.pairs.values())
-    for _, own in view.by_kind():
-        field = [row for row in own if row["strategy"] in rows and row["frontier_rank"]]
-        # Alone in its kind, a row has beaten nobody.
-        for row in field if len(field) > 1 else ():
-            if row[AREA] == field[0][AREA] or (is_tested and view.verdict(field[0], row) != BETTER):
-                bold.add(row["strategy"])
+def _layout(sheet: Sheet, cells: list[dict[str, list[_Cell]]], options: PaperOptions) -> _Layout:
+    """In one column if it fits there, and in the larger type that fits."""
+    headings = [_Cell("", _width(column.heading)) for column in sheet.columns]
+    by_column = zip(headings, *(own for panel in cells for own in panel.values()), strict=True)
+    figures = sum(max(cell.width for cell in column) for column in by_column)
+    inner = _BETWEEN_COLUMNS * (len(sheet.columns) - 1)
+    figures = max(figures, *(_heading(panel).width - inner for panel in sheet.panels))
+    names = max(_width("strategy"), *map(_name_width, sheet.rows))
+    spaces, panels = inner + _BETWEEN_PANELS, len(cells)
+    sizes = {"small": _SMALL} if sum(map(_height, sheet.rows)) <= _SMALL_LINES else {}
+    rooms = {"table": options.column_width, "table*": max(options.text_width, options.column_width)}
+    wholes = product(rooms, (sizes | {"scriptsize": 1}).items(), [panels])
+    parts = product(["table*"], [("scriptsize", 1.0)], range(panels - 1, 0, -1))
+    for environment, (size, scale), most in (*wholes, *parts):
+        across = math.ceil(panels / math.ceil(panels / most))
+        stretch = (
+            (_INCH * rooms[environment] - scale * (names + across * figures)) / across / spaces
+        )
+        if stretch >= (_SMALL_STRETCH if size == "small" else 1):
+            return _Layout(across, environment, size, min(stretch, _MOST_STRETCH))
+    raise ConfigError(
+        f"These columns need {(names + figures + spaces) / _INCH + 0.05:.1f} inches, and the text "
+        f"has {rooms['table*']:g}. Choose fewer --columns, or give your paper's --text-width."
+    )
+
+
+def _float(label: str, caption: str, body: str, layout: _Layout, columns: int) -> Iterator[str]:
+    before, between = (
+        rf"@{{\hspace{{{math.floor(10 * least * layout.stretch) / 10}pt}}}}"
+        for least in (_BETWEEN_PANELS, _BETWEEN_COLUMNS)
+    )
+    yield from (rf"\begin{{{layout.environment}}}[tp]", r"\centering")
+    yield from (rf"\caption{{\footnotesize {caption}}}", rf"\label{{tab:{label}}}")
+    yield rf"\smallskip\{layout.size}"
+    panel = before + between.join("r" * columns)
+    yield rf"\begin{{tabular}}{{@{{}}l{panel * layout.across}@{{}}}}"
+    yield from (body, r"\hline", r"\end{tabular}", rf"\end{{{layout.environment}}}", "")
+
+
+def _block(
+    sheet: Sheet, cells: list[dict[str, list[_Cell]]], places: range, rows: list[Row]
+) -> Iterator[str]:
+    def spanning(text: str) -> str:
+        return rf"\multicolumn{{{len(sheet.columns)}}}{{@{{}}c@{{}}}}{{{text}}}"
+
+    headings = (spanning(_heading(sheet.panels[at]).latex) for at in places)
+    yield r"\hline"
+    yield " & ".join([r"\rule{0pt}{2.8ex}", *headings]) + r" \\"
+    yield " & ".join(["strategy", *[one.heading for one in sheet.columns] * len(places)]) + r" \\"
+    for above, row in pairwise([{"kind": None}, *rows]):
+        title, is_first = row["strategy"], row["kind"] != above["kind"]
+        own = (
+            " & ".join(cell.latex for cell in cells[at].get(title, ()))
+            or spanning(_why_blank(sheet.panels[at].rows.get(title, {})))
+            for at in places
+        )
+        yield from [r"\hline"] * is_first
+        yield " & ".join([r"\rule{0pt}{2.3ex}" * is_first + _name(row), *own]) + r" \\"
+
+
+def _why_blank(row: Row) -> str:
+    status = str(row.get("status", "--"))
+    return "no rank" if status == FINISHED else status
+
+
+def _cells(panel: Panel, with_intervals: Sequence[PaperColumn]) -> dict[str, list[_Cell]]:
+    return {
+        title: [_cell(panel, title, column, column in with_intervals) for column in figures]
+        for title, figures in panel.figures.items()
+    }
+
+
+def _cell(panel: Panel, title: str, column: PaperColumn, has_interval: bool) -> _Cell:
+    value, low, high = panel.figures[title][column].ends
+    text = _number(value, column.metric)
+    code, width = latex_text(text), _width(text)
+    if (title, column) in panel.ahead:
+        code, width = rf"\textbf{{{code}}}", _BOLD * width
+    if has_interval and not math.isnan(low + high):
+        spread = f"±{_number(max(value - low, high - value))}"
+        code, width = rf"{code}{{\tiny{latex_text(spread)}}}", width + _TINY * _width(spread)
+    if column.metric == AREA and panel.rows[title]["frontier_beaten"]:
+        # In the space before its column, which has no room to grow.
+        code = rf"\llap{{{_marked([_BEATEN])}}}{code}"
+    return _Cell(code, width)
+
+
+def _number(value: float, metric: str = "") -> str:
+    if math.isnan(value):
+        return "\N{EN DASH}"
+    if metric == BYTES:
+        return re.sub("bytes?", "B", decimal(int(value)))
+    if metric == SECONDS:
+        return f"{value:.{int(value < 100)}f}" if value >= 0.1 else "<0.1"
+    return re.sub(r"\b0\.", ".", f"{value:z.3f}").replace("-", "\N{MINUS SIGN}")
+
+
+def _heading(panel: Panel) -> _Cell:
+    """Of a long name the end stays, since it often tells two benchmarks apart."""
+    view = panel.view
     name = f"mean: {view.part}" if view.boards else view.benchmark
-    name = "mean" if view.benchmark == OVERALL else latex_text(_shortened(name))
-    return _Group(name + _marked([r"\ast"] * view.is_noisy), rows, bold)
+    name = "mean" if view.benchmark == OVERALL else name
+    if _width(name) > _NAME:
+        start, end = (_fitted(text, _NAME / 2 - 4)[0] for text in (name, name[::-1]))
+        name = f"{start}...{end[::-1]}"
+    marks = [r"\ast"] * view.is_noisy
+    return _Cell(latex_text(name) + _marked(marks), _width(name) + _MARK * len(marks))
 
 
-def _shared_out(items: Sequence[T], sizes: Sequence[int], most: int) -> Iterator[list[T]]:
+def _name(row: Row) -> str:
+    return r" \\ \ ".join(map(latex_text, _name_lines(row))) + _marked(_name_marks(row))
+
+
+def _name_lines(row: Row) -> list[str]:
+    """A long name is broken after its punctuation, since it may have no spaces."""
+    words = re.findall(r"[^ _(,]*.", " ".join(row["strategy"].split()))
+    room = _NAME - _MARK * len(_name_marks(row))
+    return _fitted([piece for word in words for piece in _fitted(word, room)], room)
+
+
+def _name_marks(row: Row) -> list[str]:
+    marks = ["t"] * ("task" in row["predicts_from"]) + [*_KIND_MARKS.get(row["kind"], "")]
+    return marks + [r"\ddagger"] * row["incomplete"]
+
+
+def _name_width(row: Row) -> float:
+    lines = (" " * bool(at) + line for at, line in enumerate(_name_lines(row)))
+    return max(map(_width, lines)) + _MARK * len(_name_marks(row))
+
+
+def _height(row: Row) -> int:
+    return len(_name_lines(row))
+
+
+def _width(text: str) -> float:
+    return sum(_LETTERS.get(one, _WIDEST if one in "MW" else _WIDE) for one in text)
+
+
+def _fitted(pieces: Sequence[str], room: float) -> list[str]:
+    return ["".join(part) for part in _shared_out(pieces, list(map(_width, pieces)), room)]
+
+
+def _shared_out(items: Sequence[T], sizes: Sequence[float], most: float) -> Iterator[list[T]]:
     """In order, in parts whose sizes add up to `most` at most."""
     part: list[T] = []
-    total = 0
+    total = 0.0
     for item, size in zip(items, sizes, strict=True):
         if part and total + size > most:
             yield part
@@ -99,103 +265,6 @@ def _shared_out(items: Sequence[T], sizes: Sequence[int], most: int) -> Iterator
     yield part
 
 
-def _float(number: int, caption: str, body: str, width: int) -> Iterator[str]:
-    group = r"@{\hspace{5pt}\extracolsep{\fill}}l@{\extracolsep{0pt}\hspace{2.5pt}}"
-    group += r"@{\hspace{3pt}}".join("r" * len(_FIGURES))
-    yield from (r"\begin{table*}[tp]", r"\centering", rf"\caption{{\footnotesize {caption}}}")
-    yield rf"\label{{tab:leaderboard-{number}}}"
-    yield r"\smallskip\scriptsize"
-    share = (1 + width) / (1 + _ACROSS)
-    yield rf"\begin{{tabular*}}{{{share:g}\textwidth}}{{@{{}}l{group * width}@{{}}}}"
-    yield from (body, r"\hline", r"\end{tabular*}", r"\end{table*}", "")
-
-
-def _block(groups: list[_Group], lines: list[Row]) -> Iterator[str]:
-    span = 1 + len(_FIGURES)
-    headings = (rf"\multicolumn{{{span}}}{{c}}{{{group.heading}}}" for group in groups)
-    yield r"\hline"
-    yield " & ".join([r"\rule{0pt}{9pt}", *headings]) + r" \\"
-    yield " & ".join(["strategy", *["area", *_FIGURES] * len(groups)]) + r" \\ \hline"
-    for at, line in enumerate(lines):
-        cells = (cell for group in groups for cell in _cells(group, line["strategy"]))
-        yield " & ".join([_name(line, is_first=not at), *cells]) + r" \\"
-
-
-def _name_lines(line: Row) -> list[str]:
-    """A long name is broken after its punctuation, since it may have no spaces."""
-    words = re.findall(r"[^ _(,]*.", " ".join(line["strategy"].split()))
-    room = _LETTERS - len(_name_marks(line))
-    pieces = [piece for word in words for piece in _fitted(word, room)]
-    return _fitted(pieces, room)
-
-
-def _fitted(pieces: Sequence[str], room: int) -> list[str]:
-    """Joined into lines of so many letters. A wide letter counts as two."""
-    widths = [len(piece) + len(_WIDE_LETTER.findall(piece)) for piece in pieces]
-    return ["".join(part) for part in _shared_out(pieces, widths, room)]
-
-
-def _height(line: Row) -> int:
-    return len(_name_lines(line))
-
-
-def _name_marks(line: Row) -> list[str]:
-    marks = ["t"] * ("task" in line["predicts_from"]) + [*_KIND_MARKS.get(line["kind"], "")]
-    return marks + [r"\ddagger"] * line["incomplete"]
-
-
-def _name(line: Row, is_first: bool) -> str:
-    *earlier, last = map(latex_text, _name_lines(line))
-    start = r"\rule{0pt}{7pt}" * is_first + "".join(rf"{part} \\ \ " for part in earlier)
-    return start + last + _marked(_name_marks(line))
-
-
-def _shortened(name: str) -> str:
-    """The end stays, since it often tells two benchmarks apart."""
-    if len(_fitted(name, _LETTERS)) == 1:
-        return name
-    start, end = (_fitted(text, _LETTERS // 2)[0] for text in (name, name[::-1]))
-    return f"{start}...{end[::-1]}"
-
-
-def _cells(group: _Group, title: str) -> list[str]:
-    if not (row := group.rows.get(title, {})) or not has_area(row):
-        return [rf"\multicolumn{{{1 + len(_FIGURES)}}}{{c}}{{{row.get('status', '--')}}}"]
-    # From its parts, since the table's own ends stop at 0 and 1.
-    value, low, _ = Jackknifed(row[AREA], row[f"{AREA}_se"], row[f"{AREA}_df"]).area_estimate.ends
-    area = _number(value)
-    spread = "" if math.isnan(low) else rf"{{\tiny$\pm${_number(value - low)}}}"
-    # In the space before its column, which has no room to grow.
-    mark = rf"\llap{{{_marked([_BEATEN])}}}" if row["frontier_beaten"] else ""
-    area = rf"\textbf{{{area}}}" if title in group.bold else area
-    return [mark + area + spread, *(_number(row[name]) for name in _FIGURES.values())]
-
-
-def _number(value: float) -> str:
-    return "--" if math.isnan(value) else f"{value:.3f}".removeprefix("0")
-
-
 def _marked(marks: Sequence[str]) -> str:
     """Smashed, or their rows would be taller than the rest."""
     return "".join(rf"\smash{{$^{{{mark}}}$}}" for mark in marks)
-
-
-def _caption(track: TrackViews, groups: list[_Group], body: str, is_continued: bool) -> str:
-    seeds = {row["seeds"] for group in groups for row in group.rows.values()} - {0}
-    count = " to ".join(map(str, sorted({min(seeds, default=0), max(seeds, default=0)})))
-    tested = (
-        f"After ± is the longer side of its interval, from {count} seeds. {INTERVAL} "
-        "Bold: the best of its kind, and those not shown to be behind it (paired t-tests, "
-        "Holm-adjusted over all pairs that were run), so a noisy row can be bold below a steady "
-        "one that is not."
-    )
-    untested = "One seed gives no interval and no test, so bold is only the highest of its kind."
-    words = (
-        f"{what_the_area_is(track.objective)} {untested if seeds <= {1} else tested} Beside the "
-        f"area are the fair accuracy at a budget of {track.objective.budget:g}, the balanced "
-        "accuracy and the corrected gap of the setting chosen on validation rows."
-    )
-    words = " ".join([words, *track.overall.caveats(), track.overall.doubts])
-    used = [f"{_marked([m])}: {text}." for m, text in _MARKS.items() if _marked([m]) in body]
-    start = f"Frontier area: {track.title}{', continued' * is_continued}."
-    return " ".join([latex_text(start), *[latex_text(words)] * (not is_continued), *used])

@@ -1,10 +1,9 @@
-"""Figures that compare strategies: their chosen settings, their streams and their ranks."""
+"""Figures that compare strategies: their chosen settings, and their ranks."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,26 +12,21 @@ from lifelong_fair.boards.ranking.columns import Row
 from lifelong_fair.boards.ranking.named_rows import Focus
 from lifelong_fair.boards.ranking.noise_tests import BETTER, WORSE
 from lifelong_fair.boards.ranking.row import BLIND, UPPER_BOUND, BoardRow
+from lifelong_fair.boards.report.chart_styles import styles_of
+from lifelong_fair.boards.report.colours import colour_of
 from lifelong_fair.boards.report.display import View, has_area
 from lifelong_fair.metrics.figures import fair_accuracy
 from lifelong_fair.metrics.frontier_area import AREA
-from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
+from lifelong_fair.tracking.plotting import literal, new_figure
 
-_MARKERS = "osD^vPX"
 _GAP_TICKS = (0, 0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
-
-
-def _style(rows: Sequence[BoardRow], row: BoardRow) -> dict[str, Any]:
-    """By name, so that a strategy looks the same on boards with the same field."""
-    turn, at = divmod(sorted(one.title for one in rows).index(row.title), len(PALETTE))
-    return {"color": PALETTE[at], "marker": _MARKERS[turn % len(_MARKERS)]}
 
 
 def tradeoff(rows: Sequence[BoardRow]) -> Figure:
     figure, budget = new_figure(9, 5.6), rows[0].budget
-    axes = figure.subplots()
+    axes, styles = figure.subplots(), styles_of(rows)
     for row in rows:
-        style: dict[str, Any] = _style(rows, row) | {"linestyle": "", "clip_on": False}
+        style: dict[str, Any] = styles[row.title] | {"linestyle": "", "clip_on": False}
         settings = np.reshape(list(row.search.points.values()), (-1, 2))
         axes.plot(*settings.T, markersize=3.5, alpha=0.6, **style)
         names = row.criterion.corrected, "balanced_accuracy"
@@ -57,25 +51,6 @@ def tradeoff(rows: Sequence[BoardRow]) -> Figure:
     return figure
 
 
-def along_the_stream(rows: Sequence[BoardRow]) -> Figure:
-    figure = new_figure(10, 4.2 + 0.06 * len(rows))
-    panels = {"balanced_accuracy": "balanced accuracy", "dp_gap": "parity gap, uncorrected"}
-    for axes, (metric, label) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        for row in rows:
-            steps = [[s["metrics"][metric] for s in one["steps"]] for one in row.records.values()]
-            means, style = pd.DataFrame(steps, dtype=float).mean(), _style(rows, row)
-            if row.cell.needs["offline"]:
-                last = len(next(iter(row.records.values()))["tasks"])
-                means = pd.Series(means[0], index=[0, last - 1])
-                style |= {"linestyle": "--", "markerfacecolor": "white"}
-            style |= {"markevery": max(1, len(means) // 12), "markersize": 4, "linewidth": 1.2}
-            axes.plot(means.index + 1, means, label=literal(row.title), **style)
-        axes.set(xlabel="tasks learned", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    legend_below(figure, columns=4)
-    return figure
-
-
 def ties(view: View, focus: Focus) -> Figure | None:
     if not (rows := list(filter(has_area, view.rows))):
         return None
@@ -84,9 +59,8 @@ def ties(view: View, focus: Focus) -> Figure | None:
     areas.set_yticks(range(len(rows)), map(_name, rows), fontsize=9)
     ranked = [row for row in rows if row["frontier_rank"]]
     for at, (row, label) in enumerate(zip(rows, areas.get_yticklabels(), strict=True)):
-        is_picked = row["strategy"] in focus.titles
-        colour = PALETTE[is_picked]
-        label.set(**{"color": colour, "fontweight": "bold"} if is_picked else {})
+        colour = colour_of(row["strategy"])
+        label.set(fontweight="bold" if row["strategy"] in focus.titles else "normal")
         areas.plot([row[f"{AREA}_low"], row[f"{AREA}_high"]], [at, at], color=colour)
         areas.plot(row[AREA], at, "o", color=colour, markersize=5)
         if row["frontier_rank"]:
@@ -98,7 +72,7 @@ def ties(view: View, focus: Focus) -> Figure | None:
     areas.set(ylim=(len(rows) - 0.4, -0.6), xlabel="frontier area, with its 95% interval")
     last = max([2, *(row["frontier_rank"] for row in ranked)])
     ranks.set(xlim=(0.4, last + 0.6), xlabel="its rank, and those within noise of it")
-    ranks.xaxis.set_major_locator(MaxNLocator(16, integer=True))
+    ranks.xaxis.set_major_locator(MaxNLocator(10, integer=True))
     for axes in (areas, ranks):
         _rule(axes, rows)
     return figure

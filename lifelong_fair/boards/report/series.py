@@ -4,19 +4,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from lifelong_fair.boards.ranking.row import BoardRow
 from lifelong_fair.metrics.figures import (
+    Counts,
     Floats,
     PairGaps,
     balanced_accuracies,
     mean_over_seeds,
+    per_task,
     share,
 )
-from lifelong_fair.metrics.intervals import LEVEL
+from lifelong_fair.store.possible import ALONG_THE_STREAM
 
-_BAND = "A line is the setting that validation rows chose; its band is a 95% interval over seeds."
+_BAND = "A line is the chosen setting's mean over seeds, with a band of one standard error."
 
 
 class Band(NamedTuple):
@@ -50,13 +51,30 @@ def series_of(row: BoardRow) -> Series | None:
     """None if no run finished."""
     if not (records := list(row.records.values())):
         return None
-    scored = _scored(row)
-    bands = _after_each_step(records) if scored == "end" else _as_scored(records, row)
+    if (scored := _scored(row)) == "end":
+        bands = [_band(_by_step(records, name)) for name in ("balanced_accuracy", "dp_gap")]
+    else:
+        bands = _as_scored(_counts(records), row)
     # A live run's first task came with its labels.
     first, orders = int(scored == "live"), {tuple(one["order"]) for one in records}
     accuracy, gap = (Band(*band[:, first:].clip(0, 1)) for band in bands)
     steps = list(range(first + 1, first + 1 + len(gap.mean)))
     return Series(steps, list(min(orders)[first:]) if len(orders) == 1 else [], accuracy, gap)
+
+
+def curves_of(row: BoardRow) -> dict[str, Floats]:
+    """Every figure that even an archive has, by the name that a run logs it under.
+
+    Each is the mean over seeds at the steps of `series_of`, and the ranked gap is pooled.
+    """
+    if not (series := series_of(row)):
+        return {}
+    records = list(row.records.values())
+    if _scored(row) == "end":
+        return {name: mean_over_seeds(_by_step(records, name)) for name in ALONG_THE_STREAM}
+    by_seed = per_task(_counts(records)[:, series.steps[0] - 1 :], row.criterion)
+    means = {name: mean_over_seeds(values) for name, values in by_seed.items()}
+    return means | {row.criterion.corrected: series.gap.mean}
 
 
 def words_of(row: BoardRow) -> Words:
@@ -74,22 +92,20 @@ def _scored(row: BoardRow) -> str:
     return str(row.cell.protocol.get("scored", "end"))
 
 
-def _after_each_step(records: list[dict[str, Any]]) -> list[Floats]:
+def _by_step(records: list[dict[str, Any]], name: str) -> Floats:
     """A step of several tasks, such as an upper bound's only one, stands for each of them."""
-    steps = [[step for step in one["steps"] for _ in step["tasks"]] for one in records]
-    return [
-        _band(np.array([[step["metrics"][name] for step in own] for own in steps], dtype=float))
-        for name in ("balanced_accuracy", "dp_gap")
-    ]
+    by_seed = [[s["metrics"][name] for s in one["steps"] for _ in s["tasks"]] for one in records]
+    return np.array(by_seed, dtype=float)
 
 
-def _as_scored(records: list[dict[str, Any]], row: BoardRow) -> list[Floats]:
-    counts = np.array(
-        [
-            np.take(one["counts"]["test"], [*map(one["tasks"].index, one["order"])], axis=0)
-            for one in records
-        ]
-    )
+def _counts(records: list[dict[str, Any]]) -> Counts:
+    """By seed, and then in the order in which its tasks came."""
+    by_task = (dict(zip(one["tasks"], one["counts"]["test"], strict=True)) for one in records)
+    pairs = zip(by_task, records, strict=True)
+    return np.array([[own[task] for task in one["order"]] for own, one in pairs])
+
+
+def _as_scored(counts: Counts, row: BoardRow) -> list[Floats]:
     # Each task alone. As on a board, seeds are pooled before any root or largest is taken.
     gaps = PairGaps.from_counts(counts[:, :, None], row.criterion)
     squared = _band(gaps.largest_squared(row.budget))
@@ -98,8 +114,7 @@ def _as_scored(records: list[dict[str, Any]], row: BoardRow) -> list[Floats]:
 
 
 def _band(by_seed: Floats) -> Floats:
-    """The ends of Student's interval, with the mean between them."""
+    """The mean, between itself less and plus its standard error."""
     mean, freedom = mean_over_seeds(by_seed), np.isfinite(by_seed).sum(axis=0) - 1
     error = np.sqrt(share(mean_over_seeds((by_seed - mean) ** 2), freedom))
-    half = stdtrit(freedom, 1 - LEVEL / 2) * error
-    return np.array([mean - half, mean, mean + half])
+    return np.array([mean - error, mean, mean + error])

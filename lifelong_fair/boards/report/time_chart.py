@@ -1,65 +1,65 @@
-"""Accuracy and the gap through time, on a board where each step's own model counts."""
+"""Accuracy and the gap through time, with a band over seeds."""
 
+import math
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from lifelong_fair.boards.ranking.named_rows import Focus
-from lifelong_fair.boards.ranking.row import FLOOR, UPPER_BOUND, BoardRow
-from lifelong_fair.boards.report.series import series_of
-from lifelong_fair.tracking.plotting import PALETTE, legend_below, literal, new_figure
+from lifelong_fair.boards.ranking.row import BoardRow
+from lifelong_fair.boards.report.chart_styles import Style, styles_of, with_legend
+from lifelong_fair.boards.report.series import Band, Series, series_of, words_of
+from lifelong_fair.tracking.plotting import literal
 
-_COLOURS = PALETTE[:-1]  # Black is for the bounds.
-_MOST_NAMES, _SHORT_TITLE = 17, 20
+_SIDE_BY_SIDE, _MOST_MARKERS, _LONGEST_TASK = 5, 8, 14
 
 
-def through_time(rows: Sequence[BoardRow], focus: Focus) -> Figure:
-    rows = [row for row in rows if row.kind != FLOOR] or rows
-    figure, colours = new_figure(10, 6.8), _colours(rows, focus)
-    accuracy, gap = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    skipped = int(rows[0].cell.protocol["scored"] == "live")
-    dashes = cycle(("--", "-."))
-    for row in rows:
-        style: dict[str, Any] = {"color": "0.78", "linewidth": 0.8, "label": "the others"}
-        if row.kind == UPPER_BOUND:
-            style = {
-                "color": "black",
-                "ls": next(dashes),
-                "label": f"{literal(row.title)} (upper bound)",
-            }
-        elif row.title in colours:
-            style = {"color": colours[row.title], "zorder": 3, "label": literal(row.title)}
-        own: Any = series_of(row)
-        for axes, (low, mean, high) in ((accuracy, own.accuracy), (gap, own.gap)):
-            axes.plot(mean, marker="." * (len(mean) == 1), **style)
-            if row.title in colours:
-                axes.fill_between(
-                    range(len(mean)), low, high, color=style["color"], alpha=0.15, lw=0
-                )
-    gap.axhline(rows[0].budget, color="0.4", linestyle=":", label="the budget")
-    accuracy.set(ylabel="balanced accuracy", xmargin=0.01)
-    gap.set(ylabel=f"corrected {rows[0].criterion.words}", ylim=(0, None))
-    orders = {tuple(one["order"][skipped:]) for row in rows for one in row.records.values()}
-    names = min(orders) if len(orders) == 1 else range(1 + skipped, 1 + skipped + len(min(orders)))
-    at = range(0, len(names), -(-len(names) // _MOST_NAMES))
-    is_long = max(len(str(name)) for name in names) > 6
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_long else {}
-    gap.set_xticks(at, [literal(names[one], 22) for one in at], fontsize=9, **slant)
-    unit = "task" if skipped else "all tasks up to"
-    gap.set(xlabel=unit if len(orders) == 1 else "step")
-    legend_below(figure, columns=4 if max(len(row.title) for row in rows) <= _SHORT_TITLE else 2)
+def through_time(rows: Sequence[BoardRow], width: float) -> Figure | None:
+    series = {row.title: own for row in rows if (own := series_of(row))}
+    if not (rows := [row for row in rows if row.title in series]):
+        return None
+    is_wide, words, styles = width >= _SIDE_BY_SIDE, words_of(rows[0]), styles_of(rows)
+    figure = with_legend(rows, width, width * (0.38 if is_wide else 0.95))
+    accuracy, gap = figure.subplots(*((1, 2) if is_wide else (2, 1)), sharex=True)
+    for axes, name in ((accuracy, "accuracy"), (gap, "gap")):
+        for at, (title, own) in enumerate(series.items()):
+            _draw(axes, own.steps, getattr(own, name), styles[title], at)
+        axes.set(ylabel=getattr(words, name), xmargin=0.02)
+    if is_live := words.steps == "task":
+        _name_tasks(figure.axes if is_wide else [gap], list(series.values()), width / (1 + is_wide))
+    else:
+        gap.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    if is_live or rows[0].criterion.by_steps:
+        gap.axhline(rows[0].budget, color="0.4", linewidth=0.6, zorder=1)
+    gap.set_ylim(bottom=-0.02 * gap.get_ylim()[1])
+    for axes in figure.axes if is_wide else [gap]:
+        axes.set(xlabel=words.steps)
+    figure.align_ylabels()
     return figure
 
 
-def _colours(rows: Sequence[BoardRow], focus: Focus) -> dict[str, str]:
-    """For the rows that are picked out, and then for others from the best to the worst."""
-    ranked = [row for row in rows if row.kind != UPPER_BOUND]
-    titles = [row.title for row in sorted(ranked, key=lambda r: -np.nan_to_num(r.area.value))]
-    picked = [title for title in titles if title in focus.titles][: len(_COLOURS)]
-    others = [title for title in titles if title not in picked]
-    room = min(len(others), len(_COLOURS) - len(picked))
-    picked += [others[at] for at in np.linspace(0, len(others) - 1, room).round().astype(int)]
-    return dict(zip(sorted(picked, key=titles.index), _COLOURS, strict=False))
+def _draw(axes: Axes, steps: list[int], band: Band, style: Style, place: int) -> None:
+    """A long stream is scored at some steps only. The first rows are drawn over the others."""
+    known = ~np.isnan(band.mean)
+    x, (low, mean, high) = np.array(steps)[known], np.array(band)[:, known]
+    every = max(1, math.ceil(len(x) / _MOST_MARKERS))
+    axes.plot(x, mean, markevery=(place % every, every), zorder=3 - place / 100, **style)
+    axes.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
+
+
+def _name_tasks(panels: Sequence[Axes], series: Sequence[Series], inches: float) -> None:
+    """As many as have room, if every run met them in one order."""
+    steps, orders = series[0].steps, {tuple(own.tasks) for own in series}
+    tasks = (min(orders) if len(orders) == 1 else ()) or steps
+    names = [literal(task, _LONGEST_TASK) for task in tasks]
+    longest = max(map(len, names))
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
+    slant = slant if longest > 6 else {}
+    room = 0.8 * inches * 72 / rcParams["font.size"] / (3 if slant else 1 + 0.65 * longest)
+    every = math.ceil(len(names) / room)
+    for axes in panels:
+        axes.set_xticks(steps[::every], names[::every], **slant)
