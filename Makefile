@@ -30,13 +30,14 @@ test-lowest: $(READY)
 speed: $(READY)
 	$(BIN)/python -m scripts.speed $(PARTS)
 
-# It starts from the published records, so it runs only what they lack or what has changed.
+# It runs only what the published records lack, or what has changed.
 publish: $(READY)
-	$(BIN)/lifelong-fair leaderboard --published --no-run --no-figures --out runs/published
-	$(BIN)/lifelong-fair grid --suite core --part still --out runs/published
-	$(BIN)/lifelong-fair grid --suite core --out runs/published
-	$(BIN)/lifelong-fair grid --suite extras --out runs/published
-	$(BIN)/lifelong-fair grid --suite odds --out runs/published
+	$(BIN)/lifelong-fair leaderboard --published --suite core --out runs/published/core
+	$(BIN)/lifelong-fair leaderboard --published --suite live --out runs/published/live
+	$(BIN)/lifelong-fair leaderboard --published --suite incremental --out runs/published/incremental
+	$(BIN)/lifelong-fair leaderboard --published --suite supervised --out runs/published/supervised
+	$(BIN)/lifelong-fair leaderboard --published --suite odds --out runs/published/odds
+	$(BIN)/lifelong-fair leaderboard --published --suite extras --out runs/published/extras
 	$(BIN)/python -m scripts.publish runs/published
 
 site: $(READY)

@@ -5,6 +5,7 @@ strategies:
   - constant
   - low_rate
   - source_only
+  - self_training
   - finetune
   - replay
   - ewc

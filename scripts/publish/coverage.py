@@ -1,34 +1,38 @@
-"""Which published cells belong to a suite, and which of its runs are not published."""
+"""Which boards are published, which cells belong to each, and which of its runs are missing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from lifelong_fair.boards.grid.suite import Suite, grid_config
+from lifelong_fair.boards.grid.suite import GridConfig, grid_config
+from lifelong_fair.boards.ranking.published import track_name
 from lifelong_fair.errors import listed
-from lifelong_fair.registry import built_in_version, find_class
+from lifelong_fair.registry import find_class
 from lifelong_fair.store.grid_cells import Cell
 
-from .tables import markdown
+from .markdown import markdown
 
 PUBLISHED_SUITES = ("core", "live", "incremental", "supervised", "odds", "extras")
 
 
-def suite_named(name: str, **options: object) -> Suite:
-    return grid_config(name, {"out": "unused", **options}).suite
+def suite_named(name: str, part: str | None = None) -> GridConfig:
+    return grid_config(name, {"out": "unused", "part": part})
 
 
-def names(choices: Sequence[dict[str, str]]) -> list[str]:
-    return [one["name"] for one in choices]
+def names(choices: Iterable[dict[str, str]]) -> dict[str, str]:
+    """Each one's registered name, by its title."""
+    return {one.get("title", one["name"]): one["name"] for one in choices}
 
 
-def cells_in(suite: Suite, cells: Sequence[Cell]) -> list[Cell]:
+def cells_in(config: GridConfig, cells: Iterable[Cell]) -> list[Cell]:
+    suite = config.suite
     benchmarks, strategies = names(suite.benchmarks), names(suite.strategies)
+    tracks = [track_name({"labelled": one, **config.shared.scenario}) for one in suite.labelled]
     return [
         cell
         for cell in cells
         if cell.benchmark in benchmarks
         and cell.strategy in strategies
-        and cell.protocol["labelled"] in suite.labelled
+        and track_name(cell.protocol) in tracks
         and cell.seed in suite.seeds_of(cell.benchmark)
         and cell.goal in (None, suite.goal)
     ]
@@ -42,15 +46,12 @@ def missing(cells: Sequence[Cell]) -> str:
 
 
 def _missing_from(name: str, cells: Sequence[Cell]) -> Iterator[list[str]]:
-    suite = suite_named(name)
-    held = {
-        (cell.benchmark, cell.strategy, cell.seed)
-        for cell in cells_in(suite, cells)
-        if cell.strategy_version == built_in_version(cell.strategy)
-    }
+    config = suite_named(name)
+    suite, strategies = config.suite, names(config.suite.strategies)
+    held = {(cell.benchmark, cell.strategy, cell.seed) for cell in cells_in(config, cells)}
     benchmarks_by_lack = defaultdict(list)
     for benchmark in names(suite.benchmarks):
-        serving = [one for one in names(suite.strategies) if _serves(one, benchmark)]
+        serving = [title for title, one in strategies.items() if _serves(one, benchmark)]
         strategies_by_seeds = defaultdict(list)
         for strategy in serving:
             seeds = [s for s in suite.seeds_of(benchmark) if (benchmark, strategy, s) not in held]

@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from math import comb
 
 import numpy as np
 import pytest
@@ -131,9 +132,11 @@ def test_kendalls_tau_is_one_where_every_seed_gives_the_same_order(planted, monk
     from scripts.publish import agreement
 
     (track,) = read_tracks(planted.page.parent, 0.05)
-    assert agreement.fair_field(track.boards).keys() == {"sharp", "twin", "blurred", "unfair"}
-    monkeypatch.setattr(agreement, "REPEATED", ("twin", "unfair"))
-    assert re.search(r"halves \| 1.00 \|", agreement.table(track.boards))
+    field = agreement.ranked_field(track.boards)
+    assert field.keys() == {"sharp", "twin", "blurred", "unfair"}
+    seeds = len(field["sharp"][0].records)
+    apart = {title: field[title] for title in ("sharp", "blurred")}
+    assert agreement.taus(apart, "frontier_area") == pytest.approx([1] * comb(seeds, seeds // 2))
 
 
 def test_a_fresh_run_still_gives_its_published_record(archives):

@@ -16,8 +16,9 @@ from torch import nn
 
 import lifelong_fair as lf
 from lifelong_fair.config import Settings
-from lifelong_fair.registry import find_class
+from lifelong_fair.registry import catalogue, find_class
 from lifelong_fair.store.fingerprint import code_facts
+from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.store.identity import IMPLIED_SETTINGS
 from lifelong_fair.strategies.common.classifier import Classifier
 from lifelong_fair.strategies.corrections import ParityShift
@@ -199,28 +200,27 @@ def test_records_of_a_built_ins_older_version_say_so_even_alone(monkeypatch, tmp
         lf.compare(tmp_path, "fair_projection", "finetune")
 
 
-def test_only_the_newest_version_that_a_board_has_is_published(monkeypatch, tmp_path, in_process):
+def test_only_todays_version_of_a_strategy_is_published(monkeypatch, tmp_path, in_process):
     monkeypatch.syspath_prepend(ROOT)
-    from scripts.publish.__main__ import archives_of
+    from scripts.publish.archives import renewed
 
-    def published():
-        (archive,) = archives_of(tmp_path, tmp_path)
-        return [cell.strategy_version for cell in archive.cells]
+    def run(name, **more):
+        options = {"benchmarks": [SMALL], "settings": 1, "probes": False, "out": tmp_path / name}
+        lf.run_grid(strategies=["constant", "fair_projection"], seeds=1, **options, **more)
+        return read_cells(tmp_path / name)
 
-    options = {"benchmarks": [SMALL], "seeds": 1, "settings": 1, "probes": False, "out": tmp_path}
-    lf.run_grid(strategies="fair_projection", **options)
-    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: NEWER)
+    def held(archives):
+        return [(c.strategy, c.strategy_version, c.seed) for one in archives for c in one.cells]
+
+    first = renewed([], run("first"), tmp_path)
+    assert held(first) == [("constant", 1, 0), ("fair_projection", 1, 0)]
+    versions = catalogue() | NEWER
+    monkeypatch.setattr("lifelong_fair.registry.catalogue", lambda: versions)
     monkeypatch.setattr(find_class("strategy", "fair_projection"), "version", 2)
-    assert published() == [1]
-    lf.run_grid(strategies="fair_projection", **options)
-    assert published() == [2]
-    # A later version's runs for another criterion stand beside those for parity.
-    monkeypatch.setattr(find_class("strategy", "fair_projection"), "version", 3)
-    monkeypatch.setattr(
-        find_class("strategy", "fair_projection"), "needs", lf.Needs(objective=True)
-    )
-    lf.run_grid(strategies="fair_projection", criterion="equalised_odds", **options)
-    assert sorted(published()) == [2, 3]
+    (pruned,) = renewed(first, [], tmp_path)
+    assert (held([pruned]), len(pruned.records)) == ([("constant", 1, 0)], 1)
+    second = renewed(first, run("second", first_seed=1), tmp_path)
+    assert held(second) == [("constant", 1, 0), ("constant", 1, 1), ("fair_projection", 2, 1)]
 
 
 def test_an_older_version_says_so_on_a_track_that_the_new_one_lacks(mine, in_process, tmp_path):

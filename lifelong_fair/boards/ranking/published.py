@@ -39,6 +39,10 @@ def published_titles() -> set[str]:
     return {benchmark for benchmark, _ in _paths()}
 
 
+def every_published() -> list[Archive]:
+    return list(map(Archive.read, _paths().values()))
+
+
 def published_of(benchmarks: Collection[str], tracks: Iterable[object]) -> list[Archive]:
     """Whole archives. With no `benchmarks`, those of every one."""
     paths, wanted = _paths(), {str(track) for track in tracks}

@@ -40,6 +40,8 @@ class BoardRow:
     ----------
     records, chosen
         By seed, the chosen setting's record and its position among the candidates.
+    counts
+        Of "validation" and "test" rows: for each seed, by the setting's position.
     search
         All its settings, over those seeds.
     problems
@@ -65,11 +67,11 @@ class BoardRow:
         every = [record for own in by_seed.values() for record in own.values()]
         self.not_alone = NOT_ALONE.keys() & {record["row_scoring"] for record in every}
         self._sizes = [record["state_bytes"] for record in every]
-        self._counts = {
+        self.counts = {
             part: [{at: one["counts"][part] for at, one in own.items()} for own in by_seed.values()]
             for part in ("validation", "test")
         }
-        self.search = Search(self._counts["validation"], self._counts["test"], objective)
+        self.search = Search(self.counts["validation"], self.counts["test"], objective)
         self.chosen = {seed: at for seed, (at, _) in zip(by_seed, self.search.choices, strict=True)}
         self.unchosen = sum(not is_known for _, is_known in self.search.choices)
         self.records = {seed: _as_shown(by_seed[seed][at]) for seed, at in self.chosen.items()}
@@ -96,7 +98,7 @@ class BoardRow:
 
     @cached_property
     def _chosen_counts(self) -> Counts:
-        by_seed = zip(self._counts["test"], self.chosen.values(), strict=True)
+        by_seed = zip(self.counts["test"], self.chosen.values(), strict=True)
         return np.array([counts[at] for counts, at in by_seed])
 
     @cached_property
@@ -212,7 +214,7 @@ class BoardRow:
         """How many tasks' "validation" or "test" rows can measure it, on some seed."""
         if not self.records:
             return 0
-        counts = np.array([next(iter(by_setting.values())) for by_setting in self._counts[part]])
+        counts = np.array([next(iter(by_setting.values())) for by_setting in self.counts[part]])
         squared, *_ = figures.pair_terms(counts, self.criterion)
         return int((~np.isnan(squared)).any(axis=(0, 2)).sum())
 
