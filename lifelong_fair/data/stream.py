@@ -152,11 +152,12 @@ def assemble_stream(
         positions = np.concatenate([getattr(splits[task], part) for task in tasks])
         return encode_rows(table, encoding, positions)
 
+    # First, so that the training rows can take the memory that encoding these has borrowed.
+    held_out = {part: encoded(part, arrival) for part in ("validation", "test")}
     # A task's training rows share no memory with any others, since a strategy is given them.
     train = {task: encoded("train", [task]) for task in arrival}
     has_classes = KINDS[table.recipe.target].has_classes
     schedule = Schedule.of(train, table.tasks, has_classes, settings, taught)
-    held_out = {part: encoded(part, arrival) for part in ("validation", "test")}
     # Labels that come late are known in the end, so a setting may be chosen by them.
     if not settings.label_delay:
         held_out["validation"] = schedule.hide_labels(held_out["validation"])

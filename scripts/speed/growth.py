@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -25,7 +26,9 @@ _IMPORTS = [__name__, "lifelong_fair.api", "lifelong_fair.data.experiences", "to
 
 def measure() -> Iterator[Figure]:
     for strategy, scored in product(STRATEGIES, SCENARIOS):
-        few, many = (cost_apart(strategy, scored, tasks) for tasks in (FEW, MANY))
+        # On both sides of the long run, since a busy machine takes more processor time too.
+        before, many, after = (cost_apart(strategy, scored, n) for n in (FEW, MANY, FEW))
+        few = map(fmean, zip(before, after, strict=True))
         for (what, most), small, large in zip(MOST.items(), few, many, strict=True):
             case = f"`{strategy}`, {scored}: {what}"
             yield Figure(f"{case} for {FEW} tasks", small)
