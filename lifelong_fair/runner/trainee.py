@@ -37,27 +37,6 @@ if TYPE_CHECKING:
     from lifelong_fair.data.experiences import Experience
 
 
-class _Copies(Mapping[int, Rows]):
-    """Each is made when it is first asked for, so a strategy pays only for what it looks at."""
-
-    def __init__(self, tasks: Mapping[int, Rows]) -> None:
-        self._tasks, self._made = tasks, dict[int, Rows]()
-
-    def __getitem__(self, task: int) -> Rows:
-        if task not in self._made:
-            self._made[task] = self._tasks[task].clone()
-        return self._made[task]
-
-    def __contains__(self, task: object) -> bool:
-        return task in self._tasks
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._tasks)
-
-    def __len__(self) -> int:
-        return len(self._tasks)
-
-
 class Trainee:
     """Builds `strategy`, and hands it experiences, with each step seeded. Tasks go by number.
 
@@ -108,9 +87,10 @@ class Trainee:
         visible, chooser = list(pending), chooser_of(self.strategy)
         if not self.steps or chooser is None:
             return NextTask(visible[0])
+        rows = {task: own.clone() for task, own in pending.items()}
         with self._at_work("order"):
             fit = Fitter(self.context, f"choosing the task of step {self.steps + 1}")
-            choice = copy_of(chooser).choose_next(Lookahead(_Copies(pending), self.notes), fit)
+            choice = copy_of(chooser).choose_next(Lookahead(rows, self.notes), fit)
             if not isinstance(choice, NextTask) or choice.task not in visible:
                 raise StrategyError(
                     f"{type(chooser).__name__}.choose_next must return NextTask(task) with "

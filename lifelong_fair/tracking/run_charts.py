@@ -72,7 +72,7 @@ def _in_blocks(record: Record, metric: str) -> np.ndarray:
     values = pd.DataFrame(dense(record["matrices"][metric], len(tasks)))
     for _ in range(2):
         values = values.groupby(np.arange(len(values)) // side).mean().T
-    return values.to_numpy()
+    return np.asarray(values)
 
 
 def _tasks_by_step(axes: Axes, values: np.ndarray, side: int = 1, **colours: Any) -> AxesImage:

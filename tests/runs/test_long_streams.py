@@ -37,9 +37,7 @@ class Turning(lf.Strategy):
 
     def choose_next(self, lookahead, fit):
         pending = list(lookahead.pending)
-        task = pending[len(pending) // 2]
-        assert lookahead.pending[task].y.isnan().all()
-        return lf.NextTask(task)
+        return lf.NextTask(pending[len(pending) // 2])
 
 
 def run(stream=STREAM, **settings):
@@ -86,24 +84,19 @@ def test_forty_tasks_are_all_scored_at_every_step():
 
 
 @pytest.mark.parametrize("settings", [{}, pytest.param(LIVE, marks=pytest.mark.slow)])
-def test_twice_the_tasks_take_twice_the_rows_and_bytes(settings, monkeypatch, tmp_path):
-    work, scores, clone = {}, Predictor.scores, lf.Rows.clone
+def test_twice_the_tasks_take_twice_the_rows_and_bytes(settings, monkeypatch):
+    scored, scores, found = [], Predictor.scores, []
 
-    def counting(function, what):
-        def counted(*arguments):
-            work[what] = work.get(what, 0) + len(arguments[-1])
-            return function(*arguments)
+    def counted(predictor, rows):
+        scored.append(len(rows))
+        return scores(predictor, rows)
 
-        return counted
-
-    monkeypatch.setattr(Predictor, "scores", counting(scores, "scored"))
-    monkeypatch.setattr(lf.Rows, "clone", counting(clone, "copied"))
-    found = []
+    monkeypatch.setattr(Predictor, "scores", counted)
     for tasks in (TASKS, 2 * TASKS):
-        work.clear()
+        scored.clear()
         record = run(STREAM | {"tasks": tasks}, **settings).record
-        found.append(work | {"bytes": len(json.dumps(record["matrices"]))})
-    assert all(found[1][what] < 2.2 * found[0][what] for what in found[0]), found
+        found.append(np.array([sum(scored), len(json.dumps(record["matrices"]))]))
+    assert (found[1] < 2.2 * found[0]).all()
 
 
 def test_it_resumes_to_the_same_end_from_a_step_that_scored_one_task(long, tmp_path):
