@@ -1,8 +1,7 @@
 """Adversaries that try to recover a class (the group, or the domain) from each layer.
 
-Each takes features (depth, rows, width) and one-hot membership (rows, classes), in which a row of
-no class takes no part. It returns the penalty on each layer for what its features give away, and
-the adversary's own training loss.
+Each takes features (rows, depth, width) and the `Games` to play on those rows. It returns the
+penalty on each layer for what its features give away, and the adversary's own training loss.
 """
 
 import torch
@@ -17,29 +16,38 @@ _VARIANCE_FLOOR = 1e-4
 _NEVER = -1e4
 
 
-class BestResponse(nn.Module):
-    """A linear adversary in closed form: the squared difference of mean standardised features.
+class Games:
+    """A game in each `part` of the rows, to guess their `classes`. Each weighs by its `shares`."""
 
-    It plays several games at once, if their memberships are stacked.
-    """
-
-    def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
-        counts = sum_over_devices(membership.sum(-2)).unsqueeze(-1)
-        shares = (counts > 0) / counts.clamp(min=1)
-        classes = (counts > 0).sum(-2, keepdim=True).clamp(min=1)
-        averaging = membership.mT * shares
-        overall = averaging.sum(-2, keepdim=True) / classes
+    def __init__(self, classes: Tensor, n_classes: int, part: Tensor, shares: Tensor) -> None:
+        inside = part == torch.arange(len(shares), device=part.device).unsqueeze(1)
+        self.membership = inside.unsqueeze(2) * torch.eye(n_classes, device=part.device)[classes]
+        self.shares = shares.unsqueeze(1)
+        counts = sum_over_devices(self.membership.sum(1)).unsqueeze(2)
+        of_row = (counts > 0) / counts.clamp(min=1)
+        met = (counts > 0).sum(1, keepdim=True).clamp(min=1)
+        averaging = self.membership.mT * of_row
+        self.overall = averaging.sum(1, keepdim=True) / met
         # Twice the variance of the class means is their mean squared pairwise difference.
-        contrasts = (averaging - overall * (counts > 0)) * (2 / (classes - 1).clamp(min=1)).sqrt()
-        columns = features.transpose(0, 1).flatten(1)
-        sums = sum_over_devices(torch.cat([overall, contrasts], dim=-2) @ columns).square()
-        squared_mean, differences = sums.split_with_sizes([1, membership.shape[-1]], dim=-2)
-        variance = (sum_over_devices(overall @ (columns * columns)) - squared_mean).clamp(min=0)
+        contrasts = (averaging - self.overall * (counts > 0)) * (2 / (met - 1).clamp(min=1)).sqrt()
+        self.overall_and_contrasts = torch.cat([self.overall, contrasts], dim=1)
         # What sampling alone adds to the differences. Left in, it would reward constant features.
-        noise = 2 * shares.sum(-2, keepdim=True) / classes * (classes > 1)
-        excess = differences.sum(-2, keepdim=True) - noise * variance
-        by_feature = (excess / (variance + _VARIANCE_FLOOR)).squeeze(-2)
-        return by_feature.unflatten(-1, (len(features), -1)).mean(-1), features.new_zeros(())
+        self.noise = 2 * of_row.sum(1, keepdim=True) / met * (met > 1)
+
+
+class BestResponse(nn.Module):
+    """A linear adversary in closed form: the squared difference of mean standardised features."""
+
+    def forward(self, features: Tensor, games: Games) -> tuple[Tensor, Tensor]:
+        columns = features.flatten(1)
+        sums = sum_over_devices(games.overall_and_contrasts @ columns).square()
+        squared_mean, differences = sums.split_with_sizes([1, sums.shape[1] - 1], dim=1)
+        # The gradient through one factor is doubled, which spares two passes over the features.
+        squares = sum_over_devices(games.overall @ (columns * columns.detach()))
+        variance = (2 * squares - squares.detach() - squared_mean).clamp(min=0)
+        excess = differences.sum(1, keepdim=True) - games.noise * variance
+        by_feature = (excess / (variance + _VARIANCE_FLOOR)).view(-1, *features.shape[1:])
+        return (games.shares * by_feature.mean(2)).sum(0), features.new_zeros(())
 
 
 class LearnedHeads(nn.Module):
@@ -49,7 +57,13 @@ class LearnedHeads(nn.Module):
         super().__init__()
         self.heads = StackedLinear(depth, width, classes)
 
-    def forward(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, games: Games) -> tuple[Tensor, Tensor]:
+        by_layer = features.transpose(0, 1)
+        played = [self._play(by_layer, membership) for membership in games.membership]
+        penalties, own_losses = (torch.stack(found) for found in zip(*played, strict=True))
+        return (games.shares * penalties).sum(0), own_losses.sum()
+
+    def _play(self, features: Tensor, membership: Tensor) -> tuple[Tensor, Tensor]:
         counts = sum_over_devices(membership.sum(0))
         present = counts > 0
         classes = present.sum()
@@ -65,22 +79,3 @@ class LearnedHeads(nn.Module):
         from_uniform = -guesses.sum(-1) / classes.clamp(min=1) - classes.clamp(min=1).log()
         own_loss = -(learning * membership).sum(-1) @ row_weights
         return sum_over_devices(from_uniform @ row_weights), sum_over_devices(own_loss.sum())
-
-
-def within_parts(
-    adversary: nn.Module,
-    n_classes: int,
-    features: Tensor,
-    classes: Tensor,
-    part: Tensor,
-    shares: Tensor,
-) -> tuple[Tensor, Tensor]:
-    """Plays a game in each part of the rows. The penalties are weighted by the parts' `shares`."""
-    inside = part == torch.arange(len(shares), device=part.device).unsqueeze(1)
-    games = inside.unsqueeze(2) * torch.eye(n_classes, device=part.device)[classes]
-    if isinstance(adversary, BestResponse):
-        penalties, own_loss = adversary(features, games)
-    else:
-        played = [adversary(features, game) for game in games]
-        penalties, own_loss = (torch.stack(found) for found in zip(*played, strict=True))
-    return (shares.unsqueeze(1) * penalties).sum(0), own_loss.sum()

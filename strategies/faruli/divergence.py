@@ -58,25 +58,25 @@ def estimate_divergences(
     retained: Tensor, tasks: Sequence[Tensor], networks: DomainNetworks, batches: int, fit: Fit
 ) -> Divergences:
     """Train `networks`, each on the same number of batches, and score them on held-out rows."""
-    retained_fit, retained_held = _hold_out(retained)
-    tasks_fit, tasks_held = zip(*map(_hold_out, tasks), strict=True)
-    device = run_device()
-    pooled, retained_fit = torch.cat(tasks_fit).to(device), retained_fit.to(device)
-    sizes = torch.tensor([len(rows) for rows in tasks_fit])
-    starts = sizes.cumsum(0) - sizes
+    sources, device = [retained, *tasks], run_device()
+    is_held = [_is_held_out(len(x)) for x in sources]
+    retained_held, *tasks_held = map(_selected, sources, is_held)
+    pooled, taught = torch.cat(sources).to(device), (~torch.cat(is_held)).nonzero().squeeze(1)
+    sizes = torch.stack([(~held).sum() for held in is_held])
+    # By task and side, the source that is drawn from.
+    source = torch.arange(1, len(sources)).view(-1, 1, 1) * torch.tensor([[0], [1]])
+    starts, sizes = (sizes.cumsum(0) - sizes)[source], sizes[source]
 
     def draw() -> Iterator[Tensor]:
         for _ in range(batches):
-            draws = torch.randint(2**62, (2, ROWS_PER_SIDE, 1))
-            theirs = pooled[(starts + draws[0] % sizes).to(device, non_blocking=True)]
-            ours = retained_fit[(draws[1] % len(retained_fit)).to(device, non_blocking=True)]
-            ours = ours.expand_as(theirs)
-            yield torch.stack([ours, theirs], dim=1)
+            at = taught.take(starts + torch.randint(2**62, (2, ROWS_PER_SIDE)).flip(0) % sizes)
+            drawn = pooled.index_select(0, at.flatten().to(device, non_blocking=True))
+            yield drawn.unflatten(0, at.shape).transpose(0, 2)
 
     fit(networks, Batches(batches, draw))
 
     held_sizes = torch.tensor([len(rows) for rows in tasks_held])
-    padded = torch.nn.utils.rnn.pad_sequence(list(tasks_held), batch_first=True)
+    padded = torch.nn.utils.rnn.pad_sequence(tasks_held, batch_first=True)
     real = torch.arange(padded.shape[1]) < held_sizes.unsqueeze(1)
     with on_device(networks):
         of_tasks = networks(padded.to(device)).cpu()
@@ -100,9 +100,13 @@ def sampling_term(vc_dimension: int, n_rows: int) -> float:
     return 4 * math.sqrt(capacity / (4 * n_rows))
 
 
-def _hold_out(x: Tensor) -> tuple[Tensor, Tensor]:
+def _is_held_out(count: int) -> Tensor:
     """By position, so that a network which is trained further has still not seen the held rows."""
     # Multiples of the golden ratio spread evenly, and follow no period in the rows.
-    draws = torch.arange(1, len(x) + 1, dtype=torch.double) * _GOLDEN_RATIO % 1
-    held = draws < min(HELD_OUT_SHARE, MAX_HELD_OUT / len(x))
-    return x[~held], x[held]
+    draws = torch.arange(1, count + 1, dtype=torch.double) * _GOLDEN_RATIO % 1
+    return draws < min(HELD_OUT_SHARE, MAX_HELD_OUT / count)
+
+
+def _selected(x: Tensor, mask: Tensor) -> Tensor:
+    """Several times faster than indexing."""
+    return x.index_select(0, mask.nonzero().squeeze(1))

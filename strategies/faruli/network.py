@@ -1,5 +1,7 @@
 """The elastic network: stacked layers, each with a head, blended by Hedge."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
@@ -38,14 +40,15 @@ class ElasticNetwork(nn.Module):
         self.heads = StackedLinear(copies * depth, width, outputs)
         self.hedge = Hedge(copies, depth, beta=beta)
 
-    def features(self, x: Tensor) -> Tensor:
-        """From (copies, rows, inputs) to (copies, depth, rows, width)."""
-        outputs = []
+    def outputs(self, x: Tensor) -> Iterator[Tensor]:
+        """From (copies, rows, inputs) to each layer's (copies, rows, width)."""
         for layer in self.layers:
             x = layer(x)
-            x = layer_norm(x, x.shape[-1:]).relu()
-            outputs.append(x)
-        return torch.stack(outputs, dim=1)
+            yield (x := layer_norm(x, x.shape[-1:]).relu_())
+
+    def features(self, x: Tensor) -> Tensor:
+        """The `outputs` as (copies, depth, rows, width)."""
+        return torch.stack(list(self.outputs(x)), dim=1)
 
     def layer_logits(self, features: Tensor) -> Tensor:
         """Each layer's own logit, (copies, depth, rows)."""

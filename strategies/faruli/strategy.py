@@ -32,7 +32,7 @@ from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
 from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet, shed_rows
 from ..common.new_classes import NotesClasses
 from ..common.training import log_terms, noised
-from .adversaries import BestResponse, LearnedHeads, within_parts
+from .adversaries import BestResponse, Games, LearnedHeads
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
 from .hedge import DEFAULT_BETA
 from .network import ElasticNetwork
@@ -102,6 +102,8 @@ class UnFaIRL(NotesClasses):
     implied_options = {"gap_memory": 0, "image_rounds": 0}
     gap_memory, image_rounds = KEPT_ROWS, IMAGE_ROUNDS
     n_classes, image_shape = 2, tuple[int, ...]()
+    # Kept during `_train`, whose batches all have the same tasks and groups in the same places.
+    _games: list[Games] | None = None
 
     def __init__(
         self,
@@ -224,17 +226,26 @@ class UnFaIRL(NotesClasses):
             draws = list(map(noised, draws))
         if self.gap_memory:
             draws.append(self.unlabelled.batches(count, ROWS_PER_CELL))
-        fit(self, Batches.zip(*draws))
+        self._games = []
+        try:
+            fit(self, Batches.zip(*draws))
+        finally:
+            del self._games
 
     def loss(self, batch: Sequence[Rows]) -> Tensor:
         """`batch` holds retained rows, after the first step the incoming task's, and any kept."""
-        retained = batch[0]
-        features = self._features(torch.cat([rows.x for rows in batch]))
-        logits = self.network.layer_logits(features)[0, :, : len(retained)]
-        errors = _errors(logits, retained.y)
+        retained, n_kept = batch[0], len(batch[-1]) if self.gap_memory else 0
+        x = self.encoder(torch.cat([rows.x for rows in batch]))
+        features = torch.cat(list(self.network.outputs(x.unsqueeze(0))), dim=2)
+        features = features.view(len(x), self.depth, self.width)
+        of_sides, of_kept = features.split_with_sizes([len(x) - n_kept, n_kept])
+        # The heads need only the retained rows. Fewer than these would round their sums otherwise.
+        read = of_sides if len(of_sides) > len(retained) else features
+        logits = self.network.layer_logits(read.transpose(0, 1).unsqueeze(0)).squeeze(0)
+        errors = _errors(logits[:, : len(retained)], retained.y)
         weights = self.label_weights[retained.group, retained.y.long()]
         losses = sum_over_devices(errors @ weights) / sum_over_devices(weights.sum())
-        penalties, adversaries_loss = self._penalties(features.squeeze(0), batch)
+        penalties, adversaries_loss = self._penalties(of_sides, of_kept, batch)
         hedge = self.network.hedge
         log_terms(
             label_loss=lambda: (hedge.weights * losses).sum(),
@@ -243,23 +254,30 @@ class UnFaIRL(NotesClasses):
         )
         return hedge.combine((losses + penalties).unsqueeze(0), self.hedge_floor) + adversaries_loss
 
-    def _penalties(self, features: Tensor, batch: Sequence[Rows]) -> tuple[Tensor, Tensor]:
-        """The group is guessed within each side or each kept task, and then the side itself."""
-        sides = batch[: len(batch) - bool(self.gap_memory)]
-        of_sides, of_kept = features.tensor_split([sum(map(len, sides))], dim=1)
-        side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
-        if self.gap_memory:
-            game = of_kept, batch[-1].group, batch[-1].task, self.unlabelled.task_shares()
-        else:
-            evenly = features.new_full((len(sides),), 1 / len(sides))
-            game = of_sides, torch.cat([rows.group for rows in sides]), side, evenly
-        penalty, own_loss = within_parts(self.group_adversary, self.n_groups, *game)
+    def _penalties(
+        self, of_sides: Tensor, of_kept: Tensor, batch: Sequence[Rows]
+    ) -> tuple[Tensor, Tensor]:
+        games = self._games or self._games_of(batch)
+        if self._games is not None:
+            self._games = games
+        penalty, own_loss = self.group_adversary(of_kept if self.gap_memory else of_sides, games[0])
         penalty = self.fairness_weight * penalty
-        if len(sides) > 1:
-            whole = torch.zeros_like(side), features.new_ones(1)
-            apart, more = within_parts(self.domain_adversary, 2, of_sides, side, *whole)
+        if games[1:]:
+            apart, more = self.domain_adversary(of_sides, games[1])
             penalty, own_loss = penalty + self.domain_weight * apart, own_loss + more
         return penalty, own_loss
+
+    def _games_of(self, batch: Sequence[Rows]) -> list[Games]:
+        """The group is guessed within each side or each kept task, and then the side itself."""
+        sides, whole = batch[: len(batch) - bool(self.gap_memory)], self.label_weights.new_ones(1)
+        side = torch.cat([torch.full_like(rows.group, at) for at, rows in enumerate(sides)])
+        if self.gap_memory:
+            group, part, shares = batch[-1].group, batch[-1].task, self.unlabelled.task_shares()
+        else:
+            group = torch.cat([rows.group for rows in sides])
+            part, shares = side, whole.expand(len(sides)) / len(sides)
+        domain = [Games(side, 2, torch.zeros_like(side), whole)] if sides[1:] else []
+        return [Games(group, self.n_groups, part, shares), *domain]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return cosine_adam(self, self.learning_rate, [self.group_adversary, self.domain_adversary])

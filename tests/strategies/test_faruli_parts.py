@@ -11,7 +11,7 @@ import lifelong_fair as lf
 from lifelong_fair.strategies.common.decisions import top_share
 from lifelong_fair.strategies.common.memory import RetainedSet
 from lifelong_fair.strategies.faruli import Hedge, regret_bound
-from lifelong_fair.strategies.faruli.adversaries import BestResponse, LearnedHeads
+from lifelong_fair.strategies.faruli.adversaries import BestResponse, Games, LearnedHeads
 from lifelong_fair.strategies.faruli.divergence import DomainNetworks, depth_entropy
 
 SEEDS = st.integers(0, 10**6)
@@ -67,42 +67,49 @@ def test_batched_domain_networks_equal_separate_ones():
     torch.testing.assert_close(trained([0, 1, 2]), torch.cat([trained([t]) for t in range(3)]))
 
 
+def one_game(classes, n_classes):
+    return Games(classes, n_classes, torch.zeros_like(classes), torch.ones(1))
+
+
 def test_best_response_is_the_squared_standardised_difference_less_its_noise():
-    features = torch.tensor([[[0.0], [2.0], [4.0], [6.0]]])
-    penalty, _ = BestResponse()(features, one_hot(torch.tensor([0, 0, 2, 2]), 3).float())
+    features = torch.tensor([0.0, 2.0, 4.0, 6.0]).view(4, 1, 1)
+    penalty, _ = BestResponse()(features, one_game(torch.tensor([0, 0, 2, 2]), 3))
     assert float(penalty) == pytest.approx(4**2 / 5 - (1 / 2 + 1 / 2), rel=1e-3)
-    assert BestResponse()(features, one_hot(torch.zeros(4).long(), 2).float())[0] == 0
+    assert BestResponse()(features, one_game(torch.zeros(4).long(), 2))[0] == 0
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_stacked_games_each_equal_the_mean_over_pairs_of_classes(seed):
+def test_each_game_is_the_mean_over_pairs_of_classes_in_value_and_in_gradient(seed):
     random = torch.Generator().manual_seed(seed)
-    features = torch.randn(2, 60, 5, generator=random)
-    # Class 4 stands for rows that take no part, and the second game lacks class 3.
-    classes = torch.randint(5, (2, 60), generator=random)
-    classes[1][classes[1] == 3] = 4
-    penalties, _ = BestResponse()(features, one_hot(classes, 5)[..., :4].float())
-    for penalty, game in zip(penalties, classes, strict=True):
-        parts = [features[:, game == one] for one in range(4) if (game == one).any()]
-        means = torch.stack([part.mean(1) for part in parts])
-        within = torch.stack([part.var(1, correction=0) for part in parts]).mean(0)
+    features = torch.randn(120, 2, 5, generator=random, requires_grad=True)
+    classes, part = torch.randint(4, (120,), generator=random), torch.arange(120) % 2
+    # The second game lacks class 3.
+    classes[(classes == 3) & (part == 1)] = 0
+    shares, expected = torch.tensor([0.3, 0.7]), 0
+    for game, share in enumerate(shares):
+        cells = [features[(classes == one) & (part == game)] for one in range(4 - game)]
+        means = torch.stack([cell.mean(0) for cell in cells])
+        within = torch.stack([cell.var(0, correction=0) for cell in cells]).mean(0)
         pairs = torch.stack([(a - b).square() for a, b in combinations(means, 2)])
-        expected = (pairs.mean(0) / (within + means.var(0, correction=0))).mean(-1)
-        noise = 2 * sum(1 / part.shape[1] for part in parts) / len(parts)
-        torch.testing.assert_close(penalty, expected - noise, rtol=1e-3, atol=1e-4)
+        apart = (pairs.mean(0) / (within + means.var(0, correction=0))).mean(-1)
+        expected += share * (apart - 2 * sum(1 / len(cell) for cell in cells) / len(cells))
+    penalty, _ = BestResponse()(features, Games(classes, 4, part, shares))
+    slopes = [torch.autograd.grad(one.sum(), features) for one in (penalty, expected)]
+    torch.testing.assert_close(penalty, expected, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(*slopes, rtol=1e-3, atol=1e-5)
 
 
 def test_features_that_say_nothing_of_the_group_cost_no_more_than_constant_ones():
-    features = torch.randn(1, 128, 4000, generator=torch.Generator().manual_seed(0))
-    membership = one_hot(torch.arange(128) % 2).float()
-    assert float(BestResponse()(0 * features, membership)[0]) == 0
+    features = torch.randn(128, 1, 4000, generator=torch.Generator().manual_seed(0))
+    game = one_game(torch.arange(128) % 2, 2)
+    assert float(BestResponse()(0 * features, game)[0]) == 0
     # Sampling alone gives 2 / 64.
-    assert float(BestResponse()(features, membership)[0]) == pytest.approx(0, abs=0.003)
+    assert float(BestResponse()(features, game)[0]) == pytest.approx(0, abs=0.003)
 
 
 def test_learned_heads_and_features_each_follow_their_own_loss():
-    adversary, features = LearnedHeads(2, 3, 2), torch.randn(2, 8, 3, requires_grad=True)
-    penalty, own_loss = adversary(features, one_hot(torch.arange(8) % 2).float())
+    adversary, features = LearnedHeads(2, 3, 2), torch.randn(8, 2, 3, requires_grad=True)
+    penalty, own_loss = adversary(features, one_game(torch.arange(8) % 2, 2))
     inputs = (features, adversary.heads.weight)
     for loss, reached in ((penalty.sum(), [True, False]), (own_loss, [False, True])):
         assert [
