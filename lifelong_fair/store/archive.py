@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lifelong_fair.errors import Failure, RecordError, first_line
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
@@ -51,7 +53,7 @@ class ArchivedCell(Cell):
 
 @dataclass(frozen=True)
 class Archive:
-    """`records` and `failures` are by the name of the run. `entry` is what `pack` adds."""
+    """`records`, whose counts are arrays, and `failures` are by run. `pack` adds `entry`."""
 
     path: Path
     cells: list[Cell]
@@ -99,9 +101,10 @@ class Archive:
             stored = migrated_archive(stored)
             cells = [Cell(root=path, **cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
-            for name, record in stored["records"].items():
+            records = {name: with_arrays(record) for name, record in stored["records"].items()}
+            for name, record in records.items():
                 require_possible(record, f"The run {name:.80} in {path}")
-            return cls(path, cells, dict(stored["records"]), failures, entry=stored.get("entry"))
+            return cls(path, cells, records, failures, entry=stored.get("entry"))
         except (OSError, EOFError, lzma.LZMAError, *MALFORMED) as error:
             raise _damaged(path, error) from error
 
@@ -119,7 +122,7 @@ class Archive:
 
     def _held(self, cell: Cell) -> ArchivedCell:
         finished = {
-            at: with_arrays(unfolded(self._counted(run)))
+            at: unfolded(self._counted(run))
             for at, run in enumerate(cell.runs)
             if run in self.records
         }
@@ -157,7 +160,8 @@ class Archive:
 
 
 def _dense(content: object) -> str:
-    return json.dumps(content, allow_nan=False, separators=(",", ":"), check_circular=False)
+    options: dict[str, Any] = {"separators": (",", ":"), "default": np.ndarray.tolist}
+    return json.dumps(content, allow_nan=False, check_circular=False, **options)
 
 
 def _damaged(path: Path, error: Exception) -> RecordError:

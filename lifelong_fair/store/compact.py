@@ -41,7 +41,6 @@ def compacted(record: Record, pictured: bool) -> dict[str, Any]:
     matrices = {name: values for name, values in record["matrices"].items() if name in MATRICES}
     # By column and by number, which compresses better than a dict per step.
     return _whole(record) | {
-        "counts": to_json(record["counts"]),
         "train_seconds": _rounded(record["train_seconds"], 2),
         "metrics": _rounded({k: v for k, v in metrics.items() if k not in implied}, 5),
         "learned": [[numbers[task] for task in step["tasks"]] for step in steps],

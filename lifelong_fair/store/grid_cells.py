@@ -202,7 +202,7 @@ def require_one_source(coming: Sequence[Cell], stored: Sequence[Cell]) -> None:
 
 
 def with_arrays(record: dict[str, Any]) -> dict[str, Any]:
-    """Its counts are made arrays once, since that costs more than most sums over them."""
+    """Counts as arrays. As nested lists they are most of a record's memory, and slow to sum."""
     if "counts" not in record:
         return record
     counts = {part: np.array(record["counts"][part]) for part in ("validation", "test")}
