@@ -12,7 +12,7 @@ from lifelong_fair.errors import ConfigError
 from lifelong_fair.json_values import rows_of, unstacked
 from lifelong_fair.metrics import figures, intervals
 from lifelong_fair.metrics.criteria import Target, with_parity
-from lifelong_fair.metrics.figures import CHANCE, COIN_TOSS, Counts, Floats, PairGaps, share
+from lifelong_fair.metrics.figures import CHANCE, COIN_TOSS, Counts, Floats, Kept, PairGaps, share
 from lifelong_fair.metrics.intervals import SCORE, SQUARED_GAP, Figures, Pooled
 from lifelong_fair.metrics.objective import Columns, Objective, Record, Scores
 
@@ -206,16 +206,15 @@ class Classes(Objective):
         criteria = with_parity(criterion)
         gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in criteria}
 
-        def pooled(kept: Sequence[int]) -> dict[str, float]:
-            found = means_of(kept)
+        def pooled(kept: Kept) -> dict[str, Any]:
+            found, own = means_of(kept), {}
             for name, pairs in gaps.items():
-                squared = float(pairs.pooled(list(kept)).largest_squared(budget))
-                found |= {name: float(np.sqrt(np.maximum(squared, 0))), name + SQUARED_GAP: squared}
-            accuracy, gap = found["balanced_accuracy"], found[criterion.corrected]
-            score = float(
-                figures.fair_accuracy(accuracy, gap, budget, found.get(CHANCE, COIN_TOSS))
-            )
-            return found | {SCORE: score, SCORE + SQUARED_GAP: squared}
+                squared = pairs.pooled(np.array(kept)).largest_squared(budget)
+                own |= {name: np.sqrt(np.maximum(squared, 0)), name + SQUARED_GAP: squared}
+            accuracy, gap = found["balanced_accuracy"], own[criterion.corrected]
+            score = figures.fair_accuracy(accuracy, gap, budget, found.get(CHANCE, COIN_TOSS))
+            own |= {SCORE: score, SCORE + SQUARED_GAP: squared}
+            return found | {name: values.tolist() for name, values in own.items()}
 
         return pooled
 

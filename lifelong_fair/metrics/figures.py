@@ -15,6 +15,8 @@ from lifelong_fair.metrics.criteria import CRITERIA, ODDS, PARITY, Criterion, wi
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Kept = Sequence[int] | Counts
+"""The positions of some seeds. As a matrix it has a column for each of several such sets."""
 
 CHANCE, COIN_TOSS = "chance", 0.5
 MIN_GROUP_ROWS = 2
@@ -257,7 +259,7 @@ class PairGaps:
         pooled = (weights * np.where(absent, 0, squared)).sum(axis=-2)
         return cls.of(pooled, noise, criterion, counts.shape[-1])
 
-    def pooled(self, seeds: slice | list[int]) -> "PairGaps":
+    def pooled(self, seeds: slice | Counts) -> "PairGaps":
         """The mean of some cases of the first axis."""
         squared, noise = (mean_over_seeds(values[seeds]) for values in (self.squared, self.noise))
         return replace(self, squared=squared, noise=noise)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lifelong_fair.metrics import figures
 from lifelong_fair.metrics.criteria import PARITY, Criterion
-from lifelong_fair.metrics.figures import COIN_TOSS, Counts, Floats, PairGaps, mean_over_seeds
+from lifelong_fair.metrics.figures import COIN_TOSS, Counts, Floats, Kept, PairGaps, mean_over_seeds
 
 AREA = "frontier_area"
 BAND = np.linspace(0.5, 2, 16)
@@ -33,11 +33,14 @@ class Measurements:
         accuracy = figures.means_over_tasks(figures.balanced_accuracies(runs), weights)
         return cls(accuracy, PairGaps.from_counts(runs, criterion))
 
+    def pooled(self, budget: float, seeds: Kept | None = None) -> tuple[Floats, Floats]:
+        """Each setting's gap and accuracy, over the seeds at these positions, or over all."""
+        kept = slice(None) if seeds is None else np.array(seeds)
+        return self.gaps.pooled(kept).corrected_gaps(budget), mean_over_seeds(self.accuracy[kept])
+
     def points(self, budget: float, seeds: Sequence[int] | None = None) -> list[Point]:
-        """Each setting's, pooled over the seeds at these positions, or over all."""
-        kept = slice(None) if seeds is None else list(seeds)
-        gaps = self.gaps.pooled(kept).corrected_gaps(budget)
-        return list(zip(gaps.tolist(), mean_over_seeds(self.accuracy[kept]).tolist(), strict=True))
+        gaps, accuracies = self.pooled(budget, seeds)
+        return list(zip(gaps.tolist(), accuracies.tolist(), strict=True))
 
 
 def frontier(points: Sequence[Point], chance: float = COIN_TOSS) -> list[Point]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lifelong_fair.metrics.figures import (
     COIN_TOSS,
     Counts,
     Floats,
+    Kept,
     mean_over_seeds,
     share,
 )
@@ -29,8 +31,8 @@ Ends = tuple[float, float, float]
 """An estimate, and the low and high ends of its interval."""
 _Z = 1.959963984540054
 Figures = Mapping[str, float]
-Pooled = Callable[[Sequence[int]], dict[str, float]]
-"""Gives the figures of the seeds at some positions."""
+Pooled = Callable[[Kept], dict[str, Any]]
+"""Gives the figures of the seeds at some positions. For several sets of them, each is a list."""
 LEVEL = 0.05
 _BELOW_AN_AREA = 0.01
 _ROUNDING = 1e-12
@@ -63,15 +65,27 @@ class Estimate:
 def pooled_means(by_seed: Sequence[Figures]) -> Pooled:
     names = list(by_seed[0])
     values = np.array([[seed[name] for name in names] for seed in by_seed], dtype=float)
-    return lambda kept: dict(zip(names, mean_over_seeds(values[list(kept)]).tolist(), strict=True))
+
+    def pooled(kept: Kept) -> dict[str, Any]:
+        return dict(zip(names, mean_over_seeds(values[np.array(kept)]).T.tolist(), strict=True))
+
+    return pooled
 
 
-def jackknife(pooled: Pooled, seeds: int, budget: float = math.nan) -> dict[str, Estimate]:
+def jackknife(
+    pooled: Callable[[Sequence[int]], Figures], seeds: int, budget: float = math.nan
+) -> dict[str, Estimate]:
     """Each figure over all seeds, with a standard error from leaving out one at a time."""
-    left_out, estimates = list(map(pooled, leaving_one_out(seeds))), {}
-    for name, value in pooled(range(seeds)).items():
-        error = _error([one[name] for one in left_out])
-        half = stdtrit(seeds - 1, 0.975) * error
+    cases = [pooled(kept) for kept in (range(seeds), *leaving_one_out(seeds))]
+    return estimates_of({name: [one[name] for one in cases] for name in cases[0]}, budget)
+
+
+def estimates_of(replicated: Mapping[str, Sequence[float]], budget: float) -> dict[str, Estimate]:
+    """From each figure's `replicates`."""
+    estimates = {}
+    for name, (value, *left_out) in replicated.items():
+        error = _error(left_out)
+        half = _reach(len(left_out)) * error
         estimates[name] = Estimate.of(value, error, value - half, value + half)
     # A gap is clipped at 0 and the score bends at the budget, so their intervals are carried
     # over from those of the squared gap and the accuracy.
@@ -112,7 +126,7 @@ def score_difference(one: Score, other: Score) -> Estimate:
     correlation = (x**2 + y**2 - paired**2) / (2 * x * y or math.inf)
 
     first, second = np.array([a - a_low, a_high - a]), np.array([b_high - b, b - b_low])
-    squares, paired_t = first**2 + second**2, stdtrit(len(one.left_out) - 1, 0.975) * paired
+    squares, paired_t = first**2 + second**2, _reach(len(one.left_out)) * paired
     correlated = squares - 2 * correlation * first * second
     below, above = np.sqrt(np.maximum(correlated, np.minimum(squares, paired_t**2)))
     return Estimate.of(a - b, paired, a - b - below, a - b + above)
@@ -131,6 +145,12 @@ def mean_of_independent(estimates: Sequence[Estimate]) -> Estimate:
 def leaving_one_out(seeds: int) -> list[list[int]]:
     """The positions that are left when each is taken out. One seed gives none."""
     return [[k for k in range(seeds) if k != out] for out in range(seeds) if seeds > 1]
+
+
+@cache
+def _reach(seeds: int) -> float:
+    """Of a 95% interval, in standard errors."""
+    return float(stdtrit(seeds - 1, 0.975))
 
 
 def _error(left_out: Sequence[float]) -> float:

@@ -170,8 +170,9 @@ class Numeric(Objective):
         means_of = pooled_means([{**other, **own} for other, own in by_seed])
         gaps = np.array([squared_gaps(one) for one in sums])
 
-        def pooled(kept: Sequence[int]) -> dict[str, float]:
-            gap = corrected_gap(figures.mean_over_seeds(gaps[list(kept)]))
+        def pooled(kept: figures.Kept) -> dict[str, Any]:
+            squared = figures.mean_over_seeds(gaps[np.array(kept)])
+            gap = list(map(corrected_gap, squared)) if squared.ndim > 1 else corrected_gap(squared)
             return means_of(kept) | {"mean_gap_corrected": gap}
 
         return pooled

@@ -7,11 +7,9 @@ from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet as pq
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from lifelong_fair.errors import ConfigError, DataError
-from lifelong_fair.readers.files.finding import find_files
 from lifelong_fair.safe_writes import Mark
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -40,7 +38,9 @@ def _as_text(column: pd.Series) -> pd.Series:
     if is_numeric_dtype(column) or is_bool_dtype(column):
         return column
     text = column.astype("str")
-    return text.mask(text.str.contains(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    if not (suspect := text.str.contains(_FORMULA)).any():
+        return text
+    return text.mask(suspect & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
 def first_columns(pattern: str) -> Mark:
@@ -50,6 +50,8 @@ def first_columns(pattern: str) -> Mark:
         if delimiter := _DELIMITERS.get(path.suffix.lower()):
             names = list(pd.read_csv(path, sep=delimiter, nrows=0))
         else:
+            import pyarrow.parquet as pq  # Late, here and below: a ranking needs no reader.
+
             names = pq.read_schema(path).names
         return bool(re.match(pattern, ",".join(name.replace(",", " ") for name in names)))
 
@@ -58,6 +60,8 @@ def first_columns(pattern: str) -> Mark:
 
 def tables_in(*data: object) -> Iterator[Path]:
     """The files that each ``--data`` names. A DataFrame, or images alone, name none."""
+    from lifelong_fair.readers.files.finding import find_files
+
     for one in (one for one in data if isinstance(one, str | Path)):
         with suppress(DataError):
             yield from (found.path for found in find_files(str(one), ())[0])

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import compress
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics import figures
 from lifelong_fair.metrics.classes import Classes
-from lifelong_fair.metrics.figures import Counts, Floats, PairGaps
+from lifelong_fair.metrics.figures import Counts, Floats, Kept, PairGaps
 from lifelong_fair.metrics.frontier_area import AREA
 from lifelong_fair.metrics.intervals import (
     SCORE,
@@ -20,8 +19,8 @@ from lifelong_fair.metrics.intervals import (
     Jackknifed,
     Pooled,
     Score,
-    jackknife,
-    replicates,
+    estimates_of,
+    leaving_one_out,
 )
 from lifelong_fair.readers.doubts import Stored, shows_group
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell
@@ -31,6 +30,7 @@ from lifelong_fair.store.result import pooled_records
 BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
 UNDEFINED = Estimate(None, None)
 Seeds = tuple[int, ...]
+_COSTS = ("train_seconds", "kept_rows", "state_bytes")
 
 
 class BoardRow:
@@ -76,7 +76,8 @@ class BoardRow:
         self.unchosen = sum(not is_known for _, is_known in self.search.choices)
         self.records = {seed: _as_shown(by_seed[seed][at]) for seed, at in self.chosen.items()}
         # Every comparison asks for the same few sets of seeds.
-        self.score_on, self.replicates_on = cache(self._score_on), cache(self._replicates_on)
+        self._replicated = cache(self._replicate)
+        self._estimated = cache(lambda seeds: estimates_of(self._replicated(seeds), self.budget))
 
     def _finished(self, cells: Sequence[Cell]) -> Iterator[tuple[int, dict[int, dict[str, Any]]]]:
         """The seeds that count, each with its records. What is amiss is noted on the way."""
@@ -102,41 +103,46 @@ class BoardRow:
         return np.array([counts[at] for counts, at in by_seed])
 
     @cached_property
-    def _pooled(self) -> Callable[[tuple[int, ...]], dict[str, float]]:
+    def _pooled(self) -> Pooled:
+        """Of several sets of seeds at once."""
         records = list(self.records.values())
         metrics = pooled_records(records, "test", self.objective)
-        others: dict[str, Any] = {
-            name: [one[name] for one in records] for name in ("train_seconds", "kept_rows")
-        }
-        others["state_bytes"] = np.array([one["state_bytes"] for one in records], dtype=float)
+        others = {name: np.array([one[name] for one in records], dtype=float) for name in _COSTS}
         others["positive_rate"] = figures.task_positive_rates(self._chosen_counts.sum(axis=1))
 
-        @cache
-        def pooled(kept: tuple[int, ...]) -> dict[str, float]:
-            means = {name: fmean([values[at] for at in kept]) for name, values in others.items()}
-            return metrics(kept) | means | {AREA: self.search.area(kept)}
+        def pooled(kept: Kept) -> dict[str, list[float]]:
+            means = {name: values[kept].mean(axis=0).tolist() for name, values in others.items()}
+            return metrics(kept) | means | {AREA: self.search.areas(np.array(kept))}
 
         return pooled
 
-    def pooled_on(self, seeds: Seeds) -> Pooled:
+    def _on_each(self, seeds: Seeds, sets: Sequence[Sequence[int]]) -> dict[str, list[float]]:
+        """Its figures on sets of one size, which hold positions among `seeds`."""
+        own = np.array([list(self.records).index(seed) for seed in seeds])
+        return self._pooled(own[np.transpose(sets)])
+
+    def pooled_on(self, seeds: Seeds) -> Callable[[Sequence[int]], dict[str, float]]:
         """Its figures, by position among `seeds`."""
-        own = [list(self.records).index(seed) for seed in seeds]
-        return lambda positions: self._pooled(tuple(own[at] for at in positions))
+        return lambda kept: {name: one for name, (one,) in self._on_each(seeds, [kept]).items()}
 
-    def _score_on(self, seeds: Seeds, name: str) -> Score:
-        return Score.of(self.pooled_on(seeds), len(seeds), self.budget, name)
+    def _replicate(self, seeds: Seeds) -> dict[str, list[float]]:
+        """Every figure's `replicates`."""
+        whole = self._on_each(seeds, [range(len(seeds))])
+        left_out = self._on_each(seeds, leaving_one_out(len(seeds))) if seeds[1:] else {}
+        return {name: value + left_out.get(name, []) for name, value in whole.items()}
 
-    def _replicates_on(self, seeds: Seeds, metric: str) -> Floats:
-        pooled = self.pooled_on(seeds)
-        return replicates(lambda kept: pooled(kept).get(metric, np.nan), len(seeds))
+    def replicates_on(self, seeds: Seeds, metric: str) -> Floats:
+        replicated = self._replicated(seeds)
+        return np.array(replicated.get(metric, [np.nan] * len(replicated[AREA])))
+
+    def score_on(self, seeds: Seeds, name: str) -> Score:
+        return Score(self._estimated(seeds)[name].ends, self.replicates_on(seeds, name)[1:])
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """Every figure. Only the area's interval is about other seeds on the same data."""
-        if not (seeds := tuple(self.records)):
-            return {}
-        found = jackknife(self.pooled_on(seeds), len(seeds), self.budget)
-        return found | {AREA: self.area.area_estimate}
+        seeds = tuple(self.records)
+        return self._estimated(seeds) | {AREA: self.area.area_estimate} if seeds else {}
 
     @cached_property
     def area(self) -> Jackknifed:

@@ -1,6 +1,6 @@
 """A strategy's settings: which is chosen, on validation counts alone, and their frontier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -34,24 +34,27 @@ class Runs:
         settings, blank = range(1 + max(map(max, counts))), 0 * first[0]
         runs = np.array([[seed.get(at, blank) for at in settings] for seed in counts])
         self._collapsed = have_collapsed(runs)
-        self._measured = Measurements.of(runs, objective.criterion)
+        self.measured = Measurements.of(runs, objective.criterion)
 
-    def working(self, seeds: Sequence[int], settings: Sequence[int]) -> list[int]:
+    def working(self, seeds: Counts, settings: Sequence[int]) -> list[int]:
         """The settings that have not collapsed on most seeds."""
-        collapsed = self._collapsed[list(seeds)].sum(axis=0)
+        collapsed = self._collapsed[seeds].sum(axis=0)
         return [at for at in settings if 2 * collapsed[at] <= len(seeds)]
 
-    def points(self, seeds: Sequence[int] | None, settings: Sequence[int]) -> list[Point]:
-        every = self._measured.points(self._budget, seeds)
-        return [every[at] for at in settings]
+    def select(self, seeds: Counts, offered: Iterable[Sequence[int]]) -> list[tuple[int, bool]]:
+        """For each column of `seeds`, the best of the settings `offered` by ``fair_accuracy``.
 
-    def select(self, seeds: Sequence[int], settings: Sequence[int]) -> tuple[int, bool]:
-        """The best by pooled ``fair_accuracy``, or else the first; and whether any had one."""
-        keys = self.working(seeds, settings) or settings
-        gaps, accuracies = np.transpose(self.points(seeds, keys))
-        scores = fair_accuracy(accuracies, gaps, self._budget, self.chances[list(seeds)].mean())
-        scores[np.isnan(scores)] = -1
-        return keys[int(scores.argmax())], bool(len(keys) == 1 or scores.max() >= 0)
+        If none has one it is the first, and comes with False.
+        """
+        gaps, accuracies = self.measured.pooled(self._budget, seeds)
+        chances = self.chances[seeds].mean(axis=0)[:, None]
+        scores = np.nan_to_num(fair_accuracy(accuracies, gaps, self._budget, chances), nan=-1)
+        choices = []
+        for own, kept, settings in zip(scores.tolist(), seeds.T, offered, strict=True):
+            keys = self.working(kept, settings) or settings
+            best = max(keys, key=own.__getitem__)
+            choices.append((best, len(keys) == 1 or own[best] >= 0))
+        return choices
 
 
 def have_collapsed(counts: Counts) -> NDArray[np.bool_]:
@@ -81,25 +84,34 @@ class Search:
         self.complete = [at for first in test[:1] for at in first if all(at in s for s in test)]
         self.choices: list[tuple[int, bool]] = []
         self.counted: list[int] = []
-        self._seeds, self._budget = range(len(test)), objective.budget
+        self._seeds, self._budget = np.arange(len(test)), objective.budget
         self._chances = np.full(1, np.nan)
         if test:
             self._validation, self._test = Runs(validation, objective), Runs(test, objective)
-            self.choices = [self._validation.select([at], [*validation[at]]) for at in self._seeds]
+            self.choices = self._validation.select(self._seeds[None], map(list, validation))
             self.counted = self._test.working(self._seeds, self.complete)
             self._chances = self._test.chances
 
     def points_on(self, seeds: Sequence[int] | None) -> list[Point]:
         """Of the counted settings, on the test rows of the seeds at these positions."""
-        return self._test.points(seeds, self.counted) if self.counted else []
+        points = self._test.measured.points(self._budget, seeds) if self.counted else []
+        return [points[at] for at in self.counted]
 
     def chance(self, seeds: Sequence[int] | None = None) -> float:
         """What a constant gets on those rows."""
         return float(self._chances[slice(None) if seeds is None else list(seeds)].mean())
 
     def area(self, seeds: Sequence[int] | None = None) -> float:
-        points = self._or_constant(self.points_on(seeds))
-        return frontier_area.frontier_area(points, self._budget, self.chance(seeds))
+        return self.areas(np.array(self._seeds if seeds is None else seeds)[:, None])[0]
+
+    def areas(self, seeds: Counts) -> list[float]:
+        """For each column of `seeds`."""
+        gaps, accuracies = self._test.measured.pooled(self._budget, seeds)
+        by_set = np.stack([gaps, accuracies], axis=-1)[:, self.counted].tolist()
+        return [
+            frontier_area.frontier_area(self._or_constant(points), self._budget, by_chance)
+            for points, by_chance in zip(by_set, self._chances[seeds].mean(0).tolist(), strict=True)
+        ]
 
     def _or_constant(self, points: list[Point]) -> list[Point]:
         """If every setting has collapsed, the constant, which any frontier has, is all there is."""
@@ -118,5 +130,5 @@ class Search:
         """The best on the validation rows of all seeds together."""
         if not self.complete:
             return None
-        best, is_known = self._validation.select(self._seeds, self.complete)
+        ((best, is_known),) = self._validation.select(self._seeds[:, None], [self.complete])
         return best if is_known else None

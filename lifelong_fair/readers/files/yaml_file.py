@@ -74,16 +74,22 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _encoding_of(raw: bytes) -> str:
+    if raw.isascii() and 0 not in raw:
+        return "ascii"
+    from lifelong_fair.readers.files.decoding import text_encoding  # Late, since it is slow.
+
+    return text_encoding(BytesIO(raw)) or "utf-8"
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML mapping in UTF-8, UTF-16 or Windows-1252, without its ``format_version``."""
-    from lifelong_fair.readers.files.decoding import text_encoding  # Here, to keep --help quick.
-
     try:
         with path.open("rb") as file:
             raw = file.read(limits.YAML_BYTES + 1)
         if len(raw) > limits.YAML_BYTES:
             raise ValueError(f"it has over {limits.YAML_BYTES:,} bytes, the limit")
-        text = raw.decode(text_encoding(BytesIO(raw)) or "utf-8")
+        text = raw.decode(_encoding_of(raw))
         # Text pasted from a web page has no-break spaces, which YAML takes for letters.
         content = yaml.load(text.replace("\u00a0", " "), _Loader)
     except yaml.MarkedYAMLError as error:
