@@ -10,9 +10,11 @@ from scipy import stats
 from lifelong_fair.boards.ranking.noise_tests import p_text
 from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics.classes import Binary
+from lifelong_fair.metrics.criteria import ODDS
 from lifelong_fair.metrics.figures import summaries, summarise
 from lifelong_fair.metrics.frontier_area import Measurements, frontier, frontier_area
 from lifelong_fair.metrics.intervals import Jackknifed, holm, replicates
+from lifelong_fair.metrics.numeric import Numeric, Sum
 
 SEEDS = st.integers(0, 10**6)
 # On a coarse grid, so that ties and points in a line are common.
@@ -146,3 +148,14 @@ def test_a_setting_that_collapses_on_most_unlabelled_tasks_is_passed_over():
     assert chosen(counts(90, 0, 0, 50), counts(60, 50, 50, 50)) == (1, True)
     assert chosen(counts(90, 0, 50, 50), counts(60, 50, 50, 50)) == (0, True)
     assert chosen(counts(60, 0, 0, 0), counts(90, 0, 0, 0)) == (1, True)
+
+
+@pytest.mark.parametrize("objective", [Binary(), Binary(ODDS), Numeric()])
+def test_several_sets_of_seeds_pool_at_once_as_each_does_alone(objective):
+    shape = (3, 2) if objective.has_classes else (len(Sum),)
+    tallies = np.random.default_rng(0).integers(2, 90, (4, 2, 3, *shape))
+    pooled, sets = objective.pooled(list(tallies), [{}] * 4), [[0, 1], [3, 1], [2, 2]]
+    together = pooled(np.transpose(sets))
+    for at, kept in enumerate(sets):
+        own = {name: values[at] for name, values in together.items()}
+        assert own == pytest.approx(pooled(kept), nan_ok=True)

@@ -102,6 +102,8 @@ class Search:
         return float(self._chances[slice(None) if seeds is None else list(seeds)].mean())
 
     def area(self, seeds: Sequence[int] | None = None) -> float:
+        if not self.complete:
+            return np.nan
         return self.areas(np.array(self._seeds if seeds is None else seeds)[:, None])[0]
 
     def areas(self, seeds: Counts) -> list[float]:
