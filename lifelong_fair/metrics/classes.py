@@ -207,7 +207,7 @@ class Classes(Objective):
         gaps = {one.corrected: PairGaps.from_counts(counts, one) for one in criteria}
 
         def pooled(kept: Kept) -> dict[str, Any]:
-            found, own = means_of(kept), {}
+            found, own = means_of(kept), dict[str, Floats]()
             for name, pairs in gaps.items():
                 squared = pairs.pooled(np.array(kept)).largest_squared(budget)
                 own |= {name: np.sqrt(np.maximum(squared, 0)), name + SQUARED_GAP: squared}
