@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 import lifelong_fair as lf
-from lifelong_fair.boards.ranking.board_folder import sources_in
 from lifelong_fair.runner.scoring_alone import Finding
 from lifelong_fair.store.archive import Archive
+from lifelong_fair.store.grid_cells import read_cells
 from lifelong_fair.tracking.run_printout import print_result
 from support import SMALL, Linear
 
@@ -151,7 +151,7 @@ def test_a_board_gives_it_no_rank_and_says_why_even_from_an_archive(tmp_path, in
     names = [f"{__name__}:{name}" for name in ("Quick", "CentresInOneSetting", "AdaptsSlowly")]
     options = {"benchmarks": [STREAM], "strategies": names, "seeds": 1, "probes": False}
     lf.leaderboard(**options, figures=False, out=tmp_path / "a")
-    Archive.of(sources_in([tmp_path / "a"]), tmp_path / "a.json.xz").write()
+    Archive.of(read_cells(tmp_path / "a"), tmp_path / "a.json.xz").write()
     lf.leaderboard(merge=tmp_path / "a.json.xz", run=False, figures=False, out=tmp_path / "b")
     for table in ("a/leaderboard", "b/leaderboard", "b/overall"):
         rows = pd.read_csv(tmp_path / f"{table}.csv", index_col="strategy")

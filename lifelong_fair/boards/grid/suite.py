@@ -169,7 +169,8 @@ class Execution:
     out
         The grid's folder. The same command again runs only what is missing.
     workers
-        Runs at a time. The default is one per GPU or core; on Slurm, 20 array tasks.
+        Runs at a time. The default is one per core, but one to four per GPU; on Slurm, 20 array
+        tasks.
     executor
         local or slurm.
     time_limit
@@ -204,7 +205,8 @@ class Publishing:
         Rows to pick out beside your own. leaderboard.tex and W&B's mean curves then hold only
         these, and yours unless you name some of them.
     run
-        Run what the suite lacks. Without, only rank what is there.
+        Run what the suite lacks. Without, only rank what is there; with no suite, by default for
+        the criterion and budget of the last ranking, or else of the runs.
     figures
         Also draw every figure of every board, which takes far longer than the ranking.
     wandb
