@@ -9,7 +9,7 @@ import pytest
 from grids import cells_in, compiled, ranked, renamed
 from matplotlib import rc_context
 from matplotlib.colors import to_hex
-from rules import Fading, Offline, Rule, titled
+from rules import Fading, FailsOnSeedOne, Offline, Rule, titled
 
 import lifelong_fair as lf
 from lifelong_fair.boards.report import paper_figures
@@ -107,6 +107,18 @@ def test_the_mean_is_over_the_chosen_benchmarks_in_their_order(planted_copy, dra
     expected = areas.loc[["mild", "biased"], "frontier_area"]
     shown = map(number, cells_of(planted_copy / "paper/table.tex")["unfair"])
     assert list(shown) == pytest.approx([expected.mean(), *expected], abs=5e-4)
+
+
+def test_a_row_that_lost_a_seed_has_no_figure_and_no_line(tmp_path, drawn):
+    field = [FIELD[1], titled(FailsOnSeedOne, "flaky")]
+    lf.run_grid(
+        benchmarks=STREAM, strategies=field, seeds=2, settings=1, probes=False, out=tmp_path
+    )
+    lf.paper(tmp_path, columns="balanced_accuracy")
+    assert cells_of(tmp_path / "paper/table.tex")["flaky"][0].endswith("{partial}")
+    assert [[text.get_text() for text in one.legends[0].texts] for one in drawn[1:]] == [
+        ["steady"]
+    ] * 2
 
 
 def test_by_default_it_shows_the_users_rows_and_five_others(planted_copy, drawn):

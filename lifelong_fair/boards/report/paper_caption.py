@@ -18,8 +18,8 @@ def title_of(sheet: Sheet) -> str:
 
 
 def caption_of(sheet: Sheet, with_intervals: Sequence[PaperColumn]) -> str:
-    seeds = {row["seeds"] for panel in sheet.panels for row in panel.rows.values()} - {0}
-    noise = ["One seed gives no interval and no test, so nothing is bold."]
+    seeds = {panel.rows[title]["seeds"] for panel in sheet.panels for title in panel.figures}
+    noise = ["One seed gives no interval and no test, so nothing is bold."] * len(seeds)
     if max(seeds, default=0) > 1:
         count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
         noise = [f"Figures are from {count} seeds.", *_intervals(with_intervals), *_bold(sheet)]
@@ -64,8 +64,8 @@ def _bold(sheet: Sheet) -> Iterator[str]:
     interval = f"for {' and '.join(kinked)}, each difference's 95% interval excludes 0"
     if how := [holm] * (len(kinked) < len(tested)) + [interval] * bool(kinked):
         yield (
-            "Bold: ahead, beyond noise, of every other row between the same two rules "
-            f"({'; '.join(how)}). Where no row is, none is bold."
+            "Bold: ahead, beyond noise, of all others in its column between the same two rules "
+            f"({'; '.join(how)}). If none is, none is bold."
         )
     if tested and (untested := [one.heading for one in sheet.columns if not one.is_tested]):
         yield f"Not tested: {listed(untested).removesuffix('.')}."

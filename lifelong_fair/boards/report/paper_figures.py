@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from lifelong_fair.boards.ranking.columns import PLAIN_FORGETTING, SIGNED_METRICS
 from lifelong_fair.boards.report import frontier_chart
 from lifelong_fair.boards.report.chart_styles import Style, name_of, styles_of
 from lifelong_fair.boards.report.paper_columns import BYTES, COSTS, SECONDS, PaperColumn
@@ -90,9 +92,10 @@ def _summary(sheet: Sheet, width: float) -> Figure | None:
 
 
 def _dots(axes: Axes, column: PaperColumn, rows: list[tuple[Estimate, Style]]) -> None:
+    least = -1 if column.metric in (*SIGNED_METRICS, PLAIN_FORGETTING) else 0
     for at, (estimate, style) in enumerate(rows):
         value, low, high = estimate.ends
-        axes.plot([low, high], [at, at], color=style["color"])
+        axes.plot(np.clip([low, high], least, 1), [at, at], color=style["color"])
         axes.plot(value, at, markersize=4.6, clip_on=False, **style)
     words = column.words + " (s)" * (column.metric == SECONDS)
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=name_of(words, _LETTERS_UNDER), axisbelow=True)

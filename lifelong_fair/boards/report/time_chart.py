@@ -1,6 +1,7 @@
 """Accuracy and the gap through time, with a band over seeds."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,11 +16,12 @@ from lifelong_fair.boards.report.chart_styles import Style, styles_of, with_lege
 from lifelong_fair.boards.report.series import Band, Series, series_of, words_of
 from lifelong_fair.tracking.plotting import literal
 
-_SIDE_BY_SIDE, _MOST_MARKERS, _LONGEST_TASK = 5, 8, 14
+_SIDE_BY_SIDE, _MOST_MARKERS, _LONGEST_TASK, _LONGEST_LABEL = 5, 8, 14, 24
 
 
 def through_time(rows: Sequence[BoardRow], width: float) -> Figure | None:
-    series = {row.title: own for row in rows if (own := series_of(row))}
+    """Without any row that has no rank: the seeds that survived could flatter it."""
+    series = {row.title: own for row in rows if row.is_comparable and (own := series_of(row))}
     if not (rows := [row for row in rows if row.title in series]):
         return None
     is_wide, words, styles = width >= _SIDE_BY_SIDE, words_of(rows[0]), styles_of(rows)
@@ -28,7 +30,8 @@ def through_time(rows: Sequence[BoardRow], width: float) -> Figure | None:
     for axes, name in ((accuracy, "accuracy"), (gap, "gap")):
         for at, (title, own) in enumerate(series.items()):
             _draw(axes, own.steps, getattr(own, name), styles[title], at)
-        axes.set(ylabel=getattr(words, name), xmargin=0.02)
+        label = textwrap.fill(getattr(words, name), _LONGEST_LABEL, break_on_hyphens=False)
+        axes.set(ylabel=label, xmargin=0.02)
     if is_live := words.steps == "task":
         _name_tasks(figure.axes if is_wide else [gap], list(series.values()), width / (1 + is_wide))
     else:
