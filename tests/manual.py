@@ -188,6 +188,8 @@ def _cut_short(patch):
 
     patch.setattr(Fitter, "__call__", two_batches)
     patch.setattr(suite, "GridConfig", one_case)
+    # A suite that is cut to one strategy would keep no other's published records.
+    patch.setattr("lifelong_fair.boards.report.leaderboard.of_suite", lambda found, *_: found)
     patch.setattr("lifelong_fair.runner.evaluation.probe_aucs", lambda *_: {})
     # The scripts silence it, which would outlast them here.
     patch.setattr(logging.getLogger("lifelong_fair"), "setLevel", lambda _: None)
