@@ -46,14 +46,14 @@ _MARKS = {
 # Lengths are in points, of Computer Modern in \scriptsize, which is wider than Times.
 _LETTERS = {
     **dict.fromkeys(".,:;'il", 2.3),
-    **dict.fromkeys("fj _()", 2.8),
+    **dict.fromkeys("fj _()-", 2.8),
     **dict.fromkeys("rst", 3.2),
-    **dict.fromkeys("0123456789aceogz", 4.0),
+    **dict.fromkeys("0123456789aceogz$^/", 4.0),
     **dict.fromkeys("bdhknpquvxy", 4.4),
 }
 _WIDE, _WIDEST = 6.4, 8.1
 _BOLD, _TINY, _SMALL = 1.14, 0.86, 1.17
-_INCH, _NAME, _MARK = 72.27, 76, 4.5
+_INCH, _NAME, _HEADING, _MARK = 72.27, 76, 84, 4.5
 _BETWEEN_COLUMNS, _BETWEEN_PANELS, _SMALL_STRETCH, _MOST_STRETCH = 2.7, 4.5, 1.8, 2.8
 # In lines of the table: an article's page, and the most that may be in larger type.
 _PAGE, _SMALL_LINES, _LINES_OF_HEADING = 63, 28, 3
@@ -212,8 +212,8 @@ def _heading(panel: Panel) -> _Cell:
     view = panel.view
     name = f"mean: {view.part}" if view.boards else view.benchmark
     name = "mean" if view.benchmark == OVERALL else name
-    if _width(name) > _NAME:
-        start, end = (_fitted(text, _NAME / 2 - 4)[0] for text in (name, name[::-1]))
+    if _width(name) > _HEADING:
+        start, end = (_fitted(text, _HEADING / 2 - 4)[0] for text in (name, name[::-1]))
         name = f"{start}...{end[::-1]}"
     marks = [r"\ast"] * view.is_noisy
     return _Cell(latex_text(name) + _marked(marks), _width(name) + _MARK * len(marks))
