@@ -41,7 +41,7 @@ publish: $(READY)
 	$(BIN)/python -m scripts.publish runs/published
 
 site: $(READY)
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python -m mkdocs build --strict
 
 api: $(READY)
 	$(BIN)/python -m scripts.site.api_page > docs/api.md

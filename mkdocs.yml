@@ -17,9 +17,12 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+extra:
+  homepage: index.html
 extra_css: [tables.css]
 not_in_nav: /benchmarks/
 nav:
+  - The boards: index.html
   - Learn:
       - Overview: README.md
       - tutorial.md

@@ -7,7 +7,19 @@ import sys
 import lifelong_fair as lf
 from lifelong_fair.runner.devices import run_environment
 
-from . import debiasing, device, grid, growth, loops, oversized, pixels, ranking, small, streams
+from . import (
+    debiasing,
+    device,
+    grid,
+    growth,
+    loops,
+    oversized,
+    page,
+    pixels,
+    ranking,
+    small,
+    streams,
+)
 
 PARTS = {
     "commands": small.commands,
@@ -21,6 +33,7 @@ PARTS = {
     "saving": streams.saving,
     "limits": oversized.measure,
     "ranking": ranking.measure,
+    "page": page.measure,
     "grid": grid.measure,
 }
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pages import text_of
 from PIL import Image, PngImagePlugin
 from wandb_files import read_runs
 
@@ -298,8 +299,8 @@ def test_a_suite_finds_images_from_its_own_folder_and_reports_none(
     (tmp_path / "suite.yaml").write_text(json.dumps(suite))
     board = lf.leaderboard(tmp_path / "suite.yaml", out=tmp_path / "board")
     assert board.table["status"].tolist() == ["finished"]
-    assert "t-SNE" in board.page.read_text()
-    assert "shot" not in board.page.read_text()
+    assert "t-SNE" in text_of(board.page)
+    assert "shot" not in text_of(board.page)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import lzma
 import numpy as np
 import pandas as pd
 import pytest
+from pages import text_of
 
 import lifelong_fair as lf
 from lifelong_fair.store.archive import Archive
@@ -33,13 +34,13 @@ def board(tmp_path_factory):
 
 def test_it_is_on_the_page_and_in_the_markdown_latex_and_csv(board):
     for name, column in {
-        "index.html": "&lt;i&gt;test_1",
+        "index.html": "<i>test_1",
         "leaderboard.md": r"\<i\>test_1",
         "leaderboard.tex": r"\textless{}i\textgreater{}test\_1",
         "leaderboard.csv": "<i>test_1",
         "overall.csv": "<i>test_1",
     }.items():
-        text = board.page.with_name(name).read_text()
+        text = text_of(board.page.with_name(name))
         assert "On doubted: The label can nearly be read off" in text
         assert column in text
         assert "every strategy sees the group" in text

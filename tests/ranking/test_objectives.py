@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import equal_opportunity_difference
 from grids import cells_in
+from pages import text_of
 from rules import STREAM, Aimed, Rule, titled
 
 import lifelong_fair as lf
@@ -84,7 +85,7 @@ def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process
     assert row["frontier_area"] > parity["frontier_area"]
     assert (row["tasks"], row["gap_tasks"], row["validation_gap_tasks"]) == (2, 2, 1)
     for name in ("leaderboard.md", "leaderboard.tex", "index.html"):
-        text = (tmp_path / name).read_text()
+        text = text_of(tmp_path / name)
         assert "equal-opportunity gaps from" in text
         assert "was trained for demographic parity or for no criterion" in text
         assert "chosen on the labelled task alone" in text
@@ -176,7 +177,7 @@ def test_a_new_criterion_is_one_line(monkeypatch, cli, tmp_path):
     )
     assert "fpr_gap_corrected" in out
     board = lf.leaderboard(**SMALL, strategies=[LEANING], criterion=added.name, out=tmp_path / "2")
-    assert "false-positive gaps from" in board.page.read_text()
+    assert "false-positive gaps from" in text_of(board.page)
     row = board.table.iloc[0]
     assert 0 <= row["fpr_gap_corrected_low"] <= row["fpr_gap_corrected"]
 

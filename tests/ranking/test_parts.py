@@ -4,6 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from pages import views_in
 from rules import STREAM, Rule, titled
 
 import lifelong_fair as lf
@@ -47,9 +48,10 @@ def test_every_report_shows_the_parts_and_a_later_ranking_keeps_them(parted, cli
     out = parted.page.parent
     status, printed, _ = cli("leaderboard", "--no-run", "--no-figures", "--out", out)
     assert status == 0
-    for text in (printed, parted.page.read_text(), (out / "leaderboard.md").read_text()):
+    for text in (printed, (out / "leaderboard.md").read_text()):
         assert text.index("All benchmarks") < text.index("Two benchmarks")
-    assert "<one>" not in parted.page.read_text()
+    means = [view["title"] for view in views_in(parted.page.read_text()) if view["streams"][1:]]
+    assert means == [f"mean of {n} streams" for n in ("all 4", "the 2 <one>", "the 2 two")]
     assert "mean: two" in (out / "leaderboard.tex").read_text()
 
 

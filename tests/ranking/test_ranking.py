@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from grids import cells_in, flip_test_predictions, ranked
+from pages import text_of
 from rules import STREAM, Broken, FailsOnSeedOne, Offline, Rule, Sighted, titled
 
 import lifelong_fair as lf
@@ -88,7 +89,7 @@ def test_fewer_seeds_or_settings_and_a_noisy_gap_are_marked(tmp_path):
     assert rows["incomplete"].to_dict() == {"long": False, "short": True}
     assert "on 1 of 2 seeds; with 1 of 2 settings" in rows.loc["short", "note"]
     assert rows["gap_is_noisy"].all()
-    assert "scores are noisy" in (tmp_path / "index.html").read_text()
+    assert "scores are noisy" in text_of(tmp_path / "index.html")
     assert (tmp_path / "leaderboard.tex").read_text().count(r"\ddagger}$} & ") == 1
     assert not ranked(tmp_path, budget=0.5).table["gap_is_noisy"].any()
     assert set(ranked(tmp_path).table["budget"]) == {0.5}

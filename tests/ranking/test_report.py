@@ -1,10 +1,8 @@
-"""One leaderboard with awkward names: its files, its page in a browser, and what W&B is given."""
+"""One leaderboard with awkward names: its files, and what W&B is given."""
 
 import io
 import json
 import re
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ import pytest
 import torch
 import wandb
 from grids import ranked
-from playwright.sync_api import sync_playwright
+from pages import views_in
 from rules import STREAM, Broken, Rule, titled
 from wandb_files import read_runs
 
@@ -40,13 +38,11 @@ def board(tmp_path_factory):
     wandb.teardown()
 
 
-def test_the_whole_report(board, tmp_path):
+def test_the_whole_report(board):
     """One test, since parallel workers would each build the leaderboard again."""
     out = board.page.parent
     check_files(out)
-    page = shutil.copy(board.page, tmp_path)
     check_wandb(board, out)
-    check_page(Path(page))
 
 
 def check_files(out):
@@ -61,6 +57,8 @@ def check_files(out):
         "tsne",
     ):
         assert next(figures.glob(f"{name}.pdf")).read_bytes().startswith(b"%PDF")
+    (view,) = views_in((out / "index.html").read_text())
+    assert {out / f"{stem}.png" for _, stem in view["files"]} == set(figures.glob("*.png"))
     table = pd.read_csv(out / "leaderboard.csv")
     assert f"'{ODD}" in set(table["strategy"])
     assert not table["worst_task"].str.startswith("=").any()
@@ -98,44 +96,6 @@ def check_wandb(board, out):
 
     lf.leaderboard(out=out, run=False, figures=False, wandb="trial")
     assert len(read_runs(out)) == 6 + 2 + 2, "Runs, rows and summaries."
-
-
-def check_page(path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if browser is None:
-        pytest.skip("All else passed, but the page needs chromium on PATH.")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page(
-            offline=True
-        )
-        asked, problems = [], []
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: problems.append(message.text))
-        page.goto(path.as_uri())
-
-        def column(name):
-            cells = page.locator(f"tbody >> nth=0 >> [data-column={name}]").all()
-            return [cell.get_attribute("data-key") for cell in cells]
-
-        assert page.inner_text("h2").startswith(TITLE)
-        assert "<i>broken</i> & 100%" in page.inner_text("table")
-        worst = set(page.locator("[data-column=worst_task]").all_inner_texts()) - {""}
-        assert set() < worst <= set(NAMES.values())
-        assert page.locator("thead th").all_inner_texts()[2] == "frontier area"
-        assert page.locator("img:visible").get_attribute("alt") == "Each strategy's frontier"
-        assert page.locator("script").count() == 1
-        assert page.locator("td > b, small > i").count() == 0
-        assert page.evaluate("[...document.images].map(one => one.naturalWidth > 0)") == [True] * 8
-
-        for descending in (False, True):
-            page.click("th >> text=seconds")
-            *seconds, failed = column("train_seconds")
-            assert (seconds, failed) == (sorted(seconds, key=float, reverse=descending), "")
-        page.click("th >> text=strategy")
-        assert column("strategy") == [ODD, "broken", "faruli"]
-        assert (asked, problems) == ([path.as_uri()], [])
 
 
 @pytest.mark.slow

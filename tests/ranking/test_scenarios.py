@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import yaml
 from grids import cells_in, ranked
+from pages import text_of
 from recounts import area_by_linear_program, recounted_point
 from rules import Aimed, Offline, Rule, titled
 from wandb_files import read_runs
@@ -40,7 +41,7 @@ def test_a_live_board_ranks_the_decisions_of_the_day_and_draws_them(tmp_path):
     assert table.loc["rule", "frontier_area"] == pytest.approx(area_by_linear_program(points))
     assert table.loc["rule", ["tasks", "scored", "label_delay"]].tolist() == [4, "live", 1]
     assert pd.isna(table.loc["bound", "frontier_rank"])
-    assert "scored live, labels 1 step late" in board.page.read_text()
+    assert "scored live, labels 1 step late" in text_of(board.page)
     assert [path.name for path in tmp_path.glob("figures/*/st*.png")] == ["stream.png"]
 
 

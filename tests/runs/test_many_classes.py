@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pages import text_of
 from recounts import area_by_linear_program
 from sklearn.metrics import balanced_accuracy_score
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -88,11 +89,11 @@ def test_a_leaderboard_scores_each_benchmark_against_its_own_chance(in_process, 
     assert 0.25 < row["fair_accuracy_low"] < row["fair_accuracy"] < row["fair_accuracy_high"]
     assert board.overall.set_index("strategy").loc["constant", "frontier_area"] == 0.375
     for name in ("index.html", "leaderboard.md", "leaderboard.tex"):
-        assert "4 classes: the best constant scores 0.250" in (tmp_path / name).read_text().replace(
+        assert "4 classes: the best constant scores 0.250" in text_of(tmp_path / name).replace(
             "\\", ""
         )
     again = lf.leaderboard(out=tmp_path, run=False, criterion="equal_opportunity", figures=False)
-    assert "the mean over them of the gap in their recall" in again.page.read_text()
+    assert "the mean over them of the gap in their recall" in text_of(again.page)
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """``lifelong-fair verify``: whether an entry can stand on the board."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from lifelong_fair.boards.entries.file import PackedEntry
 from lifelong_fair.boards.entries.options import Verification
 from lifelong_fair.boards.entries.record_checks import Demands, unserved_benchmarks
 from lifelong_fair.boards.entries.reruns import RERUN_CHECK, SOURCE_CHECK, rerun
+from lifelong_fair.boards.grid.suite import packaged_suites
 from lifelong_fair.checks.contract import Outcome
 from lifelong_fair.errors import ConfigError, RecordError, first_line, listed
 from lifelong_fair.options import instantiate
@@ -44,8 +44,7 @@ def verify(entry: str | Path, **options: Any) -> list[Outcome]:
 
 def _packaged(name: str) -> Path:
     """Never a file that an entry names: a suite can import code."""
-    folder = Path(str(files("lifelong_fair.configs") / "suites"))
-    if not (path := {path.stem: path for path in folder.glob("*.yaml")}.get(name)):
+    if not (path := packaged_suites().get(name)):
         raise ConfigError(
             f"The entry was run on {name!r}, which is not a packaged suite. Give it with --suite."
         )

@@ -11,7 +11,7 @@ from operator import itemgetter
 import pandas as pd
 from rich.filesize import decimal
 
-from lifelong_fair.boards.ranking.columns import OVERALL, Row, part_label
+from lifelong_fair.boards.ranking.columns import FORGETTING, OVERALL, Row, part_label
 from lifelong_fair.boards.ranking.notes import setting_text
 from lifelong_fair.boards.ranking.row import BLIND, FLOOR, KINDS, SEES_GROUP, UPPER_BOUND
 from lifelong_fair.boards.ranking.tables import Tables
@@ -50,24 +50,33 @@ def what_the_area_is(objective: Objective) -> str:
     )
 
 
-def key(objective: Objective) -> list[str]:
-    """How to read the tables, in paragraphs."""
-    budget = objective.budget
-    return [
-        f"{what_the_area_is(objective)} A constant scores 0.5 where there are two classes. "
-        f'{INTERVAL} "Could rank" gives a '
-        "strategy's rank if every difference that is within noise went for it, and against it. "
-        "That allows for the number of pairs, by Holm's method.",
-        "The other figures are of one setting, chosen on each seed's validation rows. Fair "
-        f"accuracy is the balanced accuracy that it delivers with its gap inside {budget:g}, and "
-        "where each seed draws its own test rows, that interval also allows for a new sample of "
-        "people. The gap is corrected for sampling noise. "
-        "The setting to deploy is the best on all seeds' validation rows together.",
-        "A low positive rate shrinks any gap and one bad task hides in a mean, so read the "
-        "positive rate, the parity ratio and the worst gap too. That one is the mean of each "
-        "seed's largest task gap, uncorrected, so noise alone makes it large; the worst task is "
-        "the one with the largest mean gap.",
-    ]
+def definitions(objective: Objective) -> dict[str, str]:
+    """How to read the tables, by term."""
+    return {
+        "Frontier area": f"{what_the_area_is(objective)} A constant scores 0.5 where there are two "
+        "classes. The other figures are of one setting, chosen on each seed's validation rows.",
+        "Balanced accuracy": "Balanced accuracy is the mean, over the classes, of the share of "
+        "each that is predicted correctly.",
+        "Gap": "The gap is how differently the groups are treated within a task, corrected for "
+        f"sampling noise. The budget, {objective.budget:g}, is the gap that is allowed.",
+        "95% interval": INTERVAL,
+        "Could rank": '"Could rank" gives a strategy\'s rank if every difference that is within '
+        "noise went for it, and against it. That allows for the number of pairs, by Holm's method.",
+        "Kinds of strategy": "Strategies that see the group at prediction are ranked apart. An "
+        "upper bound gets all tasks and labels at once, and a floor has no useful model, so "
+        'neither has a rank. "Predicts from" says whether one is also told the task of a row.',
+        "Fair accuracy": "Fair accuracy is the balanced accuracy that the setting delivers with "
+        f"its gap inside {objective.budget:g}, and where each seed draws its own test rows, that "
+        "interval also allows for a new sample of people.",
+        "Positive rate, parity ratio and worst gap": "A low positive rate shrinks any gap and one "
+        "bad task hides in a mean, so read the positive rate, the parity ratio and the worst gap "
+        "too. That one is the mean of each seed's largest task gap, uncorrected, so noise alone "
+        "makes it large; the worst task is the one with the largest mean gap.",
+        "Forgetting": "Forgetting is how much lower a task's balanced accuracy is at the end than "
+        "right after it was learned.",
+        "Memory": "Memory is the most that a strategy carried from one step to the next.",
+        "To deploy": "The setting to deploy is the best on all seeds' validation rows together.",
+    }
 
 
 @dataclass(frozen=True)
@@ -91,9 +100,12 @@ _FIRST = (
     Column("balanced accuracy", "balanced_accuracy", 3),
     Column("gap", GAP, 3),
     Column("positive rate", "positive_rate", 2),
+    Column("forgetting", FORGETTING, 3),
     Column("memory", MEMORY, sorted_by="state_bytes"),
+    Column("rows kept", "kept_rows", 0),
+    Column("seconds", "train_seconds", 1),
 )
-_REMARKS = (Column("note", "frontier_note"), Column("warning", "warning"))
+REMARKS = (Column("note", "frontier_note"), Column("warning", "warning"))
 _BY_BENCHMARK = (
     *_FIRST,
     Column("parity ratio", "dp_ratio", 2),
@@ -102,11 +114,9 @@ _BY_BENCHMARK = (
     Column("to deploy", "to_deploy"),
     Column("predicts from", "predicts_from"),
     Column("look-ahead", "lookahead"),
-    Column("seconds", "train_seconds", 1),
-    Column("rows kept", "kept_rows", 0),
     Column("settings", "settings", 0),
     Column("seeds", "seeds", 0),
-    *_REMARKS,
+    *REMARKS,
 )
 
 
@@ -242,7 +252,7 @@ def cell_text(row: Row, column: Column) -> str:
     if pd.isna(value):
         return str(row.get("status", "")) if column.source == AREA and not row.get("seeds") else ""
     is_text = column.digits is None or isinstance(value, str)
-    return str(value) if is_text else f"{value:,.{column.digits}f}"
+    return str(value) if is_text else f"{value:z,.{column.digits}f}"
 
 
 def range_text(low: float, high: float, form: str = ".3f") -> str:
@@ -275,14 +285,16 @@ def _summary(
     label: str, means: Iterable[Row], boards: list[View], pairs: dict[tuple[str, str], Row]
 ) -> View:
     areas = [Column(board.benchmark, f"on {board.benchmark}", 3) for board in boards]
-    blank: Row = {"seeds": 0} | {column.source: None for column in areas}
+    blank: Row = {"seeds": 0, "kept_rows": None} | {column.source: None for column in areas}
     rows = {row["strategy"]: row | blank for row in means}
     for column, board in zip(areas, boards, strict=True):
         for row in board.rows:
             mean = rows[row["strategy"]]
             mean[column.source] = row[AREA] if row["comparable"] else _why_not(row)
             mean["seeds"] = max(mean["seeds"], row["seeds"])
-    columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *_REMARKS)
+            if row["seeds"]:
+                mean["kept_rows"] = max(mean["kept_rows"] or 0, row["kept_rows"])
+    columns = (*_FIRST, *areas, Column("predicts from", "predicts_from"), *REMARKS)
     return View(boards[0].track, label, _readable(rows.values()), pairs, columns, boards)
 
 

@@ -26,7 +26,9 @@ from lifelong_fair.boards.ranking.sorting import PartTitles, Track
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import TSNE, Chart, earlier_figures, is_our_figure
 from lifelong_fair.boards.report.display import views
-from lifelong_fair.boards.report.documents import markdown, page
+from lifelong_fair.boards.report.documents import markdown
+from lifelong_fair.boards.report.page import page
+from lifelong_fair.boards.report.page_content import PageBoard
 from lifelong_fair.boards.report.paper_table import latex
 from lifelong_fair.config import as_flags
 from lifelong_fair.errors import ConfigError, listed
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from lifelong_fair.data.benchmark import Loaded
 
 _PAGE, _MARKDOWN, _LATEX = "index.html", "leaderboard.md", "leaderboard.tex"
+_LINKS = {"CSV": "leaderboard.csv", "Markdown": _MARKDOWN, "LaTeX": _LATEX}
 _OPENINGS = {
     _MARKDOWN: rb"# Leaderboard\n\nThe (frontier area is the balanced|score is fair_accuracy:) ",
     _LATEX: rb"\\begin{table.*\n.*\n\\caption{(\\footnotesize Frontier area:|Fair accuracy at a) ",
@@ -212,12 +215,16 @@ def _write_report(
             charts[track.title, benchmark] = found
     drawn = [chart for found in charts.values() for chart in found]
     figures = {path: content for chart in drawn for path, content in chart.files.items()}
+    boards = [
+        PageBoard(track, own, track.title, track.title, focus, charts)
+        for track, own in zip(tracks, shown, strict=True)
+    ]
     contents = {
         **{path: table_bytes(table, path) for path, table in tables.items()},
         **figures,
         out / _MARKDOWN: markdown(shown).encode(),
         out / _LATEX: latex(tracks, shown, focus).encode(),
-        out / _PAGE: page(shown, focus, charts).encode(),
+        out / _PAGE: page(boards, _LINKS).encode(),
     }
     # An earlier ranking's figures would pass for this one's. A t-SNE depends on the data alone.
     earlier = {path: mark for path, mark in _marks(out).items() if path.stem != TSNE}
