@@ -13,7 +13,7 @@ import numpy as np
 from lifelong_fair.errors import Failure, RecordError, first_line
 from lifelong_fair.json_values import check_format
 from lifelong_fair.safe_writes import atomic_write, write_texts
-from lifelong_fair.store.compact import compacted, expanded, unfolded
+from lifelong_fair.store.compact import compacted, expanded, unfolded, with_steps
 from lifelong_fair.store.grid_cells import (
     FINISHED,
     MISSING,
@@ -47,7 +47,7 @@ class ArchivedCell(Cell):
         ]
 
     def records(self) -> dict[int, dict[str, Any]]:
-        """Each is `unfolded`."""
+        """Each is `unfolded`, and so lacks its steps."""
         return self.finished
 
 
@@ -72,7 +72,7 @@ class Archive:
             finished = cell.records()
             for at, (run, status) in enumerate(zip(cell.runs, cell.statuses(), strict=True)):
                 if at in finished:
-                    records[run] = compacted(finished[at], cell.seed == first_seed)
+                    records[run] = compacted(with_steps(finished[at]), cell.seed == first_seed)
                 else:
                     # Without the traceback, which names the machine's files.
                     failures[run] = Failure(*status)

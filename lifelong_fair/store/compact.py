@@ -23,6 +23,7 @@ _WHOLE = (
     *("sees_group", "versions", "kept_rows", "state_bytes", "row_scoring", "counts"),
     *("strategy_version", "strategy_id", "has_own_version", "implied", "favourable", "run_id"),
 )
+_BY_STEP = ("learned", "stream", "divergences", "series")
 _AT_A_TIME = 32
 Record = Mapping[str, Any]
 
@@ -69,32 +70,41 @@ def expanded(compacts: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
                 for part in ("validation", "test")
             }
             for compact, implied in zip(batch, implied_by_counts(batch[0], counts), strict=True):
-                record = unfolded(compact)
+                record = with_steps(unfolded(compact))
                 yield record | implied | {"metrics": record["metrics"] | implied["metrics"]}
 
 
 def unfolded(compact: Record) -> dict[str, Any]:
-    """As `expanded`, less all that follows from counts, which a ranking derives for itself."""
-    tasks, series = compact["tasks"], compact["series"]
-    steps = [
-        {
-            "tasks": [tasks[number] for number in learned],
-            "metrics": {name: values[at] for name, values in compact["stream"].items()},
-            "divergences": compact["divergences"][at],
-            "report": {name: values[at] for name, values in series.items()},
-        }
-        for at, learned in enumerate(compact["learned"])
-    ]
+    """As `expanded`, less what follows from counts, and less what `with_steps` adds."""
+    tasks, learned, series = compact["tasks"], compact["learned"], compact["series"]
+    columns = compact["divergences"], *compact["stream"].values(), *series.values()
+    if not all(isinstance(one, list) and len(one) >= len(learned) for one in columns):
+        raise ValueError("a record lacks some of its steps")
     return {
         "format_version": RESULT_FORMAT,
         COMPACT: True,
         **_whole(compact),
-        **{key: compact[key] for key in ("train_seconds", "matrices")},
+        **{key: compact[key] for key in ("train_seconds", "matrices", *_BY_STEP)},
         "notices": [],
-        "order": [task for step in steps for task in step["tasks"]],
+        "order": [tasks[number] for step in learned for number in step],
         "metrics": {k: v for k, v in compact["metrics"].items() if k in BEYOND_COUNTS},
-        "steps": steps,
     }
+
+
+def with_steps(record: dict[str, Any]) -> dict[str, Any]:
+    """An `unfolded` record with its ``steps``. Few need them: a board shows one setting's."""
+    if "steps" in record:
+        return record
+    steps = [
+        {
+            "tasks": [record["tasks"][number] for number in learned],
+            "metrics": {name: values[at] for name, values in record["stream"].items()},
+            "divergences": record["divergences"][at],
+            "report": {name: values[at] for name, values in record["series"].items()},
+        }
+        for at, learned in enumerate(record["learned"])
+    ]
+    return {key: value for key, value in record.items() if key not in _BY_STEP} | {"steps": steps}
 
 
 def series_of(record: Record) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Ranking the published records of `core`, from their archives to the tables, then and now."""
+"""Ranking the published records of `core`, from their archives to the CSV files, then and now."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,11 +7,20 @@ from pathlib import Path
 from .figures import Figure, fastest
 from .release import RELEASE, code_at, python
 
-_COMMAND = "-m lifelong_fair leaderboard --suite core --published --no-run --no-figures --out board"
+# No flag leaves the documents out, and the page has a part of its own.
+_PROGRAM = """
+import sys
+from lifelong_fair import leaderboard
+module = vars(sys.modules[leaderboard.__module__])
+for document in ("page", "markdown", "latex"):
+    assert module[document]
+    module[document] = lambda *_, **__: ""
+leaderboard("core", published=True, run=False, figures=False, out="board")
+"""
 
 
 def measure() -> Iterator[Figure]:
-    """Each ranks the records that it ships, and writes its page without pictures too."""
+    """Each ranks the records that it ships."""
     with code_at() as release:
         now, then = fastest(_seconds, partial(_seconds, release))
     yield Figure("seconds of processor time, with imports", now)
@@ -20,4 +29,4 @@ def measure() -> Iterator[Figure]:
 
 
 def _seconds(code: Path | None = None) -> float:
-    return python(*_COMMAND.split(), code=code).seconds
+    return python("-c", _PROGRAM, code=code).seconds

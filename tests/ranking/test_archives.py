@@ -144,6 +144,9 @@ def test_a_bad_archive_is_one_message(packed, tmp_path, refusal, monkeypatch):
     assert "not a whole archive" in refused(whole[:-50])
     assert "not a whole archive" in refused(b"benchmark,strategy")
     assert "not a whole archive" in refused(changed(records={run: {} for run in stored["records"]}))
+    cut = {run: one | {"divergences": []} for run, one in stored["records"].items()}
+    assert "lacks some of its steps" in refused(changed(records=cut))
+    assert not list(tmp_path.glob("new/*/*"))
     assert "Upgrade" in refused(changed(format_version=99))
     monkeypatch.setattr(archive_module, "MAX_BYTES", 1000)
     assert "over 1,000 bytes" in refused(whole)

@@ -23,6 +23,7 @@ from lifelong_fair.metrics.intervals import (
     leaving_one_out,
 )
 from lifelong_fair.readers.doubts import Stored, shows_group
+from lifelong_fair.store.compact import with_steps
 from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell
 from lifelong_fair.store.lineage import NOT_ALONE
 from lifelong_fair.store.result import pooled_records
@@ -246,7 +247,7 @@ def peak_of(sizes: Sequence[int | None]) -> int | None:
 def _as_shown(record: dict[str, Any]) -> dict[str, Any]:
     """What counts can give is not taken on trust. A run that was packed as an entry has no time."""
     seconds, counts = record["train_seconds"], record["counts"]["test"]
-    return record | {
+    return with_steps(record) | {
         "train_seconds": np.nan if seconds is None else seconds,
         "near_constant_tasks": list(compress(record["tasks"], figures.near_constant(counts))),
     }
