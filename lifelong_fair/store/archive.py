@@ -96,15 +96,14 @@ class Archive:
                 text = file.read(MAX_BYTES + 1)
             if len(text) > MAX_BYTES:
                 raise RecordError(f"{path} unpacks to over {MAX_BYTES:,} bytes, the limit.")
-            stored = json.loads(text)
+            stored = json.loads(text, object_hook=_as_parsed)
             check_format(stored, ARCHIVE_FORMAT, path)
             stored = migrated_archive(stored)
             cells = [Cell(root=path, **cell) for cell in stored["cells"]]
             failures = {name: Failure(*pair) for name, pair in stored["failures"].items()}
-            records = {name: with_arrays(record) for name, record in stored["records"].items()}
-            for name, record in records.items():
+            for name, record in stored["records"].items():
                 require_possible(record, f"The run {name:.80} in {path}")
-            return cls(path, cells, records, failures, entry=stored.get("entry"))
+            return cls(path, cells, dict(stored["records"]), failures, entry=stored.get("entry"))
         except (OSError, EOFError, lzma.LZMAError, *MALFORMED) as error:
             raise _damaged(path, error) from error
 
@@ -157,6 +156,11 @@ class Archive:
             return dict(zip(paths, (f"{_dense(record)}\n" for record in records), strict=True))
         except MALFORMED as error:
             raise _damaged(self.path, error) from error
+
+
+def _as_parsed(found: dict[str, Any]) -> dict[str, Any]:
+    """A record's counts become arrays at once, so that their lists never pile up."""
+    return with_arrays(found) if "data_fingerprint" in found else found
 
 
 def _dense(content: object) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -77,8 +77,8 @@ class BoardRow:
         self.unchosen = sum(not is_known for _, is_known in self.search.choices)
         self.records = {seed: _as_shown(by_seed[seed][at]) for seed, at in self.chosen.items()}
         # Every comparison asks for the same few sets of seeds.
-        self._replicated = cache(self._replicate)
-        self._estimated = cache(lambda seeds: estimates_of(self._replicated(seeds), self.budget))
+        self._replicates: dict[Seeds, dict[str, list[float]]] = {}
+        self._estimates: dict[Seeds, dict[str, Estimate]] = {}
 
     def _finished(self, cells: Sequence[Cell]) -> Iterator[tuple[int, dict[int, dict[str, Any]]]]:
         """The seeds that count, each with its records. What is amiss is noted on the way."""
@@ -106,14 +106,14 @@ class BoardRow:
     @cached_property
     def _pooled(self) -> Pooled:
         """Of several sets of seeds at once."""
-        records = list(self.records.values())
+        records, search = list(self.records.values()), self.search
         metrics = pooled_records(records, "test", self.objective)
         others = {name: np.array([one[name] for one in records], dtype=float) for name in _COSTS}
         others["positive_rate"] = figures.task_positive_rates(self._chosen_counts.sum(axis=1))
 
         def pooled(kept: Kept) -> dict[str, list[float]]:
             means = {name: values[kept].mean(axis=0).tolist() for name, values in others.items()}
-            return metrics(kept) | means | {AREA: self.search.areas(np.array(kept))}
+            return metrics(kept) | means | {AREA: search.areas(np.array(kept))}
 
         return pooled
 
@@ -126,11 +126,18 @@ class BoardRow:
         """Its figures, by position among `seeds`."""
         return lambda kept: {name: one for name, (one,) in self._on_each(seeds, [kept]).items()}
 
-    def _replicate(self, seeds: Seeds) -> dict[str, list[float]]:
+    def _replicated(self, seeds: Seeds) -> dict[str, list[float]]:
         """Every figure's `replicates`."""
-        whole = self._on_each(seeds, [range(len(seeds))])
-        left_out = self._on_each(seeds, leaving_one_out(len(seeds))) if seeds[1:] else {}
-        return {name: value + left_out.get(name, []) for name, value in whole.items()}
+        if seeds not in self._replicates:
+            whole = self._on_each(seeds, [range(len(seeds))])
+            rest = self._on_each(seeds, leaving_one_out(len(seeds))) if seeds[1:] else {}
+            self._replicates[seeds] = {name: whole[name] + rest.get(name, []) for name in whole}
+        return self._replicates[seeds]
+
+    def _estimated(self, seeds: Seeds) -> dict[str, Estimate]:
+        if seeds not in self._estimates:
+            self._estimates[seeds] = estimates_of(self._replicated(seeds), self.budget)
+        return self._estimates[seeds]
 
     def replicates_on(self, seeds: Seeds, metric: str) -> Floats:
         replicated = self._replicated(seeds)
