@@ -43,7 +43,7 @@ def board(tmp_path_factory):
 def test_the_page(board):
     """One test, since parallel workers would each make the runs again."""
     with chromium() as browser:
-        for check in (answer, sorting, figures, remarks, keyboard, both_widths):
+        for check in (answer, sorting, figures, remarks, keyboard, both_widths, in_a_frame):
             with opened(browser, board.page) as page:
                 check(page, board)
 
@@ -251,3 +251,13 @@ def both_widths(page, _):
             tab(page, figure)
             assert plots(page) or figure == "Noise"
             assert not page.evaluate(spills)
+
+
+def in_a_frame(page, board):
+    """As a notebook shows it."""
+    page.goto("about:blank")
+    page.set_content('<iframe sandbox="allow-scripts" width="1200" height="800"></iframe>')
+    page.locator("iframe").evaluate("(one, html) => one.srcdoc = html", board.page.read_text())
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("tab", name="Live").click()
+    expect(frame.locator("#measure")).to_contain_text("labels 1 step late")

@@ -196,7 +196,7 @@ def _from_runs(row: Row, runs: Sequence[BoardRow], entered: Entered | None) -> J
 
 def _add_curves(rows: Sequence[Json], runs: Sequence[BoardRow]) -> Json:
     """Gives the words for the axes through time."""
-    labels = set()
+    orders, steps = set(), []
     for row, own in zip(rows, runs, strict=True):
         if own.area_is_comparable:
             row["corners"] = [_numbers(corner) for corner in own.search.corners]
@@ -208,10 +208,11 @@ def _add_curves(rows: Sequence[Json], runs: Sequence[BoardRow]) -> Json:
         if series := series_of(own):
             bands = {"accuracy": series.accuracy, "gap": series.gap}
             row["series"] = {k: [_numbers(one, 3) for one in band] for k, band in bands.items()}
-            is_by_task = own.cell.protocol.get("scored") == "live" and series.tasks
-            labels.add(tuple(series.tasks if is_by_task else map(str, series.steps)))
+            orders.add(tuple(series.tasks))
+            steps = list(map(str, series.steps))
     words = words_of(runs[0])
-    steps = max(labels, default=(), key=len)
+    if runs[0].cell.protocol.get("scored") == "live" and len(orders) == 1:
+        steps = list(min(orders)) or steps
     return {"steps": steps, "axis": words.steps, "gap": words.gap, "caption": words.caption}
 
 

@@ -1,16 +1,20 @@
 // What a reader has chosen is kept in the address, so that a link shows the same thing.
 
-const asked = () => new URLSearchParams(location.hash.slice(1));
+const addressed = () => new URLSearchParams(location.hash.slice(1));
+let asked = addressed();
 
 // A value of null goes back to the default.
 function choose(changes) {
-  const now = asked();
   for (const [name, value] of Object.entries(changes)) {
-    now.delete(name);
-    for (const one of [value ?? []].flat()) now.append(name, one);
+    asked.delete(name);
+    for (const one of [value ?? []].flat()) asked.append(name, one);
   }
-  history.replaceState(null, "", `#${now}`);
-  dispatchEvent(new Event("hashchange"));
+  show();
+  try {
+    history.replaceState(null, "", `#${asked}`);
+  } catch {
+    // A frame, as in a notebook, may not change its address.
+  }
 }
 
 const LEADERS = 5;
@@ -32,22 +36,21 @@ function leaders(view) {
 }
 
 function chosen(scenarios) {
-  const now = asked();
   const hasOwn = board => board.views.some(view => view.rows.some(row => row.isOwn));
-  const scenario = named(scenarios, now.get("scenario"))
+  const scenario = named(scenarios, asked.get("scenario"))
     ?? scenarios.find(one => one.boards.some(hasOwn)) ?? scenarios[0];
-  const board = named(scenario.boards, now.get("board"))
+  const board = named(scenario.boards, asked.get("board"))
     ?? scenario.boards.find(hasOwn) ?? scenario.boards[0];
-  const view = named(board.views, now.get("stream")) ?? fullestView(board);
+  const view = named(board.views, asked.get("stream")) ?? fullestView(board);
   const streams = view.streams.map(name => named(board.views, name));
   return {
     scenario, board, view, streams,
-    along: named(streams, now.get("along")) ?? streams[0],
-    picked: new Set(now.has("pick") ? now.getAll("pick") : leaders(view)),
-    sort: view.columns.find(column => column.source === now.get("sort")),
-    isReversed: now.has("reversed"),
-    isWide: now.has("columns"),
-    figure: now.get("figure"),
+    along: named(streams, asked.get("along")) ?? streams[0],
+    picked: new Set(asked.has("pick") ? asked.getAll("pick") : leaders(view)),
+    sort: view.columns.find(column => column.source === asked.get("sort")),
+    isReversed: asked.has("reversed"),
+    isWide: asked.has("columns"),
+    figure: asked.get("figure"),
   };
 }
 

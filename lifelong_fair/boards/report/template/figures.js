@@ -42,6 +42,7 @@ function frontier({ board, view, streams }, picked) {
   const datasets = [
     ...rows.map(row => ({
       ...lineOf(row, points(settings(row))), showLine: false, borderDash: [], borderWidth: 2,
+      clip: { left: 8, right: 8, top: 0, bottom: 0 },
       pointRadius: settings(row).map(([, , , isDeployed]) => (isDeployed ? 5.5 : 2.5)),
       pointBackgroundColor: settings(row).map(([, , , isDeployed]) => (isDeployed ? "#fff" : row.colour)),
     })),
@@ -111,7 +112,7 @@ function throughTime({ board, streams, along }, picked) {
       },
       options: {
         interaction: { mode: "index", intersect: false },
-        plugins: { tooltip: { filter: item => !item.dataset.isBand, itemSort: (a, b) => b.raw - a.raw } },
+        plugins: { tooltip: { filter: item => !item.dataset.isBand && item.raw !== null, itemSort: (a, b) => b.raw - a.raw } },
         scales: {
           x: { title: { display: isLast, text: time.axis },
             ticks: { maxTicksLimit: 12, maxRotation: 40, callback: at => cut(time.steps[at], 14) } },
@@ -132,29 +133,29 @@ function throughTime({ board, streams, along }, picked) {
 
 const forgetting = (_, rows) => [
   figureOf([
-    bars("balanced accuracy lost", rows, row => row.forgetting.accuracy, fixed),
-    bars("parity gap gained", rows, row => row.forgetting.gap, fixed),
+    bars("balanced accuracy lost", rows, row => row.forgetting.accuracy, fixed, 0.01),
+    bars("parity gap gained", rows, row => row.forgetting.gap, fixed, 0.01),
   ], "How much worse a task is at the end than right after it was learned, with a 95% interval. "
     + "Below 0, later tasks helped."),
   lacking(rows, row => row.forgetting.accuracy[0] !== null, "forgetting is measured"),
 ];
 
 const costOf = source => row => [row.cells[source][1]];
-const inUnits = (units, digits) => value => {
+const inUnits = units => value => {
   const power = Math.min(units.length - 1, Math.floor(Math.log10(Math.max(value, 1)) / 3));
-  return `${Number((value / 1000 ** power).toPrecision(digits))}${units[power]}`;
+  return `${Number((value / 1000 ** power).toPrecision(3))}${units[power]}`;
 };
 
 const memory = (_, rows) => [
   figureOf([
-    bars("memory", rows, costOf("memory_text"), inUnits([" B", " kB", " MB", " GB"], 3)),
-    bars("rows kept", rows, costOf("kept_rows"), value => value.toLocaleString("en")),
+    bars("memory", rows, costOf("memory_text"), inUnits([" B", " kB", " MB", " GB"]), 1000),
+    bars("rows kept", rows, costOf("kept_rows"), value => value.toLocaleString("en"), 10),
   ], "The most that a strategy carried from one step to the next: weights, statistics and kept rows."),
   lacking(rows, row => row.cells.memory_text[1] !== null, "count of bytes is recorded"),
 ];
 
 const time = (_, rows) => [
-  figureOf([bars("seconds to train", rows, costOf("train_seconds"), inUnits([""], 3))],
+  figureOf([bars("seconds to train", rows, costOf("train_seconds"), inUnits([""]), 0.1)],
     "The mean over the runs of the chosen setting. Compare only times from one machine."),
   lacking(rows, row => row.cells.train_seconds[1] !== null, "time is recorded"),
 ];

@@ -31,5 +31,8 @@ function show() {
 
 byId("wide").onchange = ({ target }) => choose({ columns: target.checked ? "all" : null });
 byId("define").onclick = () => showDialog("Definitions", terms("terms", chosen(scenarios).board.definitions));
-addEventListener("hashchange", show);
+addEventListener("hashchange", () => {
+  asked = addressed();
+  show();
+});
 show();

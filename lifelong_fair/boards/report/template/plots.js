@@ -39,8 +39,15 @@ const lineOf = (row, data) => ({
   borderColor: row.colour, backgroundColor: row.colour, borderWidth: 2.2, borderDash: row.dashes,
 });
 
+// Chart.js would give an axis a quarter of the width, and cut off the names.
+function makeRoom(scale) {
+  scale.ctx.font = Chart.helpers.toFont(Chart.defaults.font).string;
+  scale.width = 14 + Math.max(...scale.ticks.map(({ label }) => scale.ctx.measureText(label).width));
+}
+
 // One bar for each row. `of` gives its value, and perhaps the ends of its interval.
-function bars(title, rows, of, format) {
+// The axis goes at least to `reach`.
+function bars(title, rows, of, format, reach) {
   rows = rows.filter(row => of(row)[0] !== null).sort((a, b) => of(a)[0] - of(b)[0]);
   if (!rows.length) return null;
   const values = rows.map(of), bar = { grouped: false };
@@ -66,10 +73,12 @@ function bars(title, rows, of, format) {
         events: [],
         scales: {
           x: axis(title, {
-            ticks: { callback: format, maxRotation: 0, maxTicksLimit: 6 },
+            suggestedMax: reach,
+            ticks: { callback: format, maxRotation: 0, maxTicksLimit: 5 },
             grid: { color: ({ tick }) => (tick?.value === 0 ? "#8795a1" : Chart.defaults.borderColor) },
           }),
-          y: { ...names, ticks: { autoSkip: false, color: "#1b232b", callback: at => cut(rows[at].strategy, 22) } },
+          y: { ...names, afterFit: makeRoom,
+            ticks: { autoSkip: false, color: "#1b232b", callback: at => cut(rows[at].strategy, 22) } },
           values: { ...names, type: "category", axis: "y", position: "right",
             ticks: { autoSkip: false, callback: at => format(values[at][0]) } },
         },

@@ -84,7 +84,10 @@ function intervalBar(row, view, isPicked) {
   const ends = drawn.flatMap(one => one.area), least = Math.min(...ends);
   const place = end => (100 * (end - least)) / Math.max(0.02, Math.max(...ends) - least);
   return element("span", { class: "bar", style: { color: isPicked ? row.colour : "" } },
-    drawn.includes(row) && element("i", { style: { left: `${place(row.area[1])}%`, right: `${100 - place(row.area[2])}%` } }));
+    drawn.includes(row) && [
+      element("i", { style: { left: `${place(row.area[1])}%`, right: `${100 - place(row.area[2])}%` } }),
+      element("b", { style: { left: `${place(row.area[0])}%` } }),
+    ]);
 }
 
 const remarksOn = row => [
