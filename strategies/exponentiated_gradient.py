@@ -1,6 +1,7 @@
 """Agarwal, Beygelzimer, Dudik, Langford and Wallach (2018), by fairlearn's own code."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -12,11 +13,12 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from lifelong_fair import Criterion, Fit, Needs, Report, Rows, Schema, Step, Strategy
+from lifelong_fair import Criterion, Fit, Needs, Report, Rows, Schema, Step
 
 from .common import Memory
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS
 from .common.memory import KEPT_ROWS, shed_rows
+from .common.pools import POOLS, SHORT_STREAM, PoolsTasks, alike_tasks
 
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
 _DRAWS_PER_UNIT = 20
@@ -85,7 +87,7 @@ class TaskParity(reductions.UtilityParity):  # type: ignore[misc]
         return pd.Series(np.concatenate([net, -net]).clip(min=0), self.index)
 
 
-class ExponentiatedGradient(Strategy):
+class ExponentiatedGradient(PoolsTasks):
     """fairlearn's mixture of linear classifiers, with each task's gap as a constraint.
 
     Parameters
@@ -148,6 +150,8 @@ class ExponentiatedGradient(Strategy):
         shed_rows(self, excess)
 
     def _play(self, rows: Rows) -> None:
+        if rows.task.max() >= SHORT_STREAM:
+            rows = replace(rows, task=alike_tasks(rows, self.n_groups, POOLS)[rows.task])
         cell = rows.task * self.n_groups + rows.group
         rows = rows[rows.has_label | (cell.bincount()[cell] >= MIN_GROUP_ROWS)]
         # Its bound is on a group's distance from the overall rate, half a gap for equal groups.

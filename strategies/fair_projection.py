@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from lifelong_fair import Encoder, Fit, Needs, Rows, Schema, Step, Strategy, build_encoder
 
+from .common.pools import SHORT_STREAM
+
 
 class FairProjection(Strategy):
     """A linear model that ignores the directions in which any task's groups differ.
@@ -62,6 +64,9 @@ class FairProjection(Strategy):
             differences = len(x) ** 0.5 * _group_differences(x, rows)
             self.differences = torch.cat([self.differences, differences])
             self.rows_seen += len(x)
+            if step.task >= SHORT_STREAM and len(self.differences) > 2 * x.shape[1]:
+                # Fewer rows with the same D^T D.
+                self.differences = torch.linalg.qr(self.differences, mode="r").R
 
         moments = self.grams / self.grams[:, -1:, -1:]
         penalised = torch.ones(x.shape[1], dtype=x.dtype).index_fill(0, torch.tensor(-1), 0)

@@ -15,6 +15,7 @@ from .common.decisions import ANY_CLASSES, decisions_of, straight_through
 from .common.few_labels import Penalised
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, GapMeter
 from .common.memory import KEPT_ROWS, ROWS_PER_CELL, GapMemory, shed_rows
+from .common.pools import PoolsTasks
 from .common.soft_labels import SoftLabels, in_sets, known_or, of_own_group
 from .common.training import log_terms
 
@@ -55,7 +56,7 @@ def squared_gaps(
     return 2 * (spread - noise.sum(1) * (groups - 1) / groups.clamp(min=1))
 
 
-class GapReplay(Penalised):
+class GapReplay(Penalised, PoolsTasks):
     """Penalises every seen task's gap, measured on a small unlabelled memory.
 
     Parameters

@@ -23,7 +23,7 @@ from lifelong_fair.runner.seeding import PROCESS_STATE, seeded
 from lifelong_fair.runner.trainee import Trainee
 from lifelong_fair.store.checkpoint import Checkpoint
 from lifelong_fair.store.fingerprint import code_facts, code_folders, version_notices
-from lifelong_fair.store.identity import REVISIONS, identified
+from lifelong_fair.store.identity import OF_STRATEGY, REVISIONS, identified
 from lifelong_fair.store.result import PROTOCOL_VERSION
 from lifelong_fair.strategy.base import Needs, Strategy, chooser_of
 from lifelong_fair.strategy.rows import Rows, Schema
@@ -138,6 +138,8 @@ def revisions(
         "late labels overrule kept ones": again,
     }
     found = [name for name, holds in applies.items() if holds]
+    owners = (one for one in (strategy, strategy.wrapped_strategy()) if one is not None)
+    found += sorted({OF_STRATEGY + name for one in owners for name in one.revisions(len(labels))})
     return {REVISIONS: found} if found else {}
 
 

@@ -18,6 +18,8 @@ IMPLIED_SETTINGS = {
 """At these values a setting is no part of the identity. So adding one here changes no id."""
 REVISIONS = "revisions"
 """The key for what a run does otherwise than a run of the same config once did, if anything."""
+OF_STRATEGY = "strategy: "
+"""Begins a revision that the strategy names, and not the library."""
 EDITED = "its code has changed since some of its runs, and its version has not"
 # The fingerprint says whether the data is the same, wherever it lies. Vouching changes no figure.
 _NOT_IDENTITY = [f"benchmark.{name}" for name in ("data", "folder", "vouch", *WHERE_MEDIA_LIE)]
@@ -31,9 +33,12 @@ def identity_of(header: Header) -> dict[str, Any]:
     # Under the name that it has always had here, since folders are named after this.
     code = {"source_fingerprint": header["strategy_id"]}
     flat = flattened(config | {key: header[key] for key in IDENTITY[1:]} | code)
+    revised = header.get(REVISIONS, [])
     # The published records go by the ids of runs on built-in benchmarks.
-    if REVISIONS in header and not is_built_in_benchmark(config["benchmark"]["name"]):
-        flat[REVISIONS] = header[REVISIONS]
+    if revised and is_built_in_benchmark(config["benchmark"]["name"]):
+        revised = [name for name in revised if name.startswith(OF_STRATEGY)]
+    if revised:
+        flat[REVISIONS] = revised
     for key in flat.keys() & {"benchmark.name", "strategy.name"}:
         flat[key] = flat[key].rpartition("/")[2]  # A plug-in's file may lie anywhere too.
     return {key: value for key, value in flat.items() if key not in _NOT_IDENTITY}

@@ -170,6 +170,13 @@ class Strategy(Configurable, Learner):
         """
         return ()
 
+    def revisions(self, n_tasks: int) -> Iterable[str]:
+        """What this `version` now does otherwise than it once did, on a stream of that many tasks.
+
+        They count in a run's identity, so only the runs that a change touches are made again.
+        """
+        return ()
+
     def wrapped_strategy(self) -> "Strategy | None":
         """A strategy that this one trains. Its code, ordering hook and use of labels then count."""
         return None

@@ -13,6 +13,7 @@ from lifelong_fair import Batches, Rows, Schema, Step, sum_over_devices
 
 from .few_labels import Penalised
 from .memory import KEPT_ROWS, GapMemory
+from .pools import PoolsTasks
 from .task_heads import TaskHeads
 
 
@@ -56,7 +57,7 @@ class TaskAdversary(nn.Module):
         return guesses
 
 
-class Adversarial(Penalised):
+class Adversarial(Penalised, PoolsTasks):
     """Shows its adversary every task that it has met, and tells it which is which.
 
     Parameters
@@ -96,6 +97,7 @@ class Adversarial(Penalised):
     def audits(self, step: Step, count: int) -> list[Batches]:
         if not self.gap_memory:
             return super().audits(step, count)
+        self.adversary.heads.follow(self.unlabelled.make_pool_for(step.rows))
         self.unlabelled.add(step.rows, self.eval().logits)
         return [self.unlabelled.batches(count)]
 

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from lifelong_fair import Batches, Rows, Step, state_bytes, sum_over_devices
 
 from .decisions import margin, predicted
 from .gaps import MIN_GROUP_ROWS
+from .pools import POOLS, SHORT_STREAM, alike_tasks
 
 KEPT_ROWS = 8000
 """The default limit of every store."""
@@ -99,10 +100,12 @@ class RetainedSet(RowStore):
         self.keep((predicted(before) != self.rows.y) | (predicted(after) == self.rows.y))
 
     def counts(self) -> dict[str, object]:
+        by_task = self.rows.task.bincount()
         return {
             "total": len(self.rows),
             "truly_labelled": int(self.truly_labelled.sum()),
-            "by_task": self.rows.task.bincount().tolist(),
+            # At every step of a long stream, it would fill the record.
+            **({"by_task": by_task.tolist()} if len(by_task) <= SHORT_STREAM else {}),
             "by_group": self.rows.group.bincount().tolist(),
         }
 
@@ -111,15 +114,19 @@ class GapMemory(RowStore):
     """Keeps rows without their labels, to measure the gap of every task that has been met.
 
     A cell is one group of one task. Its room goes with the root of its task's size, which measures
-    the mean squared gap best.
+    the mean squared gap best. Once it meets a task past the `SHORT_STREAM`, its tasks are pools of
+    alike ones, numbered from 0, and the newest task has the last to itself.
 
     Attributes
     ----------
     sizes : (tasks, groups)
         How many rows each cell has had.
+    pooled : list of int
+        The latest task of each pool. It is empty on a short stream.
     """
 
     sizes: Tensor
+    pooled: Sequence[int] = ()
 
     def __init__(self, n_features: int, n_groups: int, limit: int) -> None:
         super().__init__(n_features, limit)
@@ -141,8 +148,41 @@ class GapMemory(RowStore):
         counts = self.counts(rows)
         return counts.where(counts > 0, pad(self.sizes, (0, 0, 0, len(counts) - len(self.sizes))))
 
+    def make_pool_for(self, rows: Rows, most: int = POOLS) -> Tensor | None:
+        """On a long stream, give their task a pool. Gives where each earlier one went, or -1."""
+        task, *others = rows.task.unique().tolist()
+        is_short = not self.pooled and max(task + 1, len(self.sizes)) <= SHORT_STREAM
+        if is_short or others or task in self.pooled[-1:]:
+            return None
+        pools = torch.full((len(self.sizes),), -1)
+        if len(self.rows):
+            found = alike_tasks(self.rows, self.n_groups, most - 1)
+            pools[: len(found)] = found
+        latest = dict(zip(pools.tolist(), self.pooled or range(len(pools)), strict=True))
+        self.pooled = [*(latest[pool] for pool in sorted(latest.keys() - {-1})), task]
+        self._join(pools)
+        return pools
+
+    def _join(self, pools: Tensor) -> None:
+        """Each group of a pool stays a fair sample, so all its tasks are thinned to one share."""
+        share = self.counts(self.rows).flatten()[cell := self.cells(self.rows)]
+        share = share / self.sizes.flatten()[cell]
+        self.rows = Rows(self.rows.held, self.rows.y, self.rows.group, pools[self.rows.task])
+        self.sizes = (pools == torch.arange(len(self.pooled)).unsqueeze(1)).float() @ self.sizes
+        cell = self.cells(self.rows)
+        least = torch.ones(self.sizes.numel()).scatter_reduce(0, cell, share, "amin")
+        self.keep(torch.rand(len(cell)) < least[cell] / share)
+
+    def numbered(self, rows: Rows) -> Rows:
+        """The newest task's, under the number that it has here."""
+        if not self.pooled:
+            return rows
+        return Rows(rows.held, rows.y, rows.group, torch.full_like(rows.task, len(self.pooled) - 1))
+
     def add(self, rows: Rows, scores: Scores) -> None:
         """A cell keeps rows evenly along their `scores`, and so keeps the rates that it had."""
+        self.make_pool_for(rows)
+        rows = self.numbered(rows)
         self.sizes = self.clear_cells_of(rows)
         self.rows = Rows.concat([self.rows, rows.without_labels()])
         if len(self.rows) > self.limit:

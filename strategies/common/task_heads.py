@@ -1,8 +1,10 @@
 """A linear layer that knows each row's task."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear, normalize, pad
 
 
 class TaskHeads(nn.Module):
@@ -22,6 +24,16 @@ class TaskHeads(nn.Module):
         self.own_weight = nn.Parameter(pad(self.own_weight.detach(), (0, 0, 0, 0, 0, more)))
         self.own_bias = pad(self.own_bias, (0, 0, 0, more))
         self.own_shift = nn.Parameter(pad(self.own_shift.detach(), (0, 0, 0, more)))
+
+    def follow(self, pools: Tensor | None) -> None:
+        """Tasks have gone to these `pools`. Each gets their mean head, and the newest task none."""
+        if pools is None:
+            return
+        members = (pools == torch.arange(max([-1, *pools.tolist()]) + 2).unsqueeze(1)).float()
+        means = partial(torch.tensordot, normalize(members, p=1), dims=1)
+        self.own_weight = nn.Parameter(means(self.own_weight.detach()[: len(pools)]))
+        self.own_bias = means(self.own_bias[: len(pools)])
+        self.own_shift = nn.Parameter(means(self.own_shift.detach()[: len(pools)]))
 
     def forward(self, z: Tensor, task: Tensor) -> Tensor:
         # Every task's head at once, and then the row's own: quicker than gathering weights.

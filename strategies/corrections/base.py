@@ -156,10 +156,9 @@ class Corrected(Scoring):
 
     def _shed_a_model(self) -> bool:
         """The one whose loss costs least, and of those the oldest. Gives whether there was any."""
-        used = {rule["scorer"] for rule in self.rules.values()}
-        if unused := [at for at in range(len(self.scorers) - 1) if at not in used]:
-            self._remove_scorer(unused[0])
-        elif folded := [scorer for scorer in self.scorers if scorer["members"][1:]]:
+        if self._shed_an_unused_scorer():
+            return True
+        if folded := [scorer for scorer in self.scorers if scorer["members"][1:]]:
             # Its calibration was fitted to the scores of single members, so it still holds.
             folded[0]["members"] = folded[0]["members"][-1:]
         elif self.scorers[1:]:
@@ -170,6 +169,12 @@ class Corrected(Scoring):
         else:
             return False
         return True
+
+    def _shed_an_unused_scorer(self) -> bool:
+        used = {rule["scorer"] for rule in self.rules.values()}
+        if unused := [at for at in range(len(self.scorers) - 1) if at not in used]:
+            self._remove_scorer(unused[0])
+        return bool(unused)
 
     def _remove_scorer(self, at: int) -> None:
         """Its tasks go to the next one."""

@@ -8,12 +8,14 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import normalize, one_hot
 
 from lifelong_fair import ConfigError, Fit, Report, Rows, Schema, Step
 
 from ..common.decisions import ANY_CLASSES
 from ..common.gaps import BUDGET_SHARE, MIN_GROUP_ROWS, GapMeter
 from ..common.memory import KEPT_ROWS, GapMemory
+from ..common.pools import POOLS, PoolsTasks
 from .base import Corrected, Rule, gain_by
 from .calibration import ABSENT_CLASS, TILT, gains
 from .folds import GroupModel, dealt
@@ -26,7 +28,7 @@ PARITY_SHARE = 0.9
 _LEAST = 1e-30
 
 
-class BlindShift(Corrected):
+class BlindShift(Corrected, PoolsTasks):
     """Shifts each score by the row's likely task and group, until all tasks' gaps close together.
 
     Parameters
@@ -45,7 +47,10 @@ class BlindShift(Corrected):
         Corrected.needs,
         task_at_prediction=False,
         targets=ANY_CLASSES,
-        weights=("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
+        weights=(
+            *("scorers", "rules", "cells", "prior", "scales", "multipliers", "cuts"),
+            "unlabelled.pooled",
+        ),
     )
     implied_options = {}
     has_late_class = False
@@ -100,7 +105,12 @@ class BlindShift(Corrected):
 
     def _meet(self, rows: Rows, fit: Fit) -> None:
         """Teach the cell model a task's cells, and keep some of their rows."""
-        new = torch.column_stack([rows.task, rows.group]).unique(dim=0)
+        # Where each task's scorer knows classes of its own, none can stand for another.
+        most = len(self.cells) + 2 if self.has_late_class else POOLS
+        if (pools := self.unlabelled.make_pool_for(rows, most)) is not None:
+            self._follow(pools)
+        own = self.unlabelled.numbered(rows)
+        new = torch.column_stack([own.task, own.group]).unique(dim=0)
         new = new[~(new[:, None] == self.cells).all(2).any(1)]
         self.cells = torch.cat([self.cells, new])
         if (least := MIN_GROUP_ROWS * len(self.cells)) > self.memory:
@@ -108,8 +118,8 @@ class BlindShift(Corrected):
                 f"A memory of {self.memory} rows cannot hold {MIN_GROUP_ROWS} of each group of "
                 f"each task: that takes {least} by now. Raise --strategy.memory."
             )
-        sizes = self.unlabelled.clear_cells_of(rows)[self.cells.unbind(1)]
-        taught = Rows.concat([self.unlabelled.rows, rows])
+        sizes = self.unlabelled.clear_cells_of(own)[self.cells.unbind(1)]
+        taught = Rows.concat([self.unlabelled.rows, own])
         taught, fold, _ = self._unpacked(taught)
         self.cell_model.resize(len(self.cells))
         count = min(self.cell_batches, self.batches_for(len(taught), len(self.rules) == 1))
@@ -127,6 +137,25 @@ class BlindShift(Corrected):
         self.cuts = None
         self.eval()
         self.unlabelled.add(rows, self.scores_of_kept)
+
+    def _follow(self, pools: Tensor) -> None:
+        """Tasks have gone to these `pools`. Each goes by the rule of its latest task."""
+        self.rules = {task: self.rules[task] for task in self.unlabelled.pooled}
+        while self._shed_an_unused_scorer():
+            pass
+        if not len(self.cells):
+            return
+        task, group = self.cells.unbind(1)
+        self.cells, joined = torch.column_stack([pools[task], group]).unique(
+            dim=0, return_inverse=True
+        )
+        shares = normalize(one_hot(joined).T * self.prior.exp(), p=1)
+        self.cell_model.mix(shares)
+        if self.multipliers is not None:
+            self.multipliers, self.scales = (
+                torch.tensordot(shares, values, dims=1)
+                for values in (self.multipliers, self.scales)
+            )
 
     def scores_of_kept(self, x: Tensor) -> Tensor:
         scores: Tensor = self(x[:, : self.n_features])
@@ -202,10 +231,10 @@ class BlindShift(Corrected):
 
     def _by_task(self, x: Tensor) -> Iterator[tuple[Rule, slice, Tensor]]:
         """Each task's rule, its cells, and the log-odds that it would give."""
-        start, scorer, logits = 0, None, x
+        start, scorer, logits, pooled = 0, None, x, self.unlabelled.pooled
         tasks, counts = self.cells[:, 0].unique_consecutive(return_counts=True)
         for task, count in zip(tasks.tolist(), counts.tolist(), strict=True):
-            rule = self.rules[task]
+            rule = self.rules[pooled[task] if pooled else task]
             if rule["scorer"] != scorer:
                 scorer, logits = rule["scorer"], self.frozen_log_odds(x, rule["scorer"])
             yield rule, slice(start, start := start + count), logits + rule["offset"]

@@ -50,6 +50,12 @@ class GroupModel(Learner):
             new = values.mean(0, keepdim=True).expand(kinds, *values.shape[1:])
             setattr(head, name, nn.Parameter(torch.cat([values, new])[:kinds].detach()))
 
+    def mix(self, shares: Tensor) -> None:
+        """Each new kind starts as its line of `shares` of the present ones."""
+        head = self.network[1]
+        for name, values in list(head.named_parameters()):
+            setattr(head, name, nn.Parameter(shares @ values.detach()))
+
     def by_fold(self, x: Tensor) -> Tensor:
         """Logits by row, fold and kind. Their mean over folds is ``network(x)``."""
         encoder, head = self.network

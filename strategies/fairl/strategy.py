@@ -30,6 +30,7 @@ from ..common.adversaries import TaskAdversary, frozen
 from ..common.decisions import ANY_CLASSES, predicted
 from ..common.memory import KEPT_ROWS, GapMemory, Memory, shed_rows
 from ..common.new_classes import NotesClasses
+from ..common.pools import PoolsTasks
 from ..common.training import log_terms
 from .rates import drift_terms, reduction_terms, total
 
@@ -61,7 +62,7 @@ class Probe(Learner):
         return class_balanced_loss(self(batch.x), batch.y)
 
 
-class Fairl(NotesClasses):
+class Fairl(NotesClasses, PoolsTasks):
     """Gives the labels separate subspaces and the groups one, and holds exemplars in place.
 
     Parameters
@@ -157,6 +158,7 @@ class Fairl(NotesClasses):
             if len(source)
         ]
         if self.gap_memory:
+            self.discriminator.heads.follow(self.unlabelled.make_pool_for(step.rows))
             self.unlabelled.add(step.rows, self.eval())
             draws[1] = self.unlabelled.batches(count)
         fit(self, Batches.zip(*draws))

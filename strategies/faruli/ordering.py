@@ -10,10 +10,12 @@ from torch import Tensor
 
 from lifelong_fair import Fit, Lookahead, Rows
 
+from ..common.pools import SHORT_STREAM
 from .divergence import DomainNetworks, estimate_divergences
 
 # So many of the nearest tasks are estimated again at a step, and so many that waited longest.
 REVISITED = 8
+AT_ONCE = SHORT_STREAM - 1
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class Survey:
         }
         new, revisited = [task for task in lookahead.pending if task not in known], _due(known)
         cold, warm = (new + revisited, []) if self.use_q else (new, revisited)
-        for tasks, batches in ((cold, self.first_batches), (warm, self.later_batches)):
+        # No more are trained side by side than a short stream has pending.
+        fits = [
+            (cold[at : at + AT_ONCE], self.first_batches) for at in range(0, len(cold), AT_ONCE)
+        ]
+        for tasks, batches in (*fits, (warm, self.later_batches)):
             if not tasks:
                 continue
             networks = self.new_networks(len(tasks))

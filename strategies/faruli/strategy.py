@@ -31,6 +31,7 @@ from ..common import cosine_adam
 from ..common.decisions import ANY_CLASSES, margin, predicted, top_share
 from ..common.memory import KEPT_ROWS, GapMemory, RetainedSet, shed_rows
 from ..common.new_classes import NotesClasses
+from ..common.pools import PoolsTasks
 from ..common.training import log_terms, noised
 from .adversaries import BestResponse, Games, LearnedHeads
 from .divergence import Divergences, DomainNetworks, estimate_divergences, sampling_term
@@ -46,7 +47,7 @@ ROWS_PER_CELL = 32
 LATE_WEIGHT, MOST_COPIES = 3, 30
 
 
-class UnFaIRL(NotesClasses):
+class UnFaIRL(NotesClasses, PoolsTasks):
     """FaRULi without re-ordering: it learns the tasks as they arrive.
 
     Parameters
