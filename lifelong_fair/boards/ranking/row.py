@@ -28,7 +28,8 @@ from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell
 from lifelong_fair.store.lineage import NOT_ALONE
 from lifelong_fair.store.result import pooled_records
 
-BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = KINDS = ("blind", "sees group", "upper bound", "floor")
+BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = "blind", "sees group", "upper bound", "floor"
+KINDS = BLIND, SEES_GROUP, UPPER_BOUND, FLOOR
 UNDEFINED = Estimate(None, None)
 Seeds = tuple[int, ...]
 _COSTS = ("train_seconds", "kept_rows", "state_bytes")
