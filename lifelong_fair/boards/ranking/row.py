@@ -28,7 +28,10 @@ from lifelong_fair.store.grid_cells import FINISHED, INAPPLICABLE, MISSING, Cell
 from lifelong_fair.store.lineage import NOT_ALONE
 from lifelong_fair.store.result import pooled_records
 
-BLIND, SEES_GROUP, UPPER_BOUND, FLOOR = "blind", "sees group", "upper bound", "floor"
+BLIND = "blind"
+SEES_GROUP = "sees group"
+UPPER_BOUND = "upper bound"
+FLOOR = "floor"
 KINDS = BLIND, SEES_GROUP, UPPER_BOUND, FLOOR
 UNDEFINED = Estimate(None, None)
 Seeds = tuple[int, ...]
