@@ -11,8 +11,13 @@ from torch.nn.functional import cross_entropy, pad
 from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from ..common import cosine_adam
+from ..common.pools import SHORT_STREAM
 from ..common.soft_labels import of_own_group
 from ..common.training import fit_balanced
+
+# Of more, a softmax along the last axis is several times faster. It rounds differently, so the
+# published streams, of two groups, go without.
+_FEW_KINDS = 2 * SHORT_STREAM
 
 
 def dealt(rows: Rows, folds: int) -> Tensor:
@@ -80,9 +85,12 @@ class GroupModel(Learner):
 
     def loss(self, batch: Rows) -> Tensor:
         logits, kind = self.by_fold(batch.x) + self._drawn, batch.y.long()
-        errors = cross_entropy(
-            logits.mT, kind.unsqueeze(1).expand(-1, self.folds), reduction="none"
-        )
+        kinds = kind.unsqueeze(1).expand(-1, self.folds)
+        if logits.shape[2] > _FEW_KINDS:
+            by_fold = logits.transpose(0, 1).log_softmax(2).transpose(0, 1)
+            errors = -by_fold.gather(2, kinds.unsqueeze(2)).squeeze(2)
+        else:
+            errors = cross_entropy(logits.mT, kinds, reduction="none")
         if self.folds > 1:
             errors = errors.scatter(1, batch.task.unsqueeze(1), 0)
         return errors.mean()
