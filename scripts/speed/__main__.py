@@ -17,6 +17,7 @@ from . import (
     page,
     pixels,
     ranking,
+    rivals,
     small,
     streams,
 )
@@ -28,6 +29,8 @@ PARTS = {
     "pixels": pixels.measure,
     "debiasing": debiasing.measure,
     "faruli": streams.faruli,
+    "river": rivals.river,
+    "avalanche": rivals.avalanche,
     "growth": growth.measure,
     "device": device.measure,
     "saving": streams.saving,

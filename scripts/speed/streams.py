@@ -1,24 +1,31 @@
 """FaRULi on real streams, and what saving a long one costs."""
 
-import statistics
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import timeit
 
 import lifelong_fair as lf
 
+from . import cost_of_learning
 from .figures import Figure, fastest
+from .release import RELEASE, code_at, python
 
-MOST_SECONDS = {"law_school": 7, "adult": 20}
-SEEDS = (100, 101, 102)
+STREAMS = ("law_school", "adult", "rotated_digits")
 
 
 def faruli() -> Iterator[Figure]:
-    for name, most in MOST_SECONDS.items():
-        runs = [lf.run(name, "faruli", seed=seed, probes=False) for seed in SEEDS]
-        seconds = statistics.median(run.record["train_seconds"] for run in runs)
-        yield Figure(f"`faruli` on `{name}`: `train_seconds`", seconds, at_most=most)
+    """Both run at once, so that a busy spell of the machine touches them alike."""
+    script = partial(python, "-c", Path(cost_of_learning.__file__).read_text(), *STREAMS)
+    with code_at() as old, ThreadPoolExecutor() as threads:
+        outputs = threads.map(lambda code: script(code=code).output.splitlines(), (old, None))
+        for name, *lines in zip(STREAMS, *outputs, strict=True):
+            (before, old_sum), (now, new_sum) = (map(float, line.split()) for line in lines)
+            yield Figure(f"`faruli` on `{name}`: seconds", now)
+            yield Figure(f"times those at {RELEASE}", now / before, at_most=2 / 3)
+            yield Figure("the change in the sum of its scores", abs(new_sum - old_sum))
 
 
 def saving() -> Iterator[Figure]:
