@@ -11,7 +11,8 @@ import lifelong_fair as lf
 
 from .figures import Figure, fastest
 from .loops import Plain, bare_seconds, our_seconds
-from .streams import SEEDS
+
+SEEDS = (100, 101, 102)
 
 DIGITS = {"name": "rotated_digits", "angles": [0], "rows": 20_000, "image_size": 28}
 EPOCHS = {64: 2, 512: 2}

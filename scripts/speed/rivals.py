@@ -26,7 +26,11 @@ TRACKERS: dict[str, dict[str, Any]] = {
     # River's problem: a linear model, whose gap may be anything.
     "`parity_tracker`, linear and uncorrected": {"units": 0, "budget_share": 20.0},
 }
-INCREMENTAL: dict[str, Any] = dict(labelled="all", scored="seen", criterion="equal_opportunity")
+INCREMENTAL: dict[str, Any] = {
+    "labelled": "all",
+    "scored": "seen",
+    "criterion": "equal_opportunity",
+}
 # As the suite `incremental` has them. Its 8 MB leave `replay` this many rows.
 BATCH, EPOCHS, RATE, KEPT = 64, 3, 1e-3, 2213
 
