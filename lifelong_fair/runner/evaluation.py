@@ -174,14 +174,14 @@ class Evaluator:
 
     def predictions_made(self, counted: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:
         """As `predictions`, from what the steps hold for each task that counts, in their order."""
-        frames = []
-        for step, (task, own) in enumerate(counted.items()):
-            scores = torch.tensor(np.frombuffer(b64decode(own["scores"]), "<f4"))
-            scores = scores.view(-1, *self._objective.score_shape)
-            frame = self._frame(self._place("test", task), scores)
-            frames.append(frame.assign(step=step) if self._objective.criterion.by_steps else frame)
-        made = pd.concat(frames)
-        return made if self._objective.criterion.by_steps else made.sort_index()
+        places, scores = [self._place("test", task) for task in counted], []
+        for own in counted.values():
+            values = torch.tensor(np.frombuffer(b64decode(own["scores"]), "<f4"))
+            scores.append(values.view(-1, *self._objective.score_shape))
+        if not self._objective.criterion.by_steps:  # The tasks' rows follow each other.
+            return self._frame(slice(places[0].start, None), torch.cat(scores))
+        frames = map(self._frame, places, scores)
+        return pd.concat(frame.assign(step=step) for step, frame in enumerate(frames))
 
     def _frame(self, place: slice, scores: Tensor) -> pd.DataFrame:
         stream, rows = self._stream, self._test[place]
