@@ -269,7 +269,8 @@ def _attributes(strategy: nn.Module) -> Iterator[tuple[str, Any]]:
 def _content(value: Any) -> object:
     try:
         return joblib.hash(value)
-    except (PicklingError, TypeError, AttributeError):
+    # It sorts a dict's keys, which in an optimizer's state are tensors.
+    except (PicklingError, TypeError, AttributeError, RuntimeError):
         return object()  # Equal to nothing.
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pandas as pd
 import pytest
+import torch
 
 import lifelong_fair as lf
 from lifelong_fair.registry import find_class
@@ -147,3 +148,21 @@ def test_an_edited_helper_is_another_run_or_if_it_is_loaded_a_refusal(tmp_path, 
             lf.run(SMALL, name)
         importlib.reload(sys.modules[helper.stem])
     assert code_facts(find_class("strategy", name)()) != before
+
+
+def test_one_that_cannot_resume_may_hold_an_optimizer_of_its_own():
+    class OwnLoop(lf.Strategy):
+        needs = lf.Needs(resumable=False)
+
+        def build(self, schema):
+            self.network = torch.nn.Sequential(lf.mlp(schema.n_features), torch.nn.Linear(64, 1))
+            self.optimizer = torch.optim.Adam(self.network.parameters())
+
+        def learn(self, step, fit):
+            self(step.rows.x).sum().backward()
+            self.optimizer.step()
+
+        def forward(self, x):
+            return self.network(x).squeeze(1)
+
+    assert len(lf.run(SMALL, OwnLoop, probes=False).predictions)
