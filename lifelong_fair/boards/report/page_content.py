@@ -36,7 +36,7 @@ from lifelong_fair.metrics.intervals import SCORE, mean_of_independent
 
 Json = dict[str, Any]
 _DASHES = {UPPER_BOUND: [7, 4], FLOOR: [2, 3]}
-_OF_ONE_COLOUR = ([], [10, 3], [2, 2], [8, 3, 2, 3])
+_OF_ONE_COLOUR: list[list[int]] = [[], [10, 3], [2, 2], [8, 3, 2, 3]]
 _MORE_IS_BETTER = {AREA, f"{AREA}_low", f"{SCORE}_low"} | {
     name for name, direction in METRICS.items() if direction == HIGHER
 }
@@ -85,7 +85,7 @@ def _view(board: PageBoard, view: View) -> Json:
         | _from_runs(row, runs[row["strategy"]], board.entries.get(row["strategy"]))
         for row in view.rows
     ]
-    content = {
+    content: Json = {
         "name": view.benchmark,
         "title": _title(view),
         "streams": streams,
@@ -117,18 +117,18 @@ def _title(view: View) -> str:
 
 def _measure(track: TrackViews, view: View) -> str:
     """The line above the ranking."""
-    objective, seeds = track.objective, max(row["seeds"] for row in view.rows)
+    objective = track.objective
     over = f" On {listed([one.benchmark for one in view.boards], 9)}." * bool(view.boards)
     return (
         f"Ranked by frontier area: the balanced accuracy at {objective.criterion.words}s near "
         f"{objective.budget:g}, where a constant scores {view.chance:.3g}.{over} "
-        f"{track.title.capitalize()}, {_seeds(view, seeds)}."
+        f"{track.title.capitalize()}, {_seeds(view)}."
     )
 
 
-def _seeds(view: View, most: int) -> str:
-    least = min(max(row["seeds"] for row in one.rows) for one in view.boards or [view])
-    return f"{least} to " * (least < most) + f"{most} seed" + "s" * (most != 1)
+def _seeds(view: View) -> str:
+    counts = sorted({int(max(row["seeds"] for row in one.rows)) for one in view.boards or [view]})
+    return f"{counts[0]} to " * (len(counts) > 1) + f"{counts[-1]} seed" + "s" * (counts[-1] != 1)
 
 
 def _dashes(rows: Sequence[Row]) -> dict[str, list[int]]:

@@ -88,6 +88,7 @@ function frontier({ board, view, streams }, picked) {
 
 function throughTime({ board, streams, along }, picked) {
   const has = row => rowOn(along, row)?.series, rows = picked.filter(has), { time } = along;
+  const isLong = title => title.length > 24;
   const plotOf = (name, title, height, isLast) => ({
     title: `${title} through time`,
     height,
@@ -116,7 +117,8 @@ function throughTime({ board, streams, along }, picked) {
         scales: {
           x: { title: { display: isLast, text: time.axis },
             ticks: { maxTicksLimit: 12, maxRotation: 40, callback: at => cut(time.steps[at], 14) } },
-          y: axis(title, { afterFit: scale => { scale.width = 62; },
+          y: axis(isLong(title) ? title.split(/ (.*)/, 2) : title, {
+            afterFit: scale => { scale.width = isLong(time.gap) ? 78 : 62; },
             ...(name === "gap" && { min: 0, suggestedMax: 1.3 * board.budget }) }),
         },
       },

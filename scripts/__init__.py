@@ -1,0 +1,1 @@
+"""For working on the project. They are not installed."""
