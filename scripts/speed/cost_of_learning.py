@@ -24,7 +24,8 @@ def timed_run(benchmark: str, strategy: lf.Strategy, **settings: Any) -> tuple[f
 
     # A hook that is not the base's would make the strategy one that re-orders.
     hooks = ["learn", *["choose_next"] * (kind.choose_next is not lf.Strategy.choose_next)]
-    with patch.multiple(kind, **{name: timed(getattr(kind, name)) for name in hooks}):
+    clocked: dict[str, Any] = {name: timed(getattr(kind, name)) for name in hooks}
+    with patch.multiple(kind, **clocked):
         result = lf.run(benchmark, strategy, seed=100, probes=False, progress=False, **settings)
     return seconds[0], result
 
