@@ -135,3 +135,19 @@ def test_fair_projection_keeps_few_differences_and_the_same_model(monkeypatch):
 @pytest.mark.usefixtures("lower_limit")
 def test_every_one_that_pools_learns_a_long_stream(name, settings):
     assert run(name, **settings).predictions["score"].notna().all()
+
+
+@pytest.mark.slow
+def test_pooling_leaves_the_tasks_as_fair_and_the_old_ones_as_accurate(monkeypatch):
+    def figures():
+        long = {"name": "synthetic", "tasks": 70, "rows": 600, "shift": 6}
+        result = lf.run(long, "gap_replay", seed=100, probes=False)
+        accuracy = result.record["per_task"]["balanced_accuracy"]
+        old = [accuracy[task] for task in result.order[:SHORT_STREAM]]
+        return sum(old) / len(old), result.metrics["dp_gap_corrected"]
+
+    accuracy, gap = figures()
+    monkeypatch.setattr("lifelong_fair.strategies.common.memory.SHORT_STREAM", 70)
+    whole_accuracy, whole_gap = figures()
+    assert accuracy > max(0.7, whole_accuracy - 0.02)
+    assert gap < max(0.05, whole_gap + 0.02)
