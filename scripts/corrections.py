@@ -37,6 +37,8 @@ Counted = dict[str, np.ndarray]
 
 def counted(run: PreparedRun, shared: SharedFits) -> Counted:
     trainee, stream = run.trainee, run.stream
+    if stream.schema.n_classes != 2:
+        raise SystemExit("This script needs a label with two classes.")
     with trainee.launched(Devices(run.settings), shared):
         list(learn_stream(trainee, stream.schedule))
     rows, sizes = stream.all_rows("test"), (stream.schema.n_groups, len(stream.tasks))
@@ -59,8 +61,7 @@ def runs(given: argparse.Namespace) -> dict[tuple[str, str], list[list[Counted]]
     for seed in range(FIRST_SEED, FIRST_SEED + given.seeds):
         shared = SharedFits()
         for criterion, name in product(given.criteria, given.strategies):
-            chosen = {"seed": seed, "criterion": criterion, "labelled": given.labelled}
-            settings, own = instantiate(Settings, chosen), []
+            settings, own = instantiate(Settings, {"seed": seed, "criterion": criterion}), []
             ranked = [] if given.defaults else search_of(name, RANKED_SETTINGS).candidates
             for one in (*search_of(name, 1).candidates, *ranked):
                 run = prepare(RunConfig(Choice(), one.choice, settings), load=lambda _: data)
@@ -97,10 +98,9 @@ def cells(found: list[list[Counted]], criterion: str, budget: float) -> Iterator
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--benchmark", default="adult", help="One with a label of two classes.")
+    parser.add_argument("--benchmark", default="adult")
     parser.add_argument("--strategies", nargs="+", default=["parity_shift", "blind_shift"])
     parser.add_argument("--criteria", nargs="+", default=CRITERIA)
-    parser.add_argument("--labelled", default="1")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--defaults", action="store_true", help="Leave out the frontier.")
     parser.add_argument("--out", type=Path, default=Path("runs/corrections"))

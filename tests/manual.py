@@ -30,6 +30,7 @@ SHORTER = {
     "scripts/headroom.py": "--benchmarks synthetic --seeds 1",
     "scripts/scores.py": "--seeds 1",
     "scripts/frontiers.py": "--seeds 3 --benchmarks synthetic --strategies fair_projection",
+    "scripts/corrections.py": "--benchmark synthetic --seeds 1 --criteria equal_opportunity",
     "scripts/interval_coverage.py": "--trials 1",
     "scripts/frontier_coverage.py": "--trained 1 --seeds 1 --trials 1",
     "examples/tune_with_optuna.py": "--benchmark synthetic --trials 2",
