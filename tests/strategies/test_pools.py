@@ -142,8 +142,8 @@ def test_pooling_leaves_the_tasks_as_fair_and_the_old_ones_as_accurate(monkeypat
     def figures():
         long = {"name": "synthetic", "tasks": 70, "rows": 600, "shift": 6}
         result = lf.run(long, "gap_replay", seed=100, probes=False)
-        accuracy = result.record["per_task"]["balanced_accuracy"]
-        old = [accuracy[task] for task in result.order[:SHORT_STREAM]]
+        by_task = result.record["per_task"]
+        old = [by_task[task]["balanced_accuracy"] for task in result.order[:SHORT_STREAM]]
         return sum(old) / len(old), result.metrics["dp_gap_corrected"]
 
     accuracy, gap = figures()
