@@ -63,8 +63,9 @@ class Archive:
 
     @classmethod
     def of(cls, cells: Sequence[Cell], path: Path) -> "Archive":
-        """Those of `cells` whose runs have all ended."""
-        ended = [c for c in cells if all(status != MISSING for status, _ in c.statuses())]
+        """Those of `cells` whose runs have all ended. Of several copies of one, the first."""
+        copies = (c for c in reversed(cells) if all(s != MISSING for s, _ in c.statuses()))
+        ended = [*reversed({cell.path.name: cell for cell in copies}.values())]
         ended.sort(key=lambda cell: (cell.benchmark, cell.strategy, cell.seed))
         records, failures, first_seeds = {}, {}, dict[tuple[str, str], int]()
         for cell in ended:

@@ -17,6 +17,8 @@ from lifelong_fair.store.grid_cells import Cell, read_cells
 
 ARCHIVES = "archives"
 LIST_FORMAT = 1
+_DIGITS = 16
+_LISTINGS = f"{'[0-9a-f]' * _DIGITS}-{'[0-9a-f]' * _DIGITS}.json"
 
 
 def keep_archive(archive: Archive, root: Path) -> None:
@@ -31,14 +33,15 @@ def keep_archive(archive: Archive, root: Path) -> None:
 
 def kept_archives(root: Path, besides: Iterable[Archive] = ()) -> list[Archive]:
     """Those of `besides` are at hand, and are not read again."""
-    listings = set((root / ARCHIVES).glob("[!.]*-*.json"))
+    listings = set((root / ARCHIVES).glob(_LISTINGS))
     return list(map(_read, sorted(listings - {_listing(one, root) for one in besides})))
 
 
 def held_cells(root: Path, archives: Sequence[Archive] | None = None) -> list[Cell]:
     """Its own, and then its archives', with a stranger's entry last."""
     archives = kept_archives(root) if archives is None else archives
-    ordered = sorted(archives, key=lambda archive: archive.entry is not None)
+    # Of two cells of one seed the first is ranked, so every command must have the same order.
+    ordered = sorted(archives, key=lambda one: (one.entry is not None, _listing(one, root)))
     return [*read_cells(root), *(cell for archive in ordered for cell in archive.held)]
 
 
@@ -47,8 +50,8 @@ def _runs_of(cells: Iterable[Cell]) -> list[str]:
 
 
 def _listing(archive: Archive, root: Path) -> Path:
-    whole = sha256(archive.path.read_bytes()).hexdigest()
-    return root / ARCHIVES / f"{whole[:16]}-{digest(_runs_of(archive.cells))[:16]}.json"
+    whole, runs = sha256(archive.path.read_bytes()).hexdigest(), digest(_runs_of(archive.cells))
+    return root / ARCHIVES / f"{whole[:_DIGITS]}-{runs[:_DIGITS]}.json"
 
 
 def _listed_in(listing: Path) -> Path:

@@ -116,7 +116,7 @@ def test_a_suite_file_names_its_neighbours_and_its_own_search(in_process, frame,
 
 @pytest.mark.parametrize(
     ("cores", "workers", "expected"),
-    [(1, None, "47"), (5, None, "47474"), (64, None, "47474747"), (64, 3, "474")],
+    [(1, None, "47"), (64, None, "47"), (64, 3, "474")],
 )
 def test_gpus_are_dealt_to_workers_in_turn(monkeypatch, cores, workers, expected):
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)

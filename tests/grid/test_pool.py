@@ -105,15 +105,16 @@ def test_a_job_that_lacks_memory_on_a_shared_gpu_is_tried_until_it_has_it_alone(
             tries.write(".")
         if job == "huge" or (job == "large" and (tmp_path / job).read_text() == "."):
             raise RuntimeError("CUDA out of memory.")
-        return 1 / len(job.strip("_"))
+        assert job != "bug", "Expected all tensors on one device, but found cuda:0 and cpu."
+        return 1 / len(job)
 
     outcomes = dict(
-        run_all(fill, ["large", "huge", "_", "ok"], [{"CUDA_VISIBLE_DEVICES": "0"}] * 2)
+        run_all(fill, ["large", "huge", "bug", "ok"], [{"CUDA_VISIBLE_DEVICES": "0"}] * 2)
     )
     assert (outcomes["large"], outcomes["ok"]) == (0.2, 0.5)
     assert "out of memory" in outcomes["huge"].message
     tries = {path.name: len(path.read_text()) for path in tmp_path.iterdir()}
-    assert tries == {"large": 2, "huge": 2, "_": 1, "ok": 1}
+    assert tries == {"large": 2, "huge": 2, "bug": 1, "ok": 1}
 
 
 def test_a_worker_that_started_early_is_used_and_finds_a_later_folder(tmp_path, monkeypatch):

@@ -3,9 +3,11 @@ import lzma
 import shutil
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import pandas as pd
 import pytest
+from grids import flip_test_predictions
 from rules import STREAM, Broken, Offline, Rule, titled
 
 import lifelong_fair as lf
@@ -14,6 +16,7 @@ from lifelong_fair.boards.ranking.sorting import base_title
 from lifelong_fair.store import archive as archive_module
 from lifelong_fair.store.archive import ARCHIVE_FORMAT, Archive
 from lifelong_fair.store.grid_cells import CELL_FORMAT, read_cells, save_cells
+from lifelong_fair.store.kept_archives import held_cells
 from support import QUICK_FARULI, TESTS
 
 BENCHMARK = STREAM | {"rows": 400, "tasks": 3, "title": "toy"}
@@ -67,6 +70,40 @@ def test_a_folder_keeps_the_part_of_an_archive_that_it_ranked(packed, in_process
     assert set(runs["status"]) == {"finished"}
     assert {job.name for job in in_process} == {"fair on toy, seed 2"}
     assert lf.leaderboard(out=out, **again).table.set_index("strategy")["seeds"]["fair"] == 3
+
+
+def test_a_cell_that_a_folder_holds_twice_is_packed_once(original, packed, tmp_path):
+    out = shutil.copytree(original.page.parent, tmp_path / "copy")
+    lf.leaderboard(merge=packed, out=out, run=False)
+    Archive.of(held_cells(out), tmp_path / "again").write()
+    assert (tmp_path / "again").read_bytes() == packed.read_bytes()
+
+
+def test_every_command_takes_the_same_of_two_archives_of_one_seed(original, packed, tmp_path):
+    flip_test_predictions(other := shutil.copytree(original.page.parent, tmp_path / "other"))
+    Archive.of(read_cells(other), flipped := tmp_path / "flipped.json.xz").write()
+    tables = []
+    for at, both in enumerate(permutations([packed, flipped])):
+        for merged in (both, ()):
+            tables.append(lf.leaderboard(merge=merged, out=tmp_path / str(at), run=False).table)
+    assert all(table.equals(tables[0]) for table in tables)
+
+
+def test_a_users_own_folder_of_archives_is_left_alone(packed, tmp_path):
+    (notes := tmp_path / "new/archives/2024-notes.json").parent.mkdir(parents=True)
+    notes.write_text("[]")
+    assert len(lf.leaderboard(merge=packed, out=tmp_path / "new", run=False).table) == len(FIELD)
+
+
+def test_a_flag_that_picks_no_records_is_named(packed, tmp_path, cli):
+    def told(*flags):
+        return cli("leaderboard", "--no-run", "--out", tmp_path / "new", *flags)[2]
+
+    assert not told("--published", "--seeds", "2", "--benchmarks", "toy")
+    assert "whatever --strategies may" in told(
+        "--published", "--seeds", "2", "--strategies", "fair"
+    )
+    assert "whatever --seeds may" in told("--seeds", "1")
 
 
 def test_unpacking_and_packing_again_loses_nothing_more(packed, tmp_path):

@@ -10,7 +10,7 @@ import lifelong_fair as lf
 from lifelong_fair.boards.ranking import published
 from lifelong_fair.store.archive import Archive
 from lifelong_fair.store.grid_cells import read_cells
-from support import slow
+from support import ROLES, applicants, slow
 
 STREAM = {"name": "synthetic", "rows": 800, "tasks": 4, "features": 3, "title": "stream"}
 SUITE = {"benchmarks": [STREAM], "seeds": 2, "settings": 1, "probes": False, "keep_models": False}
@@ -58,3 +58,14 @@ def test_published_rows_have_a_run_s_keys_and_steps(tmp_path, monkeypatch, scena
             assert rows["mine"].steps[at][key] == pytest.approx(mine)
             other = np.mean([one["steps"][step]["metrics"][key[5:]] for one in theirs])
             assert rows["theirs"].steps[at][key] == pytest.approx(other, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_task_of_a_few_people_holds_back_the_summary_and_no_row(tmp_path):
+    frame = applicants()
+    frame.loc[:2, "city"] = "SecretTown"
+    own = lf.OwnData(data=frame, task_order=["Zürich", "SecretTown"], **ROLES)
+    lf.leaderboard(SUITE, benchmarks=own, strategies="rules:Rule", seeds=1, wandb="p", out=tmp_path)
+    wandb.teardown()
+    assert sorted(run.job_type for run in read_runs(tmp_path)) == ["row", "run"]
+    assert not any(b"Secret" in path.read_bytes() for path in tmp_path.rglob("*.wandb"))

@@ -147,6 +147,8 @@ def figures(page, board):
         plot = plots(page)[0]
         drawn = dict(zip(plot["labels"], plot["datasets"][1]["data"], strict=True))
         assert drawn == pytest.approx(rows.loc[[SCRIPT, QUOTED], source].to_dict(), abs=1e-5)
+        ticks = page.evaluate("Chart.getChart(document.querySelector('canvas')).scales.y.ticks")
+        assert ["".join(tick["label"]) for tick in ticks] == plot["labels"]
         assert page.evaluate("Object.keys(Chart.instances).length") == len(plots(page))
 
     tab(page, "Noise")
@@ -160,7 +162,10 @@ def figures(page, board):
         assert f"{due['frontier_difference_low']:+.3f} to" in cell.get_attribute("title")
         assert cell.get_attribute("class") == due["frontier_verdict"]
 
+    tab(page, "Forgetting")
+    expect(page.locator("figcaption")).not_to_contain_text("follows drift")
     tab(page, "Live")
+    expect(page.locator("figcaption")).to_contain_text("follows drift")
     tab(page, "Through time")
     accuracy, gap = plots(page)
     assert set() < set(accuracy["labels"]) < set(TASKS.values())

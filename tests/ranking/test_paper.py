@@ -67,6 +67,7 @@ def test_it_shows_the_chosen_rows_and_columns_of_each_scenario(tmp_path, scored,
     half = own["forgetting_balanced_accuracy_high"] - own["forgetting_balanced_accuracy"]
     assert number(rows["fading"][0].partition("pm")[2]) == pytest.approx(half, abs=5e-4)
     assert rows["fading"][3] == "1.0 kB"
+    assert ("follows drift" in (tmp_path / "paper/table.tex").read_text()) == (scored == "live")
     assert (rows["bound"][0] == "\N{EN DASH}") == (scored != "seen")
 
     colours = [colour_of("fading"), colour_of("bound")]
@@ -107,6 +108,19 @@ def test_the_mean_is_over_the_chosen_benchmarks_in_their_order(planted_copy, dra
     expected = areas.loc[["mild", "biased"], "frontier_area"]
     shown = map(number, cells_of(planted_copy / "paper/table.tex")["unfair"])
     assert list(shown) == pytest.approx([expected.mean(), *expected], abs=5e-4)
+
+
+def test_a_part_is_shown_only_with_all_its_benchmarks(planted_copy, drawn):
+    renamed(planted_copy, ["a", "b", "c", "d"], ["all"], keep=True)
+    for cell in cells_in(planted_copy, strategy="all"):
+        if cell.benchmark != "a":
+            text = cell.path.read_text().replace('"strategy": "all"', '"strategy": "some"')
+            cell.path.with_stem(f"{cell.path.stem}some").write_text(text)
+    ranked(planted_copy, parts={"abc": {"benchmarks": [*"abc"]}, "cd": {"benchmarks": [*"cd"]}})
+    for chosen in ({"strategies": "some"}, {"benchmarks": [*"bcd"]}):
+        text = lf.paper(planted_copy, **chosen)[0].read_text()
+        assert re.findall(r"mean: (\w+)", text) == ["cd"]
+        assert "memory is the most on any benchmark" in text
 
 
 def test_a_row_that_lost_a_seed_has_no_figure_and_no_line(tmp_path, drawn):

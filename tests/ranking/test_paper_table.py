@@ -71,6 +71,15 @@ def test_an_interval_that_passes_0_and_1_is_shown_whole(planted_copy):
     assert rf"$\pm${half:.3f}" in (planted_copy / "leaderboard.tex").read_text()
 
 
+def test_benchmarks_that_differ_only_in_the_middle_keep_their_names(planted_copy):
+    names = [
+        f"census(sensitive=race, state={state}, year=2018, task=age)" for state in ("CA", "TX")
+    ]
+    renamed(planted_copy, names, ["mine"])
+    text = table_of(planted_copy).replace(r" \\ ", "").replace(" ", "")
+    assert all(name.replace(" ", "") in text for name in names)
+
+
 @pytest.mark.slow
 def test_the_published_table_fits(tmp_path):
     options = {"published": True, "labelled": 1, "benchmarks": ["adult", "dutch"]}

@@ -66,7 +66,7 @@ def check_files(out):
     assert not re.search(r"(?<!\\)<", markdown)
     assert r"=odd\|\_one\_" in markdown
     latex = (out / "leaderboard.tex").read_text()
-    assert r"\textless{}script\textgreater{}\$x\textasciicircum{}" in latex
+    assert r"\textless{}script\textgreater{}\$x\textasciicircum{}" in latex.replace(r" \\ ", "")
     assert len(list(out.glob("logs/*/version_0/metrics.csv"))) == 6
 
 

@@ -24,7 +24,7 @@ class Verification:
     seed
         Chooses the sample. The default is a random one, which an entrant cannot foresee.
     workers
-        Runs at a time. The default is one per core, but one to four per GPU.
+        Runs at a time. The default is one per GPU or core.
     progress
         Show a progress bar.
     """

@@ -9,18 +9,18 @@ from lifelong_fair.boards.grid.workers import GPU_VARIABLE, started_early
 from lifelong_fair.config import Settings
 from lifelong_fair.machine import why_unserved
 
-WORKERS_PER_GPU = 4
-"""At most, unasked. One would leave it idle whenever its run reads, counts or solves on the CPU."""
 _WHAT_A_RUN_IMPORTS = ("lifelong_fair.boards.grid.local", "lifelong_fair.data.experiences")
 
 
 def worker_environments(settings: Settings, workers: int | None) -> list[dict[str, str]]:
-    """A worker per share of the cores, and at least one per GPU. GPUs are dealt in turn."""
-    threads, shares = {"OMP_NUM_THREADS": str(settings.threads)}, _shares_of_cores(settings)
+    """A worker per GPU, or else per share of the cores. More `workers` get the GPUs in turn.
+
+    Runs share a GPU only if asked to: each would then count the others' turns in its own time.
+    """
+    threads = {"OMP_NUM_THREADS": str(settings.threads)}
     if not (gpus := _gpus() if settings.accelerator != "cpu" else []):
-        return [threads] * (workers or shares)
-    workers = workers or min(max(shares, len(gpus)), WORKERS_PER_GPU * len(gpus))
-    return [threads | {GPU_VARIABLE: gpus[at % len(gpus)]} for at in range(workers)]
+        return [threads] * (workers or _shares_of_cores(settings))
+    return [threads | {GPU_VARIABLE: gpus[at % len(gpus)]} for at in range(workers or len(gpus))]
 
 
 def _shares_of_cores(settings: Settings) -> int:

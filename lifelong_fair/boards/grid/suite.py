@@ -169,8 +169,7 @@ class Execution:
     out
         The grid's folder. The same command again runs only what is missing.
     workers
-        Runs at a time. The default is one per core, but one to four per GPU; on Slurm, 20 array
-        tasks.
+        Runs at a time. The default is one per GPU or core; on Slurm, 20 array tasks.
     executor
         local or slurm.
     time_limit

@@ -32,7 +32,8 @@ from lifelong_fair.runner.stopping import PARENT_VARIABLE, ending_with_parent
 Job = TypeVar("Job")
 T = TypeVar("T")
 GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
-_CUDA = re.compile("cuda|cublas|cudnn|cusolver", re.IGNORECASE)
+# Not "cuda" alone, which a strategy's own bugs name too, as in "cuda:0 and cpu".
+_CUDA = re.compile("out of memory|CUDA (driver )?error|cu(blas|dnn|fft|solver|sparse)", re.I)
 _IMPORT_SECONDS = 600
 _POLL_SECONDS = 0.5
 _PENDING = object()

@@ -40,6 +40,10 @@ GAP, WORST_GAP = "gap", "worst_gap"
 """In the rows of a view, the figures of whichever criterion it is ranked by."""
 MEMORY = "memory_text"
 INTERVAL = "The 95% interval says what other seeds would give on these same datasets."
+LIVE_FORGETTING = (
+    "In a live run, forgetting is counted from a task's arrival, and need not be a fault: a model "
+    "that follows drift leaves old tasks behind."
+)
 
 
 def what_the_area_is(objective: Objective) -> str:
@@ -73,7 +77,7 @@ def definitions(objective: Objective) -> dict[str, str]:
         "too. That one is the mean of each seed's largest task gap, uncorrected, so noise alone "
         "makes it large; the worst task is the one with the largest mean gap.",
         "Forgetting": "Forgetting is how much lower a task's balanced accuracy is at the end than "
-        "right after it was learned.",
+        f"right after its own step. {LIVE_FORGETTING}",
         "Memory": "Memory is the most that a strategy carried from one step to the next.",
         "To deploy": "The setting to deploy is the best on all seeds' validation rows together.",
     }

@@ -31,7 +31,7 @@ from lifelong_fair.boards.report.page import page
 from lifelong_fair.boards.report.page_content import PageBoard
 from lifelong_fair.boards.report.paper_table import latex
 from lifelong_fair.config import as_flags
-from lifelong_fair.errors import ConfigError, listed
+from lifelong_fair.errors import ConfigError, listed, log
 from lifelong_fair.machine import holding_many_records
 from lifelong_fair.safe_writes import Marks, locked, opening_with, replace_all, require_ours
 from lifelong_fair.store.archive import Archive
@@ -106,6 +106,7 @@ def _leaderboard(suite: object, options: Mapping[str, Any], config: GridConfig) 
     check_named(publishing.show, cells)
     if not publishing.run:
         _check_what_to_rank(config, cells)
+        _warn_of_idle_flags(options, publishing.published)
     require_ours(_marks(out), planned.inputs() if planned else ())
     if not config.shared.trust_version:
         require_one_source(coming, stored)
@@ -148,6 +149,18 @@ def _check_what_to_rank(config: GridConfig, cells: list[Cell]) -> None:
     if not config.suite.benchmarks:
         held = [{"title": title} for title in sorted({cell.benchmark for cell in cells})]
         check_parts(config.suite.parts, held, len({cell.seed for cell in cells}))
+
+
+def _warn_of_idle_flags(options: Mapping[str, Any], is_published: bool) -> None:
+    """They are not refused, so that a command still works with --no-run added."""
+    picking = ("benchmarks", "seeds", "first_seed", "labelled") * (not is_published)
+    names = ("strategies", "settings", "lookahead", "order", "sensitive_input", *picking)
+    if idle := [f"--{name.replace('_', '-')}" for name in names if name in options]:
+        log.warning(
+            "--no-run ranks all the records at hand, whatever %s may say. `lifelong-fair paper` "
+            "shows chosen strategies and benchmarks.",
+            listed(idle),
+        )
 
 
 def _parts(config: GridConfig, suite: object) -> PartTitles:

@@ -52,16 +52,17 @@ def publish(
         elif logger:
             _replay_all(finished, lambda run: LoggerLog(logger, run, out), shown)
         if project and _replay_all(finished, lambda run: WandbLog(project, run, out), shown):
-            if any(rare_names(read_record(folder)) for folder in finished):
+            has_rare_names = any(rare_names(read_record(folder)) for folder in finished)
+            if has_rare_names:
                 log.warning(
                     "The leaderboard's summary was not logged, since it would name a task, group "
                     "or class of only a few people. Its runs were logged without those names."
                 )
-                return
             try:
                 for track in tracks:
                     log_rows(track, few_of(track, focus), project, out)
-                _log_summary(out, tables, charts, project)
+                if not has_rare_names:
+                    _log_summary(out, tables, charts, project)
             except Exception as error:
                 log.warning("W&B failed, and the summary was not logged: %s", first_line(error))
 

@@ -20,6 +20,7 @@ from lifelong_fair.boards.report.colours import colour_of
 from lifelong_fair.boards.report.commands import Entered, NoCommand, commands_for
 from lifelong_fair.boards.report.display import (
     HEADINGS,
+    LIVE_FORGETTING,
     REMARKS,
     Column,
     TrackViews,
@@ -67,6 +68,7 @@ def content_of(board: PageBoard) -> Json:
         "budget": objective.budget,
         "band": (objective.budget * BAND[[0, -1]]).tolist(),
         "gap": f"corrected {objective.criterion.words}",
+        "onForgetting": LIVE_FORGETTING * (board.track.protocol.get("scored") == "live"),
         "definitions": list(definitions(objective).items()),
         "views": [_view(board, view) for view in board.views.shown],
     }

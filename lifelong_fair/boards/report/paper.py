@@ -10,7 +10,7 @@ from typing import Any
 
 from lifelong_fair.boards.ranking.board_folder import earlier_parts, read_tracks
 from lifelong_fair.boards.ranking.named_rows import Focus, title_named
-from lifelong_fair.boards.ranking.sorting import Track
+from lifelong_fair.boards.ranking.sorting import PartTitles, Track
 from lifelong_fair.boards.ranking.tables import Tables
 from lifelong_fair.boards.report.chart_files import file_name, is_our_figure
 from lifelong_fair.boards.report.display import views
@@ -47,8 +47,7 @@ def paper(
     )
     columns = columns_named(chosen.columns, every[0].boards[0].rows[0].criterion)
     tracks, focus = _chosen(every, chosen)
-    # A part's mean over only some of its benchmarks would not be that part's.
-    tables = Tables.of(tracks, {} if chosen.benchmarks else earlier_parts(folder))
+    tables = Tables.of(tracks, _still_whole(earlier_parts(folder), every, tracks))
     contents: dict[Path, bytes] = {}
     for track, own in zip(tracks, views(tables), strict=True):
         sheet = Sheet.of(track, own, few_of(track, focus), columns)
@@ -83,6 +82,13 @@ def _chosen(tracks: Sequence[Track], options: PaperOptions) -> tuple[list[Track]
         raise ConfigError(f"There are no runs of {listed(sorted(named))} on {listed(absent)}.")
     shown = frozenset(title for _, title, _ in found)
     return kept, Focus(shown, shown) if named else Focus.of(kept, ())
+
+
+def _still_whole(parts: PartTitles, every: Sequence[Track], kept: Sequence[Track]) -> PartTitles:
+    """A part's mean over only some of its benchmarks would not be that part's."""
+    boards = {track.title: track.boards for track in every}
+    left_out = {b.benchmark for one in kept for b in boards[one.title] if b not in one.boards}
+    return {name: own for name, own in parts.items() if left_out.isdisjoint(own)}
 
 
 def _files(sheet: Sheet, options: PaperOptions, label: str) -> Iterator[tuple[str, bytes]]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lifelong_fair.boards.report.display import INTERVAL, View, what_the_area_is
-from lifelong_fair.boards.report.paper_columns import SECONDS, PaperColumn
+from lifelong_fair.boards.ranking.columns import FORGETTING
+from lifelong_fair.boards.report.display import INTERVAL, LIVE_FORGETTING, View, what_the_area_is
+from lifelong_fair.boards.report.paper_columns import BYTES, SECONDS, PaperColumn
 from lifelong_fair.boards.report.paper_sheet import Sheet
 from lifelong_fair.errors import listed
 from lifelong_fair.metrics.frontier_area import AREA
@@ -42,6 +43,10 @@ def _columns(sheet: Sheet) -> Iterator[str]:
         yield f"Of the setting chosen on validation rows: {'; '.join(each)}."
     if SCORE in metrics:
         yield f"The budget is {objective.budget:g}."
+    if FORGETTING in metrics and sheet.track.protocol.get("scored") == "live":
+        yield LIVE_FORGETTING
+    if BYTES in metrics and len(sheet.track.boards) > 1:
+        yield "Under a mean, memory is the most on any benchmark."
     rows = [row for own in sheet.board_rows().values() for row in own]
     archived = {COMPACT in record for row in rows for record in row.records.values()}
     if SECONDS in metrics and len(archived) > 1:
@@ -54,7 +59,8 @@ def _intervals(columns: Sequence[PaperColumn]) -> Iterator[str]:
     if AREA in metrics:
         yield INTERVAL.replace("The 95%", "The area's")
     if metrics - {AREA}:
-        yield f"{'The others' if AREA in metrics else 'These'} allow for a new sample of people."
+        which = "The others" if AREA in metrics else "These"
+        yield f"{which} have Nadeau and Bengio's correction for splits of one dataset."
 
 
 def _bold(sheet: Sheet) -> Iterator[str]:

@@ -59,6 +59,8 @@ def _drawn(sheet: Sheet, width: float) -> Iterator[tuple[str, str, str, Figure |
     track, boards = sheet.views.title, sheet.board_rows()
     where = f"The mean over {listed(boards)}" if len(boards) > 1 else listed(boards)
     caption = f"{where} ({track}): the table's figures, with their 95% intervals."
+    if len(boards) > 1 and any(column.metric == BYTES for column in sheet.columns):
+        caption += " Memory is the most on any of them."
     yield "", "summary", caption, _summary(sheet, width)
     for benchmark, rows in ((name, rows) for name, rows in boards.items() if rows):
         caption = f"Frontiers on {benchmark} ({track}). {frontier_chart.CAPTION}"

@@ -55,8 +55,8 @@ _WIDE, _WIDEST = 6.4, 8.1
 _BOLD, _TINY, _SMALL = 1.14, 0.86, 1.17
 _INCH, _NAME, _HEADING, _MARK = 72.27, 76, 84, 4.5
 _BETWEEN_COLUMNS, _BETWEEN_PANELS, _SMALL_STRETCH, _MOST_STRETCH = 2.7, 4.5, 1.8, 2.8
-# In lines of the table: an article's page, and the most that may be in larger type.
-_PAGE, _SMALL_LINES, _LINES_OF_HEADING = 63, 28, 3
+# In lines: an article's page, the most in larger type, and a block's head less its benchmarks.
+_PAGE, _SMALL_LINES, _LINES_ABOVE = 63, 28, 2
 _LETTERS_OF_A_LINE = 76  # Of a caption.
 
 
@@ -97,9 +97,10 @@ def table(sheet: Sheet, options: PaperOptions, labels: Iterator[str]) -> str:
     places, explained = range(len(cells)), caption_of(sheet, with_intervals)
     room = max(_PAGE / 4, _PAGE - len(explained) / _LETTERS_OF_A_LINE)
     across = [places[at : at + layout.across] for at in places[:: layout.across]]
-    down = _shared_out(sheet.rows, list(map(_height, sheet.rows)), room - _LINES_OF_HEADING)
+    above = _LINES_ABOVE + max(len(_heading_lines(panel)) for panel in sheet.panels)
+    down = _shared_out(sheet.rows, list(map(_height, sheet.rows)), room - above)
     blocks = list(product(across, down))
-    heights = [_LINES_OF_HEADING + sum(map(_height, rows)) for _, rows in blocks]
+    heights = [above + sum(map(_height, rows)) for _, rows in blocks]
     lines: list[str] = []
     for number, page in enumerate(_shared_out(blocks, heights, room)):
         body = "\n".join(line for block in page for line in _block(sheet, cells, *block))
@@ -208,15 +209,17 @@ def _number(value: float, metric: str = "") -> str:
 
 
 def _heading(panel: Panel) -> _Cell:
-    """Of a long name the end stays, since it often tells two benchmarks apart."""
+    lines, marks = _heading_lines(panel), [r"\ast"] * panel.view.is_noisy
+    code = r" \\ ".join(map(latex_text, lines)) + _marked(marks)
+    if lines[1:]:
+        code = rf"\begin{{tabular}}[b]{{@{{}}c@{{}}}}\rule{{0pt}}{{2.8ex}}{code}\end{{tabular}}"
+    return _Cell(code, max(map(_width, lines)) + _MARK * len(marks))
+
+
+def _heading_lines(panel: Panel) -> list[str]:
     view = panel.view
     name = f"mean: {view.part}" if view.boards else view.benchmark
-    name = "mean" if view.benchmark == OVERALL else name
-    if _width(name) > _HEADING:
-        start, end = (_fitted(text, _HEADING / 2 - 4)[0] for text in (name, name[::-1]))
-        name = f"{start}...{end[::-1]}"
-    marks = [r"\ast"] * view.is_noisy
-    return _Cell(latex_text(name) + _marked(marks), _width(name) + _MARK * len(marks))
+    return _broken("mean" if view.benchmark == OVERALL else name, _HEADING)
 
 
 def _name(row: Row) -> str:
@@ -224,9 +227,12 @@ def _name(row: Row) -> str:
 
 
 def _name_lines(row: Row) -> list[str]:
-    """A long name is broken after its punctuation, since it may have no spaces."""
-    words = re.findall(r"[^ _(,]*.", " ".join(row["strategy"].split()))
-    room = _NAME - _MARK * len(_name_marks(row))
+    return _broken(row["strategy"], _NAME - _MARK * len(_name_marks(row)))
+
+
+def _broken(name: str, room: float) -> list[str]:
+    """After its punctuation, since it may have no spaces. Any part may be all that tells two."""
+    words = re.findall(r"[^ _(,]*.", " ".join(name.split()))
     return _fitted([piece for word in words for piece in _fitted(word, room)], room)
 
 

@@ -36,8 +36,8 @@ _SHORT = {
     "positive rate": "pos. rate",
 }
 _NEW_SAMPLE = (
-    "The 95% interval also allows for a new sample of people. The verdict is whether it holds 0, "
-    "with no allowance for the number of pairs."
+    "Where each seed draws its own test rows, the 95% interval also allows for a new sample of "
+    "people. The verdict is whether it holds 0, with no allowance for the number of pairs."
 )
 _HOLM = (
     "The verdict goes by Holm's p, which allows for all the pairs in the leaderboard's table: "

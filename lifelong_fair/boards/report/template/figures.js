@@ -133,12 +133,12 @@ function throughTime({ board, streams, along }, picked) {
   ];
 }
 
-const forgetting = (_, rows) => [
+const forgetting = ({ board }, rows) => [
   figureOf([
     bars("balanced accuracy lost", rows, row => row.forgetting.accuracy, fixed, 0.01),
     bars("parity gap gained", rows, row => row.forgetting.gap, fixed, 0.01),
-  ], "How much worse a task is at the end than right after it was learned, with a 95% interval. "
-    + "Below 0, later tasks helped."),
+  ], "How much worse a task is at the end than right after its own step, with a 95% interval. "
+    + `Below 0, later tasks helped. ${board.onForgetting}`),
   lacking(rows, row => row.forgetting.accuracy[0] !== null, "forgetting is measured"),
 ];
 

@@ -12,6 +12,7 @@ Chart.defaults.plugins.legend.display = false;
 const fixed = value => (value === null ? "" : value.toFixed(3).replace("-0.000", "0.000"));
 const signed = value => (value < 0 ? "" : "+") + fixed(value);
 const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const linesOf = name => name.match(/.{1,22}$|.{1,22}(?<=[ _(,])|.{22}/gsu);
 const axis = (text, more) => ({ title: { display: true, text }, ...more });
 
 // Under the data: the budget on one axis, and perhaps the band around it.
@@ -42,7 +43,8 @@ const lineOf = (row, data) => ({
 // Chart.js would give an axis a quarter of the width, and cut off the names.
 function makeRoom(scale) {
   scale.ctx.font = Chart.helpers.toFont(Chart.defaults.font).string;
-  scale.width = 14 + Math.max(...scale.ticks.map(({ label }) => scale.ctx.measureText(label).width));
+  const lines = scale.ticks.flatMap(({ label }) => label);
+  scale.width = 14 + Math.max(...lines.map(line => scale.ctx.measureText(line).width));
 }
 
 // One bar for each row. `of` gives its value, and perhaps the ends of its interval.
@@ -50,11 +52,11 @@ function makeRoom(scale) {
 function bars(title, rows, of, format, reach) {
   rows = rows.filter(row => of(row)[0] !== null).sort((a, b) => of(a)[0] - of(b)[0]);
   if (!rows.length) return null;
-  const values = rows.map(of), bar = { grouped: false };
+  const values = rows.map(of), bar = { grouped: false }, lines = rows.map(row => linesOf(row.strategy));
   const names = { grid: { display: false }, border: { display: false }, offset: true };
   return {
     title,
-    height: 56 + 24 * rows.length,
+    height: 56 + rows.length * (9 + 15 * Math.max(...lines.map(own => own.length))),
     numbers: [["strategy", title, ...(values[0].length > 1 ? ["low", "high"] : [])],
       ...rows.map((row, at) => [row.strategy, ...values[at].map(format)])],
     config: {
@@ -78,7 +80,7 @@ function bars(title, rows, of, format, reach) {
             grid: { color: ({ tick }) => (tick?.value === 0 ? "#8795a1" : Chart.defaults.borderColor) },
           }),
           y: { ...names, afterFit: makeRoom,
-            ticks: { autoSkip: false, color: "#1b232b", callback: at => cut(rows[at].strategy, 22) } },
+            ticks: { autoSkip: false, color: "#1b232b", callback: at => lines[at] } },
           values: { ...names, type: "category", axis: "y", position: "right",
             ticks: { autoSkip: false, callback: at => format(values[at][0]) } },
         },
