@@ -58,7 +58,8 @@ def check_files(out):
     ):
         assert next(figures.glob(f"{name}.pdf")).read_bytes().startswith(b"%PDF")
     (view,) = views_in((out / "index.html").read_text())
-    assert {out / f"{stem}.png" for _, stem in view["files"]} == set(figures.glob("*.png"))
+    assert {out / f"{stem}.png" for _, stem, _ in view["files"]} == set(figures.glob("*.png"))
+    assert frontier_chart.CAPTION in (caption for *_, caption in view["files"])
     table = pd.read_csv(out / "leaderboard.csv")
     assert f"'{ODD}" in set(table["strategy"])
     assert not table["worst_task"].str.startswith("=").any()

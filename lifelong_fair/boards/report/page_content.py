@@ -101,7 +101,8 @@ def _view(board: PageBoard, view: View) -> Json:
             for at, row in enumerate(view.rows)
         ],
         "files": [
-            (one.title, one.stem) for one in board.charts.get((view.track, view.benchmark), ())
+            (one.title, one.stem, one.caption)
+            for one in board.charts.get((view.track, view.benchmark), ())
         ],
     }
     if not view.boards:

@@ -198,8 +198,8 @@ const watcher = new IntersectionObserver(entries => {
 function fillFigure(state) {
   const panel = byId("figure"), open = FIGURES.has(state.figure) ? state.figure : "Frontier";
   const rows = state.view.rows.filter(row => state.picked.has(row.strategy));
-  const files = state.view.files.map(([title, stem]) => element("li", {}, `${title}: `,
-    element("a", { href: `${stem}.png` }, "PNG"), ", ", element("a", { href: `${stem}.pdf` }, "PDF")));
+  const files = state.view.files.map(([title, stem, caption]) => element("li", {}, `${title}: `,
+    element("a", { href: `${stem}.png` }, "PNG"), ", ", element("a", { href: `${stem}.pdf` }, "PDF"), `. ${caption}`));
   fillTabs(byId("kinds"), panel, [...FIGURES.keys()], open, figure => choose({ figure }));
   watcher.disconnect();
   Object.values(Chart.instances).forEach(chart => chart.destroy());
