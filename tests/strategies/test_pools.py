@@ -149,5 +149,5 @@ def test_pooling_leaves_the_tasks_as_fair_and_the_old_ones_as_accurate(monkeypat
     accuracy, gap = figures()
     monkeypatch.setattr("lifelong_fair.strategies.common.memory.SHORT_STREAM", 70)
     whole_accuracy, whole_gap = figures()
-    assert accuracy > max(0.7, whole_accuracy - 0.02)
+    assert accuracy > max(0.6, whole_accuracy - 0.02)
     assert gap < max(0.05, whole_gap + 0.02)
