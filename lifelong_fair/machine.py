@@ -1,5 +1,6 @@
 """This machine: where its cache is, whether it may download, and what its system cannot do."""
 
+import ctypes
 import gc
 import os
 import re
@@ -60,3 +61,9 @@ def holding_many_records() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*thresholds)
+
+
+def give_back_freed_memory() -> None:
+    """glibc keeps what was freed for its own use, and so from a library with another allocator."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

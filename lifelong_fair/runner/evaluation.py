@@ -186,8 +186,8 @@ class Evaluator:
     def _frame(self, place: slice, scores: Tensor) -> pd.DataFrame:
         stream, rows = self._stream, self._test[place]
         frame = stream.test_origin.iloc[place].assign(
-            task=np.array(stream.tasks, dtype=object)[rows.task.numpy()],
-            group=np.array(stream.schema.groups, dtype=object)[rows.group.numpy()],
+            task=pd.array(stream.tasks, "str").take(rows.task.numpy()),
+            group=pd.array(stream.schema.groups, "str").take(rows.group.numpy()),
             label=pd.array(
                 rows.y.numpy(), dtype="Int64" if self._objective.has_classes else "Float32"
             ),

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from lifelong_fair.errors import log
+from lifelong_fair.machine import give_back_freed_memory
 from lifelong_fair.metrics.kinds import objective_of
 from lifelong_fair.options import as_json, changed_options
 from lifelong_fair.runner.evaluation import Evaluator, trial_scores
@@ -111,6 +112,7 @@ class Recorder:
 
     def conclude(self) -> Result:
         run, seed = self.run, self.run.settings.seed
+        give_back_freed_memory()  # Or Arrow's, for the predictions, comes on top of learning's.
         self._choose_where_to_score()
         with seeded(seed, "evaluate"):
             predictions = self._predictions() if self.keeps_model else None

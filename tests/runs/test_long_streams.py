@@ -1,6 +1,11 @@
 """Streams of over 40 tasks: the same figures from work that grows in line with the tasks."""
 
+import gc
 import json
+import platform
+import re
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -97,6 +102,49 @@ def test_twice_the_tasks_take_twice_the_rows_and_bytes(settings, monkeypatch):
         record = run(STREAM | {"tasks": tasks}, **settings).record
         found.append(np.array([sum(scored), len(json.dumps(record["matrices"]))]))
     assert (found[1] < 2.2 * found[0]).all()
+
+
+def test_nothing_holds_the_rows_of_a_fit_once_it_has_ended():
+    class Fitting(lf.Strategy):
+        def build(self, schema):
+            self.line = torch.nn.Linear(schema.n_features, 1)
+
+        def forward(self, x):
+            return self.line(x)
+
+        def loss(self, batch):
+            return self(batch.x).square().mean()
+
+        def learn(self, step, fit):
+            rows = step.rows.clone()
+            held = weakref.ref(rows)
+            fit(self, lf.Batches.shuffled(rows, 16))
+            del rows
+            return {"is_held": held() is not None}
+
+    gc.disable()  # Or a collection might come by chance.
+    try:
+        record = lf.run(STREAM | {"tasks": 2}, Fitting, probes=False).record
+    finally:
+        gc.enable()
+    assert [step["report"]["is_held"] for step in record["steps"]] == [False, False]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It is about glibc's heap.")
+def test_what_learning_has_freed_goes_back_to_the_system():
+    pins = []
+
+    def megabytes():
+        return int(re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+    class Littering(Turning):
+        def learn(self, step, fit):
+            blocks = [b"x" * 50_000 for _ in range(2000)]
+            pins.extend(blocks[::50] + blocks[-1:])  # So the heap cannot just shrink at its end.
+            return {"megabytes": megabytes()}
+
+    record = lf.run(STREAM | {"tasks": 1}, Littering, probes=False).record
+    assert megabytes() < record["steps"][0]["report"]["megabytes"] - 50
 
 
 def test_it_resumes_to_the_same_end_from_a_step_that_scored_one_task(long, tmp_path):

@@ -10,7 +10,7 @@ from lifelong_fair.runner.execution import prepared
 from lifelong_fair.strategies.common.memory import GapMemory
 from lifelong_fair.strategies.common.pools import POOLS, SHORT_STREAM, PoolsTasks, alike_tasks
 from lifelong_fair.strategies.faruli import ordering
-from support import built_in, known
+from support import built_in, crashing, known, slow
 
 BRIEF = {"first_batches": 2, "batches": 1, "cell_batches": 1, "small_task_rows": 0}
 BRIEF |= {"domain_batches": 1, "refresh_batches": 1, "iterations": 1, "adapt_batches": 1}
@@ -104,6 +104,14 @@ def test_blind_shift_keeps_a_scorer_for_each_pool_and_its_export_predicts(tmp_pa
     model.export(tmp_path / "export")
     scores = lf.load(tmp_path / "export").predict(rows)["score"]
     assert scores.tolist() == pytest.approx(model.predict(rows)["score"].tolist(), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["laftr", slow("faruli"), slow("blind_shift")])
+@pytest.mark.usefixtures("lower_limit")
+def test_it_resumes_from_its_pools_to_the_same_end(name, tmp_path):
+    with crashing(built_in(name), LONG - 1):
+        run(name, out=tmp_path)
+    assert run(name, out=tmp_path).predictions.equals(run(name).predictions)
 
 
 def test_only_a_long_run_of_a_strategy_that_pools_has_a_new_id(monkeypatch):

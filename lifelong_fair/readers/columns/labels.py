@@ -93,7 +93,9 @@ class ManyClasses:
 
     def as_written(self, classes: pd.Series, values: Sequence[str]) -> pd.Series | None:
         """What each class stands for."""
-        return classes.map(dict(enumerate(values))).astype("str")
+        # Mapping would go through an object for each row, in several times the memory.
+        written = pd.array(values, "str").take(classes.fillna(-1).to_numpy(int), allow_fill=True)
+        return pd.Series(written, classes.index)
 
 
 class YesOrNo(ManyClasses):

@@ -1,6 +1,7 @@
 """The ``fit`` that strategies are handed: one Lightning Trainer per call."""
 
 import faulthandler
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,6 +73,10 @@ class Fitter:
             with self._one_loss_scale(trainer, type(module).__qualname__):
                 self.context.train(given)
                 trainer.fit(given, training, validating)
+        # A Trainer is in a cycle, and holds rows and an optimizer. Once it has grown old, it waits
+        # for a full collection, which takes long and may be a hundred fits away.
+        del trainer
+        gc.collect(generation=1)
 
     def _trainer(
         self,
