@@ -5,15 +5,15 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
-from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import lifelong_fair as lf
 
-from .cost import megabytes
+from .cost import added_megabytes
 from .figures import Figure
 
 STRATEGIES = "parity_tracker", "blind_shift", "gap_replay", "faruli"
@@ -55,9 +55,7 @@ def cost_apart(strategy: str, scored: str, size: dict[str, int]) -> tuple[float,
 def _cost(strategy: str, scored: str, size: dict[str, int]) -> tuple[float, float]:
     logging.getLogger("lifelong_fair").setLevel(logging.ERROR)
     lf.run({"name": "synthetic", "tasks": 1, "rows": 100}, "source_only", probes=False)
-    Path("/proc/self/clear_refs").write_text("5")  # Linux forgets this process's peak.
-    before, start = megabytes("VmRSS") - megabytes("RssFile"), time.process_time()
+    run, start = partial(lf.run, STREAM | size, strategy, **SCENARIOS[scored]), time.process_time()
     with TemporaryDirectory() as out:
-        lf.run(STREAM | size, strategy, out=out, probes=False, **SCENARIOS[scored])
-    # The libraries' code is left out, since a fork must map again what its parent had.
-    return time.process_time() - start, megabytes("VmHWM") - megabytes("RssFile") - before
+        added = added_megabytes(partial(run, out=out, probes=False))
+    return time.process_time() - start, added
