@@ -20,7 +20,7 @@ strategies:
 label_delay: 1
 scored: live
 probes: false
-seeds: 10
+seeds: 5
 parts:
   drifting:
     benchmarks: [cces, nls_wages, old_bailey, gss_party]

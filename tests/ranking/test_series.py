@@ -105,3 +105,13 @@ def test_the_gap_through_time_is_pooled_as_a_board_pools_it(criterion):
     row = SimpleNamespace(records=by_seed, cell=cell, criterion=objective.criterion, budget=0.1)
     expected = objective.pooled(counts)(range(5))[objective.criterion.corrected]
     assert series_of(row).gap.mean[0] == pytest.approx(expected)
+
+
+def test_a_step_that_only_some_seeds_scored_is_left_out():
+    def record(*figures):
+        metrics = (dict.fromkeys(("balanced_accuracy", "dp_gap"), one) for one in figures)
+        return {"order": [*"abc"], "steps": [{"tasks": ["a"], "metrics": one} for one in metrics]}
+
+    records = {0: record(0.6, 0.6, 0.6), 1: record(0.8, None, 0.9), 2: record(None, None, None)}
+    row = SimpleNamespace(records=records, cell=SimpleNamespace(protocol={}))
+    assert series_of(row).accuracy.mean == pytest.approx([0.7, np.nan, 0.75], nan_ok=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pages import text_of
 from sklearn.tree import DecisionTreeRegressor
 
 import lifelong_fair as lf
@@ -255,5 +256,5 @@ def test_it_is_printed_logged_and_on_the_board(cli, tmp_path, in_process):
     _, printed, _ = cli("leaderboard", *options, "--no-figures")
     for table in ("grid", "leaderboard", "overall"):
         assert pd.read_csv(tmp_path / f"{table}.csv")["state_bytes"].tolist() == [held]
-    pages = [path.read_text() for path in tmp_path.glob("*") if path.suffix in (".md", ".html")]
+    pages = [text_of(path) for path in tmp_path.glob("*") if path.suffix in (".md", ".html")]
     assert [f"{held / 1000:.1f} kB" in text for text in (printed, *pages)] == [True] * 3

@@ -259,7 +259,9 @@ def test_a_failed_audit_leaves_no_new_file_beside_an_old_one(monkeypatch):
 def test_a_failed_ranking_leaves_no_new_file_beside_an_old_one(monkeypatch):
     title = "<!doctype html><title>Fair lifelong learning: leaderboard</title>"
     report = sys.modules[lf.leaderboard.__module__]  # The real page is slow to make so often.
-    monkeypatch.setattr(report, "page", lambda shown, *_: f"{title}{shown[0].objective.budget}")
+    monkeypatch.setattr(
+        report, "page", lambda boards, _: f"{title}{boards[0].views.objective.budget}"
+    )
 
     def rank(out, budget=0.2):
         lf.leaderboard(out=str(out), run=False, figures=False, budget=budget)

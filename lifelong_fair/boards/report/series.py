@@ -95,7 +95,9 @@ def _scored(row: BoardRow) -> str:
 def _by_step(records: list[dict[str, Any]], name: str) -> Floats:
     """A step of several tasks, such as an upper bound's only one, stands for each of them."""
     by_seed = [[s["metrics"][name] for s in one["steps"] for _ in s["tasks"]] for one in records]
-    return np.array(by_seed, dtype=float)
+    is_known = np.isfinite(values := np.array(by_seed, dtype=float))
+    # Earlier releases scored more of a long stream's steps. A mean of fewer seeds would zigzag.
+    return np.where(is_known[is_known.any(axis=1)].all(axis=0), values, np.nan)
 
 
 def _counts(records: list[dict[str, Any]]) -> Counts:
