@@ -10,6 +10,7 @@ strategies:
   - balanced_replay
   - fsw
   - balanced_moments
+  - {name: faruli, title: faruli, fairness_weight: 1}
   - name: fairl
     title: fairl
     encoder: lifelong_fair.strategies.common.perceptron:perceptron
