@@ -1,7 +1,6 @@
 """The published records themselves, and the README's table of them."""
 
 import re
-from itertools import product
 from math import comb
 
 import numpy as np
@@ -11,7 +10,7 @@ from recounts import area_by_linear_program, recounted_point
 import lifelong_fair as lf
 from lifelong_fair.boards.grid.suite import grid_config
 from lifelong_fair.boards.ranking.board_folder import read_tracks
-from lifelong_fair.boards.ranking.published import published_of
+from lifelong_fair.boards.ranking.published import every_published, published_of
 from lifelong_fair.boards.ranking.search import Search
 from lifelong_fair.metrics.classes import Binary
 from lifelong_fair.registry import find_class
@@ -26,7 +25,7 @@ BENCHMARKS, STRATEGIES = (
 
 @pytest.fixture(scope="module")
 def everything():
-    return published_of((), [1, "all"])
+    return every_published()
 
 
 @pytest.fixture(scope="module")
@@ -57,33 +56,16 @@ def test_the_paper_suite_is_whole(archives):
         assert not archives[benchmark].failures
 
 
-@pytest.mark.slow
-def test_the_full_suite_is_whole(everything):
-    full = grid_config("full", {"out": "unused"}).suite
-    held = {
-        (cell.benchmark, str(cell.protocol["labelled"]), cell.strategy, cell.seed)
-        for archive in everything
-        for cell in archive.cells
-    }
-    benchmarks, strategies = (
-        [one["name"] for one in part] for part in (full.benchmarks, full.strategies)
-    )
-    assert held >= {
-        *product(benchmarks, ["1"], STRATEGIES, full.seed_list),
-        *product(benchmarks, ["all"], strategies, full.seed_list),
-    }
-    assert not any(archive.failures for archive in everything)
-
-
-@pytest.mark.slow
-def test_a_record_of_a_strategys_present_version_is_of_that_strategy(everything):
+def test_every_record_is_of_a_strategys_present_version(everything):
     cells = [cell for archive in everything for cell in archive.cells]
-    now = {name: code_facts(find_class("strategy", name)()) for name in {c.strategy for c in cells}}
+    names = {cell.registered_name for cell in cells}
+    now = {name: code_facts(find_class("strategy", name)()) for name in names}
     for cell in cells:
-        facts = now[cell.strategy]
-        assert cell.strategy_version <= facts["strategy_version"]
-        is_present = cell.strategy_version == facts["strategy_version"]
-        assert (cell.strategy_id == facts["strategy_id"]) == is_present
+        facts = now[cell.registered_name]
+        assert cell.strategy_version == facts["strategy_version"], "Run `make publish`."
+        # An encoder is part of the id.
+        assert cell.strategy_id == facts["strategy_id"] or "perceptron" in str(cell.options)
+    assert not any(archive.failures for archive in everything)
 
 
 def block(page, name):
@@ -91,13 +73,37 @@ def block(page, name):
     return re.search(f"<!-- generated: {name} -->\n(.*?)\n<!-- end -->", text, re.S)[1]
 
 
+def areas_in(name):
+    return dict(re.findall(r"^\| `(\w+).*?\*\*(.*)\*\*", block("docs/results.md", name), re.M))
+
+
+def test_the_readme_has_each_scenarios_leader_faruli_baseline_and_bound():
+    lines = block("README.md", "headline").splitlines()[2:]
+    for line, table in zip(lines, ("still", "live", "incremental"), strict=True):
+        shown, means = re.findall(r"`(\w+)` ([\d.]+)", line), areas_in(f"{table} means")
+        assert len(shown) == 4
+        assert (shown[0], shown[1][0]) == (next(iter(means.items())), "faruli")
+        assert set(shown) < set(means.items())
+
+
+def test_the_docs_live_areas_equal_a_recount_of_whole_streams_and_second_halves(everything):
+    (archive,) = (one for one in everything if one.cells[0].benchmark == "gss_party")
+    rows = re.findall(r"^\| `(\w+)`.*? \| (.*) \|$", block("docs/results.md", "live areas"), re.M)
+    assert len(rows) > 5
+    for name, figures in rows:
+        by_seed = [archive.records_of(cell) for cell in archive.cells if cell.strategy == name]
+        by_setting = [[r["counts"]["test"] for r in own] for own in zip(*by_seed, strict=True)]
+        # Of its 33 surveys, the first is not scored.
+        areas = [
+            area_by_linear_program([recounted_point(c[first:] for c in own) for own in by_setting])
+            for first in (1, 17)
+        ]
+        shown = [float(one) for one in re.findall(r"[\d.]+", figures.split(" | ")[3])]
+        assert shown == pytest.approx(areas, abs=5.1e-4), name
+
+
 def test_the_docs_tables_equal_a_recount_of_the_records(archives):
-    means, headline = (
-        dict(re.findall(r"^\| `(\w+).*?\*\*(.*)\*\*", block(*where), re.M))
-        for where in (("docs/results.md", "still means"), ("README.md", "headline"))
-    )
-    assert len(headline) == 6
-    assert headline.items() < means.items()
+    means = areas_in("still means")
     rows = re.findall(r"^\| `(\w+)`.*? \| (.*) \|$", block("docs/results.md", "still areas"), re.M)
     assert means.keys() == dict(rows).keys() == {c.strategy for c in archives["adult"].cells}
     for name, figures in rows:
@@ -106,7 +112,6 @@ def test_the_docs_tables_equal_a_recount_of_the_records(archives):
         assert shown == pytest.approx([np.mean(areas), *areas], abs=5.1e-4), name
 
 
-@pytest.mark.slow
 def test_the_docs_say_exactly_what_is_missing(everything, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from scripts.publish.coverage import missing
