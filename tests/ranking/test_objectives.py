@@ -87,7 +87,7 @@ def test_another_criterion_chooses_another_setting_and_trains_nothing(in_process
     for name in ("leaderboard.md", "leaderboard.tex", "index.html"):
         text = text_of(tmp_path / name)
         assert "equal-opportunity gaps from" in text
-        assert "was trained for demographic parity or for no criterion" in text
+        assert "trains the same way whatever the criterion" in text
         assert "chosen on the labelled task alone" in text
     assert f"| {row['tpr_gap_corrected']:.3f} |" in (tmp_path / "leaderboard.md").read_text()
     assert "tpr_gap_corrected" in board.frontiers

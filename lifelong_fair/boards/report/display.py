@@ -208,7 +208,7 @@ class View:
             who = "Every strategy" if is_all else f"Each of {listed(sorted(others), 4)}"
             who = min(others) if len(others) == 1 else who
             yield (
-                f"{who} was trained for demographic parity or for no criterion, so "
+                f"{who} trains the same way whatever the criterion, so "
                 f"{criterion.name.replace('_', ' ')} only chooses and scores its settings."
             )
         for column, what in _MEASURED_ON.items():
