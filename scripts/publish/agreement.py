@@ -22,7 +22,7 @@ Field = dict[str, list[BoardRow]]
 # Any score puts the first two last, since they ignore fairness, and parity_shift, which is told
 # the task, first. On still streams parity_bridge predicts as blind_shift does.
 _EASILY_PLACED = ("source_only", "self_training", "parity_shift", "parity_bridge")
-_HEADER = ["board", "seeds", "strategies", "tau", "least tau", "pairs apart"]
+_HEADER = ["ranking", "seeds", "strategies", "tau", "least tau", "pairs apart"]
 
 
 def table(suites: Mapping[str, Ranked]) -> str:

@@ -44,7 +44,7 @@ WITH_STEPS = [page for page in PAGES if steps_of(page) and page != WALK_THROUGH]
 SCRIPTS = {line for page in PAGES for _, text in blocks_of(page) for line in SCRIPT.findall(text)}
 
 
-LONG = {"leaderboard.md", "papers.md", "plugins.md", "running.md", "strategies.md", "tutorial.md"}
+LONG = {"papers.md", "running.md", "strategies.md", "tutorial.md"}
 
 
 @pytest.mark.parametrize(
