@@ -68,18 +68,19 @@ def catalogue() -> dict[str, dict[str, str]]:
     return dict(json.loads((files("lifelong_fair.configs") / "catalogue.json").read_bytes()))
 
 
+def _catalogued(kind: Kind, name: str) -> dict[str, str]:
+    points = registered(kind).get(name)
+    return catalogue().get(points[0].value if points else "", {})
+
+
 def built_in_version(strategy: str) -> int:
     """0 for a name that is not a built-in's."""
-    points = registered("strategy").get(strategy)
-    return int(catalogue().get(points[0].value if points else "", {}).get("version", 0))
+    return int(_catalogued("strategy", strategy).get("version", 0))
 
 
 def built_in_defaults(kind: Kind, name: str) -> dict[str, Any]:
     """The value of each option that is not given. Empty for a name that is not a built-in's."""
-    points = registered(kind).get(name)
-    return dict(
-        json.loads(catalogue().get(points[0].value if points else "", {}).get(DEFAULTS, "{}"))
-    )
+    return dict(json.loads(_catalogued(kind, name).get(DEFAULTS, "{}")))
 
 
 def built_ins_with(fact: str) -> list[str]:

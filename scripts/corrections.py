@@ -22,7 +22,7 @@ from lifelong_fair.data.benchmark import load_benchmark
 from lifelong_fair.json_values import digest
 from lifelong_fair.metrics.criteria import criterion_named
 from lifelong_fair.metrics.frontier_area import Measurements, frontier, heights
-from lifelong_fair.metrics.intervals import Jackknifed
+from lifelong_fair.metrics.intervals import Jackknifed, leaving_one_out
 from lifelong_fair.options import instantiate
 from lifelong_fair.runner.devices import Devices, run_environment
 from lifelong_fair.runner.fitting.shared_fits import SharedFits
@@ -86,7 +86,7 @@ def cells(found: list[list[Counted]], criterion: str, budget: float) -> Iterator
     true = Measurements.of([[one["true"] for one in own] for own in found], judged)
     soft = Measurements.of([[counts] for own in found for counts in own[0]["soft"]], judged)
     seeds, replicates = range(len(found)), []
-    for kept in (seeds, *([at for at in seeds if at != left] for left in seeds if len(seeds) > 1)):
+    for kept in (seeds, *leaving_one_out(len(seeds))):
         (gap, accuracy), *ranked = true.points(budget, kept)
         draws = [at * DRAWS + draw for at in kept for draw in range(DRAWS)]
         ((soft_gap, _),) = soft.points(budget, draws)

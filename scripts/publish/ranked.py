@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lifelong_fair.boards.grid.suite import GridConfig
-from lifelong_fair.boards.ranking.sorting import Board, Track, tracks_of
+from lifelong_fair.boards.ranking.board_folder import tracks_in
+from lifelong_fair.boards.ranking.sorting import Board, Track
 from lifelong_fair.boards.ranking.tables import Tables
-from lifelong_fair.metrics.classes import Classes
-from lifelong_fair.metrics.criteria import criterion_named
 from lifelong_fair.store.grid_cells import Cell
 
 from . import coverage
@@ -25,7 +24,7 @@ class Ranked:
     @classmethod
     def of(cls, config: GridConfig, cells: Sequence[Cell]) -> "Ranked":
         suite, order = config.suite, list(coverage.names(config.suite.benchmarks))
-        (track,) = tracks_of(cells, Classes(criterion_named(suite.criterion), suite.budget))
+        (track,) = tracks_in(cells[0].root.parent, cells, suite.goal)
         boards = sorted(track.boards, key=lambda board: order.index(board.benchmark))
         tables = Tables.of([Track(track.protocol, boards)])
         kinds = tables.overall.groupby("kind", sort=False)

@@ -37,11 +37,11 @@ _LINKS = {
 
 @holding_many_records()
 def boards_page() -> str:
-    entries, boards = read_entries(), []
+    entries, boards = [(board_of(entry), entry) for entry in read_entries()], []
     published = [cell for archive in every_published() for cell in archive.held]
     for name, config in published_boards().items():
         if cells := coverage.cells_in(config, published):
-            own = [entry for entry in entries if board_of(entry) == name]
+            own = [entry for board, entry in entries if board == name]
             boards.append(_ranked(name, config, cells, own))
     return page(boards, _LINKS)
 

@@ -10,13 +10,13 @@ from .release import python
 CORES = 2
 
 
-def measure(*flags: str) -> Iterator[Figure]:
+def measure() -> Iterator[Figure]:
     words = ["-m", "lifelong_fair", "grid", "--suite", "quick", "--no-progress", "--out", "grid"]
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cores := sorted(allowed)[:CORES])
     try:
         start = time.perf_counter()
-        busy = python(*words, *flags).seconds
+        busy = python(*words).seconds
         seconds = time.perf_counter() - start
     finally:
         os.sched_setaffinity(0, allowed)
