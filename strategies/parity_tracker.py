@@ -22,7 +22,7 @@ class ParityTracker(NewestShift):
         Keep a rule for each task, and be told a row's task. An approval rate needs this.
     """
 
-    version = 1
+    version = 2
     needs = replace(NewestShift.needs, approval_rate=True, series=("trust",))
     experts = AHEAD
 
@@ -50,7 +50,7 @@ class ParityTracker(NewestShift):
 class TrackerBound(ParityTracker):
     """An upper bound: `parity_tracker`, with each task's own labels before it decides the task."""
 
-    version = 1
+    version = 2
     needs = replace(NewestShift.needs, offline=True, task_at_prediction=True)
     experts = PRESENT
 

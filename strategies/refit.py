@@ -98,7 +98,7 @@ class RefitLinear(Refit):
         The penalty on the squared weights, which is 1 over scikit-learn's C.
     """
 
-    version = 1
+    version = 2
 
     def __init__(self, ridge: PositiveFloat = _RIDGE, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -119,7 +119,7 @@ class RefitTrees(Refit):
         The most splits from a tree's root to a leaf.
     """
 
-    version = 1
+    version = 2
 
     def __init__(self, iterations: PositiveInt = 50, depth: PositiveInt = 5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -141,7 +141,7 @@ class RefitTrees(Refit):
 class WindowLinear(RefitLinear):
     """A corrected logistic regression, fitted to the last labelled task alone."""
 
-    version = 1
+    version = 2
 
     def __init__(self, window: PositiveInt = 1, **kwargs: Any) -> None:
         super().__init__(window=window, **kwargs)
@@ -150,7 +150,7 @@ class WindowLinear(RefitLinear):
 class WindowTrees(RefitTrees):
     """Corrected boosted trees, fitted to the last two labelled tasks."""
 
-    version = 1
+    version = 2
 
     def __init__(self, window: PositiveInt = 2, **kwargs: Any) -> None:
         super().__init__(window=window, **kwargs)
@@ -159,7 +159,7 @@ class WindowTrees(RefitTrees):
 class FrozenLinear(WindowLinear):
     """A logistic regression that learns the first task alone, and is corrected on every task."""
 
-    version = 1
+    version = 2
     needs = replace(Refit.needs, later_labels="unused")
 
     def __init__(

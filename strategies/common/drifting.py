@@ -5,11 +5,14 @@ that belief, and then learns the task by Laplace's approximation. The experts ar
 *evidence*: how likely each had made the outcomes of the recent tasks.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, cholesky
+from scipy.linalg.lapack import dpotri
 from scipy.special import expit, log_expit
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -29,7 +32,8 @@ _LEVEL, _FEATURE, _UNITS = 10.0, 0.2, 2.0
 _LEVEL_DRIFT, _STRENGTH_DRIFT = 0.1, 0.2
 # The share of its evidence that an expert carries to the next task, and how sharply that counts.
 _CARRIED, _SHARPNESS = 0.7, 0.2
-_NEWTON_STEPS, _SETTLED = 50, 0.5
+# A search ends when a step gains less than this. On its own curvature it closes in faster.
+_MOST_STEPS, _SETTLED_ON_OWN, _SETTLED_ON_SHARED = 50, 0.5, 0.05
 
 
 class Expansion(nn.Module):
@@ -91,41 +95,99 @@ class DriftingLogistic(nn.Module):
             fit_once(partial(self._update, *task), self, (*task, self.experts), batches=0)
 
     def _update(self, features: Tensor, y: Tensor) -> None:
-        x, outcomes = features.double().numpy(), y.double().numpy()
         means, covariances, evidence = (one.numpy() for one in self.buffers())
-        weights, prior = np.zeros(x.shape[1]), np.eye(x.shape[1])
-        for at, (share, passing) in enumerate(self.experts):
-            doubt = (1 - share) * covariances[at] + share * prior
-            doubt[1:, 1:] += _STRENGTH_DRIFT * np.outer(means[at, 1:], means[at, 1:])
-            doubt[0, 0] += _LEVEL_DRIFT / _LEVEL
-            expected, whole = (1 - share) ** 0.5 * means[at], doubt + passing * prior
-            weights, covariances[at], likelihood = _laplace(x, outcomes, expected, whole, weights)
-            means[at], evidence[at] = weights, _CARRIED * evidence[at] + likelihood
-            if passing:
-                lasting = np.linalg.solve(whole, doubt).T
-                means[at] = expected + lasting @ (weights - expected)
-                covariances[at] = doubt - lasting @ (whole - covariances[at]) @ lasting.T
+        share, passing = np.array(self.experts).T[:, :, None, None]
+        prior = np.eye(features.shape[1])
+        doubt = (1 - share) * covariances + share * prior
+        doubt[:, 1:, 1:] += _STRENGTH_DRIFT * means[:, 1:, None] * means[:, None, 1:]
+        doubt[:, 0, 0] += _LEVEL_DRIFT / _LEVEL
+        expected, whole = np.sqrt(1 - share[:, 0]) * means, doubt + passing * prior
+        precision, spread = _inverses(whole)
+
+        task = _Task(features.double().numpy(), y.double().numpy())
+        means[:], covariances[:], fit = task.laplace(expected, precision, int(evidence.argmax()))
+        evidence[:] = _CARRIED * evidence + fit - spread / 2
+        for at in np.flatnonzero(passing):
+            lasting = prior - passing[at] * precision[at]
+            means[at] = expected[at] + lasting @ (means[at] - expected[at])
+            covariances[at] = doubt[at] - lasting @ (whole[at] - covariances[at]) @ lasting
 
 
-def _laplace(
-    x: np.ndarray, y: np.ndarray, expected: np.ndarray, doubt: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The posterior's mode and covariance, and the log-evidence. It searches from `weights`."""
-    precision = np.linalg.inv(doubt)
+class _Task(NamedTuple):
+    """Its methods take each expert's belief before the task, along the first axis."""
 
-    def cost(tried: np.ndarray) -> float:
-        off = tried - expected
-        return float(off @ precision @ off / 2 - log_expit((2 * y - 1) * (x @ tried)).sum())
+    x: np.ndarray
+    y: np.ndarray
 
-    for _ in range(_NEWTON_STEPS):
-        p, before = expit(x @ weights), cost(weights)
-        weighted = x * np.sqrt(p * (1 - p))[:, None]
-        hessian = precision + weighted.T @ weighted
-        step = cho_solve(cho_factor(hessian), x.T @ (y - p) - precision @ (weights - expected))
-        while (after := cost(weights + step)) > before:
-            step /= 2
-        weights = weights + step
-        if before - after < _SETTLED:
-            break
-    narrowing = np.linalg.slogdet(hessian)[1] + np.linalg.slogdet(doubt)[1]
-    return weights, np.linalg.inv(hessian), -after - narrowing / 2
+    def laplace(
+        self, expected: np.ndarray, precision: np.ndarray, lead: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The posteriors' modes and covariances, and the log-evidence but for the priors' spread.
+
+        The rows' curvature is most of the work, so all take it at the mode of the `lead` expert.
+        """
+
+        def newton(weights: np.ndarray, slope: np.ndarray) -> np.ndarray:
+            nonlocal curvature
+            p = expit(self.x @ weights[0])
+            weighted = self.x * np.sqrt(p * (1 - p))[:, None]
+            curvature = weighted.T @ weighted
+            return np.asarray(cho_solve(cho_factor(precision[lead] + curvature), slope.T).T)
+
+        curvature = np.empty(0)
+        own = expected[[lead]], precision[[lead]]
+        start, _ = self._descend(own[0], *own, newton, _SETTLED_ON_OWN)
+        covariances, narrowing = _inverses(precision + curvature)
+        modes, costs = self._descend(
+            start.repeat(len(expected), 0),
+            expected,
+            precision,
+            lambda _, slope: _applied(covariances, slope),
+            _SETTLED_ON_SHARED,
+        )
+        return modes, covariances, -costs - narrowing / 2
+
+    def _descend(
+        self,
+        weights: np.ndarray,
+        expected: np.ndarray,
+        precision: np.ndarray,
+        step_for: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        settled: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From `weights` to the modes, with their costs. `step_for` gets weights and slopes."""
+
+        def cost(tried: np.ndarray, logits: np.ndarray) -> np.ndarray:
+            off = tried - expected
+            misfit = -log_expit((2 * self.y - 1) * logits).sum(1)
+            return np.asarray((off * _applied(precision, off)).sum(1) / 2 + misfit)
+
+        logits = weights @ self.x.T
+        after = cost(weights, logits)
+        for _ in range(_MOST_STEPS):
+            slope = (self.y - expit(logits)) @ self.x - _applied(precision, weights - expected)
+            before, step = after, step_for(weights, slope)
+            moved = step @ self.x.T
+            while (worse := (after := cost(weights + step, logits + moved)) > before).any():
+                step[worse] /= 2
+                moved[worse] /= 2
+            weights, logits = weights + step, logits + moved
+            if (before - after).max() < settled:
+                break
+        return weights, after
+
+
+def _applied(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.asarray((matrices @ vectors[:, :, None])[:, :, 0])
+
+
+def _inverses(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of positive definite matrices, with their log-determinants."""
+    inverses, logs = np.empty_like(matrices), np.empty(len(matrices))
+    for at, matrix in enumerate(matrices):
+        root = cholesky(matrix.T, lower=True, check_finite=False)
+        logs[at] = 2 * np.log(root.diagonal()).sum()
+        half, _ = dpotri(root, lower=True, overwrite_c=True)
+        np.add(half, half.T, out=inverses[at])
+        np.fill_diagonal(inverses[at], half.diagonal())
+    return inverses, logs

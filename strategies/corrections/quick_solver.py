@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 import torch
-from scipy.optimize import least_squares
+from scipy.optimize import leastsq
 from scipy.special import expit
 from torch import Tensor
 
@@ -20,7 +20,7 @@ from .quota import Quota
 _MODEL_ERROR = 0.02
 # Decisions are smoothed over these shares of the scores' spread, until the real ones meet the aim.
 _SMOOTHING = (0.2, 0.03, 0.005, 0.001)
-_NEAR_ENOUGH, _DAMPING = 0.01, 0.01
+_NEAR_ENOUGH, _DAMPING, _SETTLED = 0.01, 0.01, 1e-4
 
 
 def closing_shifts(
@@ -92,9 +92,11 @@ def _smallest_moves(
         return np.vstack([is_open[:, None] * pairs @ by_cell, _DAMPING * np.eye(len(tried))])
 
     found = np.zeros(moves.shape[1])
+    options = {"diag": np.ones(len(found)), "ftol": _SETTLED, "xtol": _SETTLED}
     for share in _SMOOTHING:
         width = share * (gains - moves @ found).std() + 1e-9
-        found = least_squares(misses, found, slopes, method="lm", x_scale=1.0, args=(width,)).x
+        # With its full output, it does not warn of a search that stops early.
+        found, *_ = leastsq(misses, found, (width,), slopes, full_output=True, **options)
         if share != _SMOOTHING[0] and abs(excess(gains > moves @ found)).max() < _NEAR_ENOUGH:
             break
     return found

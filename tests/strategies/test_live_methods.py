@@ -45,6 +45,18 @@ def test_its_first_task_is_a_logistic_regression_on_the_known_labels():
     assert model.weights.tolist() == pytest.approx(reference.coef_[0], abs=0.01)
 
 
+def test_an_expert_reaches_its_own_optimum_on_the_curvature_of_one_that_is_wrong():
+    torch.manual_seed(0)
+    model, weights = DriftingLogistic(4), torch.tensor([2.0, -1, 0])
+    for _ in range(6):
+        model.learn(*drawn(weights, rows=2000))
+    assert model.trust.argmax() > 0
+    model.learn(*(task := drawn(weights.roll(1), rows=2000)))
+    reference = LogisticRegression(fit_intercept=False, tol=1e-8).fit(*task)
+    assert model.means[0].tolist() == pytest.approx(reference.coef_[0], abs=0.04)
+    assert model.trust.argmax() == 0
+
+
 def test_it_forgets_as_fast_as_the_stream_changes():
     torch.manual_seed(0)
     still, moving, weights = DriftingLogistic(11), DriftingLogistic(11), torch.randn(10)
