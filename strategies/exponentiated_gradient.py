@@ -18,7 +18,7 @@ from lifelong_fair import Criterion, Fit, Needs, Report, Rows, Schema, Step
 from .common import Memory
 from .common.gaps import BUDGET_SHARE, BUDGET_SHARES, MIN_GROUP_ROWS
 from .common.memory import KEPT_ROWS, shed_rows
-from .common.pools import POOLS, SHORT_STREAM, PoolsTasks, alike_tasks
+from .common.pools import MOST_UNPOOLED, POOLS, PoolsTasks, alike_tasks
 
 # A row's draw goes from 0 to 1 and back about this often, as its features move by one unit.
 _DRAWS_PER_UNIT = 20
@@ -150,7 +150,7 @@ class ExponentiatedGradient(PoolsTasks):
         shed_rows(self, excess)
 
     def _play(self, rows: Rows) -> None:
-        if rows.task.max() >= SHORT_STREAM:
+        if rows.task.max() >= MOST_UNPOOLED:
             rows = replace(rows, task=alike_tasks(rows, self.n_groups, POOLS)[rows.task])
         cell = rows.task * self.n_groups + rows.group
         rows = rows[rows.has_label | (cell.bincount()[cell] >= MIN_GROUP_ROWS)]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lifelong_fair import Encoder, Fit, Needs, Rows, Schema, Step, Strategy, build_encoder
 
-from .common.pools import SHORT_STREAM
+from .common.pools import MOST_UNPOOLED
 
 
 class FairProjection(Strategy):
@@ -64,7 +64,7 @@ class FairProjection(Strategy):
             differences = len(x) ** 0.5 * _group_differences(x, rows)
             self.differences = torch.cat([self.differences, differences])
             self.rows_seen += len(x)
-            if step.task >= SHORT_STREAM and len(self.differences) > 2 * x.shape[1]:
+            if step.task >= MOST_UNPOOLED and len(self.differences) > 2 * x.shape[1]:
                 # Fewer rows with the same D^T D.
                 self.differences = torch.linalg.qr(self.differences, mode="r").R
 

@@ -5,6 +5,7 @@ import lzma
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,10 @@ class Archive:
             return cls(path, cells, dict(stored["records"]), failures, entry=stored.get("entry"))
         except (OSError, EOFError, lzma.LZMAError, *MALFORMED) as error:
             raise _damaged(path, error) from error
+
+    @cached_property
+    def file_digest(self) -> str:
+        return sha256(self.path.read_bytes()).hexdigest()
 
     def records_of(self, cell: Cell) -> list[dict[str, Any]]:
         """Of its finished runs."""

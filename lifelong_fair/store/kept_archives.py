@@ -6,7 +6,6 @@ their content, so that two folders merge by plain copying.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 
 from lifelong_fair.errors import RecordError
@@ -50,7 +49,7 @@ def _runs_of(cells: Iterable[Cell]) -> list[str]:
 
 
 def _listing(archive: Archive, root: Path) -> Path:
-    whole, runs = sha256(archive.path.read_bytes()).hexdigest(), digest(_runs_of(archive.cells))
+    whole, runs = archive.file_digest, digest(_runs_of(archive.cells))
     return root / ARCHIVES / f"{whole[:_DIGITS]}-{runs[:_DIGITS]}.json"
 
 

@@ -12,7 +12,7 @@ from lifelong_fair import Batches, Rows, Step, state_bytes, sum_over_devices
 
 from .decisions import margin, predicted
 from .gaps import MIN_GROUP_ROWS
-from .pools import POOLS, SHORT_STREAM, alike_tasks
+from .pools import MOST_UNPOOLED, POOLS, alike_tasks
 
 KEPT_ROWS = 8000
 """The default limit of every store."""
@@ -105,7 +105,7 @@ class RetainedSet(RowStore):
             "total": len(self.rows),
             "truly_labelled": int(self.truly_labelled.sum()),
             # At every step of a long stream, it would fill the record.
-            **({"by_task": by_task.tolist()} if len(by_task) <= SHORT_STREAM else {}),
+            **({"by_task": by_task.tolist()} if len(by_task) <= MOST_UNPOOLED else {}),
             "by_group": self.rows.group.bincount().tolist(),
         }
 
@@ -114,7 +114,7 @@ class GapMemory(RowStore):
     """Keeps rows without their labels, to measure the gap of every task that has been met.
 
     A cell is one group of one task. Its room goes with the root of its task's size, which measures
-    the mean squared gap best. Once it meets a task past the `SHORT_STREAM`, its tasks are pools of
+    the mean squared gap best. Once it meets more than `MOST_UNPOOLED` tasks, its tasks are pools of
     alike ones, numbered from 0, and the newest task has the last to itself.
 
     Attributes
@@ -151,7 +151,7 @@ class GapMemory(RowStore):
     def make_pool_for(self, rows: Rows, most: int = POOLS) -> Tensor | None:
         """On a long stream, give their task a pool. Gives where each earlier one went, or -1."""
         task, *others = rows.task.unique().tolist()
-        is_short = not self.pooled and max(task + 1, len(self.sizes)) <= SHORT_STREAM
+        is_short = not self.pooled and max(task + 1, len(self.sizes)) <= MOST_UNPOOLED
         if is_short or others or task in self.pooled[-1:]:
             return None
         pools = torch.full((len(self.sizes),), -1)

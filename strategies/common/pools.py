@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lifelong_fair import Rows, Strategy
 
-SHORT_STREAM = 33
+MOST_UNPOOLED = 33
 """A stream of no more tasks is never pooled."""
 POOLS = 8
 _UNITS = 128
@@ -17,7 +17,7 @@ class PoolsTasks(Strategy):
     """One whose runs on long streams differ from those that it made before it pooled."""
 
     def revisions(self, n_tasks: int) -> Iterable[str]:
-        return ["alike tasks are pooled"] * (n_tasks > SHORT_STREAM)
+        return ["alike tasks are pooled"] * (n_tasks > MOST_UNPOOLED)
 
 
 def alike_tasks(rows: Rows, n_groups: int, most: int) -> Tensor:

@@ -11,13 +11,13 @@ from torch.nn.functional import cross_entropy, pad
 from lifelong_fair import Fit, Learner, Rows, Schema, build_encoder, mlp
 
 from ..common import cosine_adam
-from ..common.pools import SHORT_STREAM
+from ..common.pools import MOST_UNPOOLED
 from ..common.soft_labels import of_own_group
 from ..common.training import fit_balanced
 
 # Of more, a softmax along the last axis is several times faster. It rounds differently, so the
 # published streams, of two groups, go without.
-_FEW_KINDS = 2 * SHORT_STREAM
+_FEW_KINDS = 2 * MOST_UNPOOLED
 
 
 def dealt(rows: Rows, folds: int) -> Tensor:

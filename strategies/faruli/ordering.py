@@ -10,12 +10,12 @@ from torch import Tensor
 
 from lifelong_fair import Fit, Lookahead, Rows
 
-from ..common.pools import SHORT_STREAM
+from ..common.pools import MOST_UNPOOLED
 from .divergence import DomainNetworks, estimate_divergences
 
 # So many of the nearest tasks are estimated again at a step, and so many that waited longest.
 REVISITED = 8
-AT_ONCE = SHORT_STREAM - 1
+AT_ONCE = MOST_UNPOOLED - 1
 
 
 @dataclass(frozen=True)

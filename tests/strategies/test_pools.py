@@ -8,7 +8,7 @@ import lifelong_fair as lf
 from lifelong_fair.config import merge_config
 from lifelong_fair.runner.execution import prepared
 from lifelong_fair.strategies.common.memory import GapMemory
-from lifelong_fair.strategies.common.pools import POOLS, SHORT_STREAM, PoolsTasks, alike_tasks
+from lifelong_fair.strategies.common.pools import MOST_UNPOOLED, POOLS, PoolsTasks, alike_tasks
 from lifelong_fair.strategies.faruli import ordering
 from support import built_in, crashing, known, slow
 
@@ -22,7 +22,7 @@ SHORT, LONG = POOLS + 2, POOLS + 5
 @pytest.fixture
 def lower_limit(monkeypatch):
     for user in ("common.memory", "exponentiated_gradient", "fair_projection"):
-        monkeypatch.setattr(f"lifelong_fair.strategies.{user}.SHORT_STREAM", SHORT)
+        monkeypatch.setattr(f"lifelong_fair.strategies.{user}.MOST_UNPOOLED", SHORT)
     monkeypatch.setattr(ordering, "AT_ONCE", SHORT - 1)
 
 
@@ -58,7 +58,7 @@ def test_a_pool_stays_a_fair_sample_of_all_its_tasks():
         rows = task_at(task, 30.0 * (task % 7 - 3) + task / 120, size=200 * (1 + task % 2))
         memory.add(rows, lambda x: x[:, 1])
         total += len(rows)
-        assert len(memory.sizes) == (task + 1 if task < SHORT_STREAM else POOLS)
+        assert len(memory.sizes) == (task + 1 if task < MOST_UNPOOLED else POOLS)
     assert memory.sizes.sum() == total
     assert 3000 < len(memory.rows) <= 4000
     for pool, latest in enumerate(memory.pooled[:-1]):
@@ -129,7 +129,7 @@ def test_only_a_long_run_of_a_strategy_that_pools_has_a_new_id(monkeypatch):
 @pytest.mark.usefixtures("lower_limit")
 def test_fair_projection_keeps_few_differences_and_the_same_model(monkeypatch):
     bounded = run("fair_projection")
-    monkeypatch.setattr("lifelong_fair.strategies.fair_projection.SHORT_STREAM", LONG)
+    monkeypatch.setattr("lifelong_fair.strategies.fair_projection.MOST_UNPOOLED", LONG)
     whole = run("fair_projection")
     assert len(bounded.strategy.differences) <= 14 < len(whole.strategy.differences)
     torch.testing.assert_close(bounded.strategy.projection, whole.strategy.projection)
@@ -151,11 +151,11 @@ def test_pooling_leaves_the_tasks_as_fair_and_the_old_ones_as_accurate(monkeypat
         long = {"name": "synthetic", "tasks": 70, "rows": 600, "shift": 6}
         result = lf.run(long, "gap_replay", seed=100, probes=False)
         by_task = result.record["per_task"]
-        old = [by_task[task]["balanced_accuracy"] for task in result.order[:SHORT_STREAM]]
+        old = [by_task[task]["balanced_accuracy"] for task in result.order[:MOST_UNPOOLED]]
         return sum(old) / len(old), result.metrics["dp_gap_corrected"]
 
     accuracy, gap = figures()
-    monkeypatch.setattr("lifelong_fair.strategies.common.memory.SHORT_STREAM", 70)
+    monkeypatch.setattr("lifelong_fair.strategies.common.memory.MOST_UNPOOLED", 70)
     whole_accuracy, whole_gap = figures()
     assert accuracy > max(0.6, whole_accuracy - 0.02)
     assert gap < max(0.05, whole_gap + 0.02)
