@@ -27,10 +27,10 @@ strategies:
     learning_rate: 0.001
     epochs: 3
   - {<<: *avalanche, name: replay, title: replay}
-  - {<<: *avalanche, name: der, title: der}
-  - {<<: *avalanche, name: er_ace, title: er_ace}
-  - {<<: *avalanche, name: gdumb, title: gdumb, epochs: 15}
-  - {<<: *avalanche, name: icarl, title: icarl}
+  - {<<: *avalanche, name: der, title: der, epochs: 9}
+  - {<<: *avalanche, name: er_ace, title: er_ace, epochs: 9}
+  - {<<: *avalanche, name: gdumb, title: gdumb, epochs: 60}
+  - {<<: *avalanche, name: icarl, title: icarl, epochs: 9}
   - joint
 labelled: all
 scored: seen
