@@ -7,7 +7,14 @@ from typing import Any, NoReturn
 
 from lifelong_fair import __version__
 from lifelong_fair.boards.entries.options import Verification
-from lifelong_fair.boards.grid.suite import HEADLINE_SUITE, SHARED, Execution, Publishing, Suite
+from lifelong_fair.boards.grid.suite import (
+    HEADLINE_SUITE,
+    SHARED,
+    Execution,
+    Publishing,
+    Suite,
+    packaged_suites,
+)
 from lifelong_fair.boards.report.paper_options import PaperOptions
 from lifelong_fair.config import HARDWARE, UNRECORDED, Settings
 from lifelong_fair.errors import ConfigError, listed, unknown
@@ -162,7 +169,7 @@ def _grid(parser: _Parser) -> None:
         "sbatch's options are --slurm.NAME VALUE, as in --slurm.time MINUTES. "
         "Exits with 1 if a run failed."
     )
-    text = "quick, core, paper, full, shifting, extras, odds, or a YAML file of these flags."
+    text = f"{', '.join(sorted(packaged_suites()))}, or a YAML file of these flags."
     parser.add_argument("--suite", metavar="NAME", help=f"{text} Flags override it.")
     _add_options(parser, Suite)
     _add_options(parser, Execution, [name for name in options_of(Execution) if name != "slurm"])

@@ -118,7 +118,7 @@ class Suite:
     first_seed
         Where a count of seeds starts.
     labelled
-        The tracks: 1, all, or the two as a list.
+        Which tasks have labels: 1 for the first only, all, or both as a list.
     settings
         The most settings of each strategy, from its search_space. 1 runs its defaults.
     budget
