@@ -20,5 +20,5 @@ strategies:
   - fair_mtl
   - fair_mtl_deep
 labelled: all
-seeds: 3
+seeds: 5
 keep_models: false
