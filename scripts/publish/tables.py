@@ -71,7 +71,7 @@ def headline(suites: Mapping[str, Ranked]) -> str:
     def score(row: Row | None) -> str:
         if row is None:
             return ""
-        margin = (row[f"{AREA}_high"] - row[f"{AREA}_low"]) / 2
+        margin = max(row[f"{AREA}_high"] - row[AREA], row[AREA] - row[f"{AREA}_low"])
         return f"`{row['strategy']}` {row[AREA]:.3f} ± {margin:.3f}"
 
     lines = []

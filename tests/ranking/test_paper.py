@@ -69,6 +69,7 @@ def test_it_shows_the_chosen_rows_and_columns_of_each_scenario(tmp_path, scored,
     assert rows["fading"][3] == "1.0 kB"
     assert ("follows drift" in (tmp_path / "paper/table.tex").read_text()) == (scored == "live")
     assert (rows["bound"][0] == "\N{EN DASH}") == (scored != "seen")
+    assert ("A dash is" in (tmp_path / "paper/table.tex").read_text()) == (scored != "seen")
 
     colours = [colour_of("fading"), colour_of("bound")]
     for figure in drawn:
@@ -108,6 +109,16 @@ def test_the_mean_is_over_the_chosen_benchmarks_in_their_order(planted_copy, dra
     expected = areas.loc[["mild", "biased"], "frontier_area"]
     shown = map(number, cells_of(planted_copy / "paper/table.tex")["unfair"])
     assert list(shown) == pytest.approx([expected.mean(), *expected], abs=5e-4)
+
+
+def test_kept_rows_are_shown_as_the_most_on_any_benchmark(tmp_path, drawn):
+    streams = [STREAM | {"rows": rows, "title": f"of{rows}"} for rows in (400, 2000)]
+    options = {"seeds": 1, "settings": 1, "probes": False, "labelled": "all"}
+    board = lf.leaderboard(out=tmp_path, benchmarks=streams, strategies="refit_linear", **options)
+    few, many = sorted(board.table["kept_rows"])
+    assert 0 < few < many
+    mean, *each = cells_of(lf.paper(tmp_path, columns="kept_rows")[0])[r"refit\_linear"]
+    assert (mean, {*each}) == (f"{many:,}", {f"{few:,}", f"{many:,}"})
 
 
 def test_a_part_is_shown_only_with_all_its_benchmarks(planted_copy, drawn):
@@ -182,7 +193,7 @@ def test_each_track_gets_a_folder_and_labels_of_its_own(tmp_path, drawn):
     options = {"seeds": 1, "settings": 1, "probes": False, "labelled": [1, "all"]}
     lf.run_grid(benchmarks=STREAM, strategies=FIELD[:2], out=tmp_path, **options)
     tables = [path for path in lf.paper(tmp_path) if path.name == "table.tex"]
-    tracks = ["one-labelled-task-default-settings", "all-tasks-labelled-default-settings"]
+    tracks = ["one-labelled-task-one-setting-each", "all-tasks-labelled-one-setting-each"]
     assert [path.parent.name for path in tables] == tracks
     for path, track in zip(tables, tracks, strict=True):
         assert rf"\label{{tab:paper-{track}}}" in path.read_text()

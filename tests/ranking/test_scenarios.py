@@ -65,7 +65,7 @@ def test_runs_of_other_scenarios_never_share_a_board(tmp_path):
     for options in ({}, {"part": "slower"}, {"labels_of": "approved"}, {"memory": "1.5MB"}):
         lf.run_grid(one_seed, **options)
     lf.run_grid(one_seed, scored="end")
-    assert sorted(set(ranked(tmp_path).table["track"].str.removesuffix(", default settings"))) == [
+    assert sorted(set(ranked(tmp_path).table["track"].str.removesuffix(", one setting each"))) == [
         "labels 1 step late",
         "scored live, labels 1 step late",
         "scored live, labels 1 step late, memory of 1,500,000 bytes",

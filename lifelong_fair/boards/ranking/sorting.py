@@ -54,7 +54,7 @@ class Track:
             "of approved rows only": labels_of == "approved",
             f"of {labels_of} of the rows": isinstance(labels_of, float),
             f"memory of {memory or 0:,} bytes": memory,
-            "default settings": protocol["settings"] == 1,
+            "one setting each": protocol["settings"] == 1,
             f"best of {protocol['settings']} settings": protocol["settings"] > 1,
             f"look-ahead {protocol['lookahead']}": protocol["lookahead"] is not None,
             "shuffled order": protocol["order"] == "shuffled",

@@ -35,6 +35,7 @@ def in_a_column(rows: Sequence[BoardRow], width: float) -> Figure | None:
         return None
     figure, styles = with_legend(rows, width, min(0.72 * width, 3.2)), styles_of(rows)
     axes, right = _frame(figure, rows, styles)
+    axes.locator_params(axis="x", nbins=6)
     for row in reversed(rows):
         axes.plot(*_line(row, right), **styles[row.title])[0].set_marker("")
         axes.plot(*_settings(row), **styles[row.title])[0].set_linestyle("")

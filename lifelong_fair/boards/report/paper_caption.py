@@ -1,11 +1,12 @@
 """The caption of a paper's table: what each column, interval and bold figure means."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lifelong_fair.boards.ranking.columns import FORGETTING
 from lifelong_fair.boards.report.display import INTERVAL, LIVE_FORGETTING, View, what_the_area_is
-from lifelong_fair.boards.report.paper_columns import BYTES, SECONDS, PaperColumn
+from lifelong_fair.boards.report.paper_columns import PEAKS, SECONDS, PaperColumn
 from lifelong_fair.boards.report.paper_sheet import Sheet
 from lifelong_fair.errors import listed
 from lifelong_fair.metrics.frontier_area import AREA
@@ -45,8 +46,11 @@ def _columns(sheet: Sheet) -> Iterator[str]:
         yield f"The budget is {objective.budget:g}."
     if FORGETTING in metrics and sheet.track.protocol.get("scored") == "live":
         yield LIVE_FORGETTING
-    if BYTES in metrics and len(sheet.track.boards) > 1:
+    if metrics & {*PEAKS} and len(sheet.track.boards) > 1:
         yield "Under a mean, memory is the most on any benchmark."
+    figures = (own.values() for panel in sheet.panels for own in panel.figures.values())
+    if any(math.isnan(one.ends[0]) for own in figures for one in own):
+        yield "A dash is a figure that is undefined or was not recorded."
     rows = [row for own in sheet.board_rows().values() for row in own]
     archived = {COMPACT in record for row in rows for record in row.records.values()}
     if SECONDS in metrics and len(archived) > 1:

@@ -23,7 +23,8 @@ from lifelong_fair.metrics.intervals import (
     mean_of_independent,
 )
 
-BYTES, SECONDS = COSTS = "state_bytes", "train_seconds"
+BYTES, KEPT, SECONDS = COSTS = "state_bytes", "kept_rows", "train_seconds"
+PEAKS = BYTES, KEPT
 Field = Mapping[str, Sequence[BoardRow]]
 """By title, a strategy's row on each of some boards."""
 
@@ -45,6 +46,9 @@ class PaperColumn:
         """The mean over boards; of memory, the most. A cost has no interval."""
         if self.metric == BYTES:
             return Estimate(peak_of([row.state_bytes for row in rows]), None)
+        if self.metric == KEPT:
+            kept = (record[KEPT] for row in rows for record in row.records.values())
+            return Estimate(max(kept), None)
         if self.metric == AREA:
             return Jackknifed.mean_of([row.area for row in rows]).area_estimate
         mean = mean_of_independent([row.estimates.get(self.metric, UNDEFINED) for row in rows])
@@ -100,6 +104,7 @@ def known_columns(criterion: Criterion) -> dict[str, PaperColumn]:
             "forward_transfer_balanced_accuracy", "fwd.", "forward transfer", gained
         ),
         "memory": column(BYTES, "mem.", "memory", held, is_tested=False),
+        KEPT: column(KEPT, "rows", "kept rows", "the most on any seed", is_tested=False),
         "time": column(SECONDS, "time", "training time", "in seconds", is_tested=False),
     }
 

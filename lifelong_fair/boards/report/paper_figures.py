@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from lifelong_fair.boards.ranking.columns import PLAIN_FORGETTING, SIGNED_METRICS
 from lifelong_fair.boards.report import frontier_chart
 from lifelong_fair.boards.report.chart_styles import Style, name_of, styles_of
-from lifelong_fair.boards.report.paper_columns import BYTES, COSTS, SECONDS, PaperColumn
+from lifelong_fair.boards.report.paper_columns import BYTES, COSTS, PEAKS, SECONDS, PaperColumn
 from lifelong_fair.boards.report.paper_sheet import Sheet
 from lifelong_fair.boards.report.series import words_of
 from lifelong_fair.boards.report.time_chart import through_time
@@ -59,7 +59,7 @@ def _drawn(sheet: Sheet, width: float) -> Iterator[tuple[str, str, str, Figure |
     track, boards = sheet.views.title, sheet.board_rows()
     where = f"The mean over {listed(boards)}" if len(boards) > 1 else listed(boards)
     caption = f"{where} ({track}): the table's figures, with their 95% intervals."
-    if len(boards) > 1 and any(column.metric == BYTES for column in sheet.columns):
+    if len(boards) > 1 and any(column.metric in PEAKS for column in sheet.columns):
         caption += " Memory is the most on any of them."
     yield "", "summary", caption, _summary(sheet, width)
     for benchmark, rows in ((name, rows) for name, rows in boards.items() if rows):
@@ -102,7 +102,7 @@ def _dots(axes: Axes, column: PaperColumn, rows: list[tuple[Estimate, Style]]) -
     words = column.words + " (s)" * (column.metric == SECONDS)
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=name_of(words, _LETTERS_UNDER), axisbelow=True)
     axes.xaxis.set_major_locator(
-        MaxNLocator(2, steps=[1, 2, 4, 5, 10], integer=column.metric == BYTES)
+        MaxNLocator(2, steps=[1, 2, 4, 5, 10], integer=column.metric in PEAKS)
     )
     axes.grid(axis="y", color="0.92", linewidth=0.5)
     axes.tick_params(left=False)

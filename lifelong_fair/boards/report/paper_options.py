@@ -25,8 +25,8 @@ class PaperOptions:
     columns
         Any of area, fair_accuracy, balanced_accuracy, accuracy, auc, gap, uncorrected_gap,
         worst_gap, dp_ratio, positive_rate, probe_auc, forgetting, forgetting_accuracy,
-        forward_transfer, memory and time. The default is area, balanced_accuracy, gap,
-        forgetting and memory.
+        forward_transfer, memory, kept_rows and time. The default is area, balanced_accuracy,
+        gap, forgetting and memory.
     intervals
         Give every column its interval, and not only the first.
     column_width

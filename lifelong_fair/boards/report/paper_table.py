@@ -18,6 +18,7 @@ from lifelong_fair.boards.report.paper_caption import caption_of, title_of
 from lifelong_fair.boards.report.paper_columns import (
     BYTES,
     COSTS,
+    KEPT,
     SECONDS,
     PaperColumn,
     columns_named,
@@ -203,6 +204,8 @@ def _number(value: float, metric: str = "") -> str:
         return "\N{EN DASH}"
     if metric == BYTES:
         return re.sub("bytes?", "B", decimal(int(value)))
+    if metric == KEPT:
+        return f"{value:,.0f}"
     if metric == SECONDS:
         return f"{value:.{int(value < 100)}f}" if value >= 0.1 else "<0.1"
     return re.sub(r"\b0\.", ".", f"{value:z.3f}").replace("-", "\N{MINUS SIGN}")
