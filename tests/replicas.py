@@ -18,6 +18,8 @@ from support import SMALL, Linear, Signalled, quick, stripes
 
 SETTINGS = {"labelled": "all", "probes": False}
 STREAM = SMALL | {"tasks": 3}
+LONG = SMALL | {"tasks": 41, "rows": 60}
+LATE = {"label_delay": 1, "scored": "live", "probes": False}
 SHARE = []
 
 
@@ -141,6 +143,11 @@ if __name__ == "__main__":
             name: capture_state(lf.run(stripes(classes=3), quick(name), devices=2).strategy)
             for name in ("faruli", "fairl", "gap_replay", "laftr", "fair_mtl_deep")
             if name in names
+        },
+        "long": {
+            name: capture_state(lf.run(LONG, quick(name), devices=2, **LATE).strategy)
+            for name in ("faruli", "blind_shift", "gap_replay")
+            if "gap_replay" in names
         },
         "live": live(devices=2, out="live"),
         "normalised": capture_state(train(Normalises).strategy),

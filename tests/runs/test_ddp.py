@@ -50,7 +50,8 @@ def test_one_launch_trains_the_strategies_that_declare_ddp(names, tmp_path, reco
         for metric in ("accuracy", "balanced_accuracy", "auc", "dp_gap"):
             assert result.metrics[metric] == pytest.approx(means[metric]), (name, metric)
 
-    assert plain(ranks[0]["from pixels"]) == plain(ranks[1]["from pixels"])
+    for case in ("from pixels", "long"):
+        assert plain(ranks[0][case]) == plain(ranks[1][case]), case
 
     assert ranks[0]["live"] == ranks[1]["live"]
     assert [0 < sum(known) < len(known) for known in ranks[1]["live"]] == [0, 0, 1, 0, 1, 0]
