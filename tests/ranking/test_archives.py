@@ -255,6 +255,7 @@ def test_a_stored_grid_or_archive_is_ranked_as_it_was(tmp_path, version, name):
     expected, found = (pd.read_csv(at / "leaderboard.csv") for at in (stored / "grid", tmp_path))
     assert list(board.table)[: expected.shape[1]] == list(expected)
     found["strategy"] = found["strategy"].map(base_title)  # FaRULi has a later version now.
+    expected = expected.replace("default settings$", "one setting each", regex=True)
     columns = expected.columns.drop("train_seconds")
     # Its tasks were weighted by all their rows then, and now by the positive ones that measure it.
     columns = [
