@@ -126,6 +126,7 @@ class _Task(NamedTuple):
 
         The rows' curvature is most of the work, so all take it at the mode of the `lead` expert.
         """
+        curvature = np.empty(0)
 
         def newton(weights: np.ndarray, slope: np.ndarray) -> np.ndarray:
             nonlocal curvature
@@ -134,7 +135,6 @@ class _Task(NamedTuple):
             curvature = weighted.T @ weighted
             return np.asarray(cho_solve(cho_factor(precision[lead] + curvature), slope.T).T)
 
-        curvature = np.empty(0)
         own = expected[[lead]], precision[[lead]]
         start, _ = self._descend(own[0], *own, newton, _SETTLED_ON_OWN)
         covariances, narrowing = _inverses(precision + curvature)
