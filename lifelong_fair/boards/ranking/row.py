@@ -102,6 +102,11 @@ class BoardRow:
         """Of every setting's runs, the most, since all of them make the frontier."""
         return peak_of(self._sizes)
 
+    @property
+    def kept_rows(self) -> int | None:
+        """Of the chosen settings' runs, the most."""
+        return peak_of([record["kept_rows"] for record in self.records.values()])
+
     @cached_property
     def _chosen_counts(self) -> Counts:
         by_seed = zip(self.counts["test"], self.chosen.values(), strict=True)

@@ -153,7 +153,7 @@ def _table_row(board: Board, row: BoardRow, compared: HeadToHead, where: Row) ->
         "predicts_from": row.predicts_from,
         "lookahead": _lookahead(row),
         "train_seconds": fmean(one["train_seconds"] for one in records) if records else np.nan,
-        "kept_rows": max((one["kept_rows"] for one in records), default=None),
+        "kept_rows": row.kept_rows,
         "settings": len(cell.candidates),
         "chosen": json.dumps({seed: row.setting(at) for seed, at in row.chosen.items()}),
         "beaten": bool(standing.beaten_by(row.title)),

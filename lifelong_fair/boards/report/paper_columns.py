@@ -44,11 +44,8 @@ class PaperColumn:
 
     def figure(self, rows: Sequence[BoardRow]) -> Estimate:
         """The mean over boards; of memory, the most. A cost has no interval."""
-        if self.metric == BYTES:
-            return Estimate(peak_of([row.state_bytes for row in rows]), None)
-        if self.metric == KEPT:
-            kept = (record[KEPT] for row in rows for record in row.records.values())
-            return Estimate(max(kept), None)
+        if self.metric in PEAKS:
+            return Estimate(peak_of([getattr(row, self.metric) for row in rows]), None)
         if self.metric == AREA:
             return Jackknifed.mean_of([row.area for row in rows]).area_estimate
         mean = mean_of_independent([row.estimates.get(self.metric, UNDEFINED) for row in rows])
